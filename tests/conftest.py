@@ -1,0 +1,62 @@
+"""The suite runs in TensorFlow 1 mode. What needs an untouched process uses `run_python`."""
+
+import logging
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from hypothesis import settings
+
+from npu_bridge import log
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+JOB_VARIABLES = ("RANK_", "CM_", "ASCEND_", "DEVICE_", "JOB_ID", "TF_CONFIG", "NPU_BRIDGE_")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(JOB_VARIABLES):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def warnings_logged():
+    """The list of this package's warnings, growing as they are given."""
+    messages = []
+
+    class Collector(logging.Handler):
+        def emit(self, record):
+            if record.getMessage().startswith("npu_bridge:"):
+                messages.append(record.getMessage())
+
+    log.forget_warnings()
+    collector = Collector(logging.WARNING)
+    logging.getLogger("absl").addHandler(collector)
+    yield messages
+    logging.getLogger("absl").removeHandler(collector)
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Run source text in a fresh interpreter, in `tmp_path`, and require it to succeed."""
+
+    def run(source, *args, env=None, check=True):
+        script = tmp_path / "script.py"
+        script.write_text(textwrap.dedent(source))
+        done = subprocess.run(
+            [sys.executable, str(script), *map(str, args)],
+            cwd=tmp_path,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return run
