@@ -9,7 +9,9 @@ import textwrap
 import pytest
 from hypothesis import settings
 
-from npu_bridge import log
+from npu_bridge import log, tf1
+
+tf1.enable()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

@@ -1,0 +1,42 @@
+"""TensorFlow 1.x and Estimator on current TensorFlow. This layer knows nothing of NPUs.
+
+Importing it changes nothing; `enable` does.
+"""
+
+from __future__ import annotations
+
+import os
+
+from npu_bridge.tf1.version import require_supported_tensorflow
+
+__all__ = ["enable", "is_enabled"]
+
+_enabled = False
+
+
+def is_enabled() -> bool:
+    return _enabled
+
+
+def enable() -> None:
+    """Make ``tensorflow`` behave as 1.15 did, for the rest of the process.
+
+    It works before or after ``import tensorflow``, and a second call does nothing.
+
+    Raises:
+        ImportError: The installed TensorFlow is not the supported one.
+    """
+    global _enabled
+    if _enabled:
+        return
+    # Keras 3 has no graph mode. Set before TensorFlow's import, this also saves loading it.
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    require_supported_tensorflow()
+
+    from npu_bridge.tf1 import estimator, keras, namespace, notices
+
+    notices.silence_deprecations()
+    keras.install()
+    estimator.install()
+    namespace.install()
+    _enabled = True
