@@ -1,0 +1,47 @@
+"""The emulated runtime: devices, contexts, streams, events and counted device memory.
+
+It does not import TensorFlow.
+"""
+
+from npu_bridge.runtime.device import Context, Device, use_stream
+from npu_bridge.runtime.errors import (
+    ConfigurationError,
+    DeviceError,
+    EventTimeError,
+    InvalidDeviceError,
+    InvalidHandleError,
+    OutOfMemoryError,
+    StreamLimitError,
+    StreamWorkError,
+    WaitTimeoutError,
+)
+from npu_bridge.runtime.machine import configure, device_count, get_device, reset, select_device_id
+from npu_bridge.runtime.memory import DeviceMemory, Reservation
+from npu_bridge.runtime.sizes import format_bytes, parse_bytes
+from npu_bridge.runtime.stream import Event, Stream
+
+__all__ = [
+    "ConfigurationError",
+    "Context",
+    "Device",
+    "DeviceError",
+    "DeviceMemory",
+    "Event",
+    "EventTimeError",
+    "InvalidDeviceError",
+    "InvalidHandleError",
+    "OutOfMemoryError",
+    "Reservation",
+    "Stream",
+    "StreamLimitError",
+    "StreamWorkError",
+    "WaitTimeoutError",
+    "configure",
+    "device_count",
+    "format_bytes",
+    "get_device",
+    "parse_bytes",
+    "reset",
+    "select_device_id",
+    "use_stream",
+]

@@ -1,0 +1,114 @@
+"""The emulated machine: how many devices it has, their size, and which one a job uses."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+import os
+import re
+import reprlib
+
+from npu_bridge.runtime.device import Device
+from npu_bridge.runtime.errors import ConfigurationError, InvalidDeviceError
+from npu_bridge.runtime.locking import bookkeeping
+from npu_bridge.runtime.sizes import parse_bytes
+
+_DEFAULTS = {"device_count": 8, "device_memory": 32 * 1024**3}
+_DEVICE_VARIABLES = ("ASCEND_DEVICE_ID", "DEVICE_ID")
+
+_settings: dict[str, int] = {}
+_devices: dict[int, Device] = {}
+
+
+def configure(*, device_count: int | None = None, device_memory: int | str | None = None) -> None:
+    """Set the number of devices and the memory of each, before any of them is used.
+
+    `device_memory` is a byte count or text such as ``"512MiB"``. These values win over
+    ``NPU_BRIDGE_DEVICE_COUNT`` and ``NPU_BRIDGE_DEVICE_MEMORY``.
+    """
+    given = {"device_count": device_count, "device_memory": device_memory}
+    wanted = {key: _parse(key, value, key) for key, value in given.items() if value is not None}
+    with bookkeeping:
+        for key, value in wanted.items():
+            if _devices and value != _setting(key):
+                raise ConfigurationError(
+                    f"{key} cannot change from {_setting(key)} to {value} once a device is in "
+                    "use. Call configure() earlier, or npu_bridge.runtime.reset() first."
+                )
+        _settings.update(wanted)
+
+
+def reset() -> None:
+    """Forget every device and setting, without waiting for work.
+
+    Whoever holds an old device can go on using it, apart from the new ones.
+    """
+    with bookkeeping:
+        _devices.clear()
+        _settings.clear()
+
+
+def device_count() -> int:
+    return _setting("device_count")
+
+
+def get_device(device_id: int) -> Device:
+    """Return the device of this number, which is the same object on every call."""
+    with bookkeeping:
+        device_id = _check_device_id(device_id, "device_id")
+        if device_id not in _devices:
+            # From here on the machine is fixed, whatever becomes of the environment.
+            _settings.update({key: _setting(key) for key in _DEFAULTS})
+            _devices[device_id] = Device(device_id, _settings["device_memory"])
+        return _devices[device_id]
+
+
+def select_device_id(session_device_id: int | None = None) -> int:
+    """Return `session_device_id`, else ``ASCEND_DEVICE_ID``, else ``DEVICE_ID``, else 0."""
+    if session_device_id is not None:
+        return _check_device_id(session_device_id, "session_device_id")
+    for variable in _DEVICE_VARIABLES:
+        if text := os.environ.get(variable, "").strip():
+            return _check_device_id(_digits_to_int(text), variable)
+    return 0
+
+
+def _check_device_id(value: object, source: str) -> int:
+    count = device_count()
+    number = _as_int(value)
+    if number is None or not 0 <= number < count:
+        raise InvalidDeviceError(
+            f"{source} must be an integer from 0 to {count - 1}, since the number of devices "
+            f"(NPU_BRIDGE_DEVICE_COUNT) is {count}. Received: {reprlib.repr(value)}"
+        )
+    return number
+
+
+def _setting(key: str) -> int:
+    if (value := _settings.get(key)) is not None:
+        return value
+    variable = f"NPU_BRIDGE_{key.upper()}"
+    text = os.environ.get(variable, "").strip()
+    return _parse(key, text, variable) if text else _DEFAULTS[key]
+
+
+def _parse(key: str, value: object, source: str) -> int:
+    is_size = key == "device_memory"
+    number = _as_int(value)
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            number = parse_bytes(value) if is_size else int(value)
+    if number is None or number < 1:
+        rule = "a positive byte count or a size such as '512MiB'" if is_size else "an integer >= 1"
+        raise ConfigurationError(f"{source} must be {rule}. Received: {reprlib.repr(value)}")
+    return number
+
+
+def _digits_to_int(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else text
+
+
+def _as_int(value: object) -> int | None:
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return int(value)
+    return None
