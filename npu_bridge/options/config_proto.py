@@ -1,0 +1,95 @@
+"""Options as the ``NpuOptimizer`` entry of a `ConfigProto`."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from npu_bridge import log
+from npu_bridge.options.messages import must_be, show, suggestion
+from npu_bridge.options.table import KEYWORDS, OPTIONS
+from npu_bridge.options.validated import Options, is_read
+
+OPTIMIZER_NAME = "NpuOptimizer"
+
+
+def from_config_proto(config: Any) -> Options | None:
+    """Return the options of a `ConfigProto`, or None if it does not ask for the device.
+
+    Of several entries, the later wins. An unknown key, or a value in the wrong field, gets a
+    warning; any other bad value a `ValueError` or `TypeError`.
+    """
+    if config is None:
+        return None
+    optimizers = config.graph_options.rewrite_options.custom_optimizers
+    entries = [entry for entry in optimizers if entry.name == OPTIMIZER_NAME]
+    if not entries:
+        return None
+    # Merely reading `parameter_map[key]` leaves an empty value behind.
+    attrs = {
+        key: attr
+        for entry in entries
+        for key, attr in entry.parameter_map.items()
+        if attr.WhichOneof("value") is not None
+    }
+    if "use_off_line" in attrs and not _read("use_off_line", attrs["use_off_line"]):
+        return None
+    for key in sorted(attrs.keys() - OPTIONS.keys()):
+        log.warn_once(
+            f"{OPTIMIZER_NAME} has no option {show(key)}, so it is ignored."
+            + suggestion(key, OPTIONS)
+        )
+    values: dict[str, Any] = {}
+    # In the table a feature's switch comes before its options.
+    for name in OPTIONS:
+        if name in attrs and is_read(name, values):
+            values[name] = _read(name, attrs[name])
+    return Options(**values)
+
+
+def append_to_config_proto(options: Options, config: Any) -> None:
+    """Add an ``NpuOptimizer`` entry that holds `options` to a `ConfigProto`, in place.
+
+    As with the vendor's NPUEstimator, ``use_off_line`` and the keywords of `NPURunConfig` are
+    written even at their defaults, unless None, and so override an earlier entry. Other options
+    are written only where they differ from their defaults.
+    """
+    entry = config.graph_options.rewrite_options.custom_optimizers.add()
+    entry.name = OPTIMIZER_NAME
+    for name in ("use_off_line", *KEYWORDS, *options.changed()):
+        value = getattr(options, name)
+        if value is not None:
+            field = OPTIONS[name].rule.field
+            stored = os.fsencode(str(value)) if field == "s" else value
+            setattr(entry.parameter_map[name], field, stored)
+
+
+def _read(name: str, attr: Any) -> Any:
+    spec = OPTIONS[name]
+    field, wanted = attr.WhichOneof("value"), spec.rule.field
+    value = getattr(attr, field)
+    if field == wanted:
+        return spec.check(name, value)
+    if field not in ("b", "i", "f", "s"):
+        raise TypeError(f"{name} must be set in the field .{wanted}. Received the field .{field}")
+    checked = spec.check(name, _convert(name, value, field, wanted))
+    log.warn_once(
+        f"{name} belongs in the field .{wanted}, not .{field}. It is read here as "
+        f"{show(checked)}, but a card would misread or refuse it."
+    )
+    return checked
+
+
+def _convert(name: str, value: Any, field: str, wanted: str) -> bool | int | str:
+    """Return what `value`, found in `field`, means in the field `wanted`."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    word = (os.fsdecode(value) if field == "s" else str(value)).strip().lower()
+    if wanted == "s":
+        return word
+    word = {"true": "1", "false": "0"}.get(word, word)
+    if not re.fullmatch(r"-?[0-9]{1,19}", word):
+        rule = f"{OPTIONS[name].rule.description}, in the field .{wanted} and not .{field}"
+        raise ValueError(must_be(name, rule, value))
+    return bool(int(word)) if wanted == "b" else int(word)

@@ -1,0 +1,51 @@
+"""What the table says of one option."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from typing import Any
+
+from npu_bridge.options.rules import Rule
+
+
+class Status(enum.Enum):
+    EMULATED = "emulated"
+    PENDING = "not emulated yet"
+    NO_EFFECT = "no effect on a CPU"
+
+
+@dataclasses.dataclass(frozen=True)
+class Declaration:
+    default: Any
+    rule: Rule
+    meaning: str
+    status: Status
+    only_with: tuple[str, ...]
+    """The switches of its feature. When all of them are off, the option has its default."""
+    nullable: bool
+    """Whether None and empty text, which is what an unset flag holds, stand for the default."""
+
+    def check(self, name: str, value: object) -> Any:
+        is_blank = value is None or (isinstance(value, str | bytes) and not value)
+        if is_blank and self.nullable:
+            return self.default
+        return self.rule.check(name, value)
+
+
+def option(
+    default: Any,
+    rule: Rule,
+    meaning: str,
+    status: Status = Status.NO_EFFECT,
+    *,
+    only_with: tuple[str, ...] = (),
+    nullable: bool = True,
+) -> Any:
+    """Declare a dataclass field that is an option."""
+    declaration = Declaration(default, rule, meaning, status, only_with, nullable)
+    return dataclasses.field(default=default, metadata={Declaration: declaration})
+
+
+def declarations(table: type[Any]) -> dict[str, Declaration]:
+    return {field.name: field.metadata[Declaration] for field in dataclasses.fields(table)}

@@ -1,0 +1,257 @@
+"""The table of options. Each is declared here, once, under its ``parameter_map`` key.
+
+An option with no status given has no effect on a CPU.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from npu_bridge.options import formats
+from npu_bridge.options.declaration import Status, declarations, option
+from npu_bridge.options.rules import (
+    ByteCount,
+    Choice,
+    Flag,
+    InputFile,
+    Integer,
+    IntegerFlag,
+    Path,
+    Text,
+)
+
+EMULATED, PENDING = Status.EMULATED, Status.PENDING
+
+_PRECISION_MODES = Choice(
+    "allow_mix_precision",
+    "allow_mix_precision_fp16",
+    "allow_mix_precision_bf16",
+    "allow_fp32_to_fp16",
+    "allow_fp32_to_bf16",
+    "force_fp16",
+    "force_fp32",
+    "cube_fp16in_fp32out",
+    "must_keep_origin_dtype",
+)
+_PRECISION_MODES_V2 = Choice(
+    "fp16", "origin", "cube_fp16in_fp32out", "mixed_float16", "mixed_bfloat16"
+)
+_KERNEL_PREFERENCES = Choice(
+    "high_precision", "high_performance", "high_precision_for_all", "high_performance_for_all"
+)
+_DYNAMIC = ("dynamic_input",)
+_DUMP = ("enable_dump",)
+_ANY_DUMP = ("enable_dump", "enable_dump_debug")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class _Keywords:
+    """The options that are also keywords of `NPURunConfig`."""
+
+    iterations_per_loop: int = option(
+        1, Integer(1), "Training steps that one run takes", EMULATED, nullable=False
+    )
+    graph_run_mode: int = option(
+        1, Integer(0, 1), "1 for training, 0 for inference", EMULATED, nullable=False
+    )
+    session_device_id: int | None = option(
+        None, Integer(), "The device to use, whatever the environment says", EMULATED
+    )
+    variable_placement: str = option(
+        "Device", Choice("Device", "Host"), "Whose memory holds the variables", EMULATED
+    )
+
+    # Precision
+    precision_mode: str | None = option(
+        None, _PRECISION_MODES, "Which float32 ops are lowered", PENDING
+    )
+    precision_mode_v2: str | None = option(
+        None, _PRECISION_MODES_V2, "Newer names for the same policies", PENDING
+    )
+    modify_mixlist: str | None = option(
+        None, InputFile(), "Moves op types between mixed precision lists", PENDING
+    )
+    customize_dtypes: str | None = option(
+        None, InputFile(), "Pins the types of chosen ops", PENDING
+    )
+    op_precision_mode: str | None = option(None, InputFile(), "Fast or exact kernel, op by op")
+    op_select_implmode: str | None = option(None, _KERNEL_PREFERENCES, "Fast or exact kernels")
+    optypelist_for_implmode: str | None = option(None, Text(), "Op types for op_select_implmode")
+    enable_reduce_precision: bool = option(False, Flag(), "Not read by a card either")
+    deterministic: int = option(0, IntegerFlag(), "Asks for repeatable kernels")
+
+    # Memory and shapes
+    graph_memory_max_size: int | None = option(None, ByteCount(), "Budget for activations", PENDING)
+    variable_memory_max_size: int | None = option(
+        None, ByteCount(), "Budget for variables", PENDING
+    )
+    dynamic_input: bool = option(False, Flag(), "Input shapes may change between runs", PENDING)
+    dynamic_graph_execute_mode: str = option(
+        "dynamic_execute",
+        Choice("dynamic_execute", "lazy_recompile"),
+        "Compile for a range, or for each shape",
+        PENDING,
+        only_with=_DYNAMIC,
+    )
+    dynamic_inputs_shape_range: str | None = option(
+        None, formats.SHAPE_RANGES, "Bounds of the changing dimensions", PENDING, only_with=_DYNAMIC
+    )
+
+    # Collectives and time limits
+    hccl_timeout: int | None = option(None, Integer(), "Seconds a collective may wait", PENDING)
+    hcom_parallel: bool = option(True, Flag(), "Overlaps collectives with computation")
+    hcom_multi_mode: bool = option(False, Flag(), "A mode of the collective library")
+    HCCL_algorithm: str | None = option(None, Text(), "The algorithm of collectives")
+    is_tailing_optimization: bool = option(False, Flag(), "Shortens a step's last transfer")
+    local_rank_id: int | None = option(None, Integer(0, 7), "This process's place on its server")
+    local_device_list: str | None = option(None, formats.DEVICE_LIST, "This server's devices")
+    es_cluster_config: str | None = option(None, InputFile(), "The embedding service's cluster")
+    op_wait_timeout: int | None = option(None, Integer(), "Seconds an op may wait to start")
+    op_execute_timeout: int | None = option(None, Integer(), "Seconds an op may run")
+    stream_sync_timeout: int = option(-1, Integer(-1), "Milliseconds to wait for a stream")
+    event_sync_timeout: int = option(-1, Integer(-1), "Milliseconds to wait for an event")
+
+    # Compilation
+    enable_data_pre_proc: bool = option(False, Flag(), "Streams batches to the device")
+    mix_compile_mode: bool = option(
+        False, Flag(exact=True), "Leaves ops that the device lacks on the host", nullable=False
+    )
+    jit_compile: str = option(
+        "auto",
+        Choice("auto", "true", "false"),
+        "Compiles kernels, or uses prebuilt ones",
+        nullable=False,
+    )
+    variable_format_optimize: bool | None = option(None, Flag(), "Device layout for variables")
+    stream_max_parallel_num: str | None = option(
+        None, formats.ENGINE_STREAMS, "Streams for each compute engine"
+    )
+    ac_parallel_enable: str | None = option(None, Choice("0", "1"), "Lets compute engines overlap")
+    buffer_optimize: str = option(
+        "l2_optimize", Choice("l2_optimize", "off_optimize"), "Use of the on-chip cache"
+    )
+    enable_small_channel: int = option(0, IntegerFlag(), "Faster convolutions of few channels")
+    enable_scope_fusion_passes: str | None = option(None, Text(), "Extra scope fusion rules")
+    fusion_switch_file: str | None = option(None, InputFile(), "Turns fusion rules on or off")
+    enable_compress_weight: bool = option(False, Flag(), "Compresses all weights")
+    compress_weight_conf: str | None = option(None, InputFile(), "Lists the weights to compress")
+    external_weight: bool = option(False, Flag(), "Keeps constant weights in side files")
+    frozen_variable: bool = option(False, Flag(), "Treats variables as constants")
+    insert_op_file: str | None = option(None, InputFile(), "Image preprocessing on the card")
+    topo_sorting_mode: int | None = option(None, Integer(), "The compiler's order of nodes")
+    op_compiler_cache_mode: str | None = option(
+        None, Choice("enable", "disable", "force"), "Use of the kernel cache"
+    )
+    op_compiler_cache_dir: str | None = option(None, Path(), "Folder of the kernel cache")
+    device_type: str = option("default_device_type", Text(), "Kind of device to target")
+    soc_config: str | None = option(None, Text(), "Chip to compile for")
+
+    # Kernel debugging
+    enable_exception_dump: int = option(
+        2, Integer(0, 2), "Saves the data of a kernel that crashes", nullable=False
+    )
+    op_debug_level: int | None = option(None, Integer(), "Amount of kernel debugging output")
+    op_debug_config: str | None = option(None, InputFile(), "Kernel debugging switches")
+    debug_dir: str | None = option(None, Path(), "Folder for kernel debugging output")
+
+    # Tuning. The last three are from older releases.
+    aoe_mode: str | None = option(None, Choice("1", "2", "4", "mdat"), "The tuning job")
+    aoe_config_file: str | None = option(None, InputFile(), "Narrows what is tuned")
+    work_path: str | None = option(None, Path(), "Scratch folder for tuning")
+    distribute_config: str | None = option(None, InputFile(), "Tuning across machines")
+    auto_tune_mode: str | None = option(None, formats.TUNERS, "Older kernel tuning")
+    mstune_mode: str | None = option(None, Choice("1", "2", "3", "4"), "Older aoe_mode")
+    op_tune_mode: str | None = option(None, Text(), "Older choice of op tuning")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Table(_Keywords):
+    """Every option."""
+
+    use_off_line: bool = option(True, Flag(), "False leaves the graph to the host", EMULATED)
+
+    # ProfilingConfig
+    profiling_mode: bool = option(False, Flag(), "Turns profiling on", PENDING)
+    profiling_options: str | None = option(
+        None,
+        Text("a JSON object as text"),
+        "What to trace, and where to write it",
+        PENDING,
+        only_with=("profiling_mode",),
+    )
+
+    # DumpConfig
+    enable_dump: bool = option(False, Flag(), "Saves the tensors of ops", PENDING)
+    enable_dump_debug: bool = option(False, Flag(), "Saves those of ops that overflow", PENDING)
+    dump_path: str | None = option(None, Path(), "Folder for dumps", PENDING, only_with=_ANY_DUMP)
+    dump_step: str | None = option(
+        None, formats.DUMP_STEPS, "Steps to dump", PENDING, only_with=_DUMP
+    )
+    dump_mode: str = option(
+        "output",
+        Choice("input", "output", "all"),
+        "Side of an op to dump",
+        PENDING,
+        only_with=_DUMP,
+    )
+    dump_debug_mode: str = option(
+        "all",
+        Choice("aicore_overflow", "atomic_overflow", "all"),
+        "Kind of overflow to catch",
+        PENDING,
+        only_with=("enable_dump_debug",),
+    )
+    dump_data: str = option(
+        "tensor",
+        Choice("tensor", "stats"),
+        "Whole tensors, or statistics",
+        PENDING,
+        only_with=_ANY_DUMP,
+    )
+    dump_layer: str | None = option(None, Text(), "Ops to dump", PENDING, only_with=_ANY_DUMP)
+
+    # DynamicInputConfig
+    input_shape: str | None = option(None, formats.GEAR_SHAPES, "Inputs that have gears", PENDING)
+    dynamic_dims: str | None = option(None, formats.GEARS, "Allowed values of each -1", PENDING)
+    dynamic_node_type: int | None = option(
+        None, Integer(0, 1), "Gears are for a dataset (0) or placeholders (1)", PENDING
+    )
+
+    # MemoryConfig
+    atomic_clean_policy: int = option(0, Integer(), "How accumulators are zeroed")
+    static_memory_policy: int = option(0, Integer(), "How graph memory is allocated")
+    memory_optimization_policy: str | None = option(None, Text(), "Trades speed for memory")
+
+    # ExperimentalConfig
+    experimental_logical_device_cluster_deploy_mode: str = option(
+        "LB", Choice("LB", "SINGLE"), "Spreads the model over devices, or uses one"
+    )
+    experimental_logical_device_id: str | None = option(None, Text(), "The device for SINGLE")
+    experimental_model_deploy_mode: str | None = option(None, Text(), "Deployment scheme")
+    experimental_model_deploy_devicelist: str | None = option(None, Text(), "Its devices")
+    experimental_accelerate_train_mode: str | None = option(
+        None, formats.ACCELERATION_MODE, "Starts training in mixed precision"
+    )
+    enable_graph_parallel: bool = option(False, Flag(), "Partitions the model")
+    graph_parallel_option_path: str | None = option(None, InputFile(), "How to partition it")
+    graph_compiler_cache_dir: str | None = option(None, Path(), "Folder of the graph cache")
+    resource_config_path: str | None = option(None, InputFile(), "Describes the hardware")
+    graph_slice: str | None = option(
+        None, Choice("auto", "manual"), "Splits the graph to save memory"
+    )
+
+    # Only in a parameter_map. The last two are from older releases.
+    graph_exec_timeout: int = option(600000, Integer(-1), "Milliseconds a graph may run")
+    const_input: str | None = option(None, Text(), "Inputs to treat as constants")
+    lower_functional_ops: bool = option(False, Flag(), "Lowers If and While to v1 control flow")
+    in_out_pair: str | None = option(None, Text(), "Node ranges to place in mixed mode")
+    in_out_pair_flag: bool = option(True, Flag(), "Whether those go on the device")
+    job: str = option("localhost", Text(), "The cluster job's name")
+    task_index: int = option(0, Integer(), "Index within that job")
+    min_group_size: bool | None = option(None, Flag(), "Not read by a card either")
+    fp_point: str | None = option(None, Text(), "Now a key of profiling_options")
+    bp_point: str | None = option(None, Text(), "Now a key of profiling_options")
+
+
+OPTIONS = declarations(Table)
+KEYWORDS = declarations(_Keywords)

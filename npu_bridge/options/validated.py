@@ -1,0 +1,121 @@
+"""`Options`, and the rules that tie one option to another."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from npu_bridge import log
+from npu_bridge.options import profiling
+from npu_bridge.options.declaration import Status
+from npu_bridge.options.messages import must_be, show
+from npu_bridge.options.rules import InputFile
+from npu_bridge.options.table import OPTIONS, Table
+
+_GEAR_OPTIONS = ("input_shape", "dynamic_dims", "dynamic_node_type")
+_EXCLUSIVE_PAIRS = (
+    ("precision_mode", "precision_mode_v2"),
+    ("enable_compress_weight", "compress_weight_conf"),
+    ("mix_compile_mode", "dynamic_dims"),
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
+class Options(Table):
+    """A checked, hashable set of options, with an attribute for each ``parameter_map`` key.
+
+    Values are in their normal form, and those of a feature that is off have their defaults, so
+    sets that mean the same are equal.
+    """
+
+    def __post_init__(self) -> None:
+        values = {name: spec.check(name, getattr(self, name)) for name, spec in OPTIONS.items()}
+        for name, spec in OPTIONS.items():
+            if not is_read(name, values):
+                values[name] = spec.default
+        values["profiling_options"] = profiling.to_json(values["profiling_options"])
+        vars(self).update(values)
+        self._check_pairs()
+        self._check_gears()
+        self._check_dump_path()
+        self._warn_of_card_limits()
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.changed().items())
+        return f"Options({settings})"
+
+    def changed(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults."""
+        return {
+            name: value
+            for name, spec in OPTIONS.items()
+            if (value := getattr(self, name)) != spec.default
+        }
+
+    def warn_of_pending(self) -> None:
+        """Warn, once in a process, of each option that is set and is not emulated yet."""
+        for name in self.changed():
+            if OPTIONS[name].status is Status.PENDING:
+                log.warn_once(f"{name} is not emulated yet, so it has no effect.")
+
+    def _check_pairs(self) -> None:
+        for first, second in _EXCLUSIVE_PAIRS:
+            if getattr(self, first) and getattr(self, second):
+                raise ValueError(
+                    f"{first} and {second} cannot be used together. "
+                    f"Received: {self._describe(first, second)}"
+                )
+        if self.optypelist_for_implmode and not self.op_select_implmode:
+            raise ValueError(
+                "optypelist_for_implmode needs op_select_implmode. "
+                f"Received: {self._describe('optypelist_for_implmode', 'op_select_implmode')}"
+            )
+
+    def _check_gears(self) -> None:
+        if len({getattr(self, name) is None for name in _GEAR_OPTIONS}) > 1:
+            raise ValueError(
+                "input_shape, dynamic_dims and dynamic_node_type must be set together. "
+                f"Received: {self._describe(*_GEAR_OPTIONS)}"
+            )
+        if self.input_shape and self.dynamic_dims:
+            shapes = [entry.rpartition(":")[2] for entry in self.input_shape.split(";")]
+            unknowns = sum(shape.count("-1") for shape in shapes)
+            if any(gear.count(",") + 1 != unknowns for gear in self.dynamic_dims.split(";")):
+                raise ValueError(
+                    "Each gear of dynamic_dims must have one value for each -1 of input_shape, "
+                    f"which has {unknowns}. Received: {self._describe(*_GEAR_OPTIONS[:2])}"
+                )
+
+    def _check_dump_path(self) -> None:
+        path = self.dump_path
+        is_usable = path and os.path.isdir(path) and os.access(path, os.R_OK | os.W_OK)
+        if (self.enable_dump or self.enable_dump_debug) and not is_usable:
+            rule = "an existing, writable folder when a dump is enabled"
+            raise ValueError(must_be("dump_path", rule, path))
+
+    def _warn_of_card_limits(self) -> None:
+        for name, value in self.changed().items():
+            if isinstance(OPTIONS[name].rule, InputFile) and not os.path.isfile(value):
+                log.warn_once(f"{name} is ignored, because there is no file {show(value)}.")
+        if self.modify_mixlist and "mix" not in (
+            self.precision_mode or self.precision_mode_v2 or ""
+        ):
+            log.warn_once(
+                "modify_mixlist is ignored without a mixed precision_mode. A card would refuse it."
+            )
+        if self.iterations_per_loop > 1 and self.dynamic_graph_execute_mode == "lazy_recompile":
+            log.warn_once(
+                "iterations_per_loop above 1 works here with dynamic_graph_execute_mode="
+                "'lazy_recompile', but a card would refuse it."
+            )
+
+    def _describe(self, *names: str) -> str:
+        return ", ".join(f"{name}={show(getattr(self, name))}" for name in names)
+
+
+def is_read(name: str, values: Mapping[str, Any]) -> bool:
+    """Whether the option's feature is on, given the checked values of its switches."""
+    switches = OPTIONS[name].only_with
+    return not switches or any(values.get(switch) for switch in switches)
