@@ -1,0 +1,125 @@
+"""The library of C++ kernels: whether it loaded, and which CPU variant it runs.
+
+It is loaded on first use. Where it is missing, the ops fall back to standard TensorFlow ops.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import log
+
+__all__ = ["available", "set_variant", "unavailable_reason", "variant", "variants"]
+
+_FOLDER = Path(__file__).with_name("kernels")
+_VARIANT_VARIABLE = "NPU_BRIDGE_CPU_VARIANT"
+_VARIANTS = ("portable", "avx2", "avx512")  # CpuVariant in kernels/cpu_variant.h
+
+
+@dataclass(frozen=True)
+class _Library:
+    ops: Any
+    functions: ctypes.CDLL
+
+    def variants(self) -> tuple[str, ...]:
+        return _VARIANTS[: self.functions.npu_bridge_best_variant() + 1]
+
+    def set_variant(self, name: str, argument: str) -> None:
+        if name not in self.variants():
+            raise ValueError(
+                f"{argument} must be one of {', '.join(self.variants())} on this CPU, got {name!r}"
+            )
+        self.functions.npu_bridge_set_variant(_VARIANTS.index(name))
+
+
+def available() -> bool:
+    """Whether the native kernels were built and have loaded."""
+    return isinstance(_load(), _Library)
+
+
+def unavailable_reason() -> str | None:
+    """Why the native kernels are missing, or None if they are not."""
+    library = _load()
+    return library if isinstance(library, str) else None
+
+
+def variants() -> tuple[str, ...]:
+    """The variants that this CPU can run, slowest first. Empty without the native kernels."""
+    library = _load()
+    return () if isinstance(library, str) else library.variants()
+
+
+def variant() -> str | None:
+    """The variant in use, or None without the native kernels."""
+    library = _load()
+    if isinstance(library, str):
+        return None
+    return _VARIANTS[library.functions.npu_bridge_active_variant()]
+
+
+def set_variant(name: str) -> None:
+    """Make every kernel in the process use one of `variants()`, as NPU_BRIDGE_CPU_VARIANT does.
+
+    Raises:
+        ValueError: This CPU has no such variant.
+        RuntimeError: The native kernels are missing.
+    """
+    library = _load()
+    if isinstance(library, str):
+        raise RuntimeError(f"There is no variant to choose without the native kernels: {library}")
+    library.set_variant(name, "name")
+
+
+def ops_or_warn() -> Any | None:
+    """For this package: the ops' generated wrappers, or None and the process's one warning."""
+    library = _load()
+    if isinstance(library, _Library):
+        return library.ops
+    log.warn_once(
+        f"Using standard TensorFlow ops, which are slower, in place of the native kernels: "
+        f"{library}. To build them, reinstall npu_bridge with g++ on the PATH and pip's "
+        f"--no-cache-dir."
+    )
+    return None
+
+
+@functools.cache
+def _load() -> _Library | str:
+    """The library, or the reason why there is none."""
+    problem = _build_problem()
+    if problem is not None:
+        return problem
+    path = str(_FOLDER / "libkernels.so")
+    try:
+        library = _Library(tf.load_op_library(path), ctypes.CDLL(path))
+    except (tf.errors.OpError, OSError) as error:
+        return f"the library did not load ({error})"
+    forced = os.environ.get(_VARIANT_VARIABLE, "").strip().lower()
+    if forced:
+        library.set_variant(forced, _VARIANT_VARIABLE)
+    return library
+
+
+def _build_problem() -> str | None:
+    """What setup.py's record of the build says against loading the library."""
+    try:
+        record = json.loads((_FOLDER / "build.json").read_bytes())
+    except FileNotFoundError:
+        return "the library has not been built"
+    except (OSError, ValueError) as error:
+        return f"the record of the library's build is unreadable ({error})"
+    if "failure" in record:
+        return f"the install could not build the library: {record['failure']}"
+    # TensorFlow's C++ interface changes between minor releases, and a mismatch can crash.
+    built_for = record["tensorflow"]
+    if built_for.split(".")[:2] != tf.__version__.split(".")[:2]:
+        return f"the library was built for TensorFlow {built_for}, and this is {tf.__version__}"
+    return None

@@ -1,0 +1,224 @@
+"""AdamW as a `tf.train.Optimizer`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import log
+from npu_bridge.ops import _adamw_operands as operands
+from npu_bridge.ops._adamw_operands import Hyperparameters, Weight
+from npu_bridge.ops._adamw_update import update_variables
+from npu_bridge.tf1.internals import is_resource_variable
+
+
+class _State(NamedTuple):
+    """What the optimizer keeps for one variable."""
+
+    var: tf.Variable
+    m: tf.Variable
+    v: tf.Variable
+    decays: bool
+
+
+class NPUAdamWOptimizer(tf.train.Optimizer):
+    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019), on the fused kernel::
+
+        m = beta1 m + (1 - beta1) grad
+        v = beta2 v + (1 - beta2) grad^2
+        update = (m / (1 - beta1^step)) / (sqrt(v / (1 - beta2^step)) + epsilon) + weight_decay var
+        var = var - learning_rate update
+
+    The slots ``adam_m`` and ``adam_v`` are float32 for every type of weight. The variable
+    ``adam_step`` counts the updates that this optimizer has made, apart from any global step.
+    A sparse gradient gives what its dense form gives, so every row moves.
+
+    In a v1 graph it emits only standard ops, and the emulated device swaps the kernel in.
+
+    Args:
+        learning_rate: A number, a scalar tensor, or a function that returns one.
+        weight_decay: Likewise. It is scaled by the learning rate.
+        beta1: The decay rate of m, in [0, 1).
+        beta2: The decay rate of v, in [0, 1).
+        epsilon: Added after the bias correction and the root.
+        exclude_from_weight_decay: Regular expressions. A variable does not decay if one is found
+            in its name, taken without ``:0``. One that matches no variable gets a warning.
+        maximize: Negate the gradient. Decay still shrinks the weights.
+        name: The name scope of the update's ops.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 1e-3,
+        weight_decay: Any = 0.01,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        exclude_from_weight_decay: Iterable[str | re.Pattern[str]] | str | None = None,
+        maximize: bool = False,
+        *,
+        name: str = "NPUAdamW",
+    ) -> None:
+        super().__init__(use_locking=False, name=name)
+        # In the order of Hyperparameters.
+        self._settings = {
+            "learning_rate": learning_rate,
+            "beta1": beta1,
+            "beta2": beta2,
+            "weight_decay": weight_decay,
+            "epsilon": epsilon,
+        }
+        for argument, value in self._settings.items():
+            if not (tf.is_tensor(value) or callable(value)):
+                operands.check_number(argument, value)
+        operands.check_switch("maximize", maximize)
+        self._maximize = bool(maximize)
+        self._exclusions = _compile_patterns(exclude_from_weight_decay)
+        # By the variable's id. Asking the base class for slots costs more than a small update.
+        self._states: dict[int, _State] = {}
+
+    def apply_gradients(
+        self,
+        grads_and_vars: Iterable[tuple[Any, tf.Variable]],
+        global_step: tf.Variable | None = None,
+        name: str | None = None,
+    ) -> tf.Operation | None:
+        """Update the variables whose gradient is not None, then add 1 to `global_step` if given.
+
+        The base class would update one variable at a time. This hands the kernel all of them.
+
+        Returns:
+            The op that does so, or None when executing eagerly.
+
+        Raises:
+            TypeError: A variable's type is not supported, or its gradient has another.
+            ValueError: There is no gradient, a variable is given twice, or shapes differ.
+        """
+        if tf.distribute.has_strategy():
+            raise NotImplementedError(
+                "NPUAdamWOptimizer does not run under a tf.distribute strategy"
+            )
+        pairs = _with_gradients(grads_and_vars)
+        with tf.init_scope():
+            self._create_slots([var for _, var in pairs])
+            counter = self._step_counter(pairs[0][1])
+
+        with tf.name_scope(name, self.get_name()) as scope:
+            weights = [self._weight(grad, var) for grad, var in pairs]
+            settings = [
+                operands.to_scalar(argument, self._call_if_callable(value))
+                for argument, value in self._settings.items()
+            ]
+            updates = update_variables(
+                weights,
+                Hyperparameters._make([*settings, counter.read_value() + 1]),
+                negate_gradient=self._maximize,
+                use_kernel=tf.executing_eagerly_outside_functions(),
+            )
+            with tf.control_dependencies(updates):
+                finished = [_constrain(var) for _, var in pairs if var.constraint is not None]
+                finished.append(_increment(counter))
+            if global_step is not None:
+                with tf.control_dependencies(finished):
+                    finished = [_increment(global_step)]
+            if tf.executing_eagerly():
+                return None
+            train_op = tf.group(*finished, name=scope)
+        tf.add_to_collection(tf.GraphKeys.TRAIN_OP, train_op)
+        return train_op
+
+    def _weight(self, grad: Any, var: tf.Variable) -> Weight:
+        grad = operands.to_dense(grad, like=var)
+        operands.check_like("the gradient", grad, var.name, var)
+        _, m, v, decays = self._states[id(var)]
+        return Weight(var, grad, m, v, decays)
+
+    def _step_counter(self, var: tf.Variable) -> tf.Variable:
+        with tf.name_scope(None):
+            return self._create_non_slot_variable(np.int64(0), "adam_step", var)
+
+    def _create_slots(self, var_list: list[tf.Variable]) -> None:
+        new = [var for var in var_list if id(var) not in self._states]
+        if not new:
+            return
+        for var in new:
+            operands.check_weight_type(var.name, var.dtype)
+        for var in new:
+            decays = not any(pattern.search(_name_of(var)) for pattern in self._exclusions)
+            m, v = self._make_slot(var, "adam_m"), self._make_slot(var, "adam_v")
+            self._states[id(var)] = _State(var, m, v, decays)
+        names = [_name_of(state.var) for state in self._states.values()]
+        for pattern in self._exclusions:
+            if not any(map(pattern.search, names)):
+                log.warn_once(
+                    f"The pattern {pattern.pattern!r} in exclude_from_weight_decay matches no "
+                    f"variable. Their names are like {names[0]!r}."
+                )
+
+    def _make_slot(self, var: tf.Variable, name: str) -> tf.Variable:
+        if var.shape.is_fully_defined():
+            zeros = tf.zeros_initializer()
+            return self._get_or_make_slot_with_initializer(
+                var, zeros, var.shape, tf.float32, name, name
+            )
+        start = var if tf.executing_eagerly() else var.initial_value
+        return self._get_or_make_slot(var, tf.zeros(tf.shape(start)), name, name)
+
+    def _get_or_make_slot_with_initializer(
+        self, var: Any, initializer: Any, shape: Any, dtype: Any, slot_name: str, op_name: str
+    ) -> tf.Variable:
+        # Restoring an object-based checkpoint asks for slots of the weight's own type.
+        return super()._get_or_make_slot_with_initializer(
+            var, initializer, shape, tf.float32, slot_name, slot_name
+        )
+
+
+def _compile_patterns(patterns: Any) -> list[re.Pattern[str]]:
+    if patterns is None:
+        return []
+    if isinstance(patterns, str) or not isinstance(patterns, Iterable):
+        patterns = [patterns]
+    compiled = []
+    for pattern in patterns:
+        rule = f"exclude_from_weight_decay must hold regular expressions, got {pattern!r}"
+        if not isinstance(pattern, str | re.Pattern):
+            raise TypeError(rule)
+        try:
+            compiled.append(re.compile(pattern))
+        except re.error as error:
+            raise ValueError(f"{rule}: {error}") from error
+    return compiled
+
+
+def _with_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[Any, tf.Variable]]:
+    given = list(grads_and_vars)
+    pairs: dict[int, tuple[Any, tf.Variable]] = {}
+    for grad, var in given:
+        if grad is None:
+            continue
+        if not operands.is_variable(var):
+            raise TypeError(f"grads_and_vars must pair gradients with tf.Variables, got {var!r}")
+        if id(var) in pairs:
+            raise ValueError(f"grads_and_vars must hold a variable once, got {var.name} twice")
+        pairs[id(var)] = grad, var
+    if not pairs:
+        raise ValueError(f"No gradients provided for any variable: {[var for _, var in given]}")
+    return list(pairs.values())
+
+
+def _name_of(var: tf.Variable) -> str:
+    return var.name.removesuffix(":0")
+
+
+def _increment(counter: tf.Variable) -> Any:
+    if is_resource_variable(counter):
+        return counter.assign_add(1, use_locking=True, read_value=False)
+    return tf.assign_add(counter, 1, use_locking=True)
+
+
+def _constrain(var: tf.Variable) -> Any:
+    return var.assign(var.constraint(var.read_value()), read_value=False)
