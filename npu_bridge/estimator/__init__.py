@@ -3,3 +3,7 @@
 from npu_bridge import tf1
 
 tf1.enable()
+
+from npu_bridge import engine  # noqa: E402
+
+engine.install()

@@ -8,6 +8,7 @@ from typing import Any
 
 from npu_bridge import log
 from npu_bridge.options.messages import must_be, show, suggestion
+from npu_bridge.options.rules import Flag, IntegerFlag, Rule
 from npu_bridge.options.table import KEYWORDS, OPTIONS
 from npu_bridge.options.validated import Options, is_read
 
@@ -73,7 +74,7 @@ def _read(name: str, attr: Any) -> Any:
         return spec.check(name, value)
     if field not in ("b", "i", "f", "s"):
         raise TypeError(f"{name} must be set in the field .{wanted}. Received the field .{field}")
-    checked = spec.check(name, _convert(name, value, field, wanted))
+    checked = spec.check(name, _convert(name, value, field, spec.rule))
     log.warn_once(
         f"{name} belongs in the field .{wanted}, not .{field}. It is read here as "
         f"{show(checked)}, but a card would misread or refuse it."
@@ -81,15 +82,18 @@ def _read(name: str, attr: Any) -> Any:
     return checked
 
 
-def _convert(name: str, value: Any, field: str, wanted: str) -> bool | int | str:
-    """Return what `value`, found in `field`, means in the field `wanted`."""
+def _convert(name: str, value: Any, field: str, rule: Rule) -> bool | int | str:
+    """Return what `value`, found in `field`, means in the rule's own field."""
+    wanted = rule.field
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     word = (os.fsdecode(value) if field == "s" else str(value)).strip().lower()
     if wanted == "s":
         return word
-    word = {"true": "1", "false": "0"}.get(word, word)
+    # As in NPURunConfig, a bool may stand for a switch and never for a count.
+    if isinstance(rule, Flag | IntegerFlag):
+        word = {"true": "1", "false": "0"}.get(word, word)
     if not re.fullmatch(r"-?[0-9]{1,19}", word):
-        rule = f"{OPTIONS[name].rule.description}, in the field .{wanted} and not .{field}"
-        raise ValueError(must_be(name, rule, value))
+        expected = f"{rule.description}, in the field .{wanted} and not .{field}"
+        raise ValueError(must_be(name, expected, value))
     return bool(int(word)) if wanted == "b" else int(word)

@@ -72,6 +72,7 @@ def _restore_removed_modules() -> None:
 def _keep_v2_names() -> None:
     """Estimator and parts of Keras say ``import tensorflow as tf`` and mean version 2."""
     importlib.import_module(f"{_PACKAGE}.keras_lib")  # Otherwise loaded on first use.
+    v2 = tf.compat.v2
     for name, module in list(sys.modules.items()):
         if name.startswith((_PACKAGE, "tf_keras.")) and vars(module).get("tf") is tf:
-            vars(module)["tf"] = tf.compat.v2
+            vars(module)["tf"] = v2

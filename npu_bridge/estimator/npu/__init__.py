@@ -1,0 +1,21 @@
+"""``NPURunConfig``, ``NPUEstimator`` and what goes with them."""
+
+from npu_bridge.estimator.npu.npu_config import (
+    DumpConfig,
+    DynamicInputConfig,
+    ExperimentalConfig,
+    MemoryConfig,
+    NPURunConfig,
+    ProfilingConfig,
+)
+from npu_bridge.estimator.npu.npu_estimator import NPUEstimator
+
+__all__ = [
+    "DumpConfig",
+    "DynamicInputConfig",
+    "ExperimentalConfig",
+    "MemoryConfig",
+    "NPUEstimator",
+    "NPURunConfig",
+    "ProfilingConfig",
+]

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+KERNELS := $(wildcard npu_bridge/ops/kernels/*.cc npu_bridge/ops/kernels/*.h)
+
+.PHONY: run test lint install clean
+
+run: $(INSTALLED)
+	$(BIN)/python examples/train_digits.py
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+install: $(INSTALLED)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Built without isolation, so that TensorFlow is downloaded and unpacked once, not twice.
+$(INSTALLED): setup.cfg setup.py pyproject.toml $(KERNELS) | $(BIN)/python
+	$(BIN)/pip install --quiet 'setuptools>=70.1' 'tensorflow==2.22.*'
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
+	touch $@
+
+clean:
+	rm -rf .venv build dist *.egg-info npu_bridge/ops/kernels/libkernels.so npu_bridge/ops/kernels/build.json

@@ -1,0 +1,39 @@
+"""Turns a graph and options into plans that run on an emulated device.
+
+The user's graph is never changed: a `DeviceSession` runs a rewritten copy of it.
+"""
+
+from __future__ import annotations
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine import adapter
+from npu_bridge.engine.loop import LOOP_OP_NAME, StepLimit, load_loop_size, make_loop_op
+from npu_bridge.engine.session import DeviceSession
+from npu_bridge.options import from_config_proto
+
+__all__ = [
+    "LOOP_OP_NAME",
+    "DeviceSession",
+    "StepLimit",
+    "device_session",
+    "install",
+    "load_loop_size",
+    "make_loop_op",
+]
+
+
+def install() -> None:
+    """From now on, run each ``tf.Session`` that has an ``NpuOptimizer`` on the device."""
+    adapter.intercept_sessions(_open)
+
+
+def device_session(session: tf.Session) -> DeviceSession | None:
+    """The engine's side of `session`, or None if it runs on the host."""
+    found = adapter.delegate_of(session)
+    return found if isinstance(found, DeviceSession) else None
+
+
+def _open(target: str, graph: tf.Graph, config: tf.ConfigProto) -> DeviceSession | None:
+    options = from_config_proto(config)
+    return None if options is None else DeviceSession(graph, options, config, target)

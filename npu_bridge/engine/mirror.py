@@ -1,0 +1,56 @@
+"""The engine's own copy of a user's graph, kept up to date as that graph grows.
+
+Every node keeps its name, and exists once. TensorFlow holds one kernel per stateful name, so all
+plans of a session share each variable, iterator and random stream.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine import adapter
+from npu_bridge.engine.nodes import needed_by
+from npu_bridge.engine.signature import Signature
+from npu_bridge.ops.fusion import fuse
+
+
+class Mirror:
+    def __init__(self, graph: tf.Graph, backend: adapter.Backend) -> None:
+        self.graph = graph
+        self.backend = backend
+        #: The nodes as they run, by name.
+        self.nodes: dict[str, tf.NodeDef] = {}
+        self._originals: dict[str, tf.NodeDef] = {}
+        self._functions: set[str] = set()
+
+    def catch_up(self) -> None:
+        """Copy and rewrite whatever the user has added since the last call."""
+        with adapter.unchanging(self.graph):
+            new_ops = self.graph.get_operations()[len(self._originals) :]
+            new_nodes = {op.name: op.node_def for op in new_ops}
+        if new_nodes:
+            self.add(fuse(list(new_nodes.values()), self._originals | new_nodes))
+            self._originals.update(new_nodes)
+
+    def add(self, nodes: Iterable[tf.NodeDef]) -> None:
+        """Add those of `nodes` that are not there yet."""
+        fresh = [node for node in nodes if node.name not in self.nodes]
+        if not fresh:
+            return
+        graph_def = tf.GraphDef(node=fresh, versions=self.graph.graph_def_versions)
+        functions = adapter.function_defs(self.graph)
+        graph_def.library.function.extend(
+            definition() for name, definition in functions.items() if name not in self._functions
+        )
+        self.backend.extend(graph_def)
+        self._functions.update(functions)
+        self.nodes.update((node.name, node) for node in fresh)
+
+    def needed_by(self, signature: Signature) -> set[str]:
+        roots = [*signature.fetches, *(f"^{target}" for target in signature.targets)]
+        return needed_by(self.nodes, roots, frozenset(signature.feeds))
+
+    def compile(self, signature: Signature) -> adapter.Executable:
+        return self.backend.compile(signature)

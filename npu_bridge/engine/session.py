@@ -1,0 +1,107 @@
+"""A session on the emulated device: it plans each kind of run once, then runs it on a stream."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import runtime
+from npu_bridge.engine import adapter
+from npu_bridge.engine.loop import Loop, LoopState, StepLimit, is_loop_op
+from npu_bridge.engine.memory import VariableLedger
+from npu_bridge.engine.mirror import Mirror
+from npu_bridge.engine.signature import Signature
+from npu_bridge.options import Options
+
+#: Takes the values fed and a buffer for ``RunMetadata``, and gives the values fetched.
+Plan = Callable[[Sequence[Any], Any], list[Any]]
+
+MAX_PLANS = 256
+
+
+def _backend_config(config: tf.ConfigProto | None) -> tf.ConfigProto:
+    backend = tf.ConfigProto()
+    if config is not None:
+        backend.CopyFrom(config)
+    # Results must not depend on the host, so the device stays on the CPU whatever a script names.
+    backend.allow_soft_placement = True
+    backend.device_count["GPU"] = 0
+    optimizers = backend.graph_options.rewrite_options.custom_optimizers
+    for index in reversed(range(len(optimizers))):
+        if optimizers[index].name == "NpuOptimizer":
+            del optimizers[index]
+    return backend
+
+
+class DeviceSession:
+    """Runs `graph` on the device that `options` and the environment select. Thread-safe."""
+
+    def __init__(
+        self,
+        graph: tf.Graph,
+        options: Options,
+        config: tf.ConfigProto | None = None,
+        target: str = "",
+    ) -> None:
+        self.options = options
+        self.device = runtime.get_device(runtime.select_device_id(options.session_device_id))
+        self._backend = adapter.Backend(target, _backend_config(config))
+        self._mirror = Mirror(graph, self._backend)
+        self._variables = VariableLedger(self.device)
+        self._loops = LoopState(self._mirror, options.iterations_per_loop)
+        self._plans: dict[Signature, Plan] = {}
+        self._planning = threading.RLock()
+        options.warn_of_pending()
+
+    def run(self, signature: Signature, feeds: Sequence[Any], metadata: Any = None) -> list[Any]:
+        plan = self._plans.get(signature) or self._plan(signature)
+        return self.device.current_stream().run(plan, feeds, metadata)
+
+    def limit_steps(self, limit: StepLimit | None) -> None:
+        """Keep every later loop from passing `limit`."""
+        with self._planning:
+            self._loops.limit = limit
+            self._plans = {k: plan for k, plan in self._plans.items() if not isinstance(plan, Loop)}
+
+    def start_partial_run(self, signature: Signature) -> str:
+        with self._planning:
+            self._admit(signature)
+            return self._backend.start_partial_run(signature)
+
+    def continue_partial_run(
+        self, handle: str, feeds: Mapping[str, Any], fetches: Sequence[str]
+    ) -> list[Any]:
+        stream = self.device.current_stream()
+        return stream.run(self._backend.continue_partial_run, handle, feeds, fetches)
+
+    def close(self) -> None:
+        self._plans = {}
+        self._backend.close()
+        self._variables.release()
+
+    def _admit(self, signature: Signature) -> list[tf.NodeDef]:
+        """Give the nodes that a run needs, once the device has room for them."""
+        self._mirror.catch_up()
+        nodes = [self._mirror.nodes[name] for name in self._mirror.needed_by(signature)]
+        if self.options.variable_placement != "Host":
+            self._variables.charge(nodes)
+        return nodes
+
+    def _plan(self, signature: Signature) -> Plan:
+        with self._planning:
+            if signature not in self._plans:
+                plan = self._make_plan(signature)
+                if len(self._plans) >= MAX_PLANS:
+                    del self._plans[next(iter(self._plans))]
+                self._plans[signature] = plan
+            return self._plans[signature]
+
+    def _make_plan(self, signature: Signature) -> Plan:
+        nodes = self._admit(signature)
+        loop_ops = sorted(node.name for node in nodes if is_loop_op(node))
+        if loop_ops and self.options.iterations_per_loop > 1:
+            return Loop(self._mirror, signature, loop_ops[-1], self._loops)
+        return self._mirror.compile(signature)

@@ -1,0 +1,67 @@
+"""Checkpoints that survive a kill at any moment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+
+class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
+    """A ``CheckpointSaverHook`` that never overwrites the checkpoint it resumed from.
+
+    The stock hook saves as soon as its session exists, so it rewrites the newest checkpoint in
+    place. A kill at that moment leaves an index that does not match its data.
+    """
+
+    def __init__(
+        self,
+        checkpoint_dir: str,
+        save_secs: float | None = None,
+        save_steps: int | None = None,
+        saver: tf.train.Saver | None = None,
+        checkpoint_basename: str = "model.ckpt",
+        scaffold: tf.train.Scaffold | None = None,
+        listeners: Sequence[tf.train.CheckpointSaverListener] | None = None,
+    ) -> None:
+        super().__init__(
+            checkpoint_dir,
+            save_secs,
+            save_steps,
+            saver,
+            checkpoint_basename,
+            scaffold,
+            list(listeners or ()),
+        )
+
+    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        saver = self._get_saver()
+        # Only the scaffold's saver is told of earlier checkpoints, and so removes them in turn.
+        state = tf.train.get_checkpoint_state(self._checkpoint_dir)
+        if state is not None and not saver.last_checkpoints:
+            saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
+        super().after_create_session(session, coord)
+
+    def _save(self, session: tf.Session, step: int) -> bool:
+        prefix = f"{self._save_path}-{step}"
+        latest = tf.train.latest_checkpoint(self._checkpoint_dir)
+        if latest is None or os.path.abspath(latest) != os.path.abspath(prefix):
+            return super()._save(session, step)
+
+        for listener in self._listeners:
+            listener.before_save(session, step)
+        if self._save_graph_def and not tf.gfile.Exists(f"{prefix}.meta"):
+            self._get_saver().export_meta_graph(f"{prefix}.meta")  # It is written last.
+        return any([listener.after_save(session, step) for listener in self._listeners])  # noqa: C419
+
+
+def saves_everything(saver: Any) -> bool:
+    """Whether `saver` covers all the global variables of the default graph."""
+    if saver._var_list is None:
+        return True
+    listed = tf.nest.flatten(saver._var_list)
+    if not all(isinstance(item, (tf.Variable, tf.Tensor)) for item in listed):
+        return True  # Its author has taken charge of what is saved, and how.
+    return {item.name for item in listed} >= {variable.name for variable in tf.global_variables()}

@@ -1,0 +1,31 @@
+"""Where a job's first weights come from, when the script does not say."""
+
+from __future__ import annotations
+
+import os
+
+from npu_bridge import log
+from npu_bridge.options.files import read_json
+
+
+def warm_start_source(job_start_file: str | os.PathLike[str] | None) -> str | None:
+    """The job's checkpoint folder, else ``RESTORE_FROM``, else None."""
+    folder = _checkpoint_dir_in(job_start_file) if job_start_file else None
+    return (
+        folder or os.environ.get("LOCAL_CHECKPOINT_DIR") or os.environ.get("RESTORE_FROM") or None
+    )
+
+
+def _checkpoint_dir_in(path: str | os.PathLike[str]) -> str | None:
+    if not os.path.exists(path):
+        log.warn_once(f"job_start_file {os.fspath(path)!r} does not exist, and is ignored.")
+        return None
+    job = read_json(path, "job_start_file")
+    if not isinstance(job, dict):
+        raise ValueError(f"job_start_file {path} must hold a JSON object. Received: {job!r}")
+    folder = job.get("local_checkpoint_dir")
+    if folder is not None and not isinstance(folder, str):
+        raise ValueError(
+            f"local_checkpoint_dir in job_start_file {path} must be text. Received: {folder!r}"
+        )
+    return folder

@@ -1,0 +1,35 @@
+"""Sets up an Estimator's device loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import engine, log
+
+
+class StopLoopAtStepHook(tf.train.SessionRunHook):
+    """Shortens the last loop, so that training stops exactly where `stop_hooks` want it to."""
+
+    def __init__(self, loop_size: int, stop_hooks: Sequence[tf.train.StopAtStepHook]) -> None:
+        self._loop_size = loop_size
+        self._stop_hooks = stop_hooks
+
+    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        device = engine.device_session(session)
+        if device is None:
+            return
+        global_step = tf.train.get_global_step(session.graph)
+        first_step = int(session.run(global_step))
+        last_step = min(
+            first_step + hook._num_steps if hook._last_step is None else hook._last_step
+            for hook in self._stop_hooks
+        )
+        device.limit_steps(engine.StepLimit(global_step.op.name, last_step))
+        if (last_step - first_step) % self._loop_size:
+            log.warn_once(
+                f"iterations_per_loop={self._loop_size} does not divide the "
+                f"{last_step - first_step} steps to take. The last loop is shortened here, but a "
+                "card would finish it and overshoot."
+            )

@@ -1,0 +1,9 @@
+import pytest
+
+from npu_bridge.tf1.internals import eager_mode
+
+
+@pytest.fixture
+def eager():
+    with eager_mode():
+        yield
