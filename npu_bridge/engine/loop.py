@@ -24,7 +24,13 @@ LOOP_OP_NAME = "IterationOp"
 _SIZE_VARIABLE = "npu_runconfig/iterations_per_loop"
 #: Marks a loop op that is a whole step by itself: all else in its runs belongs to hooks.
 _WHOLE_STEP_TAG = "_npu_whole_step"
-_READ_OPS = VARIABLE_OPS | {"ReadVariableOp"}
+_READ_OPS = VARIABLE_OPS | {
+    "ReadVariableOp",
+    "IsVariableInitialized",
+    "VarIsInitializedOp",
+    "RefSwitch",
+    "RefIdentity",
+}
 #: A fetch whose own ops read no more elements than this costs next to nothing.
 _CHEAP_ELEMENTS = 4096
 

@@ -70,7 +70,7 @@ def test_every_way_of_running_reaches_the_same_state():
         assert session.run(tf.get_session_handle(tf.identity(value))).eval() == 3
         tf.keras.backend.set_session(session)
         assert tf.keras.backend.function([x], product)([5]) == 15
-    tf.keras.backend.clear_session()
+    tf.keras.backend.set_session(None)
 
 
 def test_a_script_written_for_a_gpu_runs():

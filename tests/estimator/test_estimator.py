@@ -166,7 +166,7 @@ def test_a_failed_restore_leaves_no_memory_charged(trained):
 def test_input_may_come_from_another_estimator_on_the_same_device(trained, tmp_path):
     def labelled():
         x = regression_data()[0]
-        yield from zip(x, (row["y"] for row in trained.predict(batches(2))), strict=False)
+        yield from zip(x, [row["y"] for row in trained.predict(batches(2))], strict=False)
 
     def input_fn():
         return tf.data.Dataset.from_generator(labelled, (tf.float32,) * 2, ([4], [1])).batch(4)

@@ -35,7 +35,8 @@ def random_operands(shape, dtype=tf.float32, seed=0):
 
 def assert_same(actual, expected):
     """Equal in type, shape and every value. A NaN equals a NaN."""
-    actual, expected = np.asarray(actual), np.asarray(expected)
+    # NumPy cannot read a bfloat16 scalar straight from a tensor.
+    actual, expected = (np.asarray(x.numpy() if tf.is_tensor(x) else x) for x in (actual, expected))
     assert actual.dtype == expected.dtype
     np.testing.assert_array_equal(
         actual.astype(np.float64), expected.astype(np.float64), strict=True
