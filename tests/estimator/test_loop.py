@@ -182,7 +182,11 @@ def test_a_one_shot_iterator_works_and_warns(tmp_path, warnings_logged):
     assert sum("one-shot iterator" in text for text in warnings_logged) == 1
 
 
-def test_ctrl_c_stops_an_endless_loop_and_frees_the_device(tmp_path):
+def test_ctrl_c_stops_an_endless_loop_and_frees_the_device(tmp_path, request):
+    # A shell starts its background jobs with SIGINT ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+
     class Interrupt(tf.train.SessionRunHook):
         def before_run(self, run_context):
             threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
