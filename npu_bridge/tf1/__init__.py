@@ -33,10 +33,11 @@ def enable() -> None:
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     require_supported_tensorflow()
 
-    from npu_bridge.tf1 import estimator, keras, namespace, notices
+    from npu_bridge.tf1 import contrib, estimator, keras, namespace, notices
 
     notices.silence_deprecations()
     keras.install()
     estimator.install()
     namespace.install()
+    contrib.install()
     _enabled = True
