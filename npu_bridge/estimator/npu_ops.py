@@ -1,0 +1,16 @@
+"""The vendor's general ops."""
+
+from npu_bridge.ops.adam_lamb import adam_apply_one_assign, adam_apply_one_with_decay_assign
+from npu_bridge.ops.dropout import dropout
+from npu_bridge.ops.lars import lars as LARS
+from npu_bridge.ops.lars import lars_v2 as LARSV2
+from npu_bridge.ops.recurrent import basic_lstm_cell
+
+__all__ = [
+    "LARS",
+    "LARSV2",
+    "adam_apply_one_assign",
+    "adam_apply_one_with_decay_assign",
+    "basic_lstm_cell",
+    "dropout",
+]

@@ -1,0 +1,22 @@
+"""The one namespace that holds the device's ops under their snake_case names."""
+
+from npu_bridge.ops.activations import fast_gelu, gelu
+from npu_bridge.ops.adam_lamb import (
+    adam_apply_one_assign,
+    adam_apply_one_with_decay_assign,
+    lamb_apply_optimizer_assign,
+    lamb_apply_weight_assign,
+)
+from npu_bridge.ops.lars import lars
+from npu_bridge.ops.recurrent import basic_lstm_cell
+
+__all__ = [
+    "adam_apply_one_assign",
+    "adam_apply_one_with_decay_assign",
+    "basic_lstm_cell",
+    "fast_gelu",
+    "gelu",
+    "lamb_apply_optimizer_assign",
+    "lamb_apply_weight_assign",
+    "lars",
+]
