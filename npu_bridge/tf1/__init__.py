@@ -33,11 +33,23 @@ def enable() -> None:
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     require_supported_tensorflow()
 
-    from npu_bridge.tf1 import contrib, estimator, keras, namespace, notices
+    from npu_bridge.tf1 import (
+        contrib,
+        estimator,
+        keras,
+        keras_paths,
+        missing,
+        moved,
+        namespace,
+        notices,
+    )
 
     notices.silence_deprecations()
     keras.install()
     estimator.install()
     namespace.install()
+    keras_paths.install()
+    moved.install()
     contrib.install()
+    missing.install()
     _enabled = True

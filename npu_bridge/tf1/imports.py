@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from pathlib import PurePath
 from types import ModuleType
 
 #: Gives the module that stands behind a dotted name, or None to leave the name to Python.
@@ -44,6 +46,16 @@ def redirect(package: str, resolver: Resolver) -> None:
     _finder.resolvers[package] = resolver
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
+
+
+def alias(name: str, real: str) -> None:
+    """Make the module `name`, and all below it, mean `real`, which is loaded on first use."""
+    redirect(name, lambda asked: importlib.import_module(real + asked.removeprefix(name)))
+
+
+def is_installed(path: str) -> bool:
+    """Whether the file `path` belongs to an installed library, as opposed to a script."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(PurePath(path).parts)
 
 
 def attribute_of_parent(name: str) -> ModuleType | None:

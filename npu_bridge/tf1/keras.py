@@ -10,6 +10,7 @@ from npu_bridge.tf1 import api_modules
 
 
 def install() -> None:
+    keras_v1.__version__ = "2.2.4-tf"  # As in 1.15.
     v1_roots = api_modules.v1_roots()
     api_modules.bind(v1_roots, keras=keras_v1, layers=layers)
     api_modules.bind([root.nn for root in v1_roots], rnn_cell=rnn_cell)
