@@ -7,10 +7,10 @@ import npu_bridge
 
 ROOT = Path(npu_bridge.__file__).parent
 LAYERS = [
-    {"log"},
+    {"log", "unsupported"},
     {"tf1"},
     {"runtime", "options"},
-    {"ops"},
+    {"ops", "distributed"},
     {"engine"},
     {"optimizers"},
 ]

@@ -8,8 +8,16 @@ from __future__ import annotations
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import adapter
-from npu_bridge.engine.loop import LOOP_OP_NAME, StepLimit, load_loop_size, make_loop_op
+from npu_bridge.engine.loop import (
+    LOOP_OP_NAME,
+    StepLimit,
+    load_loop_size,
+    make_loop_op,
+    make_loop_size_variable,
+)
 from npu_bridge.engine.session import DeviceSession
+from npu_bridge.engine.session_config import npu_config_proto
+from npu_bridge.engine.skips import watch_for_skips
 from npu_bridge.options import from_config_proto
 
 __all__ = [
@@ -20,12 +28,23 @@ __all__ = [
     "install",
     "load_loop_size",
     "make_loop_op",
+    "make_loop_size_variable",
+    "use_device_by_default",
+    "watch_for_skips",
 ]
+
+_device_is_default = False
 
 
 def install() -> None:
     """From now on, run each ``tf.Session`` that has an ``NpuOptimizer`` on the device."""
-    adapter.intercept_sessions(_open)
+    adapter.intercept_sessions(_open, _configure)
+
+
+def use_device_by_default(enabled: bool = True) -> None:
+    """Give every later session an ``NpuOptimizer``, by editing its config in place."""
+    global _device_is_default
+    _device_is_default = enabled
 
 
 def device_session(session: tf.Session) -> DeviceSession | None:
@@ -37,3 +56,8 @@ def device_session(session: tf.Session) -> DeviceSession | None:
 def _open(target: str, graph: tf.Graph, config: tf.ConfigProto) -> DeviceSession | None:
     options = from_config_proto(config)
     return None if options is None else DeviceSession(graph, options, config, target)
+
+
+def _configure(config: object) -> object:
+    is_valid = config is None or isinstance(config, tf.ConfigProto)  # Else TensorFlow objects.
+    return npu_config_proto(config) if _device_is_default and is_valid else config

@@ -32,11 +32,12 @@ class Executable:
             feed=signature.feeds, fetch=signature.fetches, target=signature.targets
         )
         request.run_options.ParseFromString(signature.run_options)
-        self._owner = BaseSession._Callable(session, request)  # Releases the handle.
+        owner = BaseSession._Callable(session, request)  # Releases the handle.
         #: Takes the feeds and a C buffer for ``RunMetadata``, or None. No Python frame between.
         self.call: Callable[[Sequence[Any], Any], list[Any]] = functools.partial(
-            c_api.TF_SessionRunCallable, session._session, self._owner._handle
+            c_api.TF_SessionRunCallable, session._session, owner._handle
         )
+        self.call.owner = owner  # type: ignore[attr-defined]
 
     def __call__(self, feeds: Sequence[Any] = (), metadata: Any = None) -> list[Any]:
         return self.call(feeds, metadata)
@@ -281,8 +282,8 @@ def _prepare_session(manager: Any, *args: Any, **kwargs: Any) -> Any:
         _preparing.sessions = None
 
 
-def intercept_sessions(opener: Opener) -> None:
-    """Offer every later session to `opener`.
+def intercept_sessions(opener: Opener, configure: Callable[[Any], Any]) -> None:
+    """Pass the config of every later session through `configure`, and offer it to `opener`.
 
     The methods are replaced on the base class, since scripts and TensorFlow itself have bound
     ``Session`` under many names by now.
@@ -292,11 +293,13 @@ def intercept_sessions(opener: Opener) -> None:
     def initialize(
         session: BaseSession, target: str = "", graph: Any = None, config: Any = None
     ) -> None:
-        _stock["__init__"](session, target, graph, config)
-        if not isinstance(session, _BackendSession):
-            setattr(session, _DELEGATE, opener(target, session.graph, session._config))
-            if getattr(_preparing, "sessions", None) is not None:
-                _preparing.sessions.append(session)
+        if isinstance(session, _BackendSession):
+            _stock["__init__"](session, target, graph, config)
+            return
+        _stock["__init__"](session, target, graph, configure(config))
+        setattr(session, _DELEGATE, opener(target, session.graph, session._config))
+        if getattr(_preparing, "sessions", None) is not None:
+            _preparing.sessions.append(session)
 
     BaseSession.__init__ = initialize
     for name in _REDIRECTED:

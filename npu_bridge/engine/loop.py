@@ -16,6 +16,7 @@ from npu_bridge import log
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.nodes import VARIABLE_OPS, needed_by, node_name
 from npu_bridge.engine.signature import Signature
+from npu_bridge.engine.steps import StepCompiler
 from npu_bridge.tf1.internals import set_tag
 
 #: A run loops when it executes the node of this name.
@@ -38,22 +39,33 @@ _CHEAP_ELEMENTS = 4096
 def make_loop_op(step: Sequence[Any], *, whole_step: bool = False) -> tf.Operation:
     """Group `step` into the op that the device repeats, and create the loop size's variable."""
     graph = step[0].graph
-    with graph.as_default(), graph.name_scope(None), graph.control_dependencies(None):
-        if _size_variable(graph) is None:
-            # In no collection: it is never saved, and no initializer of the script resets it.
-            size = tf.Variable(
-                0,
-                trainable=False,
-                collections=[],
-                name=_SIZE_VARIABLE,
-                dtype=tf.int64,
-                use_resource=True,
-            )
-            graph.add_to_collection(("npu_bridge", _SIZE_VARIABLE), size)
-        with graph.control_dependencies(step):
-            loop_op = tf.no_op(LOOP_OP_NAME)
+    make_loop_size_variable(graph)
+    with (
+        graph.as_default(),
+        graph.name_scope(None),
+        graph.control_dependencies(None),
+        graph.control_dependencies(step),
+    ):
+        loop_op = tf.no_op(LOOP_OP_NAME)
     set_tag(loop_op, _WHOLE_STEP_TAG, "yes" if whole_step else "")
     return loop_op
+
+
+def make_loop_size_variable(graph: tf.Graph) -> None:
+    """Create the variable that `load_loop_size` sets, unless `graph` has it."""
+    if _size_variable(graph) is not None:
+        return
+    with graph.as_default(), graph.name_scope(None), graph.control_dependencies(None):
+        # In no collection: it is never saved, and no initializer of the script resets it.
+        size = tf.Variable(
+            0,
+            trainable=False,
+            collections=[],
+            name=_SIZE_VARIABLE,
+            dtype=tf.int64,
+            use_resource=True,
+        )
+    graph.add_to_collection(("npu_bridge", _SIZE_VARIABLE), size)
 
 
 def load_loop_size(session: tf.Session, size: int) -> None:
@@ -127,7 +139,12 @@ class Loop:
     """The plan of a run that holds the loop op."""
 
     def __init__(
-        self, mirror: Mirror, signature: Signature, loop_op: str, state: LoopState
+        self,
+        mirror: Mirror,
+        steps: StepCompiler,
+        signature: Signature,
+        loop_op: str,
+        state: LoopState,
     ) -> None:
         self._state = state
         tag = mirror.nodes[loop_op].attr.get(_WHOLE_STEP_TAG)
@@ -149,8 +166,8 @@ class Loop:
         if state.limit is not None:
             step_after = add_read(mirror, state.limit.global_step, after=loop_op)
             inner = inner._replace(fetches=(*inner.fetches, step_after))
-        self._inner = mirror.compile(inner)
-        self._last = self._inner if self._every_step_is_whole else mirror.compile(signature)
+        self._inner = steps.compile(inner)
+        self._last = self._inner if self._every_step_is_whole else steps.compile(signature)
 
     def _runs_every_step(self, mirror: Mirror, source: str, step_nodes: set[str]) -> bool:
         """Whether a fetch or target is part of each step, or only of the last.
@@ -181,7 +198,7 @@ class Loop:
         limit = state.limit
         last_step = sys.maxsize if limit is None else limit.last_step
         step = 0 if limit is None else int(state.read(limit.global_step))
-        take_step = self._inner.call
+        take_step = self._inner
         values = None
         try:
             for _ in range(state.size() - 1):

@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.engine.nodes import VARIABLE_OPS
+from npu_bridge.engine.scopes import PLACEMENT_TAG
 from npu_bridge.runtime import format_bytes
 
 _LARGEST_SHOWN = 5
@@ -22,6 +23,10 @@ def _variable_bytes(node: tf.NodeDef) -> int:
     return dtype.size * math.prod(max(dim.size, 0) for dim in shape.dim)
 
 
+def _is_on_host(node: tf.NodeDef) -> bool:
+    return PLACEMENT_TAG in node.attr and node.attr[PLACEMENT_TAG].s == b"host"
+
+
 class VariableLedger:
     """A variable is charged when a plan first touches it, before TensorFlow allocates it."""
 
@@ -33,7 +38,7 @@ class VariableLedger:
     def charge(self, nodes: Iterable[tf.NodeDef]) -> None:
         new: dict[str, int] = {}
         for node in nodes:
-            if node.op in VARIABLE_OPS:
+            if node.op in VARIABLE_OPS and not _is_on_host(node):
                 shared = node.attr["shared_name"].s.decode() if "shared_name" in node.attr else ""
                 if (shared or node.name) not in self._charged:
                     new[shared or node.name] = _variable_bytes(node)

@@ -7,11 +7,14 @@ plans of a session share each variable, iterator and random stream.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import adapter
+from npu_bridge.engine import adapter, layout
+from npu_bridge.engine.functions import rewrite_body
 from npu_bridge.engine.nodes import needed_by
+from npu_bridge.engine.schema import Schema
 from npu_bridge.engine.signature import Signature
 from npu_bridge.ops.fusion import fuse
 
@@ -20,6 +23,7 @@ class Mirror:
     def __init__(self, graph: tf.Graph, backend: adapter.Backend) -> None:
         self.graph = graph
         self.backend = backend
+        self.schema = Schema(graph)
         #: The nodes as they run, by name.
         self.nodes: dict[str, tf.NodeDef] = {}
         self._originals: dict[str, tf.NodeDef] = {}
@@ -31,7 +35,8 @@ class Mirror:
             new_ops = self.graph.get_operations()[len(self._originals) :]
             new_nodes = {op.name: op.node_def for op in new_ops}
         if new_nodes:
-            self.add(fuse(list(new_nodes.values()), self._originals | new_nodes))
+            nodes = fuse(list(new_nodes.values()), self._originals | new_nodes)
+            self.add(layout.to_channels_last(nodes, self.schema))
             self._originals.update(new_nodes)
 
     def add(self, nodes: Iterable[tf.NodeDef]) -> None:
@@ -42,11 +47,19 @@ class Mirror:
         graph_def = tf.GraphDef(node=fresh, versions=self.graph.graph_def_versions)
         functions = adapter.function_defs(self.graph)
         graph_def.library.function.extend(
-            definition() for name, definition in functions.items() if name not in self._functions
+            self._runnable(definition())
+            for name, definition in functions.items()
+            if name not in self._functions
         )
         self.backend.extend(graph_def)
         self._functions.update(functions)
         self.nodes.update((node.name, node) for node in fresh)
+
+    def _runnable(self, function: Any) -> Any:
+        if not any(map(layout.is_channels_first, function.node_def)):
+            return function
+        schema = self.schema
+        return rewrite_body(function, schema, lambda body: layout.to_channels_last(body, schema))
 
     def needed_by(self, signature: Signature) -> set[str]:
         roots = [*signature.fetches, *(f"^{target}" for target in signature.targets)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import tensorflow.compat.v1 as tf
 
@@ -39,3 +40,34 @@ def needed_by(nodes: Nodes, roots: Iterable[str], fed: Collection[str] = ()) -> 
             needed.add(name)
             pending.extend(nodes[name].input)
     return needed
+
+
+def data_inputs(node: tf.NodeDef) -> list[str]:
+    return [source for source in node.input if not source.startswith("^")]
+
+
+def make_node(name: str, op: str, inputs: Iterable[str] = (), **attrs: Any) -> tf.NodeDef:
+    """A node whose attributes are given as ``AttrValue``s, types, bools, ints or text."""
+    return tf.NodeDef(
+        name=name, op=op, input=inputs, attr={key: _attr(value) for key, value in attrs.items()}
+    )
+
+
+def make_const(name: str, value: Any, dtype: tf.DType, after: str | None = None) -> tf.NodeDef:
+    """A constant. Inside a v1 loop it must come `after` a node of that loop."""
+    tensor = tf.AttrValue(tensor=tf.make_tensor_proto(value, dtype))
+    return make_node(name, "Const", [f"^{after}"] if after else [], dtype=dtype, value=tensor)
+
+
+def type_list(types: Iterable[int]) -> tf.AttrValue:
+    return tf.AttrValue(list=tf.AttrValue.ListValue(type=types))
+
+
+def _attr(value: Any) -> tf.AttrValue:
+    if isinstance(value, tf.DType):
+        return tf.AttrValue(type=value.as_datatype_enum)
+    if isinstance(value, bool):
+        return tf.AttrValue(b=value)
+    if isinstance(value, int):
+        return tf.AttrValue(i=value)
+    return tf.AttrValue(s=value.encode()) if isinstance(value, str) else value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -14,10 +14,11 @@ from npu_bridge.engine.loop import Loop, LoopState, StepLimit, is_loop_op
 from npu_bridge.engine.memory import VariableLedger
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.signature import Signature
+from npu_bridge.engine.steps import Step, StepCompiler
 from npu_bridge.options import Options
 
-#: Takes the values fed and a buffer for ``RunMetadata``, and gives the values fetched.
-Plan = Callable[[Sequence[Any], Any], list[Any]]
+#: A step, or a loop of steps.
+Plan = Step
 
 MAX_PLANS = 256
 
@@ -50,6 +51,7 @@ class DeviceSession:
         self.device = runtime.get_device(runtime.select_device_id(options.session_device_id))
         self._backend = adapter.Backend(target, _backend_config(config))
         self._mirror = Mirror(graph, self._backend)
+        self._steps = StepCompiler(self._mirror)
         self._variables = VariableLedger(self.device)
         self._loops = LoopState(self._mirror, options.iterations_per_loop)
         self._plans: dict[Signature, Plan] = {}
@@ -103,5 +105,5 @@ class DeviceSession:
         nodes = self._admit(signature)
         loop_ops = sorted(node.name for node in nodes if is_loop_op(node))
         if loop_ops and self.options.iterations_per_loop > 1:
-            return Loop(self._mirror, signature, loop_ops[-1], self._loops)
-        return self._mirror.compile(signature)
+            return Loop(self._mirror, self._steps, signature, loop_ops[-1], self._loops)
+        return self._steps.compile(signature)

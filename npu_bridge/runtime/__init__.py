@@ -17,6 +17,7 @@ from npu_bridge.runtime.errors import (
 )
 from npu_bridge.runtime.machine import configure, device_count, get_device, reset, select_device_id
 from npu_bridge.runtime.memory import DeviceMemory, Reservation
+from npu_bridge.runtime.overflow import overflow_gives_inf, set_overflow_gives_inf
 from npu_bridge.runtime.sizes import format_bytes, parse_bytes
 from npu_bridge.runtime.stream import Event, Stream
 
@@ -40,8 +41,10 @@ __all__ = [
     "device_count",
     "format_bytes",
     "get_device",
+    "overflow_gives_inf",
     "parse_bytes",
     "reset",
     "select_device_id",
+    "set_overflow_gives_inf",
     "use_stream",
 ]

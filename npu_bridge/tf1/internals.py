@@ -2,15 +2,48 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
+from typing import Any
+
 import tensorflow.compat.v1 as tf
+from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended
 from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.ops.control_flow_ops import get_enclosing_xla_context
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
 from tensorflow.python.util.function_utils import fn_args
 
-__all__ = ["eager_mode", "fn_args", "get_enclosing_xla_context", "is_resource_variable", "set_tag"]
+__all__ = [
+    "OneDeviceExtended",
+    "eager_mode",
+    "fn_args",
+    "get_enclosing_xla_context",
+    "initialized_keras_variables",
+    "is_resource_variable",
+    "keras_model_to_estimator",
+    "set_tag",
+    "tag_scope",
+]
 
 
 def set_tag(op: tf.Operation, name: str, text: str) -> None:
     """Give `op` a string attribute. TensorFlow ignores those that start with an underscore."""
     op._set_attr(name, tf.AttrValue(s=text.encode()))
+
+
+def tag_scope(name: str, text: str) -> AbstractContextManager[None]:
+    """Tag every op that the default graph gains inside the context."""
+    return tf.get_default_graph()._attr_scope({name: tf.AttrValue(s=text.encode())})
+
+
+def initialized_keras_variables() -> list[tf.Variable]:
+    from tf_keras.src import backend
+
+    variables = backend._get_variables(backend.get_graph())
+    ready = [v for v in variables if getattr(v, "_keras_initialized", False)]
+    return sorted(ready, key=lambda variable: variable.name)
+
+
+def keras_model_to_estimator(**arguments: Any) -> Any:
+    from tensorflow_estimator.python.estimator import keras_lib
+
+    return keras_lib.model_to_estimator(**arguments)

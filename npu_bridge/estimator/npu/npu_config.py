@@ -11,6 +11,9 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.engine.session_config import decorator_tf_session
+from npu_bridge.estimator.npu import star_names
+from npu_bridge.estimator.npu.npu_scope import NpuExecutePlacement
 from npu_bridge.options import (
     DumpConfig,
     DynamicInputConfig,
@@ -34,8 +37,15 @@ __all__ = [
     "GraphMemoryOptimizeConfig",
     "MemoryConfig",
     "NPURunConfig",
+    "NpuExecutePlacement",
     "ProfilingConfig",
+    "decorator_tf_session",
 ]
+__getattr__ = star_names.extend(
+    __name__,
+    "Enum json os signature config_pb2 RewriterConfig run_config_lib ParameterServerStrategy "
+    "server_lib util",
+)
 
 _Path = str | os.PathLike[str]
 

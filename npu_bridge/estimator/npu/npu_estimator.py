@@ -11,11 +11,20 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import engine, log, runtime
-from npu_bridge.estimator.npu import job
+from npu_bridge.estimator.npu import job, star_names
 from npu_bridge.estimator.npu.checkpoint_hook import NPUCheckpointSaverHook, saves_everything
+from npu_bridge.estimator.npu.host_call import NPUEstimatorSpec, wire_host_call
 from npu_bridge.estimator.npu.loop_hook import StopLoopAtStepHook
 from npu_bridge.estimator.npu.npu_config import NPURunConfig
 from npu_bridge.options import append_to_config_proto, check_checkpoint_interval
+
+__all__ = ["NPUCheckpointSaverHook", "NPUEstimator", "NPUEstimatorSpec", "NPURunConfig"]
+__getattr__ = star_names.extend(
+    __name__,
+    "os sys collections json random string six tf logging ops constant_op control_flow_ops "
+    "array_ops estimator_lib model_fn_lib function_utils tf_inspect util_lib util npu_ops "
+    "NPUBroadcastGlobalVariablesHook SetIterationsVarHook",
+)
 
 Hooks = list[tf.train.SessionRunHook]
 
@@ -83,7 +92,7 @@ class NPUEstimator(tf.estimator.Estimator):
 
     def _call_model_fn(self, features: Any, labels: Any, mode: str, config: Any) -> Any:
         try:
-            return super()._call_model_fn(features, labels, mode, config)
+            return wire_host_call(super()._call_model_fn(features, labels, mode, config))
         except ValueError as error:
             is_wrong_type = str(error) == "model_fn should return an EstimatorSpec."
             if is_wrong_type and mode != tf.estimator.ModeKeys.PREDICT:

@@ -1,0 +1,1 @@
+"""The collective library's import name. Its code is in ``npu_bridge.distributed``."""

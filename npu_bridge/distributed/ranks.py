@@ -1,0 +1,96 @@
+"""Which rank this process is, and the groups that it belongs to. It does not import TensorFlow."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from npu_bridge.options import environment
+from npu_bridge.options.messages import must_be, show, suggestion
+from npu_bridge.options.rules import is_integer
+
+WORLD = "hccl_world_group"
+
+_groups: dict[str, tuple[int, ...]] = {}
+
+
+def world_rank() -> int:
+    """This process's rank. In a job of one it is 0, whatever ``RANK_ID`` says."""
+    size = environment.rank_size()
+    if size == 1:
+        return 0
+    text = os.environ.get("RANK_ID", "").strip()
+    if not (text.isdecimal() and int(text) < size):
+        raise ValueError(must_be("RANK_ID", f"a rank from 0 to {size - 1}", text))
+    return int(text)
+
+
+def members(group: str) -> tuple[int, ...]:
+    """The world ranks of `group`, in the order of their ranks within it."""
+    if group == WORLD:
+        return tuple(range(environment.rank_size()))
+    if not isinstance(group, str) or group not in _groups:
+        hint = suggestion(str(group), [WORLD, *_groups])
+        raise ValueError(must_be("group", f"{WORLD!r} or made by create_group", group) + hint)
+    return _groups[group]
+
+
+def get_rank_size(group: str = WORLD) -> int:
+    return len(members(group))
+
+
+def get_rank_id(group: str = WORLD) -> int:
+    return get_group_rank_from_world_rank(world_rank(), group)
+
+
+def get_local_rank_size(group: str = WORLD) -> int:
+    """How many ranks of `group` are on this machine."""
+    return get_rank_size(group)
+
+
+def get_local_rank_id(group: str = WORLD) -> int:
+    """This process's place among the ranks of `group` on this machine."""
+    return get_rank_id(group)
+
+
+def create_group(group: str, rank_num: int, rank_ids: Sequence[int]) -> None:
+    """Name a subset of the ranks, for the `group` argument of collectives."""
+    if not isinstance(group, str) or not group or group == WORLD:
+        raise ValueError(must_be("group", f"a name other than {WORLD!r}", group))
+    ranks = tuple(check_rank("Each of rank_ids", rank, WORLD) for rank in rank_ids)
+    if not ranks or len(set(ranks)) != len(ranks):
+        raise ValueError(must_be("rank_ids", "one or more distinct ranks", rank_ids))
+    if rank_num != len(ranks):
+        raise ValueError(must_be("rank_num", f"the length of rank_ids, {len(ranks)}", rank_num))
+    if _groups.setdefault(group, ranks) != ranks:
+        raise ValueError(
+            f"The group {show(group)} exists already, with the ranks {list(_groups[group])}. "
+            f"Received: {list(ranks)}"
+        )
+
+
+def destroy_group(group: str) -> None:
+    if group == WORLD:
+        raise ValueError(must_be("group", "made by create_group", group))
+    members(group)
+    del _groups[group]
+
+
+def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
+    return members(group)[check_rank("group_rank_id", group_rank_id, group)]
+
+
+def get_group_rank_from_world_rank(world_rank_id: int, group: str) -> int:
+    ranks = members(group)
+    if world_rank_id not in ranks:
+        rule = f"one of the ranks of {show(group)}, {list(ranks)}"
+        raise ValueError(must_be("world_rank_id", rule, world_rank_id))
+    return ranks.index(world_rank_id)
+
+
+def check_rank(argument: str, rank: int, group: str) -> int:
+    """Give `rank` as an int, if `group` has such a rank."""
+    size = get_rank_size(group)
+    if not is_integer(rank) or not 0 <= rank < size:
+        raise ValueError(must_be(argument, f"a rank from 0 to {size - 1}", rank))
+    return int(rank)

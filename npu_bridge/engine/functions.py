@@ -1,0 +1,45 @@
+"""Lets a rewrite that is written for a graph's nodes work on the body of a function."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.nodes import tensor_name
+from npu_bridge.engine.schema import Schema
+
+Rewrite = Callable[[list[tf.NodeDef]], list[tf.NodeDef]]
+
+
+def rewrite_body(function: Any, schema: Schema, rewrite: Rewrite) -> Any:
+    """Give a rewritten copy of a ``FunctionDef``.
+
+    A body names a tensor ``node:argument:index``, where a graph says ``node:index``. `rewrite`
+    sees the graph's form, and the function's arguments as nodes that it is not given.
+    """
+    result = copy.deepcopy(function)
+    body = [copy.deepcopy(node) for node in function.node_def]
+    to_graph = {inner: outer for outer, inner in _names(body, schema).items()}
+    for node in body:
+        node.input[:] = [to_graph.get(source, source) for source in node.input]
+
+    body = rewrite(body)
+    to_body = _names(body, schema)
+    for node in body:
+        node.input[:] = [to_body.get(tensor_name(source), source) for source in node.input]
+    for output, source in function.ret.items():
+        result.ret[output] = to_body[to_graph[source]] if source in to_graph else source
+    del result.node_def[:]
+    result.node_def.extend(body)
+    return result
+
+
+def _names(body: list[tf.NodeDef], schema: Schema) -> dict[str, str]:
+    return {
+        f"{node.name}:{index}": name
+        for node in body
+        for index, name in enumerate(schema.output_names(node))
+    }

@@ -1,0 +1,34 @@
+"""Warns when loss scaling skips step after step, which otherwise looks like training."""
+
+from __future__ import annotations
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import log
+from npu_bridge.tf1.internals import set_tag
+
+VERDICT_TAG = "_npu_step_verdict"
+#: The usual start at 2^32, halved every second skip, is down to 2^7 by then.
+_FIRST_WARNING = 50
+
+
+def watch_for_skips(verdict: tf.Tensor) -> None:
+    """Mark the bool that is False when a step is skipped."""
+    if not tf.executing_eagerly() and verdict.graph.is_fetchable(verdict):
+        set_tag(verdict.op, VERDICT_TAG, "yes")
+
+
+class SkipCounter:
+    def __init__(self) -> None:
+        self._in_a_row = 0
+        self._next_warning = _FIRST_WARNING
+
+    def __call__(self, is_good: bool) -> None:
+        self._in_a_row = 0 if is_good else self._in_a_row + 1
+        if self._in_a_row >= self._next_warning:
+            self._next_warning *= 10
+            log.warn(
+                f"Loss scaling has skipped {self._in_a_row} steps in a row, so nothing is being "
+                "learned. Either the scale is still far too high, or the model overflows or gives "
+                "NaN at any scale."
+            )

@@ -1,0 +1,39 @@
+"""Turns a compiled Keras model into an `NPUEstimator`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from npu_bridge.estimator.npu.npu_config import NPURunConfig
+from npu_bridge.estimator.npu.npu_estimator import NPUEstimator
+from npu_bridge.options.messages import must_be
+from npu_bridge.tf1.internals import keras_model_to_estimator
+
+
+def model_to_npu_estimator(
+    keras_model: Any = None,
+    keras_model_path: str | os.PathLike[str] | None = None,
+    custom_objects: dict[str, Any] | None = None,
+    model_dir: str | os.PathLike[str] | None = None,
+    checkpoint_format: str = "saver",
+    config: NPURunConfig | None = None,
+    job_start_file: str = "",
+) -> NPUEstimator:
+    """As ``tf.keras.estimator.model_to_estimator``. Training starts from the model's weights."""
+    if config is not None and not isinstance(config, NPURunConfig):
+        raise ValueError(must_be("config", "an NPURunConfig", config))
+    stock = keras_model_to_estimator(
+        keras_model=keras_model,
+        keras_model_path=keras_model_path and os.fspath(keras_model_path),
+        custom_objects=custom_objects,
+        model_dir=model_dir and os.fspath(model_dir),
+        config=config or NPURunConfig(),
+        checkpoint_format=checkpoint_format,
+    )
+    return NPUEstimator(
+        stock._model_fn,
+        config=stock.config,
+        job_start_file=job_start_file,
+        warm_start_from=stock._warm_start_settings,
+    )

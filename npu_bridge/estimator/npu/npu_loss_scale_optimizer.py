@@ -1,0 +1,5 @@
+"""The vendor's import path of the loss scale optimizer."""
+
+from npu_bridge.optimizers.loss_scaling import FixedLossScaleManager, NPULossScaleOptimizer
+
+__all__ = ["FixedLossScaleManager", "NPULossScaleOptimizer"]

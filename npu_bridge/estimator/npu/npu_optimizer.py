@@ -1,0 +1,18 @@
+"""The vendor's import path of the distributed optimizers."""
+
+from npu_bridge.distributed.gradients import allreduce, npu_allreduce
+from npu_bridge.estimator.npu.keras_optimizer import KerasDistributeOptimizer
+from npu_bridge.optimizers.averaging import (
+    NPUDistributedOptimizer,
+    NPUOptimizer,
+    npu_distributed_optimizer_wrapper,
+)
+
+__all__ = [
+    "KerasDistributeOptimizer",
+    "NPUDistributedOptimizer",
+    "NPUOptimizer",
+    "allreduce",
+    "npu_allreduce",
+    "npu_distributed_optimizer_wrapper",
+]

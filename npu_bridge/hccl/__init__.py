@@ -1,0 +1,1 @@
+"""The vendor's import paths of the collective library."""

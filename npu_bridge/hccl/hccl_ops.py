@@ -1,0 +1,28 @@
+"""The vendor's import path of the collectives."""
+
+import npu_bridge.estimator  # noqa: F401  Turns TensorFlow 1 on.
+from npu_bridge.distributed.collectives import (
+    allgather,
+    allreduce,
+    broadcast,
+    reduce,
+    reduce_scatter,
+)
+from npu_bridge.unsupported import RDMA, unsupported
+
+__all__ = [
+    "allgather",
+    "allreduce",
+    "broadcast",
+    "reduce",
+    "reduce_scatter",
+    "remote_read",
+    "remote_ref_read",
+    "remote_scatter_write",
+    "remote_write",
+]
+
+remote_read = unsupported("remote_read", RDMA)
+remote_ref_read = unsupported("remote_ref_read", RDMA)
+remote_scatter_write = unsupported("remote_scatter_write", RDMA)
+remote_write = unsupported("remote_write", RDMA)
