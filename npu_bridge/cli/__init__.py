@@ -1,0 +1,31 @@
+"""The ``npu-bridge`` command.
+
+A subcommand is a line in `_COMMANDS` and a module of that name here, with
+``main(arguments) -> exit code``. Only the chosen one is imported.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import npu_bridge
+
+_COMMANDS = {
+    "run": "run a Python or shell script written for an Ascend NPU",
+    "info": "show versions, devices and the AdamW variant in use",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    import argparse  # Not at the top: every launched interpreter imports this package.
+
+    parser = argparse.ArgumentParser(prog="npu-bridge", description="An emulated Ascend NPU.")
+    parser.add_argument("--version", action="version", version=npu_bridge.__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    command = parser.parse_args(arguments[:1]).command
+    return importlib.import_module(f"{__name__}.{command}").main(list(arguments[1:]))

@@ -1,0 +1,59 @@
+"""``npu-bridge info``: versions, devices and the AdamW variant in use."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+
+import npu_bridge
+
+_DISTRIBUTIONS = ("tensorflow", "tf-keras", "tensorflow-estimator", "tf-slim", "numpy")
+
+
+def main(arguments: list[str]) -> int:
+    argparse.ArgumentParser(
+        prog="npu-bridge info", description="Show versions, devices and the AdamW variant in use."
+    ).parse_args(arguments)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    from npu_bridge.runtime import DeviceError
+
+    try:
+        for label, value in _facts():
+            print(f"{label:22}{value}", flush=True)
+    except (DeviceError, ImportError, ValueError) as error:
+        print(f"npu-bridge info: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _facts() -> Iterator[tuple[str, str]]:
+    from npu_bridge import runtime
+
+    yield "npu_bridge", npu_bridge.__version__
+    yield "Python", f"{platform.python_version()} ({sys.executable})"
+    for name in _DISTRIBUTIONS:
+        yield name, _version(name)
+    device = runtime.get_device(runtime.select_device_id())
+    memory = runtime.format_bytes(device.memory.capacity)
+    yield "Devices", f"{runtime.device_count()} emulated, with {memory} each"
+    yield "Selected device", str(device.id)
+    yield "AdamW", _adamw_variant()
+
+
+def _version(distribution: str) -> str:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _adamw_variant() -> str:
+    from npu_bridge.ops import native
+
+    if not native.available():
+        return f"standard TensorFlow ops, because {native.unavailable_reason()}"
+    return f"{native.variant()} (this CPU runs {', '.join(native.variants())})"

@@ -1,0 +1,70 @@
+"""Makes every Python below the launcher this one, started with `npu_bridge.cli.activation`.
+
+``PYTHONPATH`` reaches the children of ``sys.executable``. Shell scripts say ``python3.7``, and
+some overwrite ``PYTHONPATH``, so ``PATH`` also gets a folder of small programs with those names.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import MutableMapping
+from pathlib import Path
+
+_STARTUP = str(Path(__file__).with_name("startup"))
+_NAMES = (
+    "python",
+    "python3",
+    "python3.5",
+    "python3.6",
+    "python3.7",
+    "python3.7.5",
+    f"python3.{sys.version_info.minor}",
+)
+_PROGRAM = f"""#!/bin/sh
+startup={shlex.quote(_STARTUP)}
+case "$PYTHONPATH:" in
+"$startup":*) ;;
+*) export PYTHONPATH="$startup${{PYTHONPATH:+:$PYTHONPATH}}" ;;
+esac
+export NPU_BRIDGE_PREFIX={shlex.quote(sys.prefix)}
+exec {shlex.quote(sys.executable)} "$@"
+"""
+
+
+def add_to(environment: MutableMapping[str, str]) -> None:
+    environment["NPU_BRIDGE_PREFIX"] = sys.prefix
+    environment["PYTHONPATH"] = _prepend(_STARTUP, environment.get("PYTHONPATH", ""))
+    environment["PATH"] = _prepend(str(_programs()), environment.get("PATH", os.defpath))
+
+
+def _prepend(folder: str, search_path: str) -> str:
+    others = search_path.split(os.pathsep) if search_path else []
+    return os.pathsep.join([folder, *(other for other in others if other != folder)])
+
+
+def _programs() -> Path:
+    """The folder of programs. It stays, since background jobs outlive the launcher."""
+    digest = hashlib.sha256(os.fsencode(_PROGRAM)).hexdigest()[:16]
+    with contextlib.suppress(OSError, RuntimeError):  # No home, or one that is read-only.
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+        folder = _fill(cache / "npu_bridge" / f"bin-{digest}")
+        if os.access(folder / _NAMES[0], os.X_OK):
+            return folder
+    return _fill(Path(tempfile.mkdtemp(prefix="npu-bridge-")))
+
+
+def _fill(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in _NAMES:
+        if not (folder / name).exists():
+            # Renamed into place, because the ranks of a job all start at once.
+            draft = folder / f".{name}.{os.getpid()}"
+            draft.write_bytes(os.fsencode(_PROGRAM))
+            draft.chmod(0o755)
+            draft.replace(folder / name)
+    return folder
