@@ -22,7 +22,7 @@ def dropout(
     Args:
         x: A floating-point tensor.
         keep_prob: A number or a scalar tensor in (0, 1]. The number 1 returns `x` itself.
-        noise_shape: The shape of the mask, which is broadcast to `x`. None stands for a size of `x`.
+        noise_shape: The shape of the mask, which is broadcast to `x`. None means as in `x`.
         seed: The op's seed, which combines with the graph's as usual.
         name: The name scope.
 

@@ -7,6 +7,13 @@ from npu_bridge.ops.adam_lamb import (
     lamb_apply_optimizer_assign,
     lamb_apply_weight_assign,
 )
+from npu_bridge.ops.float_status import (
+    npu_alloc_float_status,
+    npu_clear_float_status,
+    npu_clear_float_status_v2,
+    npu_get_float_status,
+    npu_get_float_status_v2,
+)
 from npu_bridge.ops.lars import lars
 from npu_bridge.ops.recurrent import basic_lstm_cell
 
@@ -19,4 +26,9 @@ __all__ = [
     "lamb_apply_optimizer_assign",
     "lamb_apply_weight_assign",
     "lars",
+    "npu_alloc_float_status",
+    "npu_clear_float_status",
+    "npu_clear_float_status_v2",
+    "npu_get_float_status",
+    "npu_get_float_status_v2",
 ]

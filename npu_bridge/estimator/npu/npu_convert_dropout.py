@@ -1,0 +1,24 @@
+"""Importing this makes Keras's ``Dropout`` layers use the device's dropout in graphs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.ops.dropout import dropout
+
+_stock_call = tf.keras.layers.Dropout.call
+
+
+def dropout_call(self: Any, inputs: Any, training: Any = None) -> tf.Tensor:
+    if tf.executing_eagerly():
+        return _stock_call(self, inputs, training)
+    return tf.keras.backend.in_train_phase(
+        lambda: dropout(inputs, 1 - self.rate, self._get_noise_shape(inputs), self.seed),
+        lambda: tf.identity(inputs),
+        training,
+    )
+
+
+tf.keras.layers.Dropout.call = dropout_call
