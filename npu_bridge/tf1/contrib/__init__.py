@@ -24,10 +24,12 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from npu_bridge.tf1 import imports
-from npu_bridge.tf1.contrib._view import View, missing
+from npu_bridge.tf1 import imports, missing
+from npu_bridge.tf1.contrib import _examples
+from npu_bridge.tf1.contrib._view import View
 
 _ROOT = "tensorflow.contrib"
+_EXAMPLES = "tensorflow.examples"
 
 
 def install() -> None:
@@ -39,6 +41,7 @@ def install() -> None:
         _warning=None,  # 1.15's notice of deprecation, which scripts clear.
     )
     imports.redirect(_ROOT, _resolve)
+    imports.redirect(_EXAMPLES, _resolve_examples)
 
 
 def _module_names() -> list[str]:
@@ -47,7 +50,7 @@ def _module_names() -> list[str]:
 
 def _attribute(name: str) -> ModuleType:
     if name not in _module_names():
-        raise AttributeError(missing(f"{_ROOT}.{name}"))
+        raise AttributeError(missing.message(f"{_ROOT}.{name}"))
     path = f"{_ROOT}.{name}"
     if path not in sys.modules:
         _publish(path, importlib.import_module(f"{__name__}.{name}"))
@@ -73,5 +76,12 @@ def _publish(path: str, module: ModuleType) -> None:
 def _resolve(name: str) -> ModuleType:
     module = imports.attribute_of_parent(name)
     if module is None:
-        raise ModuleNotFoundError(missing(name))
+        raise ModuleNotFoundError(missing.message(name))
     return module
+
+
+def _resolve_examples(name: str) -> ModuleType:
+    if name != _EXAMPLES:
+        return _resolve(name)
+    _publish(name, _examples)
+    return sys.modules[name]

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from npu_bridge.tf1 import missing
+
 Source = ModuleType | str
-
-
-def missing(name: str) -> str:
-    return f"npu_bridge does not provide {name}. See docs/compatibility.md for what it provides."
 
 
 class View(ModuleType):
@@ -41,7 +39,7 @@ class View(ModuleType):
                     return self.__children.get(name, member) if is_module else member
             if name in self.__children:
                 return self.__children[name]
-        raise AttributeError(missing(f"{self.__name__}.{name}"))
+        raise AttributeError(missing.message(f"{self.__name__}.{name}"))
 
     def __dir__(self) -> list[str]:
         return sorted({*self.__all__, *self.__children})

@@ -1,0 +1,52 @@
+"""``tf.contrib.lookup``. The vocabulary is called ``mapping`` here."""
+
+# ruff: noqa: F401
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.ops import lookup_ops as _ops
+from tensorflow.python.ops.lookup_ops import (
+    FastHashSpec,
+    HasherSpec,
+    HashTable,
+    IdTableWithHashBuckets,
+    InitializableLookupTableBase,
+    KeyValueTensorInitializer,
+    LookupInterface,
+    MutableHashTable,
+    StrongHashSpec,
+    TableInitializerBase,
+    TextFileIdTableInitializer,
+    TextFileIndex,
+    TextFileInitializer,
+    TextFileStringTableInitializer,
+    index_table_from_file,
+    index_to_string_table_from_file,
+)
+
+SUBMODULES = {"lookup_ops": __name__}
+
+
+def index_table_from_tensor(
+    mapping: Any,
+    num_oov_buckets: int = 0,
+    default_value: int = -1,
+    hasher_spec: HasherSpec = FastHashSpec,
+    dtype: tf.DType = tf.string,
+    name: str | None = None,
+) -> LookupInterface:
+    return _ops.index_table_from_tensor(
+        mapping, num_oov_buckets, default_value, hasher_spec, dtype, name
+    )
+
+
+def index_to_string_table_from_tensor(
+    mapping: Any, default_value: str = "UNK", name: str | None = None
+) -> LookupInterface:
+    return _ops.index_to_string_table_from_tensor(mapping, default_value, name)
+
+
+string_to_index_table_from_file = index_table_from_file
+string_to_index_table_from_tensor = index_table_from_tensor

@@ -1,0 +1,7 @@
+"""``tf.contrib.util``."""
+
+import tensorflow.compat.v1 as tf
+
+constant_value = tf.get_static_value
+make_ndarray = tf.make_ndarray
+make_tensor_proto = tf.make_tensor_proto
