@@ -7,9 +7,10 @@ import sys
 import textwrap
 
 import pytest
+import tensorflow as tf
 from hypothesis import settings
 
-from npu_bridge import log, tf1
+from npu_bridge import engine, log, tf1
 
 tf1.enable()
 
@@ -24,6 +25,19 @@ def clean_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(JOB_VARIABLES):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def sessions_on_the_host():
+    """Undo what importing npu_init does, so that a plain Session is a stock one to compare with."""
+    engine.use_device_by_default(False)
+
+
+@pytest.fixture
+def graph():
+    """A fresh default graph."""
+    with tf.Graph().as_default() as graph:
+        yield graph
 
 
 @pytest.fixture

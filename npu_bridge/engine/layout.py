@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.nodes import make_const, make_node
+from npu_bridge.engine.nodes import make_const, make_node, node_name
 from npu_bridge.engine.schema import Schema
 
 
@@ -54,16 +55,20 @@ def is_channels_first(node: tf.NodeDef) -> bool:
     )
 
 
-def to_channels_last(nodes: list[tf.NodeDef], schema: Schema) -> list[tf.NodeDef]:
+def to_channels_last(
+    nodes: list[tf.NodeDef], schema: Schema, loop_depths: Mapping[str, int]
+) -> list[tf.NodeDef]:
     """Give the nodes to run in place of `nodes`. Each name still gives the same tensor."""
-    return [
-        new
-        for node in nodes
-        for new in (_transposed(node, schema) if is_channels_first(node) else [node])
-    ]
+    result = []
+    for node in nodes:
+        if is_channels_first(node):
+            result += _transposed(node, schema, in_loop=loop_depths[node.name] > 0)
+        else:
+            result.append(node)
+    return result
 
 
-def _transposed(node: tf.NodeDef, schema: Schema) -> list[tf.NodeDef]:
+def _transposed(node: tf.NodeDef, schema: Schema, in_loop: bool) -> list[tf.NodeDef]:
     operands = _OPS[node.op]
     first = node.attr["data_format"].s
     order = [0, *range(2, len(first)), 1]
@@ -77,12 +82,10 @@ def _transposed(node: tf.NodeDef, schema: Schema) -> list[tf.NodeDef]:
         if name in inner.attr and (old := node.attr[name].list.i):
             inner.attr[name].list.i[:] = [old[d * width + i] for d in order for i in range(width)]
 
-    # Constants hang on an Identity: a control edge to the source would run it even when fed.
     lead = operands.images[0]
-    anchor = make_node(f"{prefix}/anchor", "Identity", [node.input[lead]], T=types[lead])
-    inner.input[lead] = anchor.name
-    to_last = make_const(f"{prefix}/to_last", order, tf.int32, anchor.name)
-    added = [anchor, to_last]
+    frame = node_name(node.input[lead]) if in_loop else None
+    to_last = make_const(f"{prefix}/to_last", order, tf.int32, frame)
+    added = [to_last]
     for position in (*operands.images, *operands.vectors):
         name, source, dtype = f"{prefix}/input_{position}", inner.input[position], types[position]
         if position in operands.images:
@@ -96,7 +99,7 @@ def _transposed(node: tf.NodeDef, schema: Schema) -> list[tf.NodeDef]:
 
     inner.name = f"{prefix}/{node.op}"
     inverse = [order.index(dimension) for dimension in range(len(order))]
-    to_first = make_const(f"{prefix}/to_first", inverse, tf.int32, anchor.name)
+    to_first = make_const(f"{prefix}/to_first", inverse, tf.int32, frame)
     return [*added, inner, to_first, _transpose(node.name, inner.name, to_first.name, types[lead])]
 
 

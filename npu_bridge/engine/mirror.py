@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import adapter, layout
 from npu_bridge.engine.functions import rewrite_body
-from npu_bridge.engine.nodes import needed_by
+from npu_bridge.engine.nodes import needed_by, record_loop_depths
 from npu_bridge.engine.schema import Schema
 from npu_bridge.engine.signature import Signature
 from npu_bridge.ops.fusion import fuse
@@ -26,6 +26,8 @@ class Mirror:
         self.schema = Schema(graph)
         #: The nodes as they run, by name.
         self.nodes: dict[str, tf.NodeDef] = {}
+        #: In how many v1 loops each of the user's nodes is.
+        self.loop_depths: dict[str, int] = {}
         self._originals: dict[str, tf.NodeDef] = {}
         self._functions: set[str] = set()
 
@@ -36,7 +38,8 @@ class Mirror:
             new_nodes = {op.name: op.node_def for op in new_ops}
         if new_nodes:
             nodes = fuse(list(new_nodes.values()), self._originals | new_nodes)
-            self.add(layout.to_channels_last(nodes, self.schema))
+            record_loop_depths(nodes, self.loop_depths)
+            self.add(layout.to_channels_last(nodes, self.schema, self.loop_depths))
             self._originals.update(new_nodes)
 
     def add(self, nodes: Iterable[tf.NodeDef]) -> None:
@@ -58,8 +61,13 @@ class Mirror:
     def _runnable(self, function: Any) -> Any:
         if not any(map(layout.is_channels_first, function.node_def)):
             return function
-        schema = self.schema
-        return rewrite_body(function, schema, lambda body: layout.to_channels_last(body, schema))
+
+        def rewrite(body: list[tf.NodeDef]) -> list[tf.NodeDef]:
+            depths: dict[str, int] = {}
+            record_loop_depths(body, depths)
+            return layout.to_channels_last(body, self.schema, depths)
+
+        return rewrite_body(function, self.schema, rewrite)
 
     def needed_by(self, signature: Signature) -> set[str]:
         roots = [*signature.fetches, *(f"^{target}" for target in signature.targets)]

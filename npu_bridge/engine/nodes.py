@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 Nodes = Mapping[str, tf.NodeDef]
 
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+_DEPTH_CHANGE = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
 
 
 def split_input(source: str) -> tuple[str, int | None]:
@@ -42,6 +43,13 @@ def needed_by(nodes: Nodes, roots: Iterable[str], fed: Collection[str] = ()) -> 
     return needed
 
 
+def record_loop_depths(nodes: Iterable[tf.NodeDef], depths: dict[str, int]) -> None:
+    """Note in how many v1 loops the outputs of each node are. Inputs must come before users."""
+    for node in nodes:
+        outer = max((depths.get(node_name(source), 0) for source in node.input), default=0)
+        depths[node.name] = outer + _DEPTH_CHANGE.get(node.op, 0)
+
+
 def data_inputs(node: tf.NodeDef) -> list[str]:
     return [source for source in node.input if not source.startswith("^")]
 
@@ -54,7 +62,10 @@ def make_node(name: str, op: str, inputs: Iterable[str] = (), **attrs: Any) -> t
 
 
 def make_const(name: str, value: Any, dtype: tf.DType, after: str | None = None) -> tf.NodeDef:
-    """A constant. Inside a v1 loop it must come `after` a node of that loop."""
+    """A constant. Inside a v1 loop it must come `after` a node of that loop.
+
+    Elsewhere it must not: that node would then run even when its output is fed.
+    """
     tensor = tf.AttrValue(tensor=tf.make_tensor_proto(value, dtype))
     return make_node(name, "Const", [f"^{after}"] if after else [], dtype=dtype, value=tensor)
 

@@ -7,3 +7,5 @@ tf1.enable()
 from npu_bridge import engine  # noqa: E402
 
 engine.install()
+
+__all__ = ["npu", "npu_ops"]

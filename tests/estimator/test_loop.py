@@ -25,7 +25,8 @@ def dropout(x, training):
 
 
 def batch_norm(x, training):
-    return tf.layers.batch_normalization(tf.layers.dense(x, 8), training=training)
+    # A bias here would have no gradient but rounding noise, which Adam makes into whole steps.
+    return tf.layers.batch_normalization(tf.layers.dense(x, 8, use_bias=False), training=training)
 
 
 def inner_loop(x, training):

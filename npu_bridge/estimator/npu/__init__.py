@@ -8,7 +8,7 @@ from npu_bridge.estimator.npu.npu_config import (
     NPURunConfig,
     ProfilingConfig,
 )
-from npu_bridge.estimator.npu.npu_estimator import NPUEstimator
+from npu_bridge.estimator.npu.npu_estimator import NPUEstimator, NPUEstimatorSpec
 
 __all__ = [
     "DumpConfig",
@@ -16,6 +16,11 @@ __all__ = [
     "ExperimentalConfig",
     "MemoryConfig",
     "NPUEstimator",
+    "NPUEstimatorSpec",
     "NPURunConfig",
     "ProfilingConfig",
+    "npu_config",
+    "npu_estimator",
+    "npu_hook",
+    "util",
 ]
