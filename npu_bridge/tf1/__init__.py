@@ -34,10 +34,15 @@ def enable() -> None:
     require_supported_tensorflow()
 
     from npu_bridge.tf1 import (
+        behaviour,
         contrib,
         estimator,
         keras,
+        keras_members,
+        keras_names,
         keras_paths,
+        keras_progress,
+        log_lines,
         missing,
         moved,
         namespace,
@@ -48,8 +53,13 @@ def enable() -> None:
     keras.install()
     estimator.install()
     namespace.install()
+    keras_names.install()
+    keras_members.install()
+    keras_progress.install()
     keras_paths.install()
     moved.install()
+    behaviour.install()
+    log_lines.install()
     contrib.install()
     missing.install()
     _enabled = True

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import PurePath
-from types import ModuleType
+from types import FrameType, ModuleType
 
 #: Gives the module that stands behind a dotted name, or None to leave the name to Python.
 Resolver = Callable[[str], ModuleType | None]
@@ -56,6 +56,12 @@ def alias(name: str, real: str) -> None:
 def is_installed(path: str) -> bool:
     """Whether the file `path` belongs to an installed library, as opposed to a script."""
     return not {"site-packages", "dist-packages"}.isdisjoint(PurePath(path).parts)
+
+
+def is_library(frame: FrameType) -> bool:
+    """Whether `frame` runs the code of an installed library or of this package."""
+    is_ours = frame.f_globals.get("__name__", "").startswith("npu_bridge.")
+    return is_ours or is_installed(frame.f_code.co_filename)
 
 
 def attribute_of_parent(name: str) -> ModuleType | None:

@@ -17,7 +17,7 @@ from typing import Any
 import tf_keras
 from tf_keras.api._v1 import keras as api
 
-from npu_bridge.tf1 import imports, missing
+from npu_bridge.tf1 import imports, keras_names, missing
 
 _PRIVATE = "tensorflow.python.keras"
 _SOURCE = "tf_keras.src"
@@ -61,7 +61,8 @@ _MOVED = {
     "optimizer_v2.rmsprop": "optimizers.legacy.rmsprop",
     "optimizers": "optimizers.optimizer_v1",
     "saving.hdf5_format": "saving.legacy.hdf5_format",
-    "utils.generic_utils": "utils.generic_utils saving.legacy.serialization",
+    "utils.generic_utils": "utils.generic_utils saving.legacy.serialization "
+    "saving.object_registration",
     "utils.multi_gpu_utils": "",
 }
 #: The packages whose files had some of another package's public names.
@@ -88,7 +89,9 @@ class _View(ModuleType):
         path = self.__key
         if name == "__all__":
             own = [public] if (public := _public(path)) else _sources(path)
-            return sorted({name for module in own for name in dir(module) if name[0] != "_"})
+            names = {name for module in own for name in dir(module) if name[0] != "_"}
+            # A star import must not replace the script's tf with the one that tf-keras imports.
+            return sorted(names - {"tf"})
         if name == "__version__" and not path:
             return api.__version__
         if not name.startswith("__"):
@@ -111,6 +114,7 @@ _view = functools.cache(_View)
 
 
 def install() -> None:
+    keras_names.add_to_standalone(_view(""))
     _take_over(_PRIVATE)
     sys.modules["tensorflow.python"].keras = _view("")  # type: ignore[attr-defined]
     if not _script_has_its_own_keras():

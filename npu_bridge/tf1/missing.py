@@ -8,21 +8,31 @@ from importlib.abc import MetaPathFinder
 from types import ModuleType
 from typing import NoReturn
 
-_PACKAGES = ("tensorflow.", "keras.")
-_V1_API = "tensorflow._api.v2.compat.v1"
+#: Where the modules of the 1.x API are: what scripts call them.
+_API_PACKAGES = {
+    "tensorflow._api.v2.compat.v1": "tensorflow",
+    "tf_keras.api._v1.keras": "tensorflow.keras",
+}
 
 
 def message(name: str) -> str:
     return f"npu_bridge does not provide {name}. See docs/compatibility.md for what it provides."
 
 
-def attribute_error(module: str) -> Callable[[str], NoReturn]:
+def _attribute_error(module: str) -> Callable[[str], NoReturn]:
     """A ``__getattr__`` for the module that scripts know as `module`."""
 
     def __getattr__(name: str) -> NoReturn:
         raise AttributeError(message(f"{module}.{name}"))
 
     return __getattr__
+
+
+def _public_name(module: str) -> str:
+    for package, name in _API_PACKAGES.items():
+        if module.startswith(package):
+            return name + module.removeprefix(package)
+    return module
 
 
 class _LastFinder(MetaPathFinder):
@@ -33,16 +43,15 @@ class _LastFinder(MetaPathFinder):
     ) -> None:
         # importlib.util.find_spec only asks whether the module exists, and must get None.
         importing = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
-        if importing and fullname.startswith(_PACKAGES):
+        name = _public_name(fullname)
+        if importing and name.startswith(("tensorflow.", "keras.")):
             # With a `name`, "from a import b" would put Python's own message in place of this.
-            raise ModuleNotFoundError(message(fullname))
+            raise ModuleNotFoundError(message(name))
 
 
 def install() -> None:
     sys.meta_path.append(_LastFinder())
     for name, module in list(sys.modules.items()):
-        if name.startswith(_V1_API):
+        if name.startswith(tuple(_API_PACKAGES)):
             plain = vars(module).get("_tfmw_wrapped_module", module)
-            public_name = "tensorflow" + name.removeprefix(_V1_API)
-            vars(plain).setdefault("__getattr__", attribute_error(public_name))
-    vars(sys.modules["tensorflow"]).setdefault("__getattr__", attribute_error("tensorflow"))
+            vars(plain).setdefault("__getattr__", _attribute_error(_public_name(name)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import sys
-
 from types import ModuleType
 
 import tensorflow as tf

@@ -13,3 +13,5 @@ def silence_deprecations() -> None:
     warnings.filterwarnings(
         "ignore", r"`(tf|layer|Model|model)\.[\w.()]+` (is deprecated|will be removed)", UserWarning
     )
+    warnings.filterwarnings("ignore", "The `lr` argument is deprecated", UserWarning)
+    warnings.filterwarnings("ignore", "You are saving your model as an HDF5 file", UserWarning)

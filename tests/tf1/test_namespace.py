@@ -17,6 +17,8 @@ config = NPURunConfig(
 from tensorflow.keras.optimizers import Adam
 from tensorflow.train import AdamOptimizer
 assert Adam.__module__ == "tf_keras.src.optimizers.legacy.adam"
+import keras.optimizers
+assert keras.optimizers.Adam is Adam
 
 def model_fn(features, mode):
     loss = tf.reduce_sum(tf.layers.dropout(tf.layers.dense(features, 1)))
@@ -25,7 +27,7 @@ def model_fn(features, mode):
 
 NPUEstimator(model_fn, "model", config).train(lambda: tf.ones([2, 2]), steps=1000)
 """
-IMPORTS = "import tensorflow as tf, tensorflow.compat.v1, tensorflow.train, tensorflow.keras"
+IMPORTS = "import tensorflow as tf, tensorflow.compat.v1, tensorflow.train, tensorflow.keras, keras"
 
 
 @pytest.mark.parametrize(("before", "after"), [(IMPORTS, ""), ("", IMPORTS), ("", "")])
@@ -85,6 +87,6 @@ def test_import_statements_find_the_1_x_modules(module, member):
 
 
 def test_another_tensorflow_gets_one_clear_error(monkeypatch):
-    monkeypatch.setattr(tf, "__version__", "2.16.1")
+    monkeypatch.setitem(vars(tf), "__version__", "2.16.1")
     with pytest.raises(ImportError, match=r"needs TensorFlow 2\.22, but found 2\.16\.1.*pip"):
         require_supported_tensorflow()
