@@ -57,7 +57,7 @@ class _FirstImport:
             except BaseException:
                 self._waiting = True  # A script that catches this must not get TensorFlow 2 next.
                 raise
-        # Python hands out what this leaves in sys.modules. The copy serves importlib.util's callers.
+        # Python hands out what this leaves in sys.modules. The copy is for importlib.util.
         vars(module).update(vars(importlib.import_module(name)))
 
 
