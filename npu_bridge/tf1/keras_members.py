@@ -41,7 +41,7 @@ def _predict_classes(self: Any, x: Any, batch_size: int = 32, verbose: int = 0) 
     return (scores > 0.5).astype("int32") if is_binary else scores.argmax(-1)
 
 
-def _accept_moments_without_mask(cls: Any, **kwargs: Any) -> None:
+def _accept_moments_without_mask(cls: Any, /, **kwargs: Any) -> None:
     """Cross-replica batch norms override ``_moments``, which has since gained a parameter."""
     super(BatchNormalizationBase, cls).__init_subclass__(**kwargs)
     override = vars(cls).get("_moments")

@@ -34,9 +34,11 @@ def _configure_with_progress(given: Any, model: Any, **options: Any) -> Any:
 
 
 def _update_without_bookkeeping(self: Any, batch: int, logs: Any = None) -> None:
-    if self.use_steps and logs:
-        logs = {name: value for name, value in logs.items() if name not in _BOOKKEEPING}
-    _update_logger(self, batch, logs)
+    metrics = {name: value for name, value in (logs or {}).items() if name not in _BOOKKEEPING}
+    _update_logger(self, batch, metrics if self.use_steps else logs)
+    if self.verbose == _ONE_LINE_PER_EPOCH and not self._called_in_fit:
+        # evaluate hands over no totals at its end, so the bar must keep them.
+        self.progbar.update(self.seen, list(metrics.items()), finalize=False)
 
 
 @functools.wraps(_update_bar)

@@ -144,6 +144,13 @@ def test_progress_lines_and_history(capsys):
     ]
 
 
+@pytest.mark.parametrize("verbose", [1, 2])
+def test_evaluate_prints_what_it_returns(capsys, verbose):
+    loss, accuracy = classifier().evaluate(X, Y, batch_size=3, verbose=verbose)
+    printed = re.findall(r"loss: (\S+) - acc: ([\d.e+]+)", capsys.readouterr().out)[-1]
+    assert [float(text) for text in printed] == pytest.approx([loss, accuracy], abs=1e-4)
+
+
 def test_predictions_by_class_and_in_parts():
     model = classifier()
     scores = model.predict(X)
