@@ -51,6 +51,7 @@ class Backend:
     """A growing graph and its session. It has no Python ``Operation``s, which are slow to make."""
 
     def __init__(self, target: str, config: tf.ConfigProto) -> None:
+        self.is_local = not target
         self._graph = tf.Graph()
         self._session = _BackendSession(target, self._graph, config)
         self._c_ops: dict[str, Any] = {}

@@ -37,6 +37,10 @@ class Mirror:
             new_ops = self.graph.get_operations()[len(self._originals) :]
             new_nodes = {op.name: op.node_def for op in new_ops}
         if new_nodes:
+            if self.backend.is_local:
+                # Soft placement would cope, after a page of warnings for each "/gpu:0".
+                for node in new_nodes.values():
+                    node.device = ""
             nodes = fuse(list(new_nodes.values()), self._originals | new_nodes)
             record_loop_depths(nodes, self.loop_depths)
             self.add(layout.to_channels_last(nodes, self.schema, self.loop_depths))

@@ -48,7 +48,7 @@ def test_groups(monkeypatch):
     assert (api.get_rank_id("odd"), api.get_rank_size("odd")) == (1, 2)
     assert api.get_world_rank_from_group_rank("odd", 0) == 1
     api.destroy_group("odd")
-    with pytest.raises(ValueError, match="create_group. Received: 'odd'"):
+    with pytest.raises(ValueError, match=r"create_group\. Received: 'odd'"):
         api.get_rank_size("odd")
 
 

@@ -55,6 +55,7 @@ def test_after_npu_init_every_session_is_on_the_device_and_its_config_is_edited(
         from npu_bridge.estimator.npu.npu_config import *
         from npu_bridge.estimator.npu.npu_estimator import *
         from npu_bridge.estimator.npu.npu_hook import *
+        assert tf.contrib.layers.l2_regularizer
         assert json.loads("1") == 1 and ops.Graph is tf.Graph and npu_hook.util is util
     """)
 

@@ -74,7 +74,7 @@ def test_a_fixed_scale_skips_only_if_it_checks(checks):
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(ValueError, match="loss_scale must be at least 1. Received: 0.5"):
+    with pytest.raises(ValueError, match=r"loss_scale must be at least 1\. Received: 0\.5"):
         FixedLossScaleManager(0.5)
     with pytest.raises(ValueError, match="loss_scale_manager"):
         NPUOptimizer(tf.train.AdamOptimizer(), is_loss_scale=True)

@@ -8,7 +8,7 @@ import string
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow.compat.v1 as tf
+import tensorflow as tf  # Not compat.v1: a star import passes this name on.
 
 from npu_bridge import engine, log, runtime
 from npu_bridge.estimator.npu import job, star_names

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow.compat.v1 as tf
+import tensorflow as tf  # Not compat.v1: a star import passes this name on.
 
 from npu_bridge import engine
 from npu_bridge.distributed import collectives, ranks
