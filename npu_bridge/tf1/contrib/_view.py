@@ -11,6 +11,9 @@ from npu_bridge.tf1 import missing
 
 Source = ModuleType | str
 
+# A star import must not rebind a script's own `tf` to compat.v1, which has no contrib.
+_NOT_EXPORTED = {"SUBMODULES", "tf", "annotations", "Any", "Callable", "Iterable", "Sequence"}
+
 
 class View(ModuleType):
     def __init__(self, name: str, sources: Source | tuple[Source, ...]) -> None:
@@ -47,4 +50,4 @@ class View(ModuleType):
 
 def _public_names(module: ModuleType) -> list[str]:
     names = getattr(module, "__all__", None) or dir(module)
-    return [name for name in names if name[0] != "_" and name != "SUBMODULES"]
+    return [name for name in names if name[0] != "_" and name not in _NOT_EXPORTED]

@@ -1,6 +1,7 @@
-"""``tf.contrib.learn``: its mode names and its MNIST reader. Its estimators are gone."""
+"""``tf.contrib.learn``: mode names, text preprocessing and the MNIST reader, but no estimators."""
 
 _MNIST = f"{__name__}.mnist"
+_TEXT = f"{__name__}.preprocessing"
 
 
 class ModeKeys:
@@ -17,7 +18,9 @@ class ModeKeys:
 SUBMODULES = {
     "datasets.base": _MNIST,
     "datasets.mnist": _MNIST,
+    "preprocessing": _TEXT,
     "python.learn": __name__,
+    "python.learn.preprocessing": _TEXT,
     "python.learn.datasets.base": _MNIST,
     "python.learn.datasets.mnist": _MNIST,
     "python.learn.monitored_session": "tensorflow.python.training.monitored_session",

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import math
 import os
+import zlib
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -169,7 +171,8 @@ def _open(folder: str | os.PathLike[str], name: str) -> IO[bytes]:
 def _read_idx(file: IO[bytes], rank: int) -> Array:
     content = file.read()
     if content.startswith(_GZIP_MAGIC):
-        content = gzip.decompress(content)
+        with contextlib.suppress(EOFError, gzip.BadGzipFile, zlib.error):  # Reported below.
+            content = gzip.decompress(content)
     start = 4 + 4 * rank
     shape = [int.from_bytes(content[at : at + 4], "big") for at in range(4, start, 4)]
     if content[:4] != _UNSIGNED_BYTES + bytes([rank]) or len(content) < start + math.prod(shape):

@@ -8,6 +8,7 @@ from tf_slim.training.evaluation import *  # noqa: F403
 from tf_slim.training.training import *  # noqa: F403
 
 from npu_bridge.tf1.contrib.training.assignments import parse_values
+from npu_bridge.tf1.contrib.training.buckets import bucket_by_sequence_length
 from npu_bridge.tf1.contrib.training.hparams import HParams
 
 SUBMODULES = {

@@ -15,7 +15,7 @@ def parse_values(
     values: str, type_map: Mapping[str, type], ignore_unknown: bool = False
 ) -> dict[str, Any]:
     """Map each name to its value, its list, or a dict from the indices that were assigned."""
-    parsed: dict[str, Any] = {}
+    parsed: dict[Any, Any] = {}
     for name, index, text in _assignments(values):
         if name not in type_map:
             if ignore_unknown:
