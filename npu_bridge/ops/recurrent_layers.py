@@ -17,6 +17,9 @@ DYNAMIC_RNN_REDIRECTIONAL = "REDIRECTIONAL"
 _DIRECTIONS = (DYNAMIC_RNN_UNIDIRECTION, DYNAMIC_RNN_BIDIRECTION, DYNAMIC_RNN_REDIRECTIONAL)
 _BATCH_IF_UNKNOWN = 16
 
+# Keras would have AutoGraph rewrite each `call` and all that it calls, which is slow.
+_as_written = tf.autograph.experimental.do_not_convert
+
 Tensors = Sequence[tf.Tensor]
 # From sequences, initial states and weights to sequences. The leading results are the states.
 Recurrence = Callable[[Tensors, Tensors, Tensors], Tensors]
@@ -183,6 +186,7 @@ class DynamicRNN(_DynamicLayer):
         self._w = self._add_directed("dynamicrnn/w", [input_size + size, 4 * size], glorot)
         self._b = self._add_directed("dynamicrnn/b", [4 * size], tf.zeros_initializer())
 
+    @_as_written
     def call(
         self,
         x: Any,
@@ -259,6 +263,7 @@ class DynamicGRUV2(_GRULayer):
 
     _variable_prefix = "dynamicgruv2"
 
+    @_as_written
     def call(self, x: Any, seq_length: Any = None, init_h: Any = None) -> tuple[tf.Tensor, ...]:
         steps = self._steps([x], seq_length, init_h)
         return steps.h, steps.h, steps.update, steps.reset, steps.new, steps.hidden_new
@@ -272,6 +277,7 @@ class DynamicAUGRU(_GRULayer):
 
     _variable_prefix = "dynamicaugru"
 
+    @_as_written
     def call(
         self, x: Any, weight_att: Any, seq_length: Any = None, init_h: Any = None
     ) -> tuple[tf.Tensor, ...]:
