@@ -79,7 +79,7 @@ class AttentionWrapper(RNNCell):
         self._output_attention = output_attention
         self._attention_fn = attention_fn or compute_attention
         # Behind a function, Keras leaves the state's named tuples as they are.
-        self._given_cell_state = lambda: initial_cell_state
+        self._given_cell_state: Callable[[], Any] = lambda: initial_cell_state
 
     def _layers_from(self, sizes: Any, layers: Any) -> tuple[Any, ...] | None:
         if sizes is not None and layers is not None:
