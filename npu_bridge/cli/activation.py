@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-from npu_bridge.cli import job, old_python
+from npu_bridge.cli import job, old_libraries, old_python
 
 _TENSORFLOW_PACKAGES = {
     "hccl",
@@ -67,6 +67,7 @@ def prepare() -> None:
     sys.meta_path[:0] = [
         _FirstImport(_needs_tensorflow, _enable_tensorflow),
         _FirstImport("numpy".__eq__, _restore_numpy),
+        old_libraries.Finder(),
     ]
 
 
