@@ -38,15 +38,18 @@ def enable() -> None:
         contrib,
         estimator,
         keras,
+        keras_arguments,
         keras_members,
         keras_names,
         keras_paths,
         keras_progress,
+        keras_subclasses,
         log_lines,
         missing,
         moved,
         namespace,
         notices,
+        static_shapes,
     )
 
     notices.silence_deprecations()
@@ -55,10 +58,13 @@ def enable() -> None:
     namespace.install()
     keras_names.install()
     keras_members.install()
+    keras_subclasses.install()
+    keras_arguments.install()
     keras_progress.install()
     keras_paths.install()
     moved.install()
     behaviour.install()
+    static_shapes.install()
     log_lines.install()
     contrib.install()
     missing.install()

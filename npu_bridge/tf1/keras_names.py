@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tf_keras.api._v1 import keras
 from tf_keras.api._v2 import keras as keras_v2
+from tf_keras.src.engine import functional
 from tf_keras.src.mixed_precision import loss_scale_optimizer, policy
 from tf_keras.src.optimizers import optimizer_v1
 
@@ -93,6 +94,7 @@ class LossScaleOptimizer(loss_scale_optimizer.LossScaleOptimizer):
 
 
 def install() -> None:
+    functional.Network = functional.Functional
     vars(keras.utils).update(
         convert_all_kernels_in_model=convert_all_kernels_in_model, multi_gpu_model=multi_gpu_model
     )

@@ -1,0 +1,93 @@
+"""Accepts the keywords of Keras 1, which Keras 2.2 still translated."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tf_keras.api._v1.keras import layers
+from tf_keras.src.engine import functional, training, training_v1
+
+# In these tables a keyword of Keras 1 leads to today's.
+_MODEL = {"input": "inputs", "output": "outputs"}
+_WEIGHTS = {
+    "init": "kernel_initializer",
+    "W_regularizer": "kernel_regularizer",
+    "b_regularizer": "bias_regularizer",
+    "W_constraint": "kernel_constraint",
+    "b_constraint": "bias_constraint",
+    "bias": "use_bias",
+}
+_CONVOLUTION = {**_WEIGHTS, "nb_filter": "filters", "border_mode": "padding"}
+_CONVOLUTION_1D = {**_CONVOLUTION, "filter_length": "kernel_size", "subsample_length": "strides"}
+_CONVOLUTION_2D = {**_CONVOLUTION, "subsample": "strides"}
+_POOLING = {"border_mode": "padding"}
+_POOLING_1D = {**_POOLING, "pool_length": "pool_size", "stride": "strides"}
+_CONSTRUCTORS = {
+    functional.Functional: _MODEL,
+    layers.AveragePooling1D: _POOLING_1D,
+    layers.AveragePooling2D: _POOLING,
+    layers.AveragePooling3D: _POOLING,
+    layers.Conv1D: _CONVOLUTION_1D,
+    layers.Conv2D: _CONVOLUTION_2D,
+    layers.Dense: {**_WEIGHTS, "output_dim": "units"},
+    layers.Dropout: {"p": "rate"},
+    layers.MaxPooling1D: _POOLING_1D,
+    layers.MaxPooling2D: _POOLING,
+    layers.MaxPooling3D: _POOLING,
+}
+_FIT = {"nb_epoch": "epochs"}
+_FIT_GENERATOR = {
+    **_FIT,
+    "max_q_size": "max_queue_size",
+    "nb_worker": "workers",
+    "pickle_safe": "use_multiprocessing",
+}
+
+
+def install() -> None:
+    for cls, keywords in _CONSTRUCTORS.items():
+        cls.__init__ = _renaming(cls.__init__, keywords)
+    layers.Conv2D.__init__ = _joining_rows_and_columns(layers.Conv2D.__init__)
+    training.Model.__new__ = staticmethod(_choosing_functional(training.Model.__new__))
+    training_v1.Model.fit = _renaming(training_v1.Model.fit, _FIT)
+    training_v1.Model.fit_generator = _renaming(training_v1.Model.fit_generator, _FIT_GENERATOR)
+
+
+def _rename(kwargs: Mapping[str, Any], keywords: Mapping[str, str]) -> dict[str, Any]:
+    for old, new in keywords.items():
+        if old in kwargs and new in kwargs:
+            raise TypeError(f"{old} is the old name of {new}, so pass only one. Received: both")
+    return {keywords.get(name, name): value for name, value in kwargs.items()}
+
+
+def _renaming(method: Callable[..., Any], keywords: Mapping[str, str]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return method(*args, **_rename(kwargs, keywords))
+
+    return wrapper
+
+
+def _choosing_functional(new: Callable[..., Any]) -> Callable[..., Any]:
+    """``Model`` picks its class by the keywords. Those of a subclass are its own."""
+
+    def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:
+        return new(cls, *args, **(_rename(kwargs, _MODEL) if cls is training.Model else kwargs))
+
+    return __new__
+
+
+def _joining_rows_and_columns(init: Callable[..., None]) -> Callable[..., None]:
+    """In ``Conv2D(8, 3, 3)`` the last number is a stride, unless a keyword shows Keras 1."""
+
+    @functools.wraps(init)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        if "nb_row" in kwargs and "nb_col" in kwargs:
+            kwargs["kernel_size"] = kwargs.pop("nb_row"), kwargs.pop("nb_col")
+        elif len(args) == 3 and isinstance(args[1], int) and kwargs.keys() & _CONVOLUTION_2D:
+            args = (args[0], args[1:])
+        init(self, *args, **kwargs)
+
+    return __init__

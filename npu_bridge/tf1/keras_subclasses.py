@@ -1,0 +1,67 @@
+"""Lets layers and optimizers written for Keras 2.2 read and assign what they did there."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tf_keras.src.engine import base_layer, base_layer_v1
+from tf_keras.src.optimizers.legacy.optimizer_v2 import OptimizerV2
+
+
+class _Sublayers:
+    """``layer._layers``, the live list. Unlike a property, it lets a subclass assign its own."""
+
+    def __get__(self, layer: Any, owner: type) -> Any:
+        if layer is None:  # Keras does not track what is assigned to a name that the class has.
+            raise AttributeError("_layers belongs to a layer, not to its class.")
+        return layer._self_tracked_trackables
+
+
+def install() -> None:
+    for layer in (base_layer.Layer, base_layer_v1.Layer):
+        layer._layers = _Sublayers()
+        layer.name = layer.name.setter(_set_name)
+        layer.trainable_weights = layer.trainable_weights.setter(_set_trainable_weights)
+        layer.add_weight = _accepting_shape_first(layer.add_weight)
+    OptimizerV2.weights = OptimizerV2.weights.setter(_set_optimizer_weights)
+    OptimizerV2.get_updates = _accepting_constraints(OptimizerV2.get_updates)
+
+
+def _set_name(layer: Any, name: str) -> None:
+    layer._name = name
+
+
+def _set_trainable_weights(layer: Any, weights: Iterable[tf.Variable]) -> None:
+    layer._trainable_weights[:] = weights
+
+
+def _set_optimizer_weights(optimizer: Any, weights: Iterable[tf.Variable]) -> None:
+    optimizer._weights[:] = weights
+
+
+def _accepting_shape_first(add_weight: Callable[..., Any]) -> Callable[..., Any]:
+    """``add_weight(shape, name=...)``."""
+
+    @functools.wraps(add_weight)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and isinstance(args[0], tuple | list | tf.TensorShape):
+            return add_weight(self, shape=args[0], **kwargs)
+        return add_weight(self, *args, **kwargs)
+
+    return wrapper
+
+
+def _accepting_constraints(get_updates: Callable[..., Any]) -> Callable[..., Any]:
+    """``get_updates(params, constraints, loss)``. The constraints belong to the weights now."""
+
+    @functools.wraps(get_updates)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 3:
+            params, _, loss = args
+            args = (loss, params)
+        return get_updates(self, *args, **kwargs)
+
+    return wrapper

@@ -1,0 +1,13 @@
+"""The expected shapes are TensorFlow 1.15.5's."""
+
+import pytest
+import tensorflow as tf
+
+
+@pytest.mark.parametrize("batch", [4, None])
+def test_a_transposed_convolution_has_the_shape_it_was_asked_for(batch):
+    with tf.Graph().as_default():
+        images = tf.placeholder(tf.float32, [None, 2, 2, 5])
+        asked = [batch or tf.shape(images)[0], 4, 4, 3]
+        output = tf.nn.conv2d_transpose(images, tf.zeros([3, 3, 3, 5]), asked, [1, 2, 2, 1])
+    assert output.shape.as_list() == [batch, 4, 4, 3]
