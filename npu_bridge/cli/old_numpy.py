@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from npu_bridge.cli import old_arguments
+
 #: A removed name: today's.
 _RENAMED = {
     "Inf": "inf",
@@ -96,6 +98,7 @@ def restore() -> None:
     for name, member in removed.items():
         names.setdefault(name, member)
     names["fromstring"] = _fromstring
+    old_arguments.amend_numpy(np)
     vars(np.lib).setdefault("pad", np.pad)
     for kind in (np.ndarray, np.generic):
         _add_method(kind, "tostring", lambda self, order="C": self.tobytes(order))
