@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
+from tensorflow.python.ops import parsing_ops
 
 from npu_bridge.tf1 import imports, missing
 
@@ -38,6 +39,7 @@ def install() -> None:
         _accept_bool_as_int(message)
     _show_scripts_their_version()
     _leave_control_inputs_unchanged()
+    _parse_examples_as_a_vector()
 
 
 def _restore_variable_parameters() -> None:
@@ -101,3 +103,16 @@ def _leave_control_inputs_unchanged() -> None:
             set_attr(self, attr_name, attr_value)
 
     tf.Operation._set_attr = _set_attr
+
+
+def _parse_examples_as_a_vector() -> None:
+    """``parse_example`` took only vectors, so features had a rank even if the input had none."""
+    parse = parsing_ops.parse_example_v2
+
+    def parse_example_v2(serialized: Any, *args: Any, **kwargs: Any) -> Any:
+        if tf.is_symbolic_tensor(serialized) and serialized.shape.rank is None:
+            serialized = tf.ensure_shape(serialized, [None])
+        return parse(serialized, *args, **kwargs)
+
+    # Version 1's function looks this name up on each call. Version 2's API keeps the original.
+    parsing_ops.parse_example_v2 = parse_example_v2
