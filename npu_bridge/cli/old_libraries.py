@@ -13,6 +13,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
+from npu_bridge.cli import old_arguments, old_pandas, old_protobuf
+
 
 def _amend_h5py(h5py: Any) -> None:
     h5py.Dataset.value = property(lambda dataset: dataset[()])
@@ -63,10 +65,12 @@ def _amend_sklearn_externals(externals: Any) -> None:
 _AMENDMENTS: dict[str, Callable[[Any], None]] = {
     "PIL.Image": _amend_pillow,
     "h5py": _amend_h5py,
+    "pandas": old_pandas.amend,
     "scipy": _amend_scipy,
     "scipy.ndimage": _amend_ndimage,
     "scipy.sparse.linalg": _amend_sparse_linalg,
     "sklearn.externals": _amend_sklearn_externals,
+    "yaml": old_arguments.amend_yaml,
 }
 
 
@@ -82,6 +86,8 @@ class Finder:
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if fullname.endswith("_pb2"):
+            return old_protobuf.find_spec(fullname, path)
         spec = PathFinder.find_spec(fullname, path) if fullname in _AMENDMENTS else None
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return None
