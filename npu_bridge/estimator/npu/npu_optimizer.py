@@ -2,6 +2,7 @@
 
 from npu_bridge.distributed.gradients import allreduce, npu_allreduce
 from npu_bridge.estimator.npu.keras_optimizer import KerasDistributeOptimizer
+from npu_bridge.estimator.npu_ops import gen_npu_ops
 from npu_bridge.optimizers.averaging import (
     NPUDistributedOptimizer,
     NPUOptimizer,
@@ -13,6 +14,7 @@ __all__ = [
     "NPUDistributedOptimizer",
     "NPUOptimizer",
     "allreduce",
+    "gen_npu_ops",
     "npu_allreduce",
     "npu_distributed_optimizer_wrapper",
 ]
