@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.nodes import tensor_name
+from npu_bridge.engine.nodes import inputs_first, tensor_name
 from npu_bridge.engine.schema import Schema
 
 Rewrite = Callable[[list[tf.NodeDef]], list[tf.NodeDef]]
+
+_CALLERS = frozenset({"If", "While", "Case", "PartitionedCall"})
+
+
+def called_functions(node: tf.NodeDef, schema: Schema) -> list[tuple[str, Callable[[str], None]]]:
+    """The functions that `node` runs as a part of the model, and for each what renames it there.
+
+    Those of datasets are not among them.
+    """
+    if node.op in schema.functions:
+        return [(node.op, functools.partial(setattr, node, "op"))]
+    if node.op.removeprefix("Stateless").removeprefix("Stateful") not in _CALLERS:
+        return []
+    attrs = [node.attr[name] for name in sorted(node.attr)]
+    calls = [call for attr in attrs for call in (attr.func, *attr.list.func) if call.name]
+    return [(call.name, functools.partial(setattr, call, "name")) for call in calls]
 
 
 def rewrite_body(function: Any, schema: Schema, rewrite: Rewrite) -> Any:
@@ -26,7 +43,7 @@ def rewrite_body(function: Any, schema: Schema, rewrite: Rewrite) -> Any:
     for node in body:
         node.input[:] = [to_graph.get(source, source) for source in node.input]
 
-    body = rewrite(body)
+    body = rewrite(inputs_first(body))
     to_body = _names(body, schema)
     for node in body:
         node.input[:] = [to_body.get(tensor_name(source), source) for source in node.input]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.nodes import make_const, make_node, node_name
+from npu_bridge.engine.nodes import make_const, make_node, node_name, user_name
 from npu_bridge.engine.schema import Schema
 
 
@@ -62,7 +62,7 @@ def to_channels_last(
     result = []
     for node in nodes:
         if is_channels_first(node):
-            result += _transposed(node, schema, in_loop=loop_depths[node.name] > 0)
+            result += _transposed(node, schema, in_loop=loop_depths[user_name(node.name)] > 0)
         else:
             result.append(node)
     return result

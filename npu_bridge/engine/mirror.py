@@ -1,7 +1,7 @@
 """The engine's own copy of a user's graph, kept up to date as that graph grows.
 
-Every node keeps its name, and exists once. TensorFlow holds one kernel per stateful name, so all
-plans of a session share each variable, iterator and random stream.
+Every name gives the tensor that it gives in the user's graph, and exists once. TensorFlow holds one
+kernel per stateful name, so all plans of a session share each variable, iterator and random stream.
 """
 
 from __future__ import annotations
@@ -14,37 +14,50 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine import adapter, layout
 from npu_bridge.engine.functions import rewrite_body
 from npu_bridge.engine.nodes import needed_by, record_loop_depths
+from npu_bridge.engine.precision import Lowering, Policy, Rounder, default_rounder
+from npu_bridge.engine.roles import Roles
 from npu_bridge.engine.schema import Schema
 from npu_bridge.engine.signature import Signature
 from npu_bridge.ops.fusion import fuse
 
 
 class Mirror:
-    def __init__(self, graph: tf.Graph, backend: adapter.Backend) -> None:
+    def __init__(
+        self,
+        graph: tf.Graph,
+        backend: adapter.Backend,
+        policy: Policy | None = None,
+        rounder: Rounder | None = None,
+    ) -> None:
         self.graph = graph
         self.backend = backend
         self.schema = Schema(graph)
-        #: The nodes as they run, by name.
+        #: The user's nodes, by name, with inputs before their users.
+        self.originals: dict[str, tf.NodeDef] = {}
+        #: The nodes as they run. Those that the engine adds have ``/_npu_`` in their names.
         self.nodes: dict[str, tf.NodeDef] = {}
+        #: The functions as they run.
+        self.functions: dict[str, Any] = {}
+        #: The part that each of the user's nodes plays.
+        self.roles = Roles(self.schema, self._is_weight)
         #: In how many v1 loops each of the user's nodes is.
         self.loop_depths: dict[str, int] = {}
-        self._originals: dict[str, tf.NodeDef] = {}
-        self._functions: set[str] = set()
+        self.lowering = policy and Lowering(
+            policy, rounder or default_rounder(), self.schema, self.roles, self.functions.__getitem__
+        )
+        self._unsent_functions: list[Any] = []
+        self._weights: set[str] = set()
 
     def catch_up(self) -> None:
         """Copy and rewrite whatever the user has added since the last call."""
         with adapter.unchanging(self.graph):
-            new_ops = self.graph.get_operations()[len(self._originals) :]
+            new_ops = self.graph.get_operations()[len(self.originals) :]
             new_nodes = {op.name: op.node_def for op in new_ops}
-        if new_nodes:
-            if self.backend.is_local:
-                # Soft placement would cope, after a page of warnings for each "/gpu:0".
-                for node in new_nodes.values():
-                    node.device = ""
-            nodes = fuse(list(new_nodes.values()), self._originals | new_nodes)
-            record_loop_depths(nodes, self.loop_depths)
-            self.add(layout.to_channels_last(nodes, self.schema, self.loop_depths))
-            self._originals.update(new_nodes)
+        if not new_nodes:
+            return
+        self._copy_functions()
+        self.add(self._rewritten(new_nodes))
+        self.originals.update(new_nodes)
 
     def add(self, nodes: Iterable[tf.NodeDef]) -> None:
         """Add those of `nodes` that are not there yet."""
@@ -52,17 +65,53 @@ class Mirror:
         if not fresh:
             return
         graph_def = tf.GraphDef(node=fresh, versions=self.graph.graph_def_versions)
-        functions = adapter.function_defs(self.graph)
-        graph_def.library.function.extend(
-            self._runnable(definition())
-            for name, definition in functions.items()
-            if name not in self._functions
-        )
+        graph_def.library.function.extend(self._unsent_functions)
         self.backend.extend(graph_def)
-        self._functions.update(functions)
+        self._unsent_functions = []
         self.nodes.update((node.name, node) for node in fresh)
 
-    def _runnable(self, function: Any) -> Any:
+    def needed_by(self, signature: Signature) -> set[str]:
+        roots = [*signature.fetches, *(f"^{target}" for target in signature.targets)]
+        return needed_by(self.nodes, roots, frozenset(signature.feeds))
+
+    def compile(self, signature: Signature) -> adapter.Executable:
+        return self.backend.compile(signature)
+
+    def _rewritten(self, new_nodes: dict[str, tf.NodeDef]) -> list[tf.NodeDef]:
+        nodes = list(new_nodes.values())
+        if self.backend.is_local:
+            # Soft placement would cope, after a page of warnings for each "/gpu:0".
+            for node in nodes:
+                node.device = ""
+        trainable = self.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
+        self._weights = {variable.name.partition(":")[0] for variable in trainable}
+        self.roles.add(nodes)
+        record_loop_depths(nodes, self.loop_depths)
+
+        nodes = fuse(nodes, self.originals | new_nodes)
+        if self.lowering is not None:
+            nodes = self.lowering.rewrite(nodes)
+            self._add_functions(self.lowering.new_functions)
+            self.lowering.new_functions = []
+        return layout.to_channels_last(nodes, self.schema, self.loop_depths)
+
+    def _is_weight(self, variable: tf.NodeDef) -> bool:
+        if self._weights:
+            return variable.name in self._weights
+        return tf.as_dtype(variable.attr["dtype"].type).is_floating  # As in an imported graph.
+
+    def _copy_functions(self) -> None:
+        definitions = adapter.function_defs(self.graph)
+        self.schema.functions.update(definitions)
+        new = [define() for name, define in definitions.items() if name not in self.functions]
+        self._add_functions(map(self._channels_last, new))
+
+    def _add_functions(self, functions: Iterable[Any]) -> None:
+        for function in functions:
+            self.functions[function.signature.name] = function
+            self._unsent_functions.append(function)
+
+    def _channels_last(self, function: Any) -> Any:
         if not any(map(layout.is_channels_first, function.node_def)):
             return function
 
@@ -72,10 +121,3 @@ class Mirror:
             return layout.to_channels_last(body, self.schema, depths)
 
         return rewrite_body(function, self.schema, rewrite)
-
-    def needed_by(self, signature: Signature) -> set[str]:
-        roots = [*signature.fetches, *(f"^{target}" for target in signature.targets)]
-        return needed_by(self.nodes, roots, frozenset(signature.feeds))
-
-    def compile(self, signature: Signature) -> adapter.Executable:
-        return self.backend.compile(signature)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import graphlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -25,6 +26,11 @@ def node_name(source: str) -> str:
     return source.lstrip("^").partition(":")[0]
 
 
+def user_name(name: str) -> str:
+    """The user's node that a node of the mirror stands for, or works for."""
+    return name.partition("/_npu_")[0]
+
+
 def tensor_name(source: str) -> str:
     """A data input in its full form, ``node:index``."""
     return source if ":" in source else f"{source}:0"
@@ -41,6 +47,14 @@ def needed_by(nodes: Nodes, roots: Iterable[str], fed: Collection[str] = ()) -> 
             needed.add(name)
             pending.extend(nodes[name].input)
     return needed
+
+
+def inputs_first(nodes: list[tf.NodeDef]) -> list[tf.NodeDef]:
+    """Sort `nodes` so that each follows its inputs, but for the back edges of v1 loops."""
+    by_name = {node.name: node for node in nodes}
+    forward = {name for name, node in by_name.items() if not node.op.endswith("NextIteration")}
+    edges = {node.name: [n for n in map(node_name, node.input) if n in forward] for node in nodes}
+    return [by_name[name] for name in graphlib.TopologicalSorter(edges).static_order()]
 
 
 def record_loop_depths(nodes: Iterable[tf.NodeDef], depths: dict[str, int]) -> None:

@@ -8,14 +8,29 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+_FLOAT, _HALF = tf.float32.as_datatype_enum, tf.float16.as_datatype_enum
+
 
 class Schema:
     """The definitions of the ops and functions that `graph` can use."""
 
     def __init__(self, graph: tf.Graph) -> None:
-        self.op_def = functools.cache(graph.op_def_for_type)
+        #: The names of the functions.
+        self.functions: set[str] = set()
+        self._graph = graph
+        self._op_defs: dict[str, Any] = {}
 
-    def attr(self, node: tf.NodeDef, name: str) -> tf.AttrValue | None:
+    def op_def(self, op_type: str) -> Any:
+        if op_type not in self._op_defs:
+            self._op_defs[op_type] = self._graph.op_def_for_type(op_type)
+        return self._op_defs[op_type]
+
+    def declare(self, signature: Any) -> None:
+        """Add a function that only the engine's copy of the graph has."""
+        self._op_defs[signature.name] = signature
+        self.functions.add(signature.name)
+
+    def attr(self, node: tf.NodeDef, name: str) -> Any:
         """Exports leave out attributes that have their default value."""
         if name in node.attr:
             return node.attr[name]
@@ -32,12 +47,25 @@ class Schema:
         outputs = self._tensors(node, self.op_def(node.op).output_arg)
         return [f"{node.name}:{argument}:{index}" for argument, index, _ in outputs]
 
+    def lowerable_positions(self, node: tf.NodeDef) -> tuple[list[int], list[int]]:
+        """The float32 inputs and outputs that would be float16 in a float16 form of `node`."""
+        definition = self.op_def(node.op)
+        main_type = next((attr for attr in definition.attr if attr.name == "T"), None)
+        if main_type is None or definition.is_stateful or self.attr(node, "T").type != _FLOAT:
+            return [], []
+        allowed = main_type.allowed_values.list.type
+        if allowed and _HALF not in allowed:
+            return [], []
+
+        def positions(arguments: Any) -> list[int]:
+            typed = {a.name for a in arguments if a.type_attr == "T" and not a.is_ref}
+            return [i for i, (name, _, _) in enumerate(self._tensors(node, arguments)) if name in typed]
+
+        return positions(definition.input_arg), positions(definition.output_arg)
+
     def _tensors(self, node: tf.NodeDef, arguments: Iterable[Any]) -> list[tuple[str, int, int]]:
         """Each tensor's argument, its index within that, and its type."""
-
-        def attr(name: str) -> Any:
-            return self.attr(node, name)
-
+        attr = functools.partial(self.attr, node)
         tensors: list[tuple[str, int, int]] = []
         for argument in arguments:
             if argument.type_list_attr:

@@ -13,6 +13,7 @@ from npu_bridge.engine import adapter
 from npu_bridge.engine.loop import Loop, LoopState, StepLimit, is_loop_op
 from npu_bridge.engine.memory import VariableLedger
 from npu_bridge.engine.mirror import Mirror
+from npu_bridge.engine.precision import Rounder, policy_for
 from npu_bridge.engine.signature import Signature
 from npu_bridge.engine.steps import Step, StepCompiler
 from npu_bridge.options import Options
@@ -46,11 +47,13 @@ class DeviceSession:
         options: Options,
         config: tf.ConfigProto | None = None,
         target: str = "",
+        rounder: Rounder | None = None,
     ) -> None:
         self.options = options
+        policy = policy_for(options)
         self.device = runtime.get_device(runtime.select_device_id(options.session_device_id))
         self._backend = adapter.Backend(target, _backend_config(config))
-        self._mirror = Mirror(graph, self._backend)
+        self._mirror = Mirror(graph, self._backend, policy, rounder)
         self._steps = StepCompiler(self._mirror)
         self._variables = VariableLedger(self.device)
         self._loops = LoopState(self._mirror, options.iterations_per_loop)

@@ -16,6 +16,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.runtime import overflow
 
 __all__ = ["available", "set_variant", "unavailable_reason", "variant", "variants"]
 
@@ -100,7 +101,8 @@ def _load() -> _Library | str:
     path = str(_FOLDER / "libkernels.so")
     try:
         library = _Library(tf.load_op_library(path), ctypes.CDLL(path))
-    except (tf.errors.OpError, OSError) as error:
+        overflow.follow(library.functions.npu_bridge_set_overflow_gives_inf)
+    except (tf.errors.OpError, OSError, AttributeError) as error:
         return f"the library did not load ({error})"
     forced = os.environ.get(_VARIANT_VARIABLE, "").strip().lower()
     if forced:

@@ -10,6 +10,8 @@ from npu_bridge import engine, runtime
 from npu_bridge.distributed import gradients
 from npu_bridge.ops import float_status
 from npu_bridge.tf1 import loss_scaling
+from npu_bridge.engine import scopes
+from npu_bridge.tf1.internals import tag_scope
 from npu_bridge.tf1.loss_scaling import GradsAndVars, LossScaleManager
 
 
@@ -52,6 +54,10 @@ class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
         if isinstance(manager, FixedLossScaleManager) and not manager.get_enable_overflow_check():
             return self._opt.apply_gradients(grads_and_vars, global_step, name)
         return super().apply_gradients(grads_and_vars, global_step, name)
+
+    def _scaled(self, loss: tf.Tensor, scale: Any) -> tf.Tensor:
+        with tag_scope(scopes.KEEP_DTYPE_TAG, "yes"):  # The scale itself need not fit 16 bits.
+            return super()._scaled(loss, scale)
 
     def _is_good_step(self, grads: list[tf.Tensor]) -> tf.Tensor:
         faults = tf.cast(~super()._is_good_step(grads), tf.int32)

@@ -1,4 +1,4 @@
-"""The one reader of the JSON that users write."""
+"""The one reader of the JSON and text files that users write."""
 
 from __future__ import annotations
 
@@ -14,7 +14,12 @@ _TOKEN = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|//[^\n]*|[^\s"/,\[\]{}]+|\S'
 
 
 def read_json(path: str | os.PathLike[str], what: str) -> Any:
-    """Return the contents of a UTF-8 or UTF-16 file, read as `parse_json` reads text.
+    """Return the contents of a file, read by `read_text` and `parse_json`."""
+    return parse_json(read_text(path, what), f"{what} {os.fspath(path)!r}")
+
+
+def read_text(path: str | os.PathLike[str], what: str) -> str:
+    """Return the text of a UTF-8 or UTF-16 file.
 
     Every failure, a missing file included, is a `ValueError` that names `what` and the path.
     """
@@ -27,12 +32,11 @@ def read_json(path: str | os.PathLike[str], what: str) -> Any:
         raise ValueError(f"{name} cannot be read: {cause}.") from error
     _check_size(len(data), name)
     try:
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{name} is not UTF-8 or UTF-16 text, at byte {error.start}. Save it as UTF-8."
         ) from None
-    return parse_json(text, name)
 
 
 def parse_json(text: str, what: str, *, strict: bool = False) -> Any:

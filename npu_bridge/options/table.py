@@ -63,16 +63,16 @@ class _Keywords:
 
     # Precision
     precision_mode: str | None = option(
-        None, _PRECISION_MODES, "Which float32 ops are lowered", PENDING
+        None, _PRECISION_MODES, "Which float32 ops are lowered", EMULATED
     )
     precision_mode_v2: str | None = option(
-        None, _PRECISION_MODES_V2, "Newer names for the same policies", PENDING
+        None, _PRECISION_MODES_V2, "Newer names for the same policies", EMULATED
     )
     modify_mixlist: str | None = option(
-        None, InputFile(), "Moves op types between mixed precision lists", PENDING
+        None, InputFile(), "Moves op types between mixed precision lists", EMULATED
     )
     customize_dtypes: str | None = option(
-        None, InputFile(), "Pins the types of chosen ops", PENDING
+        None, InputFile(), "Pins the types of chosen ops", EMULATED
     )
     op_precision_mode: str | None = option(None, InputFile(), "Fast or exact kernel, op by op")
     op_select_implmode: str | None = option(None, _KERNEL_PREFERENCES, "Fast or exact kernels")

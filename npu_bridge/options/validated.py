@@ -103,7 +103,8 @@ class Options(Table):
             self.precision_mode or self.precision_mode_v2 or ""
         ):
             log.warn_once(
-                "modify_mixlist is ignored without a mixed precision_mode. A card would refuse it."
+                "A card refuses modify_mixlist without a mixed precision_mode. Here its black list "
+                "holds in every mode."
             )
         if self.iterations_per_loop > 1 and self.dynamic_graph_execute_mode == "lazy_recompile":
             log.warn_once(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended
 from tensorflow.python.eager.context import eager_mode
+from tensorflow.python.ops import script_ops
 from tensorflow.python.ops.control_flow_ops import get_enclosing_xla_context
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
 from tensorflow.python.util.function_utils import fn_args
@@ -20,6 +22,7 @@ __all__ = [
     "initialized_keras_variables",
     "is_resource_variable",
     "keras_model_to_estimator",
+    "register_py_func",
     "set_tag",
     "tag_scope",
 ]
@@ -33,6 +36,11 @@ def set_tag(op: tf.Operation, name: str, text: str) -> None:
 def tag_scope(name: str, text: str) -> AbstractContextManager[None]:
     """Tag every op that the default graph gains inside the context."""
     return tf.get_default_graph()._attr_scope({name: tf.AttrValue(s=text.encode())})
+
+
+def register_py_func(function: Callable[..., Any]) -> str:
+    """The token by which a ``PyFunc`` node calls `function`, for as long as that lives."""
+    return script_ops._py_funcs.insert(function)
 
 
 def initialized_keras_variables() -> list[tf.Variable]:

@@ -139,12 +139,8 @@ class LossScaleOptimizer(OptimizerWrapper):
 
     def compute_gradients(self, loss: Any, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
         scale = self._loss_scale_manager.get_loss_scale()
-
-        def scaled(value: tf.Tensor) -> tf.Tensor:
-            return value * tf.cast(scale, value.dtype.base_dtype)
-
-        scaled_loss = (lambda: scaled(loss())) if callable(loss) else scaled(loss)
-        return self._down_scale(self._opt.compute_gradients(scaled_loss, *args, **kwargs), scale)
+        scaled = (lambda: self._scaled(loss(), scale)) if callable(loss) else self._scaled(loss, scale)
+        return self._down_scale(self._opt.compute_gradients(scaled, *args, **kwargs), scale)
 
     def apply_gradients(
         self, grads_and_vars: GradsAndVars, global_step: Any = None, name: str | None = None
@@ -164,6 +160,9 @@ class LossScaleOptimizer(OptimizerWrapper):
         """With the manager's, since Keras initializes only the variables listed here."""
         state = vars(self._loss_scale_manager).values()
         return [*super().variables(), *(item for item in state if isinstance(item, tf.Variable))]
+
+    def _scaled(self, loss: tf.Tensor, scale: Any) -> tf.Tensor:
+        return loss * tf.cast(scale, loss.dtype.base_dtype)
 
     def _is_good_step(self, grads: list[tf.Tensor]) -> tf.Tensor:
         return tf.reduce_all([tf.reduce_all(tf.is_finite(grad)) for grad in grads])

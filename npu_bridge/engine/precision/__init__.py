@@ -1,0 +1,11 @@
+"""Precision modes: the device's 16-bit arithmetic, on float32 kernels.
+
+A *lowered* tensor is float32 in memory, with every value rounded to float16 or bfloat16. A lowered
+op takes such tensors, computes in float32, and has its result rounded.
+"""
+
+from npu_bridge.engine.precision.lowering import Lowering
+from npu_bridge.engine.precision.policy import Policy, policy_for
+from npu_bridge.engine.precision.rounders import HostRounder, Rounder, Site, default_rounder
+
+__all__ = ["HostRounder", "Lowering", "Policy", "Rounder", "Site", "default_rounder", "policy_for"]

@@ -1,0 +1,136 @@
+// The ops that round float32 values as the device would, and the flag that an overflow raises.
+
+#include <atomic>
+#include <type_traits>
+
+#include "parallel.h"
+#include "round.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/framework/resource_mgr.h"
+
+namespace npu_bridge {
+namespace {
+
+using tensorflow::DEVICE_CPU;
+using tensorflow::OpKernel;
+using tensorflow::OpKernelConstruction;
+using tensorflow::OpKernelContext;
+using tensorflow::Tensor;
+using tensorflow::shape_inference::UnchangedShape;
+
+std::atomic<bool> overflow_gives_inf{false};
+
+// Each session has one.
+struct OverflowFlag : tensorflow::ResourceBase {
+  std::string DebugString() const override { return "overflow flag"; }
+  std::atomic<bool> raised{false};
+};
+
+class FlagKernel : public OpKernel {
+ public:
+  explicit FlagKernel(OpKernelConstruction* context) : OpKernel(context) {
+    OverflowFlag* flag = nullptr;
+    OP_REQUIRES_OK(context, context->resource_manager()->LookupOrCreate<OverflowFlag>(
+                                "npu_bridge", "overflow", &flag, [](OverflowFlag** made) {
+                                  *made = new OverflowFlag;
+                                  return absl::OkStatus();
+                                }));
+    flag_.reset(flag);
+  }
+
+ protected:
+  tensorflow::core::RefCountPtr<OverflowFlag> flag_;
+};
+
+// The silent form holds no flag: constant folding runs it on a device that has no resources.
+template <bool kReports, typename Base = std::conditional_t<kReports, FlagKernel, OpKernel>>
+class RoundKernel : public Base {
+ public:
+  explicit RoundKernel(OpKernelConstruction* context) : Base(context) {
+    tensorflow::DataType type;
+    OP_REQUIRES_OK(context, context->GetAttr("type", &type));
+    type_ = type == tensorflow::DT_HALF ? ElementType::kFloat16 : ElementType::kBFloat16;
+  }
+
+  void Compute(OpKernelContext* context) override {
+    const Tensor& x = context->input(0);
+    Tensor* y = nullptr;
+    OP_REQUIRES_OK(context, context->forward_input_or_allocate_output({0}, 0, x.shape(), &y));
+    const float* from = x.flat<float>().data();
+    float* to = y->flat<float>().data();
+    const bool saturate = !(kReports && overflow_gives_inf);
+    ForEachBlock(context, x.NumElements(), [&](int64_t begin, int64_t end) {
+      const bool overflowed =
+          NPU_DISPATCH(Round)(type_, saturate, from + begin, to + begin, end - begin);
+      if constexpr (kReports) {
+        if (overflowed) this->flag_->raised = true;
+      }
+    });
+  }
+
+  // The next op wants the same data: a move to another thread would cost more than the rounding.
+  bool IsExpensive() override { return false; }
+
+ private:
+  ElementType type_;
+};
+
+template <typename T>
+class ReadOverflowKernel : public FlagKernel {
+ public:
+  using FlagKernel::FlagKernel;
+
+  void Compute(OpKernelContext* context) override {
+    Tensor* status = nullptr;
+    OP_REQUIRES_OK(context, context->allocate_output(0, context->input(0).shape(), &status));
+    status->flat<T>().setConstant(T(flag_->raised ? 1 : 0));
+  }
+};
+
+class ClearOverflowKernel : public FlagKernel {
+ public:
+  using FlagKernel::FlagKernel;
+  void Compute(OpKernelContext*) override { flag_->raised = false; }
+};
+
+// Stateful, so that it is never folded into a constant and raises the flag on every run.
+REGISTER_OP("NpuRound")
+    .Input("x: float")
+    .Output("y: float")
+    .Attr("type: {half, bfloat16}")
+    .SetIsStateful()
+    .SetShapeFn(UnchangedShape);
+REGISTER_KERNEL_BUILDER(Name("NpuRound").Device(DEVICE_CPU), RoundKernel<true>);
+
+// Always saturates, and raises no flag.
+REGISTER_OP("NpuClamp")
+    .Input("x: float")
+    .Output("y: float")
+    .Attr("type: {half, bfloat16}")
+    .SetShapeFn(UnchangedShape);
+REGISTER_KERNEL_BUILDER(Name("NpuClamp").Device(DEVICE_CPU), RoundKernel<false>);
+
+REGISTER_OP("NpuReadOverflow")
+    .Input("like: T")
+    .Output("status: T")
+    .Attr("T: {float, int32}")
+    .SetIsStateful()
+    .SetShapeFn(UnchangedShape);
+REGISTER_KERNEL_BUILDER(Name("NpuReadOverflow").Device(DEVICE_CPU).TypeConstraint<float>("T"),
+                        ReadOverflowKernel<float>);
+REGISTER_KERNEL_BUILDER(Name("NpuReadOverflow").Device(DEVICE_CPU).TypeConstraint<int32_t>("T"),
+                        ReadOverflowKernel<int32_t>);
+
+REGISTER_OP("NpuClearOverflow").SetIsStateful().SetShapeFn(tensorflow::shape_inference::NoOutputs);
+REGISTER_KERNEL_BUILDER(Name("NpuClearOverflow").Device(DEVICE_CPU), ClearOverflowKernel);
+
+}  // namespace
+
+// For native.py, which calls this through ctypes.
+extern "C" __attribute__((visibility("default"))) void npu_bridge_set_overflow_gives_inf(int yes) {
+  overflow_gives_inf = yes != 0;
+}
+
+}  // namespace npu_bridge

@@ -1,0 +1,58 @@
+// The rounding loop. It compares bits, not floats, so flushing subnormals cannot affect it.
+
+#include "round.h"
+#include "simd.h"
+
+namespace npu_bridge::NPU_VARIANT {
+namespace {
+
+using Signed32 = int32_t __attribute__((vector_size(4 * kLanes)));
+
+constexpr int32_t kInfinity = 0x7f800000;
+
+struct AsFloat16 {
+  static constexpr int32_t kLargest = 0x477fe000;   // 65504
+  static constexpr int32_t kOverflows = 0x477ff000;  // 65520, which ties away from it
+  static Floats Round(Floats x) { return FromFloat16(ToFloat16(x)); }
+};
+
+struct AsBFloat16 {
+  static constexpr int32_t kLargest = 0x7f7f0000;
+  static constexpr int32_t kOverflows = 0x7f7f8000;
+  static Floats Round(Floats x) { return FromBFloat16(ToBFloat16(x)); }
+};
+
+template <typename Type, bool kSaturate>
+bool Loop(const float* from, float* to, int64_t size) {
+  Signed32 overflowed{};
+  const auto round_lanes = [&](int64_t i, int count) __attribute__((always_inline)) {
+    Signed32 bits = Signed32(Load(from + i, count));
+    if (kSaturate) {
+      const Signed32 magnitude = bits & 0x7fffffff;
+      const Signed32 finite = magnitude < kInfinity ? magnitude : 0;
+      const Signed32 excess = finite >= Type::kOverflows ? finite - Type::kLargest : 0;
+      overflowed |= excess;
+      bits -= excess;
+    }
+    Store(Type::Round(Floats(bits)), to + i, count);
+  };
+
+  int64_t i = 0;
+  for (; i + kLanes <= size; i += kLanes) round_lanes(i, kLanes);
+  if (i < size) round_lanes(i, size - i);
+
+  int32_t any = 0;
+  for (int lane = 0; lane < kLanes; ++lane) any |= overflowed[lane];
+  return any != 0;
+}
+
+}  // namespace
+
+bool Round(ElementType type, bool saturate, const float* from, float* to, int64_t size) {
+  auto* loop = type == ElementType::kFloat16
+                   ? (saturate ? Loop<AsFloat16, true> : Loop<AsFloat16, false>)
+                   : (saturate ? Loop<AsBFloat16, true> : Loop<AsBFloat16, false>);
+  return loop(from, to, size);
+}
+
+}  // namespace npu_bridge::NPU_VARIANT

@@ -1,0 +1,31 @@
+"""Rounding to 16 bits in NumPy: what the kernel in ``kernels/round_simd.cc`` does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import tensorflow.compat.v1 as tf
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+
+def largest(dtype: tf.DType) -> float:
+    return float(ml_dtypes.finfo(dtype.as_numpy_dtype).max)
+
+
+def round_to(values: Any, dtype: tf.DType) -> Floats:
+    """Round to nearest, ties to even. What is too large becomes inf."""
+    with np.errstate(all="ignore"):
+        return np.asarray(values, np.float32).astype(dtype.as_numpy_dtype).astype(np.float32)
+
+
+def saturate_to(values: Any, dtype: tf.DType) -> tuple[Floats, bool]:
+    """As `round_to`, but only an inf stays one. Also says whether any value was too large."""
+    rounded = round_to(values, dtype)
+    overflowed = np.isinf(rounded) & np.isfinite(values)
+    if not overflowed.any():
+        return rounded, False
+    return np.where(overflowed, np.copysign(np.float32(largest(dtype)), rounded), rounded), True
