@@ -42,9 +42,11 @@ class Mirror:
         self.roles = Roles(self.schema, self._is_weight)
         #: In how many v1 loops each of the user's nodes is.
         self.loop_depths: dict[str, int] = {}
-        self.lowering = policy and Lowering(
-            policy, rounder or default_rounder(), self.schema, self.roles, self.functions.__getitem__
-        )
+        self.lowering: Lowering | None = None
+        if policy is not None:
+            rounder = rounder or default_rounder()
+            find_function = self.functions.__getitem__
+            self.lowering = Lowering(policy, rounder, self.schema, self.roles, find_function)
         self._unsent_functions: list[Any] = []
         self._weights: set[str] = set()
 

@@ -19,7 +19,8 @@ def _names(text: str) -> frozenset[str]:
 CUBE = _names("""
     BatchMatMul BlockLSTM BlockLSTMGrad Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D
     Conv3DBackpropFilter Conv3DBackpropInput DepthwiseConv2dNative
-    DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput Einsum LSTMBlockCell MatMul
+    DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput Einsum LSTMBlockCell
+    MatMul
 """)
 #: Lowered when their inputs are.
 GREY = _names("""
@@ -30,10 +31,9 @@ GREY = _names("""
 """)
 #: Stay float32. So does an op that is on no list.
 BLACK = _names("""
-    Cumsum Div DivNoNan Exp Expm1 L2Loss Log Log1p LogSoftmax Mean Pow Prod RealDiv
-    Reciprocal Rsqrt RsqrtGrad Softmax SoftmaxCrossEntropyWithLogits
-    SparseSoftmaxCrossEntropyWithLogits Sqrt SqrtGrad Square SquaredDifference Sum
-    UnsortedSegmentSum
+    Cumsum Div DivNoNan Exp Expm1 L2Loss Log Log1p LogSoftmax Mean Pow Prod RealDiv Reciprocal Rsqrt
+    RsqrtGrad Softmax SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits Sqrt
+    SqrtGrad Square SquaredDifference Sum UnsortedSegmentSum
 """)
 #: Only move values. They are never lowered, and pass a lowered tensor on as it is.
 MOVING = _names("""
@@ -45,7 +45,8 @@ MOVING = _names("""
 """)
 #: Give only values that they were given, or zero, so their result needs no rounding.
 EXACT = _names("""
-    Abs Concat Max MaxPool MaxPool3D Maximum Min Minimum Neg Pack Relu Relu6 Relu6Grad ReluGrad Select
+    Abs Concat Max MaxPool MaxPool3D Maximum Min Minimum Neg Pack Relu Relu6 Relu6Grad ReluGrad
+    Select
 """)
 
 # The device's names that differ by more than a version or a final D.

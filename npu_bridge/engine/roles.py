@@ -37,7 +37,9 @@ class Role(enum.Flag):
 _INHERITED = Role.VARIES | Role.LIVE | Role.AFTER_CUBE | Role.AFTER_GRADIENT
 _GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
 _GRADIENT_OF = re.compile(r"(.+?)_grad(?:_\d+)?/")
-_STORES = re.compile(r"(Resource)?(Sparse)?(Assign|Apply|Scatter(?!Nd$))|Npu.*AdamW|.*(Enqueue|Dataset)")
+_STORES = re.compile(
+    r"(Resource)?(Sparse)?(Assign|Apply|Scatter(?!Nd$))|Npu.*AdamW|.*(Enqueue|Dataset)"
+)
 _READS_NO_VALUES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
 _PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 _VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})

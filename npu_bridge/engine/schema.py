@@ -59,7 +59,9 @@ class Schema:
 
         def positions(arguments: Any) -> list[int]:
             typed = {a.name for a in arguments if a.type_attr == "T" and not a.is_ref}
-            return [i for i, (name, _, _) in enumerate(self._tensors(node, arguments)) if name in typed]
+            return [
+                i for i, (name, _, _) in enumerate(self._tensors(node, arguments)) if name in typed
+            ]
 
         return positions(definition.input_arg), positions(definition.output_arg)
 

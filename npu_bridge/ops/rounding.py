@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ Floats = NDArray[np.float32]
 
 
 def largest(dtype: tf.DType) -> float:
-    return float(ml_dtypes.finfo(dtype.as_numpy_dtype).max)
+    return float(dtype.max)
 
 
 def round_to(values: Any, dtype: tf.DType) -> Floats:

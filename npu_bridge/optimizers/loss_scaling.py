@@ -8,9 +8,9 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import engine, runtime
 from npu_bridge.distributed import gradients
+from npu_bridge.engine import scopes
 from npu_bridge.ops import float_status
 from npu_bridge.tf1 import loss_scaling
-from npu_bridge.engine import scopes
 from npu_bridge.tf1.internals import tag_scope
 from npu_bridge.tf1.loss_scaling import GradsAndVars, LossScaleManager
 

@@ -81,20 +81,26 @@ class _Keywords:
     deterministic: int = option(0, IntegerFlag(), "Asks for repeatable kernels")
 
     # Memory and shapes
-    graph_memory_max_size: int | None = option(None, ByteCount(), "Budget for activations", PENDING)
-    variable_memory_max_size: int | None = option(
-        None, ByteCount(), "Budget for variables", PENDING
+    graph_memory_max_size: int | None = option(
+        None, ByteCount(), "Budget for activations", EMULATED
     )
-    dynamic_input: bool = option(False, Flag(), "Input shapes may change between runs", PENDING)
+    variable_memory_max_size: int | None = option(
+        None, ByteCount(), "Budget for variables", EMULATED
+    )
+    dynamic_input: bool = option(False, Flag(), "Input shapes may change between runs", EMULATED)
     dynamic_graph_execute_mode: str = option(
         "dynamic_execute",
         Choice("dynamic_execute", "lazy_recompile"),
         "Compile for a range, or for each shape",
-        PENDING,
+        EMULATED,
         only_with=_DYNAMIC,
     )
     dynamic_inputs_shape_range: str | None = option(
-        None, formats.SHAPE_RANGES, "Bounds of the changing dimensions", PENDING, only_with=_DYNAMIC
+        None,
+        formats.SHAPE_RANGES,
+        "Bounds of the changing dimensions",
+        EMULATED,
+        only_with=_DYNAMIC,
     )
 
     # Collectives and time limits
@@ -171,50 +177,50 @@ class Table(_Keywords):
     use_off_line: bool = option(True, Flag(), "False leaves the graph to the host", EMULATED)
 
     # ProfilingConfig
-    profiling_mode: bool = option(False, Flag(), "Turns profiling on", PENDING)
+    profiling_mode: bool = option(False, Flag(), "Turns profiling on", EMULATED)
     profiling_options: str | None = option(
         None,
         Text("a JSON object as text"),
         "What to trace, and where to write it",
-        PENDING,
+        EMULATED,
         only_with=("profiling_mode",),
     )
 
     # DumpConfig
-    enable_dump: bool = option(False, Flag(), "Saves the tensors of ops", PENDING)
-    enable_dump_debug: bool = option(False, Flag(), "Saves those of ops that overflow", PENDING)
-    dump_path: str | None = option(None, Path(), "Folder for dumps", PENDING, only_with=_ANY_DUMP)
+    enable_dump: bool = option(False, Flag(), "Saves the tensors of ops", EMULATED)
+    enable_dump_debug: bool = option(False, Flag(), "Saves those of ops that overflow", EMULATED)
+    dump_path: str | None = option(None, Path(), "Folder for dumps", EMULATED, only_with=_ANY_DUMP)
     dump_step: str | None = option(
-        None, formats.DUMP_STEPS, "Steps to dump", PENDING, only_with=_DUMP
+        None, formats.DUMP_STEPS, "Steps to dump", EMULATED, only_with=_DUMP
     )
     dump_mode: str = option(
         "output",
         Choice("input", "output", "all"),
         "Side of an op to dump",
-        PENDING,
+        EMULATED,
         only_with=_DUMP,
     )
     dump_debug_mode: str = option(
         "all",
         Choice("aicore_overflow", "atomic_overflow", "all"),
         "Kind of overflow to catch",
-        PENDING,
+        EMULATED,
         only_with=("enable_dump_debug",),
     )
     dump_data: str = option(
         "tensor",
         Choice("tensor", "stats"),
         "Whole tensors, or statistics",
-        PENDING,
+        EMULATED,
         only_with=_ANY_DUMP,
     )
-    dump_layer: str | None = option(None, Text(), "Ops to dump", PENDING, only_with=_ANY_DUMP)
+    dump_layer: str | None = option(None, Text(), "Ops to dump", EMULATED, only_with=_ANY_DUMP)
 
     # DynamicInputConfig
-    input_shape: str | None = option(None, formats.GEAR_SHAPES, "Inputs that have gears", PENDING)
-    dynamic_dims: str | None = option(None, formats.GEARS, "Allowed values of each -1", PENDING)
+    input_shape: str | None = option(None, formats.GEAR_SHAPES, "Inputs that have gears", EMULATED)
+    dynamic_dims: str | None = option(None, formats.GEARS, "Allowed values of each -1", EMULATED)
     dynamic_node_type: int | None = option(
-        None, Integer(0, 1), "Gears are for a dataset (0) or placeholders (1)", PENDING
+        None, Integer(0, 1), "Gears are for a dataset (0) or placeholders (1)", EMULATED
     )
 
     # MemoryConfig

@@ -139,7 +139,9 @@ class LossScaleOptimizer(OptimizerWrapper):
 
     def compute_gradients(self, loss: Any, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
         scale = self._loss_scale_manager.get_loss_scale()
-        scaled = (lambda: self._scaled(loss(), scale)) if callable(loss) else self._scaled(loss, scale)
+        scaled = (
+            (lambda: self._scaled(loss(), scale)) if callable(loss) else self._scaled(loss, scale)
+        )
         return self._down_scale(self._opt.compute_gradients(scaled, *args, **kwargs), scale)
 
     def apply_gradients(

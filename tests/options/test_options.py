@@ -144,13 +144,11 @@ def test_what_only_a_card_minds_warns_once(values, message, warnings_logged):
 
 
 def test_only_pending_options_that_are_set_warn(warnings_logged):
-    options = Options(precision_mode="force_fp16", iterations_per_loop=2, hcom_parallel=False)
+    options = Options(hccl_timeout=5, iterations_per_loop=2, hcom_parallel=False)
     assert warnings_logged == []
     options.warn_of_pending()
     options.warn_of_pending()
-    assert warnings_logged == [
-        "npu_bridge: precision_mode is not emulated yet, so it has no effect."
-    ]
+    assert warnings_logged == ["npu_bridge: hccl_timeout is not emulated yet, so it has no effect."]
 
 
 @pytest.mark.parametrize(

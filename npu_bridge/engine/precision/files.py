@@ -104,5 +104,7 @@ def _types(text: str, where: str) -> tuple[tf.DType | None, ...]:
     names = [name for name in text.lower().split(",") if name and not _OTHER_TYPE.fullmatch(name)]
     for name in names:
         if name not in _TYPES:
-            raise ValueError(f"{where} has the unknown type {show(name)}.{suggestion(name, _TYPES)}")
+            raise ValueError(
+                f"{where} has the unknown type {show(name)}.{suggestion(name, _TYPES)}"
+            )
     return tuple(_TYPES[name] for name in names)

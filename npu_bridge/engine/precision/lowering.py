@@ -92,8 +92,8 @@ class Lowering:
         if node.op == "Const" and node.attr["dtype"].type == _FLOAT:
             # A literal that repeats one value is stored once, whatever its shape.
             literal = node.attr["value"].tensor
-            values = np.frombuffer(literal.tensor_content, np.float32)
-            values = values if values.size else np.float32(literal.float_val)
+            packed = np.frombuffer(literal.tensor_content, np.float32)
+            values = packed if packed.size else np.array(literal.float_val)
             return bool(np.any(np.abs(values) >= rounding.largest(self.policy.dtype)))
         if family not in _CARRIES_MASK or Role.GRADIENT in self._roles[node.name]:
             return False
@@ -203,7 +203,9 @@ class Lowering:
         node = copy.deepcopy(node)
         for index, (name, rename) in enumerate(called_functions(node, self._schema)):
             function = self._lowered_function(self._find_function(name), node)
-            function.signature.name = f"{name}_npu_{self._prefix}{node.name}_{index}".replace("/", ">")
+            function.signature.name = f"{name}_npu_{self._prefix}{node.name}_{index}".replace(
+                "/", ">"
+            )
             self.new_functions.append(function)
             self._schema.declare(function.signature)
             rename(function.signature.name)
@@ -214,11 +216,15 @@ class Lowering:
         sources = data_inputs(call)
         arguments = function.signature.input_arg
         is_loop = "While" in call.op
-        for argument, source in zip(arguments, sources[len(sources) - len(arguments) :], strict=False):
+        for argument, source in zip(
+            arguments, sources[len(sources) - len(arguments) :], strict=False
+        ):
             role = self._roles[source] & ~Role.GRADIENT
             roles.declare(argument.name, role | Role.VARIES | Role.LIVE if is_loop else role)
         prefix = f"{self._prefix}{call.name}/"
-        inner = Lowering(self.policy, self._rounder, self._schema, roles, self._find_function, prefix)
+        inner = Lowering(
+            self.policy, self._rounder, self._schema, roles, self._find_function, prefix
+        )
 
         def rewrite(body: list[tf.NodeDef]) -> list[tf.NodeDef]:
             roles.add(body)

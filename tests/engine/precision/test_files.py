@@ -52,7 +52,8 @@ def test_the_black_list_holds_under_force_fp16(saved):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_mixlist_is_read_as_people_save_it(saved, encoding):
-    text = '{\r\n// why\r\n"black-list": {"to-add": ["softmaxv2", "Conv3D", "Conv3DTransposeD",],},\r\n}'
+    text = "{\r\n// why\r\n"
+    text += '"black-list": {"to-add": ["softmaxv2", "Conv3D", "Conv3DTransposeD",],},\r\n}'
     moved = files.read_mixlist(saved(text, encoding))
     assert moved == dict.fromkeys(["Softmax", "Conv3D", "Conv3DBackpropInput"], "black-list")
 
@@ -87,10 +88,28 @@ def test_every_name_that_we_suggest_is_read_back():
 @pytest.mark.parametrize(
     ("text", "mode", "expected"),
     [
-        ("OpType::MatMulV2:InputDtype:float32,float32,float32,OutputDtype:float32", "force_fp16", THIRD),
-        ("\ufeff# pins\r\n optype::matmul: InputDtype: FLOAT16, float16, OutputDtype: float32\r\n", "", ROUNDED),
+        (
+            "OpType::MatMulV2:InputDtype:float32,float32,float32,OutputDtype:float32",
+            "force_fp16",
+            THIRD,
+        ),
+        (
+            "\ufeff#\r\n optype::matmul: InputDtype: FLOAT16, float16, OutputDtype:float32\r\n",
+            "",
+            ROUNDED,
+        ),
         ("product::InputDtype:float32,float32,OutputDtype:float16 // by name", "", ROUNDED),
     ],
 )
 def test_customize_dtypes_pins_an_op_in_any_mode(saved, text, mode, expected):
     assert results(precision_mode=mode, customize_dtypes=saved(text))[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "members"),
+    [("White", op_lists.CUBE), ("Grey", op_lists.GREY), ("Black", op_lists.BLACK)],
+)
+def test_the_manual_publishes_the_lists(request, row, members):
+    manual = (request.config.rootpath / "docs/precision.md").read_text(encoding="utf-8")
+    (line,) = (line for line in manual.splitlines() if line.startswith(f"| {row} |"))
+    assert line.split("|")[3].strip() == ", ".join(sorted(members))

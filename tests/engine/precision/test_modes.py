@@ -97,7 +97,9 @@ def by_hand(loss, weight):
     (grad,) = tf.gradients(loss, weight)
     velocity = tf.Variable(0.0, trainable=False)
     new_velocity = 0.5 * velocity + tf.clip_by_norm(grad, 10.0)
-    return tf.group(velocity.assign(new_velocity), weight.assign(weight - 1e-5 * (new_velocity + 0.01 * weight)))
+    return tf.group(
+        velocity.assign(new_velocity), weight.assign(weight - 1e-5 * (new_velocity + 0.01 * weight))
+    )
 
 
 def with_schedule(loss, weight):
@@ -123,7 +125,9 @@ def test_initializers_and_updates_stay_float32(optimize):
 
 def test_a_moving_average_stays_float32():
     average = tf.Variable(1.0001, trainable=False)
-    update = tf.assign_sub(average, (average - tf.reduce_sum(tf.matmul(fed([[2.0]]), [[1.0]]))) * 1e-4)
+    update = tf.assign_sub(
+        average, (average - tf.reduce_sum(tf.matmul(fed([[2.0]]), [[1.0]]))) * 1e-4
+    )
     assert run(update, precision_mode="force_fp16") == run(update)
 
 
@@ -171,7 +175,9 @@ def test_estimator_results_depend_on_the_mode_and_not_on_the_loop(tmp_path):
         return weights(npu_estimator(tmp_path / name, **options).train(batches(12)))["head/kernel"]
 
     lowered = kernel("a", precision_mode="force_fp16")
-    np.testing.assert_array_equal(kernel("b", precision_mode="force_fp16", iterations_per_loop=4), lowered)
+    np.testing.assert_array_equal(
+        kernel("b", precision_mode="force_fp16", iterations_per_loop=4), lowered
+    )
     assert 0 < np.abs(lowered - kernel("c")).max() < 1e-2
 
 

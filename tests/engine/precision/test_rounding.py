@@ -1,3 +1,5 @@
+import functools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -22,7 +24,9 @@ def hard_cases(dtype):
 def assert_same_bits(actual, expected):
     is_nan = np.isnan(expected)
     np.testing.assert_array_equal(np.isnan(actual), is_nan)
-    np.testing.assert_array_equal(actual.view(np.uint32)[~is_nan], expected.view(np.uint32)[~is_nan])
+    np.testing.assert_array_equal(
+        actual.view(np.uint32)[~is_nan], expected.view(np.uint32)[~is_nan]
+    )
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -38,7 +42,7 @@ def test_rounding_is_bit_exact_and_saturates(variant, dtype, request):
     if variant == "numpy":
         actual, _ = rounding.saturate_to(values, tf.as_dtype(dtype))
     else:
-        request.addfinalizer(lambda best=native.variant(): native.set_variant(best))
+        request.addfinalizer(functools.partial(native.set_variant, native.variant()))
         native.set_variant(variant)
         x = tf.placeholder(tf.float32)
         actual = tf.Session().run(native.ops_or_warn().npu_round(x, dtype), {x: values})
