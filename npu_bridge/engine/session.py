@@ -54,7 +54,7 @@ class DeviceSession:
         self.device = runtime.get_device(runtime.select_device_id(options.session_device_id))
         self._backend = adapter.Backend(target, _backend_config(config))
         self._mirror = Mirror(graph, self._backend, policy, rounder)
-        self._steps = StepCompiler(self._mirror)
+        self._steps = StepCompiler(self._mirror, options, self.device.id)
         self._variables = VariableLedger(self.device)
         self._loops = LoopState(self._mirror, options.iterations_per_loop)
         self._plans: dict[Signature, Plan] = {}
@@ -84,6 +84,7 @@ class DeviceSession:
 
     def close(self) -> None:
         self._plans = {}
+        self._steps.close()
         self._backend.close()
         self._variables.release()
 
