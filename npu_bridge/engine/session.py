@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import runtime
 from npu_bridge.engine import adapter
 from npu_bridge.engine.loop import Loop, LoopState, StepLimit, is_loop_op
-from npu_bridge.engine.memory import VariableLedger
+from npu_bridge.engine.memory import MemoryLedger
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.precision import Rounder, policy_for
 from npu_bridge.engine.signature import Signature
@@ -48,6 +48,7 @@ class DeviceSession:
         config: tf.ConfigProto | None = None,
         target: str = "",
         rounder: Rounder | None = None,
+        enforce_memory: bool = True,
     ) -> None:
         self.options = options
         policy = policy_for(options)
@@ -55,7 +56,7 @@ class DeviceSession:
         self._backend = adapter.Backend(target, _backend_config(config))
         self._mirror = Mirror(graph, self._backend, policy, rounder)
         self._steps = StepCompiler(self._mirror, options, self.device.id)
-        self._variables = VariableLedger(self.device)
+        self.memory = MemoryLedger(self.device, options, enforce=enforce_memory)
         self._loops = LoopState(self._mirror, options.iterations_per_loop)
         self._plans: dict[Signature, Plan] = {}
         self._planning = threading.RLock()
@@ -86,14 +87,13 @@ class DeviceSession:
         self._plans = {}
         self._steps.close()
         self._backend.close()
-        self._variables.release()
+        self.memory.release()
 
     def _admit(self, signature: Signature) -> list[tf.NodeDef]:
         """Give the nodes that a run needs, once the device has room for them."""
         self._mirror.catch_up()
         nodes = [self._mirror.nodes[name] for name in self._mirror.needed_by(signature)]
-        if self.options.variable_placement != "Host":
-            self._variables.charge(nodes)
+        self.memory.admit(nodes)
         return nodes
 
     def _plan(self, signature: Signature) -> Plan:
