@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
@@ -56,14 +57,16 @@ class DeviceSession:
         self._backend = adapter.Backend(target, _backend_config(config))
         self._mirror = Mirror(graph, self._backend, policy, rounder)
         self._steps = StepCompiler(self._mirror, options, self.device.id)
-        self.memory = MemoryLedger(self.device, options, enforce=enforce_memory)
         self._loops = LoopState(self._mirror, options.iterations_per_loop)
         self._plans: dict[Signature, Plan] = {}
         self._planning = threading.RLock()
+        self.memory = MemoryLedger(
+            self.device, self._mirror, options, self._planning, enforce=enforce_memory
+        )
         options.warn_of_pending()
 
     def run(self, signature: Signature, feeds: Sequence[Any], metadata: Any = None) -> list[Any]:
-        plan = self._plans.get(signature) or self._plan(signature)
+        plan = self._plans.get(signature) or self._plan(signature, feeds)
         return self.device.current_stream().run(plan, feeds, metadata)
 
     def limit_steps(self, limit: StepLimit | None) -> None:
@@ -93,13 +96,15 @@ class DeviceSession:
         """Give the nodes that a run needs, once the device has room for them."""
         self._mirror.catch_up()
         nodes = [self._mirror.nodes[name] for name in self._mirror.needed_by(signature)]
-        self.memory.admit(nodes)
+        self.memory.admit(signature, nodes)
         return nodes
 
-    def _plan(self, signature: Signature) -> Plan:
+    def _plan(self, signature: Signature, feeds: Sequence[Any]) -> Plan:
         with self._planning:
             if signature not in self._plans:
                 plan = self._make_plan(signature)
+                shapes = dict(zip(signature.feeds, map(np.shape, feeds), strict=False))
+                self.memory.observe(signature, shapes)
                 if len(self._plans) >= MAX_PLANS:
                     del self._plans[next(iter(self._plans))]
                 self._plans[signature] = plan

@@ -2,55 +2,106 @@
 
 from __future__ import annotations
 
+import threading
+from collections import deque
 from collections.abc import Iterable
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import runtime
+from npu_bridge import log, runtime
+from npu_bridge.engine.memory.inference import Shapes, infer_element_counts
+from npu_bridge.engine.memory.lifetimes import Peak, estimate_peak
 from npu_bridge.engine.memory.needs import MemoryNeeds, largest
 from npu_bridge.engine.memory.sizes import variable_sizes
+from npu_bridge.engine.mirror import Mirror
+from npu_bridge.engine.signature import Signature
 from npu_bridge.options import Options
+
+_MAX_OBSERVED = 256
 
 
 class MemoryLedger:
-    """A plan is charged when it is made, before TensorFlow allocates anything for it."""
+    """A plan is charged when it is made, before TensorFlow allocates anything for it.
 
-    def __init__(self, device: runtime.Device, options: Options, *, enforce: bool = True) -> None:
+    The plans of a session run in turn and share one space for activations, as large as the largest
+    peak. Only what the graph's own shapes prove is charged or refused.
+    """
+
+    def __init__(
+        self,
+        device: runtime.Device,
+        mirror: Mirror,
+        options: Options,
+        planning: threading.RLock,
+        *,
+        enforce: bool = True,
+    ) -> None:
+        """The mirror changes only under `planning`. Without `enforce`, nothing is refused."""
         self._memory = device.memory
+        self._mirror = mirror
         self._options = options
+        self._planning = planning
         self._enforce = enforce
         self._variables: dict[str, int] = {}
+        self._static_peak = self._observed_peak = Peak()
+        #: Inference costs as much as importing a graph, so these wait until somebody asks.
+        self._observed: deque[tuple[Signature, Shapes]] = deque(maxlen=_MAX_OBSERVED)
         self._reservations: list[runtime.Reservation] = []
 
     def needs(self) -> MemoryNeeds:
-        """What the plans made so far need. It stays available after `release`."""
-        return self._needs(self._variables)
+        """What the plans made so far need, at the shapes observed. It works after `release` too."""
+        with self._planning:
+            while self._observed:
+                signature, shapes = self._observed.popleft()
+                counts = infer_element_counts(self._mirror, signature, shapes)
+                peak = estimate_peak(self._mirror, signature, counts)
+                self._observed_peak = max(self._observed_peak, peak)
+            return self._needs(self._variables, max(self._static_peak, self._observed_peak))
 
-    def admit(self, nodes: Iterable[tf.NodeDef]) -> None:
+    def admit(self, signature: Signature, nodes: Iterable[tf.NodeDef]) -> None:
+        """Charge for a run that needs `nodes`, or raise ``ResourceExhaustedError``."""
         variables = self._variables
         if self._options.variable_placement != "Host":
             variables = variables | variable_sizes(nodes)
-        needs = self._needs(variables)
-        charged = sum(reservation.nbytes for reservation in self._reservations)
-        shortfalls = needs.shortfalls(self._memory.used - charged)
+        peak = max(self._static_peak, estimate_peak(self._mirror, signature, {}))
+        shortfalls = self._charge(self._needs(variables, peak))
         if shortfalls and self._enforce:
             raise tf.errors.ResourceExhaustedError(None, None, " ".join(shortfalls))
-        if not shortfalls and needs.total_bytes > charged:
-            self._reservations.append(
-                self._memory.reserve(needs.total_bytes - charged, "variables")
-            )
-        self._variables = variables
+        self._variables, self._static_peak = variables, peak
+
+    def observe(self, signature: Signature, shapes: Shapes) -> None:
+        """Note the shapes that some tensors had in an admitted run, such as those fed."""
+        graph = self._mirror.graph
+        if all(graph.get_tensor_by_name(name).shape.is_fully_defined() for name in shapes):
+            return
+        self._observed.append((signature, shapes))
+        if self._enforce and self._options.graph_memory_max_size is not None:
+            for shortfall in self.needs().shortfalls():
+                log.warn_once(f"With the shapes fed, a card may refuse this model. {shortfall}")
 
     def release(self) -> None:
         while self._reservations:
             self._reservations.pop().release()
 
-    def _needs(self, variables: dict[str, int]) -> MemoryNeeds:
+    def _charge(self, needs: MemoryNeeds) -> list[str]:
+        """Reserve what `needs` adds, or give the reasons why it cannot be had."""
+        charged = sum(reservation.nbytes for reservation in self._reservations)
+        shortfalls = needs.shortfalls(self._memory.used - charged)
+        if shortfalls or needs.total_bytes <= charged:
+            return shortfalls
+        try:
+            label = "variables and activations"
+            self._reservations.append(self._memory.reserve(needs.total_bytes - charged, label))
+        except runtime.OutOfMemoryError as error:  # Another session was quicker.
+            return needs.shortfalls(error.used - charged)
+        return []
+
+    def _needs(self, variables: dict[str, int], peak: Peak) -> MemoryNeeds:
         return MemoryNeeds(
             variable_bytes=sum(variables.values()),
-            activation_bytes=0,
+            activation_bytes=peak.nbytes,
             largest_variables=largest(variables.items()),
-            largest_activations=(),
+            largest_activations=peak.tensors,
             capacity=self._memory.capacity,
             variable_memory_max_size=self._options.variable_memory_max_size,
             graph_memory_max_size=self._options.graph_memory_max_size,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Mapping
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.nodes import VARIABLE_OPS
 from npu_bridge.engine.scopes import PLACEMENT_TAG
 
@@ -23,8 +25,32 @@ def variable_sizes(nodes: Iterable[tf.NodeDef]) -> dict[str, int]:
     return sizes
 
 
+class TensorSizes:
+    """The sizes of the user's tensors. One with an unknown dimension counts as empty."""
+
+    def __init__(self, mirror: Mirror, element_counts: Mapping[str, int]) -> None:
+        """`element_counts` is for tensors whose shapes the graph leaves open."""
+        self._graph = mirror.graph
+        self._lowered = mirror.lowering.lowered if mirror.lowering else {}
+        self._element_counts = element_counts
+
+    def of_outputs(self, node: str) -> dict[str, int]:
+        outputs = self._graph.get_operation_by_name(node).outputs
+        sizes = {}
+        for index, tensor in enumerate(outputs):
+            name = f"{node}:{index}"
+            size = _element_size(self._lowered.get(name, tensor.dtype))
+            sizes[name] = size and size * self._elements(name, tensor)
+        return sizes
+
+    def _elements(self, name: str, tensor: tf.Tensor) -> int:
+        return self._element_counts.get(name) or tensor.shape.num_elements() or 0
+
+
+@functools.cache
 def _element_size(dtype: tf.DType) -> int:
-    return 0 if dtype in _HOST_TYPES else dtype.size
+    is_reference = dtype != dtype.base_dtype
+    return 0 if is_reference or dtype in _HOST_TYPES else dtype.size
 
 
 def _text(node: tf.NodeDef, attr: str) -> str:
