@@ -14,6 +14,8 @@ import npu_bridge
 
 _COMMANDS = {
     "run": "run a Python or shell script written for an Ascend NPU",
+    "check": "run a script for a few steps and report what to fix for a card",
+    "profile": "summarize a profile",
     "info": "show versions, devices and the AdamW variant in use",
 }
 

@@ -6,6 +6,7 @@ TensorFlow 1 arrives with the first import that could see it. Until then a scrip
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import sys
@@ -64,24 +65,37 @@ class _FirstImport:
 def prepare() -> None:
     job.set_defaults(os.environ)
     old_python.restore()
+    enable_tensorflow = functools.partial(_enable_tensorflow, _start_check())
     sys.meta_path[:0] = [
-        _FirstImport(_needs_tensorflow, _enable_tensorflow),
+        _FirstImport(_needs_tensorflow, enable_tensorflow),
         _FirstImport("numpy".__eq__, _restore_numpy),
         old_libraries.Finder(),
     ]
+
+
+def _start_check() -> Callable[[], None] | None:
+    """Under ``npu-bridge check``, start watching. Gives what to call once TensorFlow is there."""
+    if "NPU_BRIDGE_CHECK_FOLDER" not in os.environ:
+        return None
+    from npu_bridge.check import protocol, watch
+
+    folder, steps = os.environ[protocol.FOLDER_VARIABLE], os.environ[protocol.STEPS_VARIABLE]
+    return watch.watch_this_process(folder, int(steps)).attach_to_tensorflow
 
 
 def _needs_tensorflow(name: str) -> bool:
     # This package counts too: enabling from the middle of its own imports would be circular.
     package, _, part = name.partition(".")
     if package == "npu_bridge":
-        return part.partition(".")[0] not in ("", "__main__", "cli")
+        return part.partition(".")[0] not in ("", "__main__", "check", "cli", "log", "options")
     return name in _TENSORFLOW_PACKAGES
 
 
-def _enable_tensorflow() -> None:
+def _enable_tensorflow(then: Callable[[], None] | None) -> None:
     job.set_defaults(os.environ)  # The script may have chosen a device by now.
     importlib.import_module("npu_bridge.estimator")
+    if then is not None:
+        then()
 
 
 def _restore_numpy() -> None:

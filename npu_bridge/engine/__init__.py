@@ -5,6 +5,9 @@ The user's graph is never changed: a `DeviceSession` runs a rewritten copy of it
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import adapter
@@ -29,11 +32,13 @@ __all__ = [
     "load_loop_size",
     "make_loop_op",
     "make_loop_size_variable",
+    "opening_with",
     "use_device_by_default",
     "watch_for_skips",
 ]
 
 _device_is_default = False
+_openers: list[adapter.Opener] = []
 
 
 def install() -> None:
@@ -47,13 +52,25 @@ def use_device_by_default(enabled: bool = True) -> None:
     _device_is_default = enabled
 
 
+@contextmanager
+def opening_with(opener: adapter.Opener) -> Iterator[None]:
+    """Let `opener` make the engine's side of each session that is created meanwhile."""
+    _openers.append(opener)
+    try:
+        yield
+    finally:
+        _openers.remove(opener)
+
+
 def device_session(session: tf.Session) -> DeviceSession | None:
     """The engine's side of `session`, or None if it runs on the host."""
     found = adapter.delegate_of(session)
     return found if isinstance(found, DeviceSession) else None
 
 
-def _open(target: str, graph: tf.Graph, config: tf.ConfigProto) -> DeviceSession | None:
+def _open(target: str, graph: tf.Graph, config: tf.ConfigProto) -> adapter.Delegate | None:
+    if _openers:
+        return _openers[-1](target, graph, config)
     options = from_config_proto(config)
     return None if options is None else DeviceSession(graph, options, config, target)
 

@@ -39,7 +39,8 @@ def from_config_proto(config: Any) -> Options | None:
     for key in sorted(attrs.keys() - OPTIONS.keys()):
         log.warn_once(
             f"{OPTIMIZER_NAME} has no option {show(key)}, so it is ignored."
-            + suggestion(key, OPTIONS)
+            + suggestion(key, OPTIONS),
+            about=key,
         )
     values: dict[str, Any] = {}
     # In the table a feature's switch comes before its options.
@@ -77,7 +78,8 @@ def _read(name: str, attr: Any) -> Any:
     checked = spec.check(name, _convert(name, value, field, spec.rule))
     log.warn_once(
         f"{name} belongs in the field .{wanted}, not .{field}. It is read here as "
-        f"{show(checked)}, but a card would misread or refuse it."
+        f"{show(checked)}, but a card would misread or refuse it.",
+        about=name,
     )
     return checked
 

@@ -1,0 +1,130 @@
+"""What a check finds, and the report that holds it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+FORMAT_VERSION = 1
+ERROR, WARNING, NOTE = GRADES = ("error", "warning", "note")
+
+#: The content of a ``modify_mixlist`` file.
+Mixlist = dict[str, dict[str, list[str]]]
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    grade: str
+    message: str
+    remedy: str
+    place: Place | None = None
+    #: The name of the op concerned.
+    op: str | None = None
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+    training_steps: int = 0
+    inference_steps: int = 0
+    sessions: int = 0
+    #: The largest need of a session, and what the device has.
+    memory_needed: int = 0
+    memory_capacity: int = 0
+    mixlist: Mixlist | None = None
+    mixlist_path: str | None = None
+
+    def add(self, finding: Finding) -> None:
+        if finding not in self.findings:
+            self.findings.append(finding)
+
+    def merge(self, other: Report) -> None:
+        """Take in the report of another process of the same job."""
+        for finding in other.findings:
+            self.add(finding)
+        self.training_steps += other.training_steps
+        self.inference_steps += other.inference_steps
+        self.sessions += other.sessions
+        if other.memory_needed >= self.memory_needed and other.memory_capacity:
+            self.memory_needed, self.memory_capacity = other.memory_needed, other.memory_capacity
+        self.mixlist = self.mixlist or other.mixlist
+
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.grade == ERROR for finding in self.findings)
+
+    def to_json(self) -> str:
+        fields = dataclasses.asdict(self)
+        fields["findings"] = [_flat(finding) for finding in self._worst_first()]
+        content = {"format_version": FORMAT_VERSION, "ok": not self.has_errors, **fields}
+        return json.dumps(content, indent=2)
+
+    @classmethod
+    def from_json(cls, text: str) -> Report:
+        fields = json.loads(text)
+        del fields["format_version"], fields["ok"]
+        return cls([_nested(**finding) for finding in fields.pop("findings")], **fields)
+
+    def to_text(self) -> str:
+        from npu_bridge.runtime import format_bytes
+
+        lines = [_describe(finding) for finding in self._worst_first()]
+        if self.mixlist_path:
+            lines.append(f"Suggested modify_mixlist file: {self.mixlist_path}")
+        elif self.mixlist:
+            lines.append(f"Suggested modify_mixlist content: {json.dumps(self.mixlist)}")
+        if self.memory_capacity:
+            needed, capacity = map(format_bytes, (self.memory_needed, self.memory_capacity))
+            lines.append(f"Memory: about {needed} of the device's {capacity}.")
+        grades = [finding.grade for finding in self.findings]
+        counts = ", ".join(count(grades.count(grade), grade) for grade in GRADES)
+        lines.append(
+            f"Ran {count(self.training_steps, 'training step')} and "
+            f"{count(self.inference_steps, 'inference step')}: {counts}."
+        )
+        return "\n".join(lines)
+
+    def _worst_first(self) -> list[Finding]:
+        return sorted(self.findings, key=lambda finding: GRADES.index(finding.grade))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _flat(finding: Finding) -> dict[str, Any]:
+    fields = dataclasses.asdict(finding)
+    file, line = fields.pop("place") or (None, None)
+    return {**fields, "file": file, "line": line}
+
+
+def _nested(file: str | None, line: int, **fields: Any) -> Finding:
+    return Finding(place=None if file is None else Place(file, line), **fields)
+
+
+def _describe(finding: Finding) -> str:
+    where = ""
+    if finding.place is not None:
+        where = f"{finding.place.file.removeprefix(os.getcwd() + os.sep)}:{finding.place.line}: "
+    body = [
+        textwrap.fill(
+            text,
+            100,
+            initial_indent="  ",
+            subsequent_indent="  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for text in (finding.message, f"Remedy: {finding.remedy}")
+    ]
+    return "\n".join([f"{where}{finding.grade} [{finding.kind}]", *body, ""])

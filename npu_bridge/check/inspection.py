@@ -1,0 +1,121 @@
+"""Gathers the findings of one process, and decides when its script has run far enough."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from npu_bridge import engine, log
+from npu_bridge.check import places, ranges, settings
+from npu_bridge.check.findings import ERROR, WARNING, Finding, Place, Report
+from npu_bridge.check.patching import Patches
+from npu_bridge.check.session import CheckedSession
+from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.options import from_config_proto
+
+#: A script that can train may evaluate for this many times `steps` before it does.
+_PATIENCE = 20
+
+
+class Inspection:
+    def __init__(self, steps: int, stop: Callable[[], None]) -> None:
+        self._steps = steps
+        self._stop = stop
+        self._so_far = Report()
+        self._sessions: list[CheckedSession] = []
+        self._can_train = False
+        self._idle_training: list[Place | None] = []
+        self._lock = threading.RLock()
+
+    def install(self, patches: Patches) -> None:
+        patches.enter_context(engine.opening_with(self._open))
+        patches.enter_context(log.listening(self._hear))
+        patches.wrap(tf.estimator.Estimator, "train", self._train)
+        saver_hook = tf.compat.v1.train.CheckpointSaverHook
+        patches.wrap(saver_hook, "after_create_session", self._start_saving)
+
+    def report(self) -> Report:
+        with self._lock:
+            report = Report()
+            report.merge(self._so_far)
+            families: set[str] = set()
+            moves: dict[str, str] = {}
+            for session in self._sessions:
+                needs = session.memory.needs()
+                sizes = {"memory_needed": needs.total_bytes, "memory_capacity": needs.capacity}
+                report.merge(Report(list(session.findings()), sessions=1, **sizes))
+                families |= session.ranges.families_to_keep()
+                moves |= session.moves
+            if families:
+                report.mixlist = ranges.mixlist(families, moves)
+            if not report.training_steps and (finding := self._no_training()):
+                report.add(finding)
+            return report
+
+    def _no_training(self) -> Finding | None:
+        if self._idle_training:
+            return Finding(
+                "not-trained",
+                ERROR,
+                "train() took no step on the device, so training has not been checked.",
+                "If the job has reached max_steps, raise that or name an empty model_dir.",
+                self._idle_training[0],
+            )
+        if self._can_train and self._so_far.inference_steps:
+            return Finding(
+                "not-trained",
+                WARNING,
+                "The graph has gradients, but only inference ran, so training has not been checked.",
+                "Run the script in its training mode, on a job that is not finished.",
+            )
+        return None
+
+    def _open(self, target: str, graph: Any, config: Any) -> CheckedSession | None:
+        try:
+            options = from_config_proto(config)
+            if options is None:
+                return None
+            session = CheckedSession(graph, options, config, target, self._count)
+        except (TypeError, ValueError) as error:
+            self._so_far.add(settings.of_error(error))  # The script may catch it.
+            raise
+        with self._lock:
+            self._sessions.append(session)
+            for finding in settings.of_options(options):
+                self._so_far.add(finding)
+        return session
+
+    def _hear(self, notice: log.Notice) -> None:
+        known = (finding.message for finding in self._so_far.findings)
+        if notice.message not in known and (finding := settings.of_warning(notice)):
+            self._so_far.add(finding)
+
+    def _count(self, step: StepGraph) -> None:
+        with self._lock:
+            counts = self._so_far
+            if step.is_training:
+                counts.training_steps += 1
+                is_enough = counts.training_steps >= self._steps
+            else:
+                counts.inference_steps += 1
+                self._can_train = self._can_train or step.graph_has_gradients
+                waits = self._can_train or self._idle_training
+                limit = self._steps * (_PATIENCE if waits else 1)
+                is_enough = not counts.training_steps and counts.inference_steps >= limit
+            if is_enough:
+                self._stop()
+
+    def _train(self, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = stock(*args, **kwargs)
+        if not self._so_far.training_steps:
+            self._idle_training.append(places.naming(None))
+        return result
+
+    def _start_saving(self, stock: Callable[..., Any], hook: Any, session: Any, coord: Any) -> None:
+        device = engine.device_session(session)
+        if isinstance(device, CheckedSession) and (interval := hook._timer._every_steps):
+            device.checkpoint_intervals[interval] = places.naming("save_checkpoints_steps")
+        stock(hook, session, coord)

@@ -1,0 +1,85 @@
+"""Finds the line of the user's code that a finding is about."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+import sysconfig
+import tokenize
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import npu_bridge
+from npu_bridge.check.findings import Place
+
+_NOT_THE_USERS = tuple(
+    folder + os.sep
+    for folder in (os.path.dirname(npu_bridge.__file__), sysconfig.get_path("stdlib"))
+)
+
+
+def _is_users(file: str) -> bool:
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    return not is_installed and not file.startswith(("<", *_NOT_THE_USERS))
+
+
+def users_frames(frames: Iterable[Any]) -> list[Place]:
+    """The user's part of a traceback, innermost first."""
+    places = [Place(f.filename, f.lineno) for f in frames if _is_users(f.filename)]
+    return [Place(os.path.abspath(file), line) for file, line in reversed(places)]
+
+
+def callers() -> list[Place]:
+    frames = traceback.StackSummary.extract(traceback.walk_stack(None), lookup_lines=False)
+    return users_frames(reversed(frames))
+
+
+def of_op(graph: Any, name: str) -> Place | None:
+    """Where the op `name` was built. For one inside a function, where that is called."""
+    while name:
+        try:
+            return next(iter(users_frames(graph.get_operation_by_name(name).traceback)), None)
+        except KeyError:
+            name = name.rpartition("/")[0]
+    return None
+
+
+def naming(word: str | None, stack: Sequence[Place] | None = None) -> Place | None:
+    """The line that has `word` as a key or a keyword, else the innermost line of `stack`."""
+    stack = callers() if stack is None else stack
+    if word:
+        loaded = (vars(m).get("__file__") for m in list(sys.modules.values()) if _is_module(m))
+        others = [file for file in loaded if isinstance(file, str) and _is_users(file)]
+        files = dict.fromkeys([*(place.file for place in stack), *map(os.path.abspath, others)])
+        found = [(rank, Place(f, line)) for f in files for rank, line in _mentions(f, word)]
+        if found:
+            return min(found, key=lambda mention: mention[0])[1]
+    return next(iter(stack), None)
+
+
+def _is_module(module: object) -> bool:
+    return type(module) is type(sys)  # Looking into a lazy one would load it.
+
+
+def _mentions(file: str, word: str) -> Iterator[tuple[int, int]]:
+    """The rank and line of each. A bare string ranks last: it may only define a flag."""
+    try:
+        with tokenize.open(file) as source:
+            text = source.read()
+        nodes = list(ast.walk(ast.parse(text))) if word in text else []
+    except (OSError, SyntaxError, ValueError):
+        return
+    for node in sorted(nodes, key=lambda node: getattr(node, "lineno", 0)):
+        if isinstance(node, ast.Subscript) and _is_text(node.slice, word):
+            yield 0, node.lineno
+        elif isinstance(node, ast.keyword) and node.arg == word:
+            yield 1, node.lineno
+        elif isinstance(node, ast.Constant) and node.value == word:
+            yield 2, node.lineno
+
+
+def _is_text(node: ast.AST, word: str) -> bool:
+    return isinstance(node, ast.Constant) and node.value == word

@@ -1,0 +1,86 @@
+"""The findings that can be read off a step's graph: host-only ops, and what a loop runs over."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.check import places
+from npu_bridge.check.findings import ERROR, WARNING, Finding, Place
+from npu_bridge.check.step_graph import StepGraph, is_reader
+from npu_bridge.engine import op_lists
+from npu_bridge.engine.nodes import node_name, user_name
+from npu_bridge.engine.roles import Role
+
+#: These report on a model and are no part of it, and nor is what only they need.
+_REPORTS = re.compile(r"Assert$|Print|.*Summary|Save|Restore|MergeV2Checkpoints|QueueEnqueue")
+_PYTHON = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+_STRING = tf.string.as_datatype_enum
+
+
+def host_ops(step: StepGraph) -> Iterator[Finding]:
+    """One finding for each line of the script that builds such ops."""
+    roots = (*step.signature.fetches, *step.signature.targets)
+    model = step.upstream(
+        (user_name(node_name(root)) for root in roots),
+        lambda node: is_reader(node) or _REPORTS.match(node.op) is not None,
+    )
+    by_place: dict[Place | None, list[tuple[str, str]]] = defaultdict(list)
+    for name, node in step.nodes.items():
+        if name in model:
+            for inner in step.with_bodies(node):
+                if _is_host_only(step, inner, is_constant=Role.VARIES not in step.roles[name]):
+                    by_place[step.place(name)].append((name, inner.op))
+    for place, ops in by_place.items():
+        name, types = ops[0][0], ", ".join(dict.fromkeys(op for _, op in ops))
+        yield Finding(
+            "host-op",
+            ERROR,
+            f"Only the host can run {types} ({name}), which is outside the input pipeline.",
+            "Move the work into the dataset, write it with numeric ops, or set mix_compile_mode.",
+            place,
+            name,
+        )
+
+
+def _is_host_only(step: StepGraph, node: tf.NodeDef, is_constant: bool) -> bool:
+    if node.op in _PYTHON:
+        return "/_npu_" not in node.name
+    if node.op.startswith("LookupTable"):
+        return True
+    if is_constant or _REPORTS.match(node.op) or op_lists.family(node.op) in op_lists.MOVING:
+        return False
+    schema = step.mirror.schema
+    if not node.input or node.op == "Const" or node.op in schema.functions:
+        return False
+    return _STRING in (*schema.input_types(node), *schema.output_types(node))
+
+
+def loop_inputs(step: StepGraph) -> Iterator[Finding]:
+    """For a step that a loop repeats. A fed scalar is a rate or a switch, and not data."""
+    used = {source for node in step.nodes.values() for source in map(node_name, node.input)}
+    fed = [step.tensor(name) for name in step.signature.feeds if node_name(name) in used]
+    if data := [tensor.name for tensor in fed if tensor.shape.rank not in (0, None)] or (
+        [tensor.name for tensor in fed if tensor.shape.rank is None and not step.readers]
+    ):
+        yield Finding(
+            "loop-over-feed",
+            WARNING,
+            f"Every step of a loop trains on the same batch, fed to {', '.join(data)}.",
+            "Read the data with tf.data, or set iterations_per_loop to 1.",
+            places.naming(None),
+            node_name(data[0]),
+        )
+    for name, node in step.nodes.items():
+        if node.op == "OneShotIterator":
+            yield Finding(
+                "one-shot-iterator",
+                ERROR,
+                "A card aborts when a loop reads a one-shot iterator.",
+                "Use make_initializable_iterator(), or return the dataset from input_fn.",
+                step.place(name),
+                name,
+            )

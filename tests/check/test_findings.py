@@ -1,0 +1,292 @@
+"""Each kind of finding, from a script that has the fault and a twin that differs only in that."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from npu_bridge.check.findings import Report
+
+MIXED = "precision_mode='allow_mix_precision'"
+STEP = "sgd.minimize(loss_of(tf.constant(DATA)))"
+DYNAMIC = "ExponentialUpdateLossScaleManager(2.0**32, 1000)"
+OWN_SCALER = f"""
+npu_plugin.set_device_sat_mode(@)
+scale = tf.Variable(2.0**32, trainable=False)
+pairs = sgd.compute_gradients(loss_of(tf.constant(DATA)) * scale)
+good = tf.reduce_all([tf.reduce_all(tf.is_finite(g)) for g, _ in pairs])  # here
+apply = lambda: sgd.apply_gradients([(g / scale, v) for g, v in pairs])
+train(tf.cond(good, apply, lambda: tf.group(scale.assign(scale / 2))), {MIXED})
+"""
+FED = "x = tf.placeholder(tf.float32, [None, 4], 'x')  # here\nop = sgd.minimize(loss_of(x))\n"
+LOOP = """
+with session(iterations_per_loop=1000000) as sess:
+    sess.run(ready)
+    loop = util.set_iteration_per_loop(sess, sgd.minimize(loss_of(x)), 1000000)
+    sess.run(tf.global_variables_initializer())
+    sess.run(loop, feeds)
+"""
+
+# The kind, its grade, the script, and what stands for @ in the faulty one and in its twin.
+CASES = {
+    "overflow": (
+        "overflow",
+        "error",
+        "x = tf.layers.dense(tf.constant(DATA) * @, 4)\ny = tf.square(x)  # here\n"
+        "train(loss_of(y), precision_mode='force_fp16')",
+        "1000",
+        "10",
+    ),
+    "overflow inside a while loop": (
+        "overflow",
+        "error",
+        "x = tf.layers.dense(tf.constant(DATA), 4)\n"
+        "_, y = tf.while_loop(lambda i, y: i < @, lambda i, y: (i + 1, y * 100), (0, x))  # here\n"
+        "train(loss_of(y), precision_mode='force_fp16')",
+        "4",
+        "1",
+    ),
+    "overflow with no mode": (
+        "overflow",
+        "warning",
+        "x = tf.placeholder(tf.float32, [8, 4])\n"
+        "y = tf.layers.dense(x, 4)  # here\ntrain(y, lambda _: {x: DATA * @})",
+        "1e6",
+        "1",
+    ),
+    "fixed scale": (
+        "gradient-overflow",
+        "error",
+        f"train(NPULossScaleOptimizer(sgd, @).minimize(loss_of(tf.constant(DATA))), {MIXED})",
+        "FixedLossScaleManager(2.0**32)",
+        DYNAMIC,
+    ),
+    "vanishing": (
+        "vanishing-gradient",
+        "warning",
+        f"train(@.minimize(loss_of(tf.constant(DATA)) * 1e-8), {MIXED})",
+        "sgd",
+        "NPULossScaleOptimizer(sgd, FixedLossScaleManager(2.0**20))",
+    ),
+    "mask": (
+        "clamped-constant",
+        "note",
+        "mask = tf.placeholder(tf.float32, [8, 4])\n"
+        "scores = tf.layers.dense(tf.constant(DATA), 4) + (1 - mask) * @  # here\n"
+        "op = sgd.minimize(loss_of(tf.nn.softmax(scores)))\n"
+        "train(op, lambda _: {mask: DATA > -1}, precision_mode='force_fp16')",
+        "-1e9",
+        "-1e4",
+    ),
+    "own scaler": ("loss-scaler", "error", OWN_SCALER, "0", "1"),
+    "memory": (
+        "memory",
+        "error",
+        f"train({STEP}, variable_memory_max_size='@')",
+        "16",
+        "1048576",
+    ),
+    "misspelt": (
+        "option",
+        "warning",
+        f"options = dict(\n@='origin',  # here\n)\ntrain({STEP}, **options)",
+        "precison_mode_v2",
+        "precision_mode_v2",
+    ),
+    "bad value": (
+        "bad-option",
+        "error",
+        f"train({STEP},\nprecision_mode='@')  # here",
+        "force_fp61",
+        "force_fp16",
+    ),
+    "misspelt keyword": (
+        "bad-option",
+        "error",
+        f"NPURunConfig(@=2)  # here\ntrain({STEP})",
+        "iteration_per_loop",
+        "iterations_per_loop",
+    ),
+    "conflict": (
+        "option-conflict",
+        "warning",
+        "open('list.json', 'w').write('{}')\n"
+        f"train({STEP}, precision_mode='@',\nmodify_mixlist='list.json')  # here",
+        "force_fp16",
+        "allow_mix_precision",
+    ),
+    "missing file": (
+        "missing-file",
+        "warning",
+        f"train({STEP}, fusion_switch_file='@')  # here",
+        "fusion.cfg",
+        "script.py",
+    ),
+    "steps": (
+        "loop-size",
+        "warning",
+        "config = NPURunConfig(iterations_per_loop=10, model_dir='out')  # here\n"
+        "NPUEstimator(model_fn, config=config).train(batches, max_steps=@)",
+        "25",
+        "30",
+    ),
+    "checkpoints": (
+        "checkpoint-interval",
+        "warning",
+        "config = NPURunConfig(iterations_per_loop=10, save_checkpoints_steps=@)  # here\n"
+        "NPUEstimator(model_fn, 'out', config).train(batches, max_steps=30)",
+        "15",
+        "20",
+    ),
+    "fed loop": (
+        "loop-over-feed",
+        "warning",
+        "it = tf.data.make_initializable_iterator(batches())\nready = it.initializer\n"
+        "x = it.get_next()\nfeeds = @" + LOOP.replace("feeds)", "feeds)  # here"),
+        "{x: DATA}",
+        "{}",
+    ),
+    "one shot": (
+        "one-shot-iterator",
+        "error",
+        "it = tf.data.make_@_iterator(batches())  # here\nx, feeds = it.get_next(), {}\n"
+        "ready = it._initializer or []" + LOOP,
+        "one_shot",
+        "initializable",
+    ),
+    "py_func": (
+        "host-op",
+        "error",
+        "x = tf.py_func(lambda: DATA, [], tf.float32)  # here\nx.set_shape([8, 4])\n"
+        "train(sgd.minimize(loss_of(x)), mix_compile_mode=@)",
+        "False",
+        "True",
+    ),
+    "strings": (
+        "host-op",
+        "error",
+        "parse = lambda text: tf.strings.to_number(text)  # here\n"
+        "texts = tf.data.Dataset.from_tensors(DATA.astype(str)).repeat()\n"
+        "read = lambda data: tf.data.make_one_shot_iterator(data).get_next()\n"
+        "loss = loss_of(@)\n"
+        "check = tf.assert_less(loss, 2.0, message='too large')\n"
+        "train([sgd.minimize(loss), tf.summary.scalar('loss', loss), check])",
+        "parse(read(texts))",
+        "read(texts.map(parse))",
+    ),
+    "lookup": (
+        "host-op",
+        "error",
+        "table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2.0]), 0.0)\n"
+        "factor = table.lookup(tf.constant(1))  # here\n"
+        "train(sgd.minimize(loss_of(DATA * tf.ones([]) if @ else factor * DATA)))",
+        "False",
+        "True",
+    ),
+    "fed shapes": (
+        "changing-shape",
+        "warning",
+        FED + "train(op, lambda step: {x: DATA[step:]}, dynamic_input=@)",
+        "False",
+        "True",
+    ),
+    "short batch": (
+        "changing-shape",
+        "warning",
+        "data = tf.data.Dataset.from_tensor_slices(DATA).batch(5, @).repeat()\n"
+        "x = tf.data.make_one_shot_iterator(data).get_next()  # here\n"
+        "train(sgd.minimize(loss_of(x)))",
+        "False",
+        "True",
+    ),
+    "short batch later": (
+        "unknown-shape",
+        "note",
+        "data = tf.data.Dataset.from_tensor_slices(DATA).repeat(9).batch(5, @)\n"
+        "x = tf.data.make_one_shot_iterator(data).get_next()  # here\n"
+        "train(sgd.minimize(loss_of(x)))",
+        "False",
+        "True",
+    ),
+    "range": (
+        "undeclared-shape",
+        "error",
+        FED.replace("  # here", "") + "train(op, lambda step: {x: DATA[step:]}, dynamic_input=True,"
+        "\ndynamic_inputs_shape_range='data:[@~8,4]')  # here",
+        "7",
+        "1",
+    ),
+    "failure": ("script-failed", "error", f"1 / @  # here\ntrain({STEP})", "0", "1"),
+    "exit": ("script-failed", "error", f"if @: raise SystemExit(3)\ntrain({STEP})", "1", "0"),
+    "host session": (
+        "no-device",
+        "error",
+        f"train({STEP}, use_off_line=@)",
+        "False",
+        "True",
+    ),
+    "no step": ("no-steps", "error", f"op = {STEP}\ntrain(@)", "tf.no_op()", "op"),
+    "only evaluates": (
+        "not-trained",
+        "warning",
+        "loss = loss_of(tf.constant(DATA))\nop = sgd.minimize(loss)\ntrain(loss)\ntrain(@)",
+        "loss",
+        "op",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_fault_is_found_at_its_line_and_its_twin_is_clean(check, case):
+    kind, grade, script, faulty, sound = CASES[case]
+    report = check(script.replace("@", faulty))
+    assert [(found.kind, found.grade) for found in report.findings] == [(kind, grade)]
+    assert report.has_errors == (grade == "error")
+    if "# here" in script:
+        file, line = report.findings[0].place
+        assert Path(file).read_text().splitlines()[line - 1].endswith("# here")
+    assert Report.from_json(report.to_json()) == report
+
+    twin = check(script.replace("@", sound))
+    assert twin.findings == []
+    assert twin.training_steps + twin.inference_steps >= 3
+
+
+@pytest.mark.parametrize("mode", ["force_fp16", "allow_mix_precision"])
+def test_the_suggested_file_mends_vanishing_gradients(check, mode):
+    script = f"train(sgd.minimize(loss_of(tf.constant(DATA)) * 1e-8), precision_mode='{mode}', @)"
+    Path("list.json").write_text(json.dumps(check(script.replace("@", "")).mixlist))
+    mended = check(script.replace("@", "modify_mixlist='list.json'"))
+    assert {finding.kind for finding in mended.findings} <= {"option-conflict"}
+
+
+def test_the_suggested_file_keeps_what_the_users_own_file_does(check):
+    Path("own.json").write_text('{"white-list": {"to-add": ["Square", "Exp"]}}')
+    report = check(
+        "y = tf.square(tf.layers.dense(tf.constant(DATA) * 1000, 4))\n"
+        f"train(y, {MIXED}, modify_mixlist='own.json')"
+    )
+    assert report.mixlist["black-list"]["to-add"] == ["Square"]
+    assert report.mixlist["white-list"]["to-add"] == ["Exp"]
+
+
+def test_a_bias_that_has_no_gradient_does_not_count_as_vanishing(check):
+    report = check("""
+        x = tf.layers.batch_normalization(tf.layers.dense(tf.constant(DATA), 4), training=True)
+        train(sgd.minimize(loss_of(x) * 1e-2), precision_mode="force_fp16")
+    """)
+    assert report.findings == []
+
+
+def test_keras_is_checked_and_stopped(check):
+    report = check("""
+        tf.keras.backend.set_session(tf.Session(config=config_of(precision_mode="force_fp16")))
+        try:
+            model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[4])])
+            model.compile("sgd", "mse")
+            model.fit(DATA * 1000, DATA[:, 0], epochs=1000000, verbose=0)
+        finally:
+            tf.keras.backend.set_session(None)
+    """)
+    assert report.training_steps == 3
+    assert [finding.kind for finding in report.findings] == ["overflow"]
