@@ -4,31 +4,50 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.signature import Signature
 from npu_bridge.engine.skips import VERDICT_TAG, SkipCounter
 from npu_bridge.options import Options
 
+if TYPE_CHECKING:
+    from npu_bridge.engine.observer import Observer
+
 #: Takes the values fed and a buffer for ``RunMetadata``, and gives the values fetched.
 Step = Callable[[Sequence[Any], Any], list[Any]]
+Watchers = dict[str, Callable[[Any], None]]
 
 
 class StepCompiler:
     def __init__(self, mirror: Mirror, options: Options, device_id: int) -> None:
         self._mirror = mirror
         self._skips: dict[str, SkipCounter] = defaultdict(SkipCounter)
+        self._observer: Observer | None = None
+        if options.profiling_mode or options.enable_dump or options.enable_dump_debug:
+            from npu_bridge.engine import observer  # Most sessions never need it.
+
+            self._observer = observer.Observer(mirror, options, device_id)
+
+    @property
+    def is_observed(self) -> bool:
+        """Whether profiling or a dump is on. Either needs each op to run as a kernel of its own."""
+        return self._observer is not None
 
     def compile(self, signature: Signature) -> Step:
-        nodes = self._mirror.nodes
-        verdicts = [n for n in self._mirror.needed_by(signature) if VERDICT_TAG in nodes[n].attr]
-        return self._watched(signature, {f"{name}:0": self._skips[name] for name in verdicts})
+        needed = self._mirror.needed_by(signature)
+        verdicts = [name for name in needed if VERDICT_TAG in self._mirror.nodes[name].attr]
+        watchers: Watchers = {f"{name}:0": self._skips[name] for name in verdicts}
+        if self._observer is None:
+            return self._watched(signature, watchers)
+        return self._observer.compile(signature, needed, lambda s: self._watched(s, watchers))
 
     def close(self) -> None:
         """Write out what has been observed."""
+        if self._observer is not None:
+            self._observer.close()
 
-    def _watched(self, signature: Signature, watchers: dict[str, Callable[[Any], None]]) -> Step:
+    def _watched(self, signature: Signature, watchers: Watchers) -> Step:
         """A step that also hands the value of each tensor in `watchers` to its callback."""
         step = self._mirror.compile(
             signature._replace(fetches=(*signature.fetches, *watchers))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from npu_bridge import log
 from npu_bridge.options.files import parse_json
@@ -19,6 +19,31 @@ _KEYS: dict[str, Rule] = {
     **dict.fromkeys(_SWITCHES, Choice("on", "off")),
     **dict.fromkeys(("fp_point", "bp_point", "aic_metrics", "storage_limit"), Text()),
 }
+
+
+class Request(NamedTuple):
+    """What checked options ask of the profiler."""
+
+    output: str
+    #: Whether to write the timeline and the table of ops.
+    task_trace: bool
+    #: Whether to write the table of steps.
+    training_trace: bool
+    fp_point: str
+    bp_point: str
+
+
+def to_request(text: str | None) -> Request:
+    """Read the result of `to_json`. If no trace is turned on, each that is not turned off is."""
+    settings = json.loads(text or "{}")
+    task = {settings.get(key) for key in ("task_trace", "op_trace", "task_time")}
+    training = {settings.get("training_trace")}
+    is_chosen = "on" in task | training
+    task_trace, training_trace = (
+        "on" in switches if is_chosen else "off" not in switches for switches in (task, training)
+    )
+    fp_point, bp_point = ((settings.get(key) or "").strip() for key in ("fp_point", "bp_point"))
+    return Request(settings.get("output") or ".", task_trace, training_trace, fp_point, bp_point)
 
 
 def to_json(options: object, **points: str | None) -> str | None:

@@ -89,11 +89,16 @@ class Options(Table):
                 )
 
     def _check_dump_path(self) -> None:
+        if not (self.enable_dump or self.enable_dump_debug):
+            return
         path = self.dump_path
-        is_usable = path and os.path.isdir(path) and os.access(path, os.R_OK | os.W_OK)
-        if (self.enable_dump or self.enable_dump_debug) and not is_usable:
-            rule = "an existing, writable folder when a dump is enabled"
-            raise ValueError(must_be("dump_path", rule, path))
+        if not path or (os.path.exists(path) and not os.path.isdir(path)):
+            raise ValueError(must_be("dump_path", "a folder when a dump is enabled", path))
+        if not os.path.isdir(path):
+            log.warn_once(
+                f"dump_path {show(path)} does not exist. It is created here, but a card would "
+                "refuse it."
+            )
 
     def _warn_of_card_limits(self) -> None:
         for name, value in self.changed().items():

@@ -113,8 +113,8 @@ def test_values(name, good, bad):
         (GEARS | {"dynamic_dims": "1,1;8"}, "one value for each -1"),
         (GEARS | {"dynamic_dims": "1, 1"}, "without spaces"),
         (GEARS | {"mix_compile_mode": True}, "together"),
-        ({"enable_dump": True}, "dump_path must be an existing"),
-        ({"enable_dump_debug": True, "dump_path": __file__}, "dump_path must be an existing"),
+        ({"enable_dump": True}, "dump_path must be a folder"),
+        ({"enable_dump_debug": True, "dump_path": __file__}, "dump_path must be a folder"),
     ],
 )
 def test_refusals(values, message):

@@ -1,0 +1,109 @@
+"""``npu-bridge profile``: prints the profiles in a folder, and can write them as a page."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from npu_bridge.cli import profile_page, profile_tables
+from npu_bridge.runtime import output, profile
+
+_PAGE_FILE = "profile.html"
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="npu-bridge profile", description="Show where the time of a profiled script went."
+    )
+    parser.add_argument(
+        "folder", metavar="DIR", type=Path, help="the profiling output, or one session's folder"
+    )
+    parser.add_argument(
+        "--html",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help=f"also write a page with a timeline (default: DIR/{_PAGE_FILE})",
+    )
+    parser.add_argument(
+        "--top", type=int, default=15, metavar="N", help="ops to list (default: 15)"
+    )
+    options = parser.parse_args(arguments)
+    if options.top < 1:
+        parser.error(f"--top must be at least 1. Received: {options.top}")
+    try:
+        return _report(options.folder, options.html, options.top)
+    except (OSError, ValueError) as error:
+        _complain(error)
+        return 1
+
+
+def _report(source: Path, page: str | None, top: int) -> int:
+    """One session's damaged file does not hide the others."""
+    files = _summary_files(source)
+    sections = []
+    for file in files:
+        try:
+            summary = profile.read_summary(file)
+            print(*_lines(file.absolute().parent.name, summary, top), sep="\n", end="\n\n")
+            trace = file.with_name(profile.TRACE_FILE)
+            slices = profile.read_trace(trace) if page is not None and trace.exists() else []
+        except ValueError as error:
+            _complain(error)
+        else:
+            sections.append(profile_page.section(file.absolute().parent.name, summary, slices, top))
+    if sections:
+        print(profile.CLOCK_NOTE)
+    if sections and page is not None:
+        path = Path(page) if page else source if source.is_dir() else source.parent
+        path = path / _PAGE_FILE if path.is_dir() else path
+        try:
+            output.write_text(path, profile_page.page(sections))
+        except OSError as error:
+            raise ValueError(f"{str(path)!r} cannot be written: {error.strerror}.") from None
+        print(f"Wrote {path}")
+    return 0 if len(sections) == len(files) else 1
+
+
+def _summary_files(source: Path) -> list[Path]:
+    if not source.exists():
+        raise ValueError(f"There is no folder {str(source)!r}.")
+    if source.is_file():
+        return [source]
+    files = [*source.glob(profile.SUMMARY_FILE), *source.glob(f"*/{profile.SUMMARY_FILE}")]
+    if not files:
+        raise ValueError(
+            f"{str(source)!r} holds no {profile.SUMMARY_FILE}. Give the folder that is the "
+            "'output' of profiling_options, after the script has run a step."
+        )
+    return sorted(files, key=lambda file: (len(file.parent.name), file))  # "_10" follows "_9".
+
+
+def _lines(title: str, summary: profile.Profile, top: int) -> Iterator[str]:
+    yield _printable(title)
+    yield profile_tables.headline(summary)
+    for table in profile_tables.tables(summary, top):
+        yield ""
+        yield table.title
+        yield from _aligned([table.header, *table.rows], table.number_columns)
+
+
+def _aligned(rows: Sequence[Sequence[str]], number_columns: range) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.rjust(width) if index in number_columns else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        yield _printable("  " + "  ".join(cells).rstrip())
+
+
+def _printable(text: str) -> str:
+    """A name must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _complain(error: Exception) -> None:
+    print(f"npu-bridge profile: {error}", file=sys.stderr)
