@@ -30,21 +30,13 @@ class TensorSizes:
 
     def __init__(self, mirror: Mirror, element_counts: Mapping[str, int]) -> None:
         """`element_counts` is for tensors whose shapes the graph leaves open."""
-        self._graph = mirror.graph
         self._lowered = mirror.lowering.lowered if mirror.lowering else {}
         self._element_counts = element_counts
 
-    def of_outputs(self, node: str) -> dict[str, int]:
-        outputs = self._graph.get_operation_by_name(node).outputs
-        sizes = {}
-        for index, tensor in enumerate(outputs):
-            name = f"{node}:{index}"
-            size = _element_size(self._lowered.get(name, tensor.dtype))
-            sizes[name] = size and size * self._elements(name, tensor)
-        return sizes
-
-    def _elements(self, name: str, tensor: tf.Tensor) -> int:
-        return self._element_counts.get(name) or tensor.shape.num_elements() or 0
+    def of(self, tensor: tf.Tensor, name: str) -> int:
+        """`name` is the tensor's own, which TensorFlow is slow to give."""
+        size = _element_size(self._lowered.get(name) or tensor.dtype)
+        return size and size * (self._element_counts.get(name) or tensor.shape.num_elements() or 0)
 
 
 @functools.cache
