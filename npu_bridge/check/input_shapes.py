@@ -88,10 +88,9 @@ class InputWatcher:
         outputs = (t for n in step.readers for t in graph.get_operation_by_name(n.name).outputs)
         #: The tensors whose values a call needs.
         self.fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
-        used = {source for node in step.nodes.values() for source in map(node_name, node.input)}
         order = {name: position for position, name in enumerate(step.mirror.originals)}
         self._fed = sorted(
-            (index for index, name in enumerate(feeds) if node_name(name) in used),
+            (index for index, name in enumerate(feeds) if step.uses(name)),
             key=lambda index: order[node_name(feeds[index])],
         )
 

@@ -45,8 +45,9 @@ class Inspection:
             moves: dict[str, str] = {}
             for session in self._sessions:
                 needs = session.memory.needs()
-                sizes = {"memory_needed": needs.total_bytes, "memory_capacity": needs.capacity}
-                report.merge(Report(list(session.findings()), sessions=1, **sizes))
+                found = Report(list(session.findings()), sessions=1)
+                found.memory_needed, found.memory_capacity = needs.total_bytes, needs.capacity
+                report.merge(found)
                 families |= session.ranges.families_to_keep()
                 moves |= session.moves
             if families:
@@ -68,7 +69,7 @@ class Inspection:
             return Finding(
                 "not-trained",
                 WARNING,
-                "The graph has gradients, but only inference ran, so training has not been checked.",
+                "The graph has gradients, but only inference ran, so training is unchecked.",
                 "Run the script in its training mode, on a job that is not finished.",
             )
         return None

@@ -13,7 +13,7 @@ class Patches(ExitStack):
     """Closing it puts everything back."""
 
     def set(self, owner: Any, name: str, value: Any) -> None:
-        self.callback(setattr, owner, name, getattr(owner, name))
+        self.callback(setattr, owner, name, inspect.getattr_static(owner, name))
         setattr(owner, name, value)
 
     def wrap(self, owner: Any, name: str, ours: Callable[..., Any]) -> None:
@@ -25,7 +25,7 @@ class Patches(ExitStack):
             return ours(stock, *args, **kwargs)
 
         # A built-in function that a class keeps as an attribute is not bound, so nor may ours be.
-        is_builtin = inspect.isbuiltin(stock)
+        is_builtin = inspect.isbuiltin(stock) and not inspect.isclass(owner)
         self.set(owner, name, functools.partial(ours, stock) if is_builtin else wrapper)
 
     def translate(

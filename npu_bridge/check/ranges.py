@@ -35,14 +35,11 @@ class _Range:
     peak: float = 0.0
     magnitude: float = 0.0
     flushed: float = 0.0
-    #: False for the gradient of a bias, which can be nothing but rounding noise.
-    is_matrix: bool = False
 
     def add(self, other: _Range) -> None:
         self.peak = max(self.peak, other.peak)
         self.magnitude += other.magnitude
         self.flushed += other.flushed
-        self.is_matrix |= other.is_matrix
 
 
 class RangeRecorder(HostRounder):
@@ -69,7 +66,6 @@ class RangeRecorder(HostRounder):
             seen.magnitude = float(sizes.sum(dtype=np.float64))
             if site.dtype == tf.float16:  # bfloat16 reaches as far down as float32.
                 seen.flushed = float(sizes[sizes <= 2.0**-25].sum(dtype=np.float64))
-            seen.is_matrix = np.squeeze(values).ndim > 1
         with self._lock:
             self._this_step.setdefault(site, _Range()).add(seen)
         if site.is_silent and _overflows(site, seen):
@@ -139,12 +135,10 @@ class RangeRecorder(HostRounder):
         return [s for s, r in self._in_order() if s.is_silent == is_silent and _overflows(s, r)]
 
     def _vanishing(self) -> list[Site]:
-        return [
-            site
-            for site, seen in self._in_order()
-            if _vanishes(seen)
-            and (seen.is_matrix or op_lists.family(site.op_type) in op_lists.CUBE)
-        ]
+        # Elsewhere a gradient can be mere rounding noise, as for a bias before a batch norm.
+        gradients = [(site, seen) for site, seen in self._in_order() if site.is_gradient]
+        cube = [pair for pair in gradients if op_lists.family(pair[0].op_type) in op_lists.CUBE]
+        return [site for site, seen in cube or gradients if _vanishes(seen)]
 
     def _first(self, sites: list[Site]) -> list[Site]:
         """Those of `sites` that follow none of the others."""

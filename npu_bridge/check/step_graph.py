@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import tensorflow.compat.v1 as tf
@@ -28,7 +29,11 @@ class StepGraph:
         needed = set(map(user_name, mirror.needed_by(signature)))
         #: The user's nodes that the step runs, in the graph's order.
         self.nodes = {name: node for name, node in mirror.originals.items() if name in needed}
-        #: Those that take the next batch from an input pipeline.
+        self._users: dict[str, set[str]] = defaultdict(set)
+        for name, node in self.nodes.items():
+            for source in data_inputs(node):
+                self._users[node_name(source)].add(name)
+        #: The nodes that take the next batch from an input pipeline.
         self.readers = [node for node in self.nodes.values() if is_reader(node)]
 
     @functools.cached_property
@@ -56,7 +61,11 @@ class StepGraph:
             if node.op in VARIABLE_OPS and Role.LIVE in self.roles[name]
         }
         mixed = self.downstream(data) & self.downstream(weights)
-        return any(Role.UPKEEP not in self.roles[name] for name in mixed)
+        return any(
+            Role.UPKEEP not in self.roles[name]
+            and self.mirror.schema.lowerable_positions(self.nodes[name])[1]
+            for name in mixed & self.nodes.keys()
+        )
 
     def place(self, name: str) -> Place | None:
         """For an op of the backward pass, the place of the op whose gradient it computes."""
@@ -72,10 +81,15 @@ class StepGraph:
     def downstream(self, names: Iterable[str]) -> set[str]:
         """`names`, and the nodes that use their values."""
         found = set(names)
-        for name, node in self.nodes.items():
-            if any(node_name(source) in found for source in data_inputs(node)):
-                found.add(name)
+        pending = list(found)
+        while pending:
+            users = self._users[pending.pop()] - found
+            found |= users
+            pending += users
         return found
+
+    def uses(self, source: str) -> bool:
+        return bool(self._users[node_name(source)])
 
     def upstream(self, names: Iterable[str], stop: Callable[[tf.NodeDef], bool]) -> set[str]:
         """`names` and all that they wait for, short of the nodes for which `stop` is true."""

@@ -61,11 +61,9 @@ def _is_host_only(step: StepGraph, node: tf.NodeDef, is_constant: bool) -> bool:
 
 def loop_inputs(step: StepGraph) -> Iterator[Finding]:
     """For a step that a loop repeats. A fed scalar is a rate or a switch, and not data."""
-    used = {source for node in step.nodes.values() for source in map(node_name, node.input)}
-    fed = [step.tensor(name) for name in step.signature.feeds if node_name(name) in used]
-    if data := [tensor.name for tensor in fed if tensor.shape.rank not in (0, None)] or (
-        [tensor.name for tensor in fed if tensor.shape.rank is None and not step.readers]
-    ):
+    fed = [step.tensor(name) for name in step.signature.feeds if step.uses(name)]
+    scalar_ranks = (0, None) if step.readers else (0,)
+    if data := [tensor.name for tensor in fed if tensor.shape.rank not in scalar_ranks]:
         yield Finding(
             "loop-over-feed",
             WARNING,

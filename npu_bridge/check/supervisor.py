@@ -35,7 +35,6 @@ def check(command: Sequence[str], environment: Mapping[str, str], steps: int) ->
             "NPU_BRIDGE_BACKEND": "threads",
             "NPU_BRIDGE_PRECISION": "device",
             "PATH": os.pathsep.join([_disarmed_programs(folder), environment["PATH"]]),
-            "PYTHONDONTWRITEBYTECODE": "1",
         }
         try:
             status = _run(command, variables, folder)

@@ -6,15 +6,15 @@ from tensorflow.python.client import _pywrap_events_writer as events_writer
 from tensorflow.python.data.ops import readers
 from tensorflow.python.lib.io import file_io
 from tensorflow.python.ops import gen_summary_ops, io_ops
-from tensorflow.python.training import py_checkpoint_reader
+from tensorflow.python.training.py_checkpoint_reader import CheckpointReader
 
 __all__ = [
+    "CheckpointReader",
     "TrackableSaver",
     "events_writer",
     "file_io",
     "gen_summary_ops",
     "io_ops",
     "profiler_api",
-    "py_checkpoint_reader",
     "readers",
 ]

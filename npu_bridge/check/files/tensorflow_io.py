@@ -50,7 +50,7 @@ def redirect(overlay: Overlay, patches: Patches) -> None:
         (tf.train.Saver, "restore", 2, "save_path", to_restore),
         (internals.TrackableSaver, "save", 1, "file_prefix", to_save),
         (internals.TrackableSaver, "restore", 1, "save_path", to_restore),
-        (internals.py_checkpoint_reader, "CheckpointReader", 0, "", to_restore),
+        (internals.CheckpointReader, "__init__", 1, "", to_restore),
         (internals.io_ops, "restore_v2", 0, "prefix", to_restore),
         (tf.io.TFRecordWriter, "__init__", 1, "path", covered(overlay.to_write)),
         (internals.readers, "_create_or_validate_filenames_dataset", 0, "filenames", to_read_all),
