@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -78,7 +79,9 @@ def _summary_files(source: Path) -> list[Path]:
             f"{str(source)!r} holds no {profile.SUMMARY_FILE}. Give the folder that is the "
             "'output' of profiling_options, after the script has run a step."
         )
-    return sorted(files, key=lambda file: (len(file.parent.name), file))  # "_10" follows "_9".
+    return sorted(
+        files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file.parent))
+    )
 
 
 def _lines(title: str, summary: profile.Profile, top: int) -> Iterator[str]:

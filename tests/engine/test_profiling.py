@@ -61,6 +61,14 @@ def test_ops_have_the_users_names_and_their_phases(tmp_path, precision_mode, war
         assert first.lane < second.lane or first.start_us + first.duration_us < second.start_us + 1
 
 
+def test_a_lowered_op_with_several_results_is_one_call(tmp_path):
+    x = tf.placeholder(tf.float32, [2, 2, 2, 1])
+    result = tf.nn.fused_batch_norm(x, [1.0], [0.0], name="norm")[0] * x
+    with profiling(tmp_path, "force_fp16") as session:
+        session.run(result, {x: [[[[1], [2]]] * 2] * 2})
+    assert [row.calls for row in profiles_in(tmp_path)[0].ops if row.name == "norm"] == [1]
+
+
 def test_a_tagged_op_is_a_collective():
     total = collectives.allreduce(tf.constant(1.0), "sum")
     with device_session() as session:

@@ -57,7 +57,7 @@ def _phase(mirror: Mirror, name: str) -> str:
     node, role = mirror.originals[name], mirror.roles[name]
     if COLLECTIVE_TAG in node.attr:
         return profile.COLLECTIVES
-    if reads_input(node):
+    if reads_input(node) or "Iterator" in node.op:
         return profile.DATA_WAIT
     if Role.GRADIENT in role:
         return profile.BACKWARD

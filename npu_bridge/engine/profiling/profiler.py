@@ -6,6 +6,7 @@ import atexit
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -140,12 +141,16 @@ class Profiler:
         return found
 
     def _add_op_times(self, kernels: list[_Kernel]) -> None:
-        for start, end, name, owner in kernels:
+        for start, end, _, owner in kernels:
             if owner not in self._ops:
                 self._ops[owner] = profile.OpTime(*owner)
             row = self._ops[owner]
             row.total_us = _us(row.total_us * 1000 + end - start)
-            row.calls += user_name(name) == name  # The engine's nodes add time, but no call.
+        # One call of a lowered op is several kernels, each with a name of its own.
+        runs = Counter((kernel.owner, kernel.name) for kernel in kernels)
+        calls = {owner: count for (owner, _), count in reversed(runs.most_common())}
+        for owner, count in calls.items():
+            self._ops[owner].calls += count
 
     def _add_slices(self, step: int, offset: int, duration: int, kernels: list[_Kernel]) -> None:
         """The timeline holds whole steps, unless the first one alone is too much."""
