@@ -290,3 +290,11 @@ def test_keras_is_checked_and_stopped(check):
     """)
     assert report.training_steps == 3
     assert [finding.kind for finding in report.findings] == ["overflow"]
+
+
+def test_memory_counts_activations_against_the_device(check):
+    script = "train(sgd.minimize(loss_of(tf.tile(DATA, [4096, 1]))), graph_memory_max_size='@')"
+    small, large = (check(script.replace("@", size)) for size in ("65536", "1073741824"))
+    assert [finding.kind for finding in small.findings] == ["memory"]
+    assert large.findings == []
+    assert 8 * 4096 * 4 * 4 < large.memory_needed < large.memory_capacity
