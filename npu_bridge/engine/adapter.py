@@ -137,7 +137,11 @@ def filling(run_metadata: tf.RunMetadata | None) -> Iterator[Any]:
         return
     with c_api_util.tf_buffer() as buffer:
         yield buffer
-        run_metadata.ParseFromString(c_api.TF_GetBuffer(buffer))
+        read_metadata(buffer, run_metadata)
+
+
+def read_metadata(buffer: Any, into: tf.RunMetadata) -> None:
+    into.ParseFromString(c_api.TF_GetBuffer(buffer))
 
 
 class Delegate(Protocol):

@@ -104,4 +104,4 @@ def _tracing_into(trace: tf.RunMetadata, scripts_buffer: Any) -> Iterator[Any]:
             yield buffer
     else:
         yield scripts_buffer
-        trace.ParseFromString(adapter.c_api.TF_GetBuffer(scripts_buffer))  # type: ignore[attr-defined]
+        adapter.read_metadata(scripts_buffer, trace)

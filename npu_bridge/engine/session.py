@@ -39,6 +39,12 @@ def _backend_config(config: tf.ConfigProto | None) -> tf.ConfigProto:
     return backend
 
 
+def _run_and_copy(plan: Plan, feeds: Sequence[Any], metadata: Any) -> list[Any]:
+    """What a callable fetches may share memory with a variable, a constant or a dataset's cache."""
+    values = plan(feeds, metadata)
+    return [value.copy() if isinstance(value, np.ndarray) else value for value in values]
+
+
 class DeviceSession:
     """Runs `graph` on the device that `options` and the environment select. Thread-safe."""
 
@@ -67,7 +73,7 @@ class DeviceSession:
 
     def run(self, signature: Signature, feeds: Sequence[Any], metadata: Any = None) -> list[Any]:
         plan = self._plans.get(signature) or self._plan(signature, feeds)
-        return self.device.current_stream().run(plan, feeds, metadata)
+        return self.device.current_stream().run(_run_and_copy, plan, feeds, metadata)
 
     def limit_steps(self, limit: StepLimit | None) -> None:
         """Keep every later loop from passing `limit`."""

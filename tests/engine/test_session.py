@@ -112,3 +112,15 @@ def test_variables_placed_on_the_host_are_not_charged():
         with device_session(variable_placement=placement, session_device_id=5) as session:
             session.run(value.initializer)
             assert engine.device_session(session).device.memory.used == charged
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_fetched_and_fed_arrays_share_no_memory_with_variables(graph, use_resource):
+    weight = tf.Variable(np.ones(64, np.float32), use_resource=use_resource)
+    grow = weight.assign_add(np.ones(64, np.float32))
+    with device_session() as session:
+        loaded = np.ones(64, np.float32)
+        weight.load(loaded, session)
+        before = session.run(weight)
+        session.run(grow)[:] = 0
+        assert (loaded.sum(), before.sum(), session.run(weight).sum()) == (64, 64, 128)

@@ -11,8 +11,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine import op_lists
 from npu_bridge.engine.dump.operands import INPUT, OUTPUT, UNROUNDED, Operand
 from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.nodes import data_inputs, node_name, split_input, tensor_name, user_name
-from npu_bridge.engine.roles import Role
+from npu_bridge.engine.nodes import split_input, user_name
 from npu_bridge.ops import rounding
 
 #: The results of these count as ``atomic_overflow``: they are sums over a batch or an axis.
@@ -70,30 +69,10 @@ def _is_too_large(values: Any, dtype: tf.DType) -> bool:
 def _rounded_operands(
     mirror: Mirror, name: str, operands: Sequence[Operand]
 ) -> Iterator[tuple[Operand, tf.DType]]:
-    """Walk the nodes that the engine has put in the place of the op `name`."""
-    pending = [name]
-    while pending:
-        node = mirror.nodes[pending.pop()]
-        sources = [tensor_name(source) for source in data_inputs(node)]
-        pending += [n for n in map(node_name, sources) if n != user_name(n)]
-        dtype = _rounds_to(mirror, node)
-        if dtype is None:
-            continue
-        source, position = split_input(sources[0])
+    at_risk = {} if mirror.lowering is None else mirror.lowering.at_risk.get(name, {})
+    for tensor, dtype in at_risk.items():
+        source, position = split_input(tensor)
         if user_name(source) == name:
-            yield Operand(UNROUNDED, position or 0, sources[0], tf.float32), dtype
+            yield Operand(UNROUNDED, position or 0, tensor, tf.float32), dtype
         else:
-            yield from ((k, dtype) for k in operands if k.tensor == sources[0])
-
-
-def _rounds_to(mirror: Mirror, node: tf.NodeDef) -> tf.DType | None:
-    """None unless `node` rounds, and can overflow. Constants are only clamped."""
-    if node.op == "NpuRound":
-        return tf.as_dtype(node.attr["type"].type)
-    # Without the native kernels, a call into Python stands in the same place.
-    if node.op != "PyFunc" or mirror.lowering is None or len(data_inputs(node)) != 1:
-        return None
-    is_ours = "/_npu_input_" in node.name or "/_npu_raw" in node.input[0]
-    if is_ours and Role.VARIES in mirror.roles[user_name(node.input[0])]:
-        return mirror.lowering.lowered.get(f"{node.name}:0", mirror.lowering.policy.dtype)
-    return None
+            yield from ((k, dtype) for k in operands if k.tensor == tensor)

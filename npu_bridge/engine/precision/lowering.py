@@ -6,6 +6,7 @@ A lowered op moves to the name ``<name>/_npu_raw``, and its old name gives the r
 from __future__ import annotations
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -52,6 +53,8 @@ class Lowering:
         self.policy = policy
         #: The type of each lowered tensor.
         self.lowered: dict[str, tf.DType] = {}
+        #: For each lowered op, the tensors that can overflow there, and the types they must fit.
+        self.at_risk: dict[str, dict[str, tf.DType]] = defaultdict(dict)
         #: The lowered copies of functions, for the caller to take.
         self.new_functions: list[Any] = []
         self._rounder = rounder
@@ -160,6 +163,8 @@ class Lowering:
             name = node.name if len(results) == 1 else f"{node.name}/_npu_round_{index}"
             site = self._site(node, dtype, node.name, is_input=False, is_silent=is_silent)
             added.append(self._rounder.round(name, results[index], site))
+            if not site.is_silent:
+                self.at_risk[node.name][results[index]] = dtype
             results[index] = name
         if len(results) > 1:
             added.append(make_node(node.name, "IdentityN", results, T=type_list(output_types)))
@@ -172,6 +177,10 @@ class Lowering:
         is_shared = self._rounder.shares_inputs
         if is_shared and self.lowered.get(source) == dtype:
             return source
+        is_silent = node_name(source) in self._masks
+        site = self._site(node, dtype, source, is_input=True, is_silent=is_silent)
+        if not site.is_silent:
+            self.at_risk[node.name][source] = dtype
         # A variable must be read no earlier than the op itself would have read it.
         waits = [s for s in node.input if s[0] == "^" and Role.VARIABLE in self._roles[source]]
         is_shared = is_shared and not waits
@@ -179,8 +188,6 @@ class Lowering:
             return self._rounded[source, dtype]
 
         name = f"{node.name}/_npu_input_{position}"
-        is_silent = node_name(source) in self._masks
-        site = self._site(node, dtype, source, is_input=True, is_silent=is_silent)
         added.append(self._rounder.round(name, node.input[position], site))
         added[-1].input.extend(waits)
         if is_shared:
