@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 KERNELS := $(wildcard npu_bridge/ops/kernels/*.cc npu_bridge/ops/kernels/*.h)
 
-.PHONY: run test lint install clean
+.PHONY: run test bench lint install clean
 
 run: $(INSTALLED)
 	$(BIN)/python examples/train_digits.py
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

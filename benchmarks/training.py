@@ -1,0 +1,108 @@
+"""Training steps, against a stock Estimator: ``python -m benchmarks.training [MODEL ...]``.
+
+``BENCH_TF215_PYTHON`` may name an interpreter that has TensorFlow 2.15, to add its Estimator.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from typing import Any
+
+from benchmarks.harness import in_turn, report
+
+LOOP = 100
+#: The steps in a timed block, and the least speed-up.
+TARGETS = {
+    "small": (1000, 5.0),
+    "MLP": (300, 1.8),
+    "CNN": (100, 1.0),
+    "transformer": (100, 1.3),
+    "transformer, dropout": (100, None),
+}
+_WITH_FLOAT16 = ("CNN", "transformer")
+
+
+class Trainer:
+    def __init__(self, kind: str, model: str, python: str = sys.executable, **options: Any) -> None:
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115  Closed by close().
+        command = [python, "-m", "benchmarks.trainer", kind, model, json.dumps(options)]
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._process = subprocess.Popen(command, stderr=self._log, text=True, **pipes)
+        self.last: dict[str, Any] = {}
+
+    def train(self, steps: int) -> float:
+        """The seconds that each of the next `steps` took."""
+        print(steps, file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        if not answer:
+            self._log.seek(0)
+            raise RuntimeError(f"A trainer has failed:\n{self._log.read()[-3000:]}")
+        self.last = json.loads(answer)
+        return self.last["seconds"]
+
+    def close(self) -> None:
+        self._process.communicate()
+        self._log.close()
+
+
+def contenders(model: str) -> dict[str, Trainer]:
+    trainers = {
+        "stock": Trainer("stock", model),
+        "ours": Trainer("ours", model, iterations_per_loop=LOOP),
+    }
+    if TARGETS[model][1] is not None:
+        trainers["no loop"] = Trainer("ours", model)
+        if python := os.environ.get("BENCH_TF215_PYTHON"):
+            trainers["2.15"] = Trainer("tf2.15", model, python)
+    if model in _WITH_FLOAT16:
+        mixed = {"precision_mode": "allow_mix_precision"}
+        trainers["mixed"] = Trainer("ours", model, iterations_per_loop=LOOP, **mixed)
+        trainers["by hand"] = Trainer("ours", f"{model}, float16", iterations_per_loop=LOOP)
+    return trainers
+
+
+def compare(model: str) -> None:
+    block, target = TARGETS[model]
+    with contextlib.ExitStack() as stack:
+        trainers = contenders(model)
+        for trainer in trainers.values():
+            stack.callback(trainer.close)
+        # The first block holds the planning, the trials and any compile.
+        first = {name: trainer.train(block) * block for name, trainer in trainers.items()}
+        check_agreement(model, {name: trainer.last["loss"] for name, trainer in trainers.items()})
+        times = in_turn({name: lambda t=t: t.train(block) for name, t in trainers.items()})
+        backends = {name: trainer.last.get("backend") for name, trainer in trainers.items()}
+
+    def line(label: str, above: str, below: str, **bound: float | None) -> None:
+        if above in times:
+            backend = backends[above] or backends[below]
+            report(f"{model}: {label} [{backend}]", times[above], times[below], **bound)
+
+    line("stock / ours", "stock", "ours", at_least=target)
+    line("TensorFlow 2.15 / ours", "2.15", "ours")
+    line("no loop / stock", "no loop", "stock", at_most=1.1)
+    line("mixed precision / float32", "mixed", "ours", at_most=1.25)
+    line("float16 by hand / float32", "by hand", "ours", at_most=1.5)
+    print(f"{model}: the first {block} steps: {first['ours']:.1f} s, stock {first['stock']:.1f} s")
+
+
+def check_agreement(model: str, losses: dict[str, float]) -> None:
+    for name, loss in losses.items():
+        tolerance = 0.05 if name in ("mixed", "by hand", "2.15") else 0.005
+        if not math.isclose(loss, losses["stock"], rel_tol=tolerance):
+            raise AssertionError(f"{model}: the losses disagree: {losses}")
+
+
+def main(models: list[str]) -> None:
+    for model in models or TARGETS:
+        compare(model)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
