@@ -17,8 +17,7 @@ from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.engine import DeviceSession
 from npu_bridge.engine.loop import is_loop_op
 from npu_bridge.engine.precision import policy_for
-from npu_bridge.engine.signature import Signature
-from npu_bridge.engine.steps import Step
+from npu_bridge.engine.signature import Signature, Step
 from npu_bridge.options import Options
 
 _NO_OUTPUT: dict[str, Any] = dict.fromkeys(

@@ -32,6 +32,8 @@ class Executable:
             feed=signature.feeds, fetch=signature.fetches, target=signature.targets
         )
         request.run_options.ParseFromString(signature.run_options)
+        for source, sink in signature.connections:
+            request.tensor_connection.add(from_tensor=source, to_tensor=sink)
         owner = BaseSession._Callable(session, request)  # Releases the handle.
         #: Takes the feeds and a C buffer for ``RunMetadata``, or None. No Python frame between.
         self.call: Callable[[Sequence[Any], Any], list[Any]] = functools.partial(

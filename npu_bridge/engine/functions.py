@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.core.framework import function_pb2
 
 from npu_bridge.engine.nodes import inputs_first, tensor_name
 from npu_bridge.engine.schema import Schema
@@ -52,6 +53,28 @@ def rewrite_body(function: Any, schema: Schema, rewrite: Rewrite) -> Any:
     del result.node_def[:]
     result.node_def.extend(body)
     return result
+
+
+def make_function(
+    name: str,
+    body: list[tf.NodeDef],
+    arguments: Mapping[str, int],
+    results: Mapping[str, int],
+    schema: Schema,
+) -> Any:
+    """A ``FunctionDef`` that takes over `body`. `arguments` and `results` map tensors to types."""
+    function = function_pb2.FunctionDef()
+    function.signature.name = name
+    names = _names(body, schema)
+    for index, (tensor, dtype) in enumerate(arguments.items()):
+        names[tensor] = function.signature.input_arg.add(name=f"npu_in_{index}", type=dtype).name
+    for index, (tensor, dtype) in enumerate(results.items()):
+        output = function.signature.output_arg.add(name=f"npu_out_{index}", type=dtype)
+        function.ret[output.name] = names[tensor]
+    for node in body:
+        node.input[:] = [names[tensor_name(source)] for source in node.input]
+    function.node_def.extend(body)
+    return function
 
 
 def _names(body: list[tf.NodeDef], schema: Schema) -> dict[str, str]:

@@ -147,6 +147,7 @@ class Loop:
         state: LoopState,
     ) -> None:
         self._state = state
+        self._outlook = steps.chooser.outlook
         tag = mirror.nodes[loop_op].attr.get(_WHOLE_STEP_TAG)
         self._is_whole_step = tag is not None and bool(tag.s)
         step_nodes = mirror.needed_by(Signature(signature.feeds, (), (loop_op,)))
@@ -198,6 +199,8 @@ class Loop:
         limit = state.limit
         last_step = sys.maxsize if limit is None else limit.last_step
         step = 0 if limit is None else int(state.read(limit.global_step))
+        if limit is not None:
+            self._outlook.steps_left = max((last_step - step) // state.stride, 1)
         take_step = self._inner
         values = None
         try:

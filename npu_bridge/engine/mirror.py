@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import adapter, layout
+from npu_bridge.engine import adapter, layout, widening
 from npu_bridge.engine.functions import rewrite_body
 from npu_bridge.engine.nodes import needed_by, record_loop_depths
 from npu_bridge.engine.precision import Lowering, Policy, Rounder, default_rounder
@@ -48,6 +48,7 @@ class Mirror:
             find_function = self.functions.__getitem__
             self.lowering = Lowering(policy, rounder, self.schema, self.roles, find_function)
         self._unsent_functions: list[Any] = []
+        self._widening = widening.Widening(self.schema)
         self._weights: set[str] = set()
 
     def catch_up(self) -> None:
@@ -74,10 +75,20 @@ class Mirror:
 
     def needed_by(self, signature: Signature) -> set[str]:
         roots = [*signature.fetches, *(f"^{target}" for target in signature.targets)]
-        return needed_by(self.nodes, roots, frozenset(signature.feeds))
+        replaced = [sink for _, sink in self.connected(signature).connections]
+        return needed_by(self.nodes, roots, frozenset([*signature.feeds, *replaced]))
 
     def compile(self, signature: Signature) -> adapter.Executable:
-        return self.backend.compile(signature)
+        return self.backend.compile(self.connected(signature))
+
+    def connected(self, signature: Signature) -> Signature:
+        """A float16 tensor that is fed must reach the ops that read its wide twin."""
+        twins, links = self._widening.twins, []
+        for fed in filter(twins.__contains__, signature.feeds):
+            cast = widening.widen(f"{fed.replace(':', '/_npu_fed_')}", [fed])
+            self.add([cast])
+            links.append((f"{cast.name}:0", twins[fed]))
+        return signature._replace(connections=(*signature.connections, *links))
 
     def _rewritten(self, new_nodes: dict[str, tf.NodeDef]) -> list[tf.NodeDef]:
         nodes = list(new_nodes.values())
@@ -93,8 +104,9 @@ class Mirror:
         nodes = fuse(nodes, self.originals | new_nodes)
         if self.lowering is not None:
             nodes = self.lowering.rewrite(nodes)
-            self._add_functions(self.lowering.new_functions)
+            self.add_functions(self.lowering.new_functions)
             self.lowering.new_functions = []
+        nodes = self._widening.rewrite(nodes)
         return layout.to_channels_last(nodes, self.schema, self.loop_depths)
 
     def _is_weight(self, variable: tf.NodeDef) -> bool:
@@ -106,9 +118,9 @@ class Mirror:
         definitions = adapter.function_defs(self.graph)
         self.schema.functions.update(definitions)
         new = [define() for name, define in definitions.items() if name not in self.functions]
-        self._add_functions(map(self._channels_last, new))
+        self.add_functions(map(self._channels_last, new))
 
-    def _add_functions(self, functions: Iterable[Any]) -> None:
+    def add_functions(self, functions: Iterable[Any]) -> None:
         for function in functions:
             self.functions[function.signature.name] = function
             self._unsent_functions.append(function)

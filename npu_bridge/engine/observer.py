@@ -15,8 +15,7 @@ from npu_bridge.engine import adapter
 from npu_bridge.engine.dump import Dumper
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.profiling import Profiler, with_tracing
-from npu_bridge.engine.signature import Signature
-from npu_bridge.engine.steps import Step
+from npu_bridge.engine.signature import Signature, Step
 from npu_bridge.engine.work import is_step
 from npu_bridge.options import Options, profiling
 

@@ -11,40 +11,41 @@ import re
 import tensorflow.compat.v1 as tf
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
 #: Matrix multiplies and convolutions: the work of the device's cube unit, and the white list.
-CUBE = _names("""
+CUBE = names("""
     BatchMatMul BlockLSTM BlockLSTMGrad Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D
     Conv3DBackpropFilter Conv3DBackpropInput DepthwiseConv2dNative
     DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput Einsum LSTMBlockCell
     MatMul
 """)
 #: Lowered when their inputs are.
-GREY = _names("""
+GREY = names("""
     Abs Add AddN AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad BiasAdd BiasAddGrad Concat Elu EluGrad
     FusedBatchNorm FusedBatchNormGrad LeakyRelu LeakyReluGrad Max MaxPool MaxPool3D MaxPool3DGrad
     MaxPoolGrad Maximum Min Minimum Mul Neg Pack Relu Relu6 Relu6Grad ReluGrad Select Selu SeluGrad
     Sigmoid SigmoidGrad Softplus SoftplusGrad Sub Tanh TanhGrad
 """)
 #: Stay float32. So does an op that is on no list.
-BLACK = _names("""
+BLACK = names("""
     Cumsum Div DivNoNan Exp Expm1 L2Loss Log Log1p LogSoftmax Mean Pow Prod RealDiv Reciprocal Rsqrt
     RsqrtGrad Softmax SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits Sqrt
     SqrtGrad Square SquaredDifference Sum UnsortedSegmentSum
 """)
 #: Only move values. They are never lowered, and pass a lowered tensor on as it is.
-MOVING = _names("""
+MOVING = names("""
     BatchToSpaceND BroadcastTo CheckNumerics DeepCopy DepthToSpace EnsureShape Enter Exit ExpandDims
     Fill Gather GatherNd Identity IdentityN Merge MirrorPad NextIteration OnesLike Pad
     PlaceholderWithDefault PreventGradient RefEnter RefIdentity RefSwitch Reshape Reverse
     ReverseSequence Slice Snapshot SpaceToBatchND SpaceToDepth Split SplitV Squeeze StopGradient
     StridedSlice StridedSliceGrad Switch Tile Transpose Unpack ZerosLike
 """)
+CONTROL_FLOW = names("Enter Exit Merge NextIteration RefEnter RefIdentity RefSwitch Switch")
 #: Give only values that they were given, or zero, so their result needs no rounding.
-EXACT = _names("""
+EXACT = names("""
     Abs Concat Max MaxPool MaxPool3D Maximum Min Minimum Neg Pack Relu Relu6 Relu6Grad ReluGrad
     Select
 """)

@@ -8,8 +8,6 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-_FLOAT, _HALF = tf.float32.as_datatype_enum, tf.float16.as_datatype_enum
-
 
 class Schema:
     """The definitions of the ops and functions that `graph` can use."""
@@ -47,14 +45,20 @@ class Schema:
         outputs = self._tensors(node, self.op_def(node.op).output_arg)
         return [f"{node.name}:{argument}:{index}" for argument, index, _ in outputs]
 
-    def lowerable_positions(self, node: tf.NodeDef) -> tuple[list[int], list[int]]:
-        """The float32 inputs and outputs that would be float16 in a float16 form of `node`."""
+    def retypable_positions(
+        self, node: tf.NodeDef, old: tf.DType, new: tf.DType
+    ) -> tuple[list[int], list[int]]:
+        """The inputs and outputs of type `old` that would change if `node` computed in `new`."""
         definition = self.op_def(node.op)
         main_type = next((attr for attr in definition.attr if attr.name == "T"), None)
-        if main_type is None or definition.is_stateful or self.attr(node, "T").type != _FLOAT:
+        if (
+            main_type is None
+            or definition.is_stateful
+            or self.attr(node, "T").type != old.as_datatype_enum
+        ):
             return [], []
         allowed = main_type.allowed_values.list.type
-        if allowed and _HALF not in allowed:
+        if allowed and new.as_datatype_enum not in allowed:
             return [], []
 
         def positions(arguments: Any) -> list[int]:

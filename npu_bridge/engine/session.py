@@ -11,12 +11,13 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.engine import adapter
+from npu_bridge.engine.backends import Chooser
 from npu_bridge.engine.loop import Loop, LoopState, StepLimit, is_loop_op
 from npu_bridge.engine.memory import MemoryLedger
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.precision import Rounder, policy_for
-from npu_bridge.engine.signature import Signature
-from npu_bridge.engine.steps import Step, StepCompiler
+from npu_bridge.engine.signature import Signature, Step
+from npu_bridge.engine.steps import StepCompiler
 from npu_bridge.options import Options
 
 #: A step, or a loop of steps.
@@ -25,14 +26,17 @@ Plan = Step
 MAX_PLANS = 256
 
 
-def _backend_config(config: tf.ConfigProto | None) -> tf.ConfigProto:
+def _backend_config(config: tf.ConfigProto | None, options: Options) -> tf.ConfigProto:
     backend = tf.ConfigProto()
     if config is not None:
         backend.CopyFrom(config)
     # Results must not depend on the host, so the device stays on the CPU whatever a script names.
     backend.allow_soft_placement = True
     backend.device_count["GPU"] = 0
-    optimizers = backend.graph_options.rewrite_options.custom_optimizers
+    rewrites = backend.graph_options.rewrite_options
+    if not options.is_observed:
+        rewrites.remapping = rewrites.DEFAULT  # Scripts turn fusing off, since a card does its own.
+    optimizers = rewrites.custom_optimizers
     for index in reversed(range(len(optimizers))):
         if optimizers[index].name == "NpuOptimizer":
             del optimizers[index]
@@ -60,12 +64,13 @@ class DeviceSession:
         self.options = options
         policy = policy_for(options)
         self.device = runtime.get_device(runtime.select_device_id(options.session_device_id))
-        self._backend = adapter.Backend(target, _backend_config(config))
+        self._backend = adapter.Backend(target, _backend_config(config, options))
         self._mirror = Mirror(graph, self._backend, policy, rounder)
-        self._steps = StepCompiler(self._mirror, options, self.device.id)
+        self._planning = threading.RLock()
+        self.chooser = Chooser(self._mirror, self._planning, bool(options.deterministic))
+        self._steps = StepCompiler(self._mirror, options, self.device.id, self.chooser)
         self._loops = LoopState(self._mirror, options.iterations_per_loop)
         self._plans: dict[Signature, Plan] = {}
-        self._planning = threading.RLock()
         self.memory = MemoryLedger(
             self.device, self._mirror, options, self._planning, enforce=enforce_memory
         )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 
 class Signature(NamedTuple):
@@ -13,3 +14,9 @@ class Signature(NamedTuple):
     targets: tuple[str, ...] = ()
     #: A serialized ``RunOptions``.
     run_options: bytes = b""
+    #: Pairs of tensors, of which the first is used in place of the second.
+    connections: tuple[tuple[str, str], ...] = ()
+
+
+#: Takes the values fed and a buffer for ``RunMetadata``, and gives the values fetched.
+Step = Callable[[Sequence[Any], Any], list[Any]]

@@ -6,33 +6,28 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from npu_bridge.engine.backends import Chooser
 from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.signature import Signature
+from npu_bridge.engine.signature import Signature, Step
 from npu_bridge.engine.skips import VERDICT_TAG, SkipCounter
 from npu_bridge.options import Options
 
 if TYPE_CHECKING:
     from npu_bridge.engine.observer import Observer
 
-#: Takes the values fed and a buffer for ``RunMetadata``, and gives the values fetched.
-Step = Callable[[Sequence[Any], Any], list[Any]]
 Watchers = dict[str, Callable[[Any], None]]
 
 
 class StepCompiler:
-    def __init__(self, mirror: Mirror, options: Options, device_id: int) -> None:
+    def __init__(self, mirror: Mirror, options: Options, device_id: int, chooser: Chooser) -> None:
+        self.chooser = chooser
         self._mirror = mirror
         self._skips: dict[str, SkipCounter] = defaultdict(SkipCounter)
         self._observer: Observer | None = None
-        if options.profiling_mode or options.enable_dump or options.enable_dump_debug:
+        if options.is_observed:
             from npu_bridge.engine import observer  # Most sessions never need it.
 
             self._observer = observer.Observer(mirror, options, device_id)
-
-    @property
-    def is_observed(self) -> bool:
-        """Whether profiling or a dump is on. Either needs each op to run as a kernel of its own."""
-        return self._observer is not None
 
     def compile(self, signature: Signature) -> Step:
         needed = self._mirror.needed_by(signature)
@@ -49,9 +44,8 @@ class StepCompiler:
 
     def _watched(self, signature: Signature, watchers: Watchers) -> Step:
         """A step that also hands the value of each tensor in `watchers` to its callback."""
-        step = self._mirror.compile(
-            signature._replace(fetches=(*signature.fetches, *watchers))
-        ).call
+        whole = signature._replace(fetches=(*signature.fetches, *watchers))
+        step = self._mirror.compile(whole).call if self._observer else self.chooser.compile(whole)
         if not watchers:
             return step
         count = len(signature.fetches)

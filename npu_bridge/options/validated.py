@@ -46,6 +46,11 @@ class Options(Table):
         settings = ", ".join(f"{name}={value!r}" for name, value in self.changed().items())
         return f"Options({settings})"
 
+    @property
+    def is_observed(self) -> bool:
+        """Whether profiling or a dump is on. Either needs each op to run as a kernel of its own."""
+        return self.profiling_mode or self.enable_dump or self.enable_dump_debug
+
     def changed(self) -> dict[str, Any]:
         """Return the options that differ from their defaults."""
         return {

@@ -63,6 +63,7 @@ class Lowering:
         self._find_function = find_function
         self._prefix = prefix
         self._status = StatusOps(rounder)
+        self._renamed: set[str] = set()
         self._exempt: set[str] = set()
         #: Nodes that hold a constant too large for the type, such as the -1e9 of an attention mask.
         self._masks: set[str] = set()
@@ -74,6 +75,8 @@ class Lowering:
 
     def _rewritten(self, node: tf.NodeDef) -> list[tf.NodeDef]:
         family = op_lists.family(node.op)
+        if node.op == "NoOp" and Role.GRADIENT in self._roles[node.name]:
+            return [self._waiting_for_raw_ops(node)]
         if self._holds_mask(node, family):
             self._masks.add(node.name)
         if family in op_lists.MOVING or family == "Cast":
@@ -86,6 +89,12 @@ class Lowering:
             return [self._calling_lowered_functions(node)]
         plan = self._plan(node, family)
         return [node] if plan is None else self._lowered(node, family, plan)
+
+    def _waiting_for_raw_ops(self, gate: tf.NodeDef) -> tf.NodeDef:
+        """Rounding has a side effect, so waiting for it would compute unused gradients."""
+        gate = copy.deepcopy(gate)
+        gate.input[:] = [s + RAW_SUFFIX if s[1:] in self._renamed else s for s in gate.input]
+        return gate
 
     def _is_exempt(self, node: tf.NodeDef) -> bool:
         is_tagged = scopes.KEEP_DTYPE_TAG in node.attr or scopes.HOST_TAG in node.attr
@@ -119,7 +128,7 @@ class Lowering:
         role = self._roles[node.name]
         if Role.LIVE not in role or role & (Role.AFTER_GRADIENT | Role.UPKEEP):
             return None
-        inputs, outputs = self._schema.lowerable_positions(node)
+        inputs, outputs = self._schema.retypable_positions(node, tf.float32, tf.float16)
         if not outputs:
             return None
         if pin := self.policy.pin(self._prefix + node.name, family):
@@ -147,13 +156,14 @@ class Lowering:
         for position, dtype in plan.inputs.items():
             raw.input[position] = self._rounded_input(node, position, dtype, added)
         self.lowered.update((f"{node.name}:{i}", dtype) for i, dtype in plan.outputs.items())
-        all_inputs, _ = self._schema.lowerable_positions(node)
+        all_inputs, _ = self._schema.retypable_positions(node, tf.float32, tf.float16)
         types = {plan.inputs.get(position) for position in all_inputs}
         is_exact = family in op_lists.EXACT and types == set(plan.outputs.values())
         if is_exact or not plan.outputs:
             return [*added, raw]
 
         raw.name += RAW_SUFFIX
+        self._renamed.add(node.name)
         added.append(raw)
         # A score added to a clamped mask lands beyond the range, and means no more than the mask.
         is_silent = family in _SUMS and node.name in self._masks

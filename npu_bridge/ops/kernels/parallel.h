@@ -1,4 +1,4 @@
-// Spreads a memory-bound loop over TensorFlow's intra-op threads.
+// Spreads a loop over TensorFlow's intra-op threads.
 #pragma once
 
 #include <algorithm>
@@ -18,13 +18,13 @@ namespace npu_bridge {
 // The caller takes blocks too, and waits for blocks rather than for threads. So a pool that is
 // busy or slow to wake never makes the loop slower than one thread would be.
 template <typename Work>
-void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work& work) {
-  constexpr int64_t kBlockSize = 32 * 1024;
+void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work& work,
+                  int64_t block_size = 32 * 1024) {
   // The pool's threads flush subnormals; a result must not depend on which thread computed it.
   tensorflow::port::ScopedFlushDenormal flush;
 
   const auto& pool = *context->device()->tensorflow_cpu_worker_threads();
-  const int64_t threads = std::min<int64_t>(pool.num_threads, size / kBlockSize);
+  const int64_t threads = std::min<int64_t>(pool.num_threads, size / block_size);
   if (threads <= 1) return work(0, size);
 
   struct Progress {
@@ -33,10 +33,10 @@ void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work
     tensorflow::BlockingCounter unfinished;
   };
   // Shared, since a thread may start after this function has returned. It then finds no block.
-  const auto progress = std::make_shared<Progress>((size + kBlockSize - 1) / kBlockSize);
-  const auto take_blocks = [progress, size, work = &work] {
-    for (int64_t begin; (begin = progress->next.fetch_add(kBlockSize)) < size;) {
-      (*work)(begin, std::min(begin + kBlockSize, size));
+  const auto progress = std::make_shared<Progress>((size + block_size - 1) / block_size);
+  const auto take_blocks = [progress, size, block_size, work = &work] {
+    for (int64_t begin; (begin = progress->next.fetch_add(block_size)) < size;) {
+      (*work)(begin, std::min(begin + block_size, size));
       progress->unfinished.DecrementCount();
     }
   };

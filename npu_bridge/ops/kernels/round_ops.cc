@@ -44,8 +44,11 @@ class FlagKernel : public OpKernel {
   tensorflow::core::RefCountPtr<OverflowFlag> flag_;
 };
 
-// The silent form holds no flag: constant folding runs it on a device that has no resources.
-template <bool kReports, typename Base = std::conditional_t<kReports, FlagKernel, OpKernel>>
+enum class Overflow { kReport, kClamp, kInf };
+
+// The silent forms hold no flag: constant folding runs them on a device that has no resources.
+template <Overflow kOverflow, bool kReports = kOverflow == Overflow::kReport,
+          typename Base = std::conditional_t<kReports, FlagKernel, OpKernel>>
 class RoundKernel : public Base {
  public:
   explicit RoundKernel(OpKernelConstruction* context) : Base(context) {
@@ -60,7 +63,7 @@ class RoundKernel : public Base {
     OP_REQUIRES_OK(context, context->forward_input_or_allocate_output({0}, 0, x.shape(), &y));
     const float* from = x.flat<float>().data();
     float* to = y->flat<float>().data();
-    const bool saturate = !(kReports && overflow_gives_inf);
+    const bool saturate = kReports ? !overflow_gives_inf : kOverflow == Overflow::kClamp;
     ForEachBlock(context, x.NumElements(), [&](int64_t begin, int64_t end) {
       const bool overflowed =
           NPU_DISPATCH(Round)(type_, saturate, from + begin, to + begin, end - begin);
@@ -102,7 +105,7 @@ REGISTER_OP("NpuRound")
     .Attr("type: {half, bfloat16}")
     .SetIsStateful()
     .SetShapeFn(UnchangedShape);
-REGISTER_KERNEL_BUILDER(Name("NpuRound").Device(DEVICE_CPU), RoundKernel<true>);
+REGISTER_KERNEL_BUILDER(Name("NpuRound").Device(DEVICE_CPU), RoundKernel<Overflow::kReport>);
 
 // Always saturates, and raises no flag.
 REGISTER_OP("NpuClamp")
@@ -110,7 +113,15 @@ REGISTER_OP("NpuClamp")
     .Output("y: float")
     .Attr("type: {half, bfloat16}")
     .SetShapeFn(UnchangedShape);
-REGISTER_KERNEL_BUILDER(Name("NpuClamp").Device(DEVICE_CPU), RoundKernel<false>);
+REGISTER_KERNEL_BUILDER(Name("NpuClamp").Device(DEVICE_CPU), RoundKernel<Overflow::kClamp>);
+
+// As a cast to `type` and back.
+REGISTER_OP("NpuNarrow")
+    .Input("x: float")
+    .Output("y: float")
+    .Attr("type: {half, bfloat16}")
+    .SetShapeFn(UnchangedShape);
+REGISTER_KERNEL_BUILDER(Name("NpuNarrow").Device(DEVICE_CPU), RoundKernel<Overflow::kInf>);
 
 REGISTER_OP("NpuReadOverflow")
     .Input("like: T")

@@ -30,6 +30,7 @@ using Bits16 = uint16_t __attribute__((vector_size(2 * kLanes)));
 #if defined(NPU_VARIANT_AVX512)
 
 inline Floats Sqrt(Floats x) { return _mm512_sqrt_ps(x); }
+inline Floats MultiplyAdd(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Bits32 Widen(Bits16 x) { return Bits32(_mm512_cvtepu16_epi32(__m256i(x))); }
 inline Bits16 Narrow(Bits32 x) { return Bits16(_mm512_cvtepi32_epi16(__m512i(x))); }
 inline Floats FromFloat16(Bits16 x) { return _mm512_cvtph_ps(__m256i(x)); }
@@ -38,6 +39,7 @@ inline Bits16 ToFloat16(Floats x) { return Bits16(_mm512_cvtps_ph(x, _MM_FROUND_
 #elif defined(NPU_VARIANT_AVX2)
 
 inline Floats Sqrt(Floats x) { return _mm256_sqrt_ps(x); }
+inline Floats MultiplyAdd(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Bits32 Widen(Bits16 x) { return Bits32(_mm256_cvtepu16_epi32(__m128i(x))); }
 inline Bits16 Narrow(Bits32 x) {
   const __m256i both = __m256i(x);
@@ -52,6 +54,7 @@ inline Floats Sqrt(Floats x) {
   for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
   return x;
 }
+inline Floats MultiplyAdd(Floats a, Floats b, Floats c) { return a * b + c; }
 inline Bits32 Widen(Bits16 x) { return __builtin_convertvector(x, Bits32); }
 inline Bits16 Narrow(Bits32 x) { return __builtin_convertvector(x, Bits16); }
 

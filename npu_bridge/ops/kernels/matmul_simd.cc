@@ -1,0 +1,104 @@
+// The matrix multiply's loops. A tile of the product stays in registers while a panel of `b`, copied
+// to lie in the first cache, meets the rows of `a`. Every element is summed in the same order,
+// however the product is cut into blocks.
+
+#include "matmul.h"
+#include "simd.h"
+
+namespace npu_bridge::NPU_VARIANT {
+namespace {
+
+constexpr int kTileRows = kLanes == 16 ? 12 : kLanes == 8 ? 6 : 4;
+constexpr int kTileColumns = 2 * kLanes;
+constexpr int kPanelDepth = 256;
+static_assert(kMaxBlockRows % kTileRows == 0);
+
+inline int Least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// Row k of the panel gets `count` elements of row k of `from`, and zeros.
+template <int kWidth>
+void Pack(const MatrixView from, int depth, int count, float* panel) {
+  if (count < kWidth) std::memset(panel, 0, depth * kWidth * sizeof(float));
+  if (from.column_stride == 1 && count == kWidth) {
+    for (int k = 0; k < depth; ++k) {
+      __builtin_prefetch(from.data + (k + 8) * from.row_stride);
+      std::memcpy(panel + k * kWidth, from.data + k * from.row_stride, kWidth * sizeof(float));
+    }
+    return;
+  }
+  for (int j = 0; j < count; ++j) {
+    const float* column = from.data + j * from.column_stride;
+    for (int k = 0; k < depth; ++k) panel[k * kWidth + j] = column[k * from.row_stride];
+  }
+}
+
+// kStep is the distance from one element of a row of `a` to the next.
+template <int kStep>
+void Tile(const float* a, int64_t row_stride, const float* panel, int depth, float* c,
+          int64_t c_stride, int rows, int columns, bool adds) {
+  const float* a_rows[kTileRows];
+  Floats left[kTileRows], right[kTileRows];
+#pragma GCC unroll 12
+  for (int i = 0; i < kTileRows; ++i) {
+    a_rows[i] = a + (kStep > 1 ? i : Least(i, rows - 1) * row_stride);
+    left[i] = right[i] = Floats{};
+  }
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < depth; ++k) {
+    const Floats b_left = Load(panel + k * kTileColumns, kLanes);
+    const Floats b_right = Load(panel + k * kTileColumns + kLanes, kLanes);
+#pragma GCC unroll 12
+    for (int i = 0; i < kTileRows; ++i) {
+      const Floats x = a_rows[i][k * kStep] - Floats{};
+      left[i] = MultiplyAdd(x, b_left, left[i]);
+      right[i] = MultiplyAdd(x, b_right, right[i]);
+    }
+  }
+
+  Floats sums[kTileRows][2];
+#pragma GCC unroll 12
+  for (int i = 0; i < kTileRows; ++i) sums[i][0] = left[i], sums[i][1] = right[i];
+  const auto put = [adds](Floats sum, float* to, int count) __attribute__((always_inline)) {
+    Store(adds ? Load(to, count) + sum : sum, to, count);
+  };
+  for (int i = 0; i < rows; ++i, c += c_stride) {
+    if (columns == kTileColumns) {
+      put(sums[i][0], c, kLanes);
+      put(sums[i][1], c + kLanes, kLanes);
+      continue;
+    }
+    put(sums[i][0], c, Least(columns, kLanes));
+    if (columns > kLanes) put(sums[i][1], c + kLanes, columns - kLanes);
+  }
+}
+
+}  // namespace
+
+void Multiply(const ProductBlock& block) {
+  alignas(64) float panel[kPanelDepth * kTileColumns];
+  alignas(64) float packed_a[kMaxBlockRows * kPanelDepth];
+  const MatrixView a = block.a, b = block.b;
+  const bool packs_a = a.column_stride != 1;
+
+  for (int64_t k = 0; k < block.depth; k += kPanelDepth) {
+    const int depth = Least(block.depth - k, kPanelDepth);
+    const float* a_start = a.data + k * a.column_stride;
+    for (int i = 0; packs_a && i < block.rows; i += kTileRows) {
+      Pack<kTileRows>({a_start + i * a.row_stride, a.column_stride, a.row_stride}, depth,
+                      Least(block.rows - i, kTileRows), packed_a + i * depth);
+    }
+    for (int64_t j = 0; j < block.columns; j += kTileColumns) {
+      const int columns = Least(block.columns - j, kTileColumns);
+      const float* b_start = b.data + k * b.row_stride + j * b.column_stride;
+      Pack<kTileColumns>({b_start, b.row_stride, b.column_stride}, depth, columns, panel);
+      for (int i = 0; i < block.rows; i += kTileRows) {
+        const auto tile = packs_a ? Tile<kTileRows> : Tile<1>;
+        tile(packs_a ? packed_a + i * depth : a_start + i * a.row_stride, a.row_stride, panel, depth,
+             block.c + i * block.c_stride + j, block.c_stride, Least(block.rows - i, kTileRows),
+             columns, k > 0);
+      }
+    }
+  }
+}
+
+}  // namespace npu_bridge::NPU_VARIANT

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from npu_bridge.ops import native
+from npu_bridge.tf1.internals import eager_mode
+
+sizes = st.one_of(st.integers(0, 40), st.sampled_from([191, 193, 256, 257, 400]))
+batches = st.sampled_from([((), ()), ((3,), (3,)), ((2, 1), (3,)), ((), (2,)), ((0,), (1,))])
+
+
+@pytest.mark.parametrize("variant", native.variants())
+@given(sizes, sizes, sizes, batches, st.booleans(), st.booleans())
+@example(400, 600, 70, ((), ()), True, True)
+def test_it_equals_float64(variant, m, k, n, batch, adj_x, adj_y):
+    rng = np.random.default_rng(0)
+    a = rng.standard_normal((*batch[0], m, k), np.float32)
+    b = rng.standard_normal((*batch[1], k, n), np.float32)
+    x, y = a.swapaxes(-1, -2) if adj_x else a, b.swapaxes(-1, -2) if adj_y else b
+    best = native.variant()
+    native.set_variant(variant)
+    try:
+        with eager_mode():
+            product = native.ops_or_warn().npu_mat_mul(x, y, adj_x, adj_y).numpy()
+    finally:
+        native.set_variant(best)
+    expected = a.astype(np.float64) @ b
+    assert product.shape == expected.shape
+    np.testing.assert_allclose(product, expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.skipif(not native.available(), reason="needs the native kernels")
+@pytest.mark.parametrize("shapes", [([2, 3], [4, 2]), ([3], [3, 1]), ([2, 1, 1], [3, 1, 1])])
+def test_shapes_that_do_not_fit_are_refused(shapes):
+    with eager_mode(), pytest.raises(tf.errors.InvalidArgumentError, match="size-incompatible"):
+        native.ops_or_warn().npu_mat_mul(*map(tf.ones, shapes), False, False)
