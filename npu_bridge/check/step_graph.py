@@ -63,7 +63,7 @@ class StepGraph:
         mixed = self.downstream(data) & self.downstream(weights)
         return any(
             Role.UPKEEP not in self.roles[name]
-            and self.mirror.schema.lowerable_positions(self.nodes[name])[1]
+            and self.mirror.schema.retypable_positions(self.nodes[name], tf.float32, tf.float16)[1]
             for name in mixed & self.nodes.keys()
         )
 
