@@ -11,7 +11,7 @@ from npu_bridge.ops import _adamw_standard as standard
 from npu_bridge.ops import native
 from npu_bridge.ops._adamw_operands import Hyperparameters, Weight
 from npu_bridge.ops._adamw_tags import tagged_update
-from npu_bridge.tf1.internals import get_enclosing_xla_context, is_resource_variable
+from npu_bridge.tf1.internals import colocate_with, get_enclosing_xla_context, is_resource_variable
 
 
 def kernels() -> Any | None:
@@ -32,7 +32,7 @@ def update_variables(
         return []
     updates = []
     for batch in _kernel_batches(weights):
-        with tf.colocate_with(batch[0].var):
+        with colocate_with(batch[0].var):
             if ops is None:
                 updates.append(tagged_update(batch, hyper, negate_gradient))
             else:

@@ -13,6 +13,7 @@ from npu_bridge.ops._adamw_update import kernels, update_variables
 from npu_bridge.tf1.internals import is_resource_variable
 
 
+@tf.autograph.experimental.do_not_convert
 def apply_adam_w(
     var: Any,
     grad: Any,

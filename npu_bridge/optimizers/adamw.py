@@ -81,6 +81,7 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
         # By the variable's id. Asking the base class for slots costs more than a small update.
         self._states: dict[int, _State] = {}
 
+    @tf.autograph.experimental.do_not_convert
     def apply_gradients(
         self,
         grads_and_vars: Iterable[tuple[Any, tf.Variable]],

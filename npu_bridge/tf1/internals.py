@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended
 from tensorflow.python.eager.context import eager_mode
+from tensorflow.python.framework.ops import colocate_with
 from tensorflow.python.ops import script_ops
 from tensorflow.python.ops.control_flow_ops import get_enclosing_xla_context
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
@@ -16,6 +17,7 @@ from tensorflow.python.util.function_utils import fn_args
 
 __all__ = [
     "OneDeviceExtended",
+    "colocate_with",
     "eager_mode",
     "fn_args",
     "get_enclosing_xla_context",

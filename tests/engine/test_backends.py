@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -5,6 +7,7 @@ import tensorflow as tf
 from npu_bridge import engine
 from npu_bridge.engine.backends import trials, xla
 from npu_bridge.npu_init import ExponentialUpdateLossScaleManager, NPULossScaleOptimizer
+from npu_bridge.ops import native
 from npu_bridge.optimizers import NPUAdamWOptimizer
 from tests.models import (
     assert_same_weights,
@@ -130,10 +133,10 @@ def compiles(monkeypatch):
 
 def test_choosing_uses_up_no_batch_and_no_random_number(tmp_path, monkeypatch, compiles):
     model_fn = regressor(with_dropout, lambda: tf.train.GradientDescentOptimizer(0.01))
-    expected = weights(stock_estimator(tmp_path / "a", model_fn).train(batches(90)))
+    expected = weights(stock_estimator(tmp_path / "a", model_fn).train(batches(150)))
     monkeypatch.setattr(trials, "_EXPECTED_GAIN", 1e9)
     monkeypatch.setattr(trials, "_TRIAL_SECONDS", 0)
-    actual, _ = train(tmp_path / "b", model_fn, batches(90))
+    actual, _ = train(tmp_path / "b", model_fn, batches(150))
     assert len(compiles) == 1
     assert_same_weights(actual, expected, 1e-5)
 
@@ -174,3 +177,26 @@ def test_an_unknown_backend_is_refused(graph, monkeypatch):
     monkeypatch.setenv("NPU_BRIDGE_BACKEND", "gpu")
     with pytest.raises(ValueError, match=r"NPU_BRIDGE_BACKEND must be one of .*'gpu'"):
         device_session()
+
+
+@pytest.mark.parametrize("variant", native.variants())
+@pytest.mark.parametrize(
+    ("window", "strides", "padding"),
+    [(2, 2, "VALID"), (3, 2, "SAME"), ((2, 3), (3, 1), "SAME"), ((3, 1), (1, 2), "VALID")],
+)
+def test_the_pooling_gradient_equals_tensorflows(
+    graph, monkeypatch, request, variant, window, strides, padding
+):
+    request.addfinalizer(functools.partial(native.set_variant, native.variant()))
+    native.set_variant(variant)
+    values = (
+        np.random.default_rng(0).integers(0, 4, (40, 9, 10, 19)).astype(np.float32)
+    )  # With ties.
+    x = tf.placeholder(tf.float32, values.shape)
+    maps = tf.nn.conv2d(x, np.eye(19, dtype=np.float32)[None, None], 1, "SAME")
+    (grad,) = tf.gradients(tf.nn.max_pool(maps, window, strides, padding) ** 2, maps)
+    expected = tf.Session().run(grad, {x: values})
+    monkeypatch.setenv("NPU_BRIDGE_BACKEND", "kernels")
+    with device_session() as session:
+        np.testing.assert_array_equal(session.run(grad, {x: values}), expected)
+        assert engine.device_session(session).chooser.chosen() == ["kernels"]

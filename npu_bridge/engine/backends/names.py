@@ -13,7 +13,7 @@ from npu_bridge.options.messages import must_be
 THREADS = "threads"
 #: The same with one op at a time, on the caller's thread. Large ops still use every core.
 CALLER = "caller"
-#: The executor, with this package's matrix multiply.
+#: The executor, with this package's matrix multiply and pooling gradient.
 KERNELS = "kernels"
 #: The arithmetic as one compiled function.
 XLA = "xla"

@@ -37,14 +37,15 @@ class _Taken(NamedTuple):
 _Trial = Generator[Step, _Taken, T]
 
 #: Below this many seconds a step, handing ops to other threads can cost more than it gains.
-_SMALL_STEP = 0.003
+_SMALL_STEP = 0.02
 #: The share of a step that another backend is expected to save.
 _EXPECTED_GAIN = 0.3
 #: A rival must take less than this share of the time, so that noise decides nothing.
 _CLEAR_WIN = 0.97
 # Compiling costs about this, measured against planning so that it scales with graph and machine.
 _LEAST_COST, _COMPILE_PLANNINGS = 0.3, 6
-_TRIAL_STEPS, _TRIAL_SECONDS = 5, 0.03
+_TRIAL_STEPS, _TRIAL_SECONDS = 3, 0.02
+_CONTEST_ROUNDS = 5
 _OBSERVED_STEPS = 3
 _MAX_RECOMPILES = 3
 
@@ -163,14 +164,16 @@ class TunedStep:
             seconds = yield from _timed(self._best)
 
     def _contest(self, backend: str, rival: Step) -> _Trial[float]:
-        """Time both in turn, twice, so that a passing disturbance favours neither."""
+        """Time both in turn, so that a passing disturbance favours neither."""
         ours, theirs = [], []
-        for _ in range(2):
+        while len(ours) < _CONTEST_ROUNDS:
             theirs.append((yield from _timed(rival)))
             ours.append((yield from _timed(self._best)))
-        times = {self.backend: min(ours), backend: min(theirs)}
+            if min(theirs) > 2 * max(ours):
+                break
+        times = {self.backend: statistics.median(ours), backend: statistics.median(theirs)}
         reason = ", against ".join(f"{_show(t)} a step on {name!r}" for name, t in times.items())
-        if min(theirs) < _CLEAR_WIN * min(ours):
+        if statistics.median(b / a for a, b in zip(ours, theirs, strict=True)) < _CLEAR_WIN:
             self._settle(backend, rival, reason)
         else:
             self._settle(self.backend, self._best, reason)
