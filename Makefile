@@ -9,7 +9,7 @@ run: $(INSTALLED)
 	$(BIN)/python examples/train_digits.py
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -93,8 +94,13 @@ class Model:
         return rows.batch(self.batch_shape[0]).cache().repeat()
 
     def model_fn(self, features: tf.Tensor, labels: tf.Tensor, mode: str) -> Any:
+        optimizer = tf.train.AdamOptimizer(1e-4)
+        if os.environ.get("RANK_SIZE", "1") != "1":
+            from npu_bridge.npu_init import NPUDistributedOptimizer
+
+            optimizer = NPUDistributedOptimizer(optimizer)
         loss = tf.losses.sparse_softmax_cross_entropy(labels, self.network(features))
-        train_op = tf.train.AdamOptimizer(1e-4).minimize(loss, tf.train.get_global_step())
+        train_op = optimizer.minimize(loss, tf.train.get_global_step())
         return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
 
 

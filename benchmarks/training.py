@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.harness import in_turn, report
@@ -29,16 +30,24 @@ _WITH_FLOAT16 = ("CNN", "transformer")
 
 
 class Trainer:
-    def __init__(self, kind: str, model: str, python: str = sys.executable, **options: Any) -> None:
+    def __init__(
+        self, kind: str, model: str, python: Sequence[str] = (sys.executable,), **options: Any
+    ) -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115  Closed by close().
-        command = [python, "-m", "benchmarks.trainer", kind, model, json.dumps(options)]
+        command = [*python, "-m", "benchmarks.trainer", kind, model, json.dumps(options)]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(command, stderr=self._log, text=True, **pipes)
         self.last: dict[str, Any] = {}
 
     def train(self, steps: int) -> float:
         """The seconds that each of the next `steps` took."""
+        self.ask(steps)
+        return self.answer()
+
+    def ask(self, steps: int) -> None:
         print(steps, file=self._process.stdin, flush=True)
+
+    def answer(self) -> float:
         answer = self._process.stdout.readline()
         if not answer:
             self._log.seek(0)
@@ -59,7 +68,7 @@ def contenders(model: str) -> dict[str, Trainer]:
     if TARGETS[model][1] is not None:
         trainers["no loop"] = Trainer("ours", model)
         if python := os.environ.get("BENCH_TF215_PYTHON"):
-            trainers["2.15"] = Trainer("tf2.15", model, python)
+            trainers["2.15"] = Trainer("tf2.15", model, [python])
     if model in _WITH_FLOAT16:
         mixed = {"precision_mode": "allow_mix_precision"}
         trainers["mixed"] = Trainer("ours", model, iterations_per_loop=LOOP, **mixed)

@@ -7,17 +7,22 @@ interpreter's own. TensorFlow 1 is put in place from inside: see `npu_bridge.cli
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
+import re
 import shutil
 import signal
 import sys
 from pathlib import Path
 
 from npu_bridge.cli import interpreters, job
+from npu_bridge.cli.ranks import MAX_RANKS, run_ranks
+from npu_bridge.distributed.errors import NEEDS_EXTRA
 
 _USAGE = """npu-bridge run [PYTHON_FLAGS] script.py [ARGS]
        npu-bridge run [PYTHON_FLAGS] -m module [ARGS]
-       npu-bridge run bash train.sh [ARGS]"""
+       npu-bridge run bash train.sh [ARGS]
+       npu-bridge run -n RANKS ...      (any of these, once for each device)"""
 # A shell's exit codes.
 _CANNOT_EXECUTE = 126
 _NOT_FOUND = 127
@@ -32,6 +37,14 @@ def main(arguments: list[str]) -> int:
     )
     if arguments[:1] in (["-h"], ["--help"]):
         parser.parse_args(arguments[:1])
+    size = None
+    if arguments and (option := re.fullmatch(r"(?:-n|--ranks)=?([0-9]*)", arguments[0])):
+        text, arguments = (
+            (option[1], arguments[1:]) if option[1] else ("".join(arguments[1:2]), arguments[2:])
+        )
+        if not re.fullmatch("[0-9]{1,4}", text) or not 1 <= int(text) <= MAX_RANKS:
+            parser.error(f"-n must be a number of ranks from 1 to {MAX_RANKS}. Received: {text!r}")
+        size = int(text)
     if arguments[:1] == ["--"]:
         arguments = arguments[1:]
     if not arguments or not arguments[0]:
@@ -42,6 +55,8 @@ def main(arguments: list[str]) -> int:
     try:
         interpreters.add_to(environment)
         command = command_line(arguments, environment["PATH"])
+        if size is not None:
+            return _run_ranks(command, environment, size)
         # Python ignores these two, and a shell would inherit that.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
@@ -49,6 +64,13 @@ def main(arguments: list[str]) -> int:
     except OSError as error:
         print(f"npu-bridge run: cannot run {arguments[0]!r}: {error.strerror}", file=sys.stderr)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
+
+
+def _run_ranks(command: list[str], environment: dict[str, str], size: int) -> int:
+    if size > 1 and importlib.util.find_spec("xoscar") is None:
+        print(f"npu-bridge run: {NEEDS_EXTRA}", file=sys.stderr)
+        return 1
+    return run_ranks(command, environment, size)
 
 
 def command_line(arguments: list[str], search_path: str) -> list[str]:

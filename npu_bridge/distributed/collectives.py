@@ -1,7 +1,7 @@
 """Collectives in a graph.
 
-Each is a tagged standard op that gives the result for a group of one, and the right shape for any
-group. ``fusion`` and ``fusion_id`` only group transfers on a card, and never change a result.
+Among several ranks each is a tagged ``IdentityN``, which the engine replaces. ``fusion`` and
+``fusion_id`` only group transfers on a card, and never change a result.
 """
 
 from __future__ import annotations
@@ -12,12 +12,17 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.distributed import ranks
+from npu_bridge.distributed import job, ranks
+from npu_bridge.distributed.link import find_binding
 from npu_bridge.distributed.ranks import WORLD
 from npu_bridge.options.messages import must_be
+from npu_bridge.options.rules import is_integer
 from npu_bridge.tf1.internals import set_tag
 
 COLLECTIVE_TAG = "_npu_collective"
+#: Marks the op that fails wherever the engine has not replaced the collective.
+GUARD_TAG = "_npu_collective_guard"
+
 _REDUCTIONS = ("sum", "max", "min", "prod")
 _REDUCIBLE = (tf.int8, tf.int16, tf.int32, tf.int64, tf.float16, tf.bfloat16, tf.float32)
 
@@ -26,15 +31,20 @@ def allreduce(
     tensor: Any, reduction: str, fusion: int = 1, fusion_id: int = -1, group: str = WORLD
 ) -> tf.Tensor:
     """The reduction over all ranks of `group`. Its gradient is a summing allreduce."""
-    tensor = _reducible(tensor, reduction)
-    with tf.get_default_graph().gradient_override_map({"Identity": "NpuAllreduce"}):
-        result = tf.identity(tensor, "HcomAllReduce")
-    return _tag(result, "allreduce", group, reduction=reduction)
+    return allreduce_together([tensor], reduction, group)[0]
+
+
+def allreduce_together(tensors: Sequence[Any], reduction: str, group: str) -> list[tf.Tensor]:
+    """`allreduce` of tensors of one type, in one transfer."""
+    reducible = [_reducible(tensor, reduction) for tensor in tensors]
+    with tf.get_default_graph().gradient_override_map({"IdentityN": "NpuAllreduce"}):
+        return _collective("allreduce", "HcomAllReduce", reducible, group, reduction=reduction)
 
 
 @tf.RegisterGradient("NpuAllreduce")
-def _allreduce_gradient(op: tf.Operation, grad: tf.Tensor) -> tf.Tensor:
-    return allreduce(grad, "sum", group=json.loads(op.get_attr(COLLECTIVE_TAG))["group"])
+def _allreduce_gradient(op: tf.Operation, *grads: Any) -> list[tf.Tensor]:
+    dense = [tf.zeros_like(y) if g is None else g for g, y in zip(grads, op.outputs, strict=True)]
+    return allreduce_together(dense, "sum", json.loads(op.get_attr(COLLECTIVE_TAG))["group"])
 
 
 def reduce(
@@ -45,10 +55,12 @@ def reduce(
     fusion_id: int = -1,
     group: str = WORLD,
 ) -> tf.Tensor:
-    """The reduction over all ranks, on `root_rank`."""
-    root = ranks.check_rank("root_rank", root_rank, group)
-    result = tf.stop_gradient(_reducible(tensor, reduction), "HcomReduce")
-    return _tag(result, "reduce", group, reduction=reduction, root=root)
+    """The reduction over all ranks, on `root_rank`. The others get their own tensor back."""
+    details = {"reduction": reduction, "root": ranks.check_rank("root_rank", root_rank, group)}
+    (result,) = _collective(
+        "reduce", "HcomReduce", [_reducible(tensor, reduction)], group, **details
+    )
+    return tf.stop_gradient(result)
 
 
 def allgather(
@@ -56,10 +68,18 @@ def allgather(
 ) -> tf.Tensor:
     """Every rank's tensor, joined along axis 0 in the order of the ranks."""
     _check_size(rank_size, group)
-    tensor = tf.convert_to_tensor(tensor)
+    tensor = _movable(tensor)
     rows = tf.reshape(tensor, [1]) if tensor.shape.rank == 0 else tensor
-    result = tf.stop_gradient(tf.concat([rows] * rank_size, 0), "HcomAllGather")
-    return _tag(result, "allgather", group)
+    result = allgather_uneven(rows, group)
+    if rows.shape.rank and (count := tf.compat.dimension_value(rows.shape[0])) is not None:
+        result = tf.ensure_shape(result, [count * rank_size, *rows.shape.as_list()[1:]])
+    return result
+
+
+def allgather_uneven(rows: tf.Tensor, group: str) -> tf.Tensor:
+    """`allgather` for ranks that have different numbers of rows."""
+    (result,) = _collective("allgather", "HcomAllGather", [rows], group)
+    return _reshaped(result, [None, *rows.shape.as_list()[1:]] if rows.shape.rank else None)
 
 
 def reduce_scatter(
@@ -72,8 +92,11 @@ def reduce_scatter(
 ) -> tf.Tensor:
     """This rank's share, along axis 0, of the reduction over all ranks."""
     _check_size(rank_size, group)
-    reduced = tf.stop_gradient(allreduce(tensor, reduction, group=group))
-    return tf.split(reduced, rank_size, name="HcomReduceScatter")[ranks.get_rank_id(group)]
+    tensors = [_reducible(tensor, reduction)]
+    (whole,) = _collective(
+        "reduce_scatter", "HcomReduceScatter", tensors, group, reduction=reduction
+    )
+    return tf.split(tf.stop_gradient(whole), rank_size)[ranks.get_rank_id(group)]
 
 
 def broadcast(
@@ -83,17 +106,83 @@ def broadcast(
     if not isinstance(tensor, list | tuple):
         raise TypeError(must_be("tensor", "a list of tensors or variables", tensor))
     root = ranks.check_rank("root_rank", root_rank, group)
-    results = []
-    for item in tensor:
-        value = _tag(tf.stop_gradient(item, "HcomBroadcast"), "broadcast", group, root=root)
-        if isinstance(item, tf.Variable) and ranks.get_rank_id(group) != root:
-            value = tf.identity(item.assign(value))
-        results.append(value)
-    return results
+    if not tensor:
+        return []
+    values = _collective(
+        "broadcast", "HcomBroadcast", list(map(_movable, tensor)), group, root=root
+    )
+    pairs = zip(tensor, values, strict=True) if ranks.get_rank_id(group) != root else ()
+    stores = [
+        item.assign(value) for item, value in pairs if isinstance(item, tf.compat.v2.Variable)
+    ]
+    with tf.control_dependencies([] if tf.executing_eagerly() else [tf.group(stores)]):
+        return [tf.stop_gradient(value) for value in values]
 
 
 def broadcast_variables(variables: Sequence[tf.Variable], root_rank: int) -> tf.Operation:
-    return tf.group(broadcast(list(variables), root_rank), name="broadcast_variables")
+    numeric = [variable for variable in variables if _is_numeric(variable.dtype)]
+    return tf.group(broadcast(numeric, root_rank), name="broadcast_variables")
+
+
+def send(tensor: Any, sr_tag: int, dest_rank: int, group: str = WORLD) -> tf.Operation | None:
+    """Hand `tensor` to the `receive` with the same `sr_tag` on `dest_rank`, without waiting."""
+    details = _pairing(sr_tag, "dest_rank", dest_rank, group)
+    (sent,) = _collective("send", "HcomSend", [_movable(tensor)], group, **details)
+    return None if tf.executing_eagerly() else sent.op
+
+
+def receive(
+    shape: Any, data_type: tf.DType, sr_tag: int, src_rank: int, group: str = WORLD
+) -> tf.Tensor:
+    details = _pairing(sr_tag, "src_rank", src_rank, group)
+    like = _movable(tf.zeros(shape, data_type))
+    return tf.stop_gradient(_collective("receive", "HcomReceive", [like], group, **details)[0])
+
+
+def all_to_all_v(
+    send_data: Any,
+    send_counts: Any,
+    send_displacements: Any,
+    recv_counts: Any,
+    recv_displacements: Any,
+    group: str = WORLD,
+) -> tf.Tensor:
+    """A vector that holds each rank's piece for this one. Counts and places are in elements."""
+    data = tf.reshape(_movable(send_data), [-1])
+    given = (send_counts, send_displacements, recv_counts, recv_displacements)
+    layout = [tf.cast(tf.convert_to_tensor(part), tf.int64) for part in given]
+    if ranks.get_rank_size(group) == 1:
+        count, start, _, place = layout
+        return tf.stop_gradient(tf.pad(tf.slice(data, start, count), [[place[0], 0]]))
+    return _reshaped(
+        _collective("all_to_all_v", "HcomAllToAllV", [data, *layout], group)[0], [None]
+    )
+
+
+def all_to_all_v_c(
+    send_data: Any,
+    send_count_matrix: Any,
+    rank: int,
+    fusion: int = 0,
+    fusion_id: int = -1,
+    group: str = WORLD,
+) -> tf.Tensor:
+    """`all_to_all_v` of pieces that lie end to end. Rank i sends ``matrix[i][j]`` to rank j."""
+    matrix = tf.convert_to_tensor(send_count_matrix)
+    sent, wanted = matrix[ranks.check_rank("rank", rank, group)], matrix[:, rank]
+    starts, places = (tf.cumsum(counts, exclusive=True) for counts in (sent, wanted))
+    return all_to_all_v(send_data, sent, starts, wanted, places, group)
+
+
+def _is_numeric(dtype: tf.DType) -> bool:
+    return bool(dtype.is_numeric or dtype.is_bool)
+
+
+def _movable(tensor: Any) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(tensor)
+    if not _is_numeric(tensor.dtype.base_dtype):
+        raise TypeError(must_be("The type of tensor", "numeric or bool", tensor.dtype.name))
+    return tensor
 
 
 def _reducible(tensor: Any, reduction: str) -> tf.Tensor:
@@ -112,13 +201,40 @@ def _check_size(rank_size: int, group: str) -> None:
         raise ValueError(must_be("rank_size", f"the size of {group!r}, {size}", rank_size))
 
 
-def _tag(result: tf.Tensor, kind: str, group: str, **details: object) -> tf.Tensor:
+def _pairing(sr_tag: int, argument: str, peer: int, group: str) -> dict[str, int]:
+    if not is_integer(sr_tag):
+        raise TypeError(must_be("sr_tag", "an integer", sr_tag))
+    if ranks.check_rank(argument, peer, group) == ranks.get_rank_id(group):
+        raise ValueError(must_be(argument, "another rank than this one", peer))
+    return {"sr_tag": int(sr_tag), "peer": int(peer)}
+
+
+def _reshaped(result: tf.Tensor, shape: list[int | None] | None) -> tf.Tensor:
+    """Drop the static shape that `result` has from its input."""
+    if tf.executing_eagerly():
+        return result
+    return tf.stop_gradient(tf.placeholder_with_default(result, shape))
+
+
+def _collective(
+    kind: str, name: str, tensors: list[tf.Tensor], group: str, **details: object
+) -> list[tf.Tensor]:
     members = ranks.members(group)
-    if len(members) > 1:
-        raise NotImplementedError(
-            f"{kind} among {len(members)} ranks is not emulated yet. Run with RANK_SIZE=1."
-        )
-    if not tf.executing_eagerly():
-        description = {"format_version": 1, "kind": kind, "group": group, "members": members}
-        set_tag(result.op, COLLECTIVE_TAG, json.dumps(description | details))
-    return result
+    if len(members) == 1:
+        return [tf.identity(tensor, name) for tensor in tensors]
+    find_binding()
+    ranks.get_rank_id(group)  # Checks that this rank is a member.
+    description = {"format_version": 1, "kind": kind, "group": group, "members": members, **details}
+    if tf.executing_eagerly():
+        results = job.current().run(description, name, [tensor.numpy() for tensor in tensors])
+        return list(map(tf.constant, results))
+
+    message = (
+        f"A {kind} among {len(members)} ranks runs only in a session that has an NpuOptimizer."
+    )
+    guard = tf.raw_ops.Assert(condition=False, data=[message])
+    set_tag(guard, GUARD_TAG, "yes")
+    with tf.control_dependencies([guard]):
+        results = tf.identity_n(tensors, name)
+    set_tag(results[0].op, COLLECTIVE_TAG, json.dumps(description))
+    return list(results)

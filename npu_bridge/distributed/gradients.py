@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.distributed import collectives, ranks
+from npu_bridge.distributed import buckets, collectives, ranks
 from npu_bridge.options.messages import must_be
 
 
 def allreduce(tensor: Any, average: bool = True) -> Any:
     """The mean of `tensor` over the ranks, or its sum."""
-    return _combine(tensor, "mean" if average else "sum", ranks.WORLD)
+    return npu_allreduce(tensor, "mean" if average else "sum")
 
 
 def npu_allreduce(
@@ -27,25 +28,55 @@ def npu_allreduce(
     if reduction not in ("mean", "sum", "max", "min", "prod"):
         raise ValueError(must_be("reduction", "one of mean, sum, max, min, prod", reduction))
     if isinstance(values, list | tuple):
-        return [_combine(value, reduction, group) for value in values]
-    return _combine(values, reduction, group)
+        return _combine(values, reduction, group)
+    return _combine([values], reduction, group)[0]
 
 
 def average_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    return [(allreduce(grad), var) for grad, var in grads_and_vars]
+    pairs = list(grads_and_vars)
+    means = npu_allreduce([grad for grad, _ in pairs])
+    return [(mean, var) for mean, (_, var) in zip(means, pairs, strict=True)]
 
 
-def _combine(value: Any, reduction: str, group: str) -> Any:
+def is_in_step_with_other_ranks(graph: tf.Graph) -> bool:
+    """Whether `graph` has a collective among several ranks."""
+    operations = graph.get_operations() if ranks.get_rank_size() > 1 else ()
+    return any(
+        op.type == "IdentityN" and collectives.COLLECTIVE_TAG in op.node_def.attr
+        for op in operations
+    )
+
+
+def _combine(values: Sequence[Any], reduction: str, group: str) -> list[Any]:
+    results = list(values)
     size = ranks.get_rank_size(group)
-    if value is None or size == 1:
-        return value
+    if size == 1:
+        return results
     divisor = size if reduction == "mean" else 1
     reduction = "sum" if reduction == "mean" else reduction
-    if isinstance(value, tf.IndexedSlices) and reduction == "sum":
-        rows = collectives.allgather(value.values, size, group)
-        indices = collectives.allgather(value.indices, size, group)
-        return tf.IndexedSlices(_divide(rows, divisor), indices, value.dense_shape)
-    return _divide(collectives.allreduce(value, reduction, group=group), divisor)
+
+    dense = []
+    for index, value in enumerate(values):
+        if isinstance(value, tf.IndexedSlices) and reduction == "sum":
+            rows = collectives.allgather_uneven(value.values, group)
+            indices = collectives.allgather_uneven(value.indices, group)
+            results[index] = tf.IndexedSlices(_divide(rows, divisor), indices, value.dense_shape)
+        elif value is not None:
+            results[index] = tf.convert_to_tensor(value)
+            dense.append(index)
+
+    sizes = [(results[i].shape.num_elements() or 0) * results[i].dtype.size for i in dense]
+    for bucket in buckets.split(sizes, group):
+        by_type = defaultdict(list)
+        for index in (dense[position] for position in bucket):
+            by_type[results[index].dtype.base_dtype].append(index)
+        for together in by_type.values():
+            reduced = collectives.allreduce_together(
+                [results[i] for i in together], reduction, group
+            )
+            for index, tensor in zip(together, reduced, strict=True):
+                results[index] = _divide(tensor, divisor)
+    return results
 
 
 def _divide(tensor: tf.Tensor, divisor: int) -> tf.Tensor:

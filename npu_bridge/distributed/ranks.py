@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 
+from npu_bridge import log
+from npu_bridge.distributed.rank_table import Seat, read_rank_table
 from npu_bridge.options import environment
 from npu_bridge.options.messages import must_be, show, suggestion
 from npu_bridge.options.rules import is_integer
@@ -19,10 +22,50 @@ def world_rank() -> int:
     size = environment.rank_size()
     if size == 1:
         return 0
-    text = os.environ.get("RANK_ID", "").strip()
-    if not (text.isdecimal() and int(text) < size):
-        raise ValueError(must_be("RANK_ID", f"a rank from 0 to {size - 1}", text))
-    return int(text)
+    seats = _seats(size)
+    pod_name, rank_id = _variable("POD_NAME"), _variable("RANK_ID")
+    in_pod = [seat for seat in seats if seat.pod_name == (pod_name or rank_id)]
+    if rank_id.isdecimal() and not (pod_name and in_pod):
+        if int(rank_id) >= size:
+            raise ValueError(must_be("RANK_ID", f"a rank from 0 to {size - 1}", rank_id))
+        return int(rank_id)
+
+    # RANK_ID names a pod, within which the device tells the ranks apart.
+    device = _variable("DEVICE_ID") or _variable("ASCEND_DEVICE_ID")
+    unnamed = [seat for seat in seats if seat.pod_name is None]
+    matches = [seat for seat in in_pod or unnamed if str(seat.device_id) == device]
+    if len(in_pod) == 1 or len(matches) == 1:
+        return (matches or in_pod)[0].rank
+    table = _variable("RANK_TABLE_FILE")
+    rule = f"a rank from 0 to {size - 1}, or a pod_name that has the DEVICE_ID {device!r}"
+    raise ValueError(
+        must_be("RANK_ID", f"{rule} in RANK_TABLE_FILE {table!r}", pod_name or rank_id)
+    )
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _seats(size: int) -> list[Seat]:
+    """Without a table, the ranks are the devices of one server."""
+    path = _variable("RANK_TABLE_FILE") if size > 1 else ""
+    if path and not os.path.exists(path):
+        log.warn_once(f"RANK_TABLE_FILE {path!r} does not exist, and is ignored.")
+    elif path:
+        return _read_once(os.path.abspath(path), size, os.stat(path).st_mtime_ns)
+    return [Seat(rank, "", rank, None) for rank in range(size)]
+
+
+@functools.cache
+def _read_once(path: str, size: int, version: int) -> list[Seat]:
+    return read_rank_table(path, size)
+
+
+def _local_members(group: str) -> list[int]:
+    seats = _seats(environment.rank_size())
+    server = seats[world_rank()].server
+    return [rank for rank in members(group) if seats[rank].server == server]
 
 
 def members(group: str) -> tuple[int, ...]:
@@ -44,13 +87,14 @@ def get_rank_id(group: str = WORLD) -> int:
 
 
 def get_local_rank_size(group: str = WORLD) -> int:
-    """How many ranks of `group` are on this machine."""
-    return get_rank_size(group)
+    """How many ranks of `group` are on this server, by the rank table."""
+    return len(_local_members(group))
 
 
 def get_local_rank_id(group: str = WORLD) -> int:
-    """This process's place among the ranks of `group` on this machine."""
-    return get_rank_id(group)
+    """This process's place among the ranks of `group` on this server."""
+    get_rank_id(group)  # Checks that it is one of them.
+    return _local_members(group).index(world_rank())
 
 
 def create_group(group: str, rank_num: int, rank_ids: Sequence[int]) -> None:

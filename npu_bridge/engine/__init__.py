@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.distributed import shared_files
 from npu_bridge.engine import adapter
 from npu_bridge.engine.loop import (
     LOOP_OP_NAME,
@@ -44,6 +45,7 @@ _openers: list[adapter.Opener] = []
 def install() -> None:
     """From now on, run each ``tf.Session`` that has an ``NpuOptimizer`` on the device."""
     adapter.intercept_sessions(_open, _configure)
+    shared_files.install()
 
 
 def use_device_by_default(enabled: bool = True) -> None:

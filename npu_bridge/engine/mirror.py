@@ -11,9 +11,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import adapter, layout, widening
+from npu_bridge.engine import adapter, collectives, layout, op_lists, widening
 from npu_bridge.engine.functions import rewrite_body
-from npu_bridge.engine.nodes import needed_by, record_loop_depths
+from npu_bridge.engine.nodes import make_const, needed_by, record_loop_depths
 from npu_bridge.engine.precision import Lowering, Policy, Rounder, default_rounder
 from npu_bridge.engine.roles import Roles
 from npu_bridge.engine.schema import Schema
@@ -28,6 +28,7 @@ class Mirror:
         backend: adapter.Backend,
         policy: Policy | None = None,
         rounder: Rounder | None = None,
+        hccl_timeout: int | None = None,
     ) -> None:
         self.graph = graph
         self.backend = backend
@@ -49,6 +50,7 @@ class Mirror:
             self.lowering = Lowering(policy, rounder, self.schema, self.roles, find_function)
         self._unsent_functions: list[Any] = []
         self._widening = widening.Widening(self.schema)
+        self.collectives = collectives.Collectives(hccl_timeout)
         self._weights: set[str] = set()
 
     def catch_up(self) -> None:
@@ -79,7 +81,11 @@ class Mirror:
         return needed_by(self.nodes, roots, frozenset([*signature.feeds, *replaced]))
 
     def compile(self, signature: Signature) -> adapter.Executable:
-        return self.backend.compile(self.connected(signature))
+        order = self._collective_order(signature) if self.collectives.count else []
+        signature = self.connected(signature)
+        return self.backend.compile(
+            signature._replace(connections=(*signature.connections, *order))
+        )
 
     def connected(self, signature: Signature) -> Signature:
         """A float16 tensor that is fed must reach the ops that read its wide twin."""
@@ -89,6 +95,30 @@ class Mirror:
             self.add([cast])
             links.append((f"{cast.name}:0", twins[fed]))
         return signature._replace(connections=(*signature.connections, *links))
+
+    def _collective_order(self, signature: Signature) -> list[tuple[str, str]]:
+        needed = self.needed_by(signature)
+        ordered = collectives.in_order(self.nodes, needed)
+        if not ordered:
+            return []
+        # None starts before the batch is there, or the end of the input would cut a step in two.
+        inputs = sorted(
+            name
+            for name in needed
+            if op_lists.reads_input(self.nodes[name].op)
+            and self._is_top_level(name)
+            and not collectives.in_order(self.nodes, needed_by(self.nodes, [name]))
+        )
+        start = make_const(f"{ordered[0].name}/_npu_start_{len(self.nodes)}", False, tf.bool)
+        start.input.extend(f"^{name}" for name in inputs)
+        self.add([start])
+        return collectives.chain(f"{start.name}:0", ordered)
+
+    def _is_top_level(self, name: str) -> bool:
+        try:
+            return bool(self.graph.is_fetchable(self.graph.get_operation_by_name(name)))
+        except KeyError:  # The engine's own.
+            return False
 
     def _rewritten(self, new_nodes: dict[str, tf.NodeDef]) -> list[tf.NodeDef]:
         nodes = list(new_nodes.values())
@@ -102,6 +132,8 @@ class Mirror:
         record_loop_depths(nodes, self.loop_depths)
 
         nodes = fuse(nodes, self.originals | new_nodes)
+        tagged = (node.name for node in nodes if collectives.is_collective(node))
+        nodes = self.collectives.rewrite(nodes, set(filter(self._is_top_level, tagged)))
         if self.lowering is not None:
             nodes = self.lowering.rewrite(nodes)
             self.add_functions(self.lowering.new_functions)
@@ -118,20 +150,21 @@ class Mirror:
         definitions = adapter.function_defs(self.graph)
         self.schema.functions.update(definitions)
         new = [define() for name, define in definitions.items() if name not in self.functions]
-        self.add_functions(map(self._channels_last, new))
+        self.add_functions(map(self._runnable, new))
 
     def add_functions(self, functions: Iterable[Any]) -> None:
         for function in functions:
             self.functions[function.signature.name] = function
             self._unsent_functions.append(function)
 
-    def _channels_last(self, function: Any) -> Any:
-        if not any(map(layout.is_channels_first, function.node_def)):
+    def _runnable(self, function: Any) -> Any:
+        nodes = function.node_def
+        if not any(layout.is_channels_first(n) or collectives.is_collective(n) for n in nodes):
             return function
 
         def rewrite(body: list[tf.NodeDef]) -> list[tf.NodeDef]:
             depths: dict[str, int] = {}
             record_loop_depths(body, depths)
-            return layout.to_channels_last(body, self.schema, depths)
+            return layout.to_channels_last(self.collectives.rewrite(body), self.schema, depths)
 
         return rewrite_body(function, self.schema, rewrite)

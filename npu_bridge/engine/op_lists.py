@@ -50,6 +50,8 @@ EXACT = names("""
     Select
 """)
 
+_READS_INPUT = re.compile(r"(MultiDevice)?IteratorGetNext|QueueDequeue|Unstage")
+
 # The device's names that differ by more than a version or a final D.
 _DEVICE_NAMES = {
     "Adds": "Add",
@@ -115,3 +117,7 @@ def known_names() -> dict[str, tuple[str, str]]:
     """By a name in lower case: its usual spelling, and its family."""
     ours = {family(name): family(name) for name in dir(tf.raw_ops) if name[0].isupper()}
     return {name.lower(): (name, found) for name, found in (ours | _DEVICE_NAMES).items()}
+
+
+def reads_input(op_type: str) -> bool:
+    return bool(_READS_INPUT.match(op_type))

@@ -65,7 +65,7 @@ class DeviceSession:
         policy = policy_for(options)
         self.device = runtime.get_device(runtime.select_device_id(options.session_device_id))
         self._backend = adapter.Backend(target, _backend_config(config, options))
-        self._mirror = Mirror(graph, self._backend, policy, rounder)
+        self._mirror = Mirror(graph, self._backend, policy, rounder, options.hccl_timeout)
         self._planning = threading.RLock()
         self.chooser = Chooser(self._mirror, self._planning, bool(options.deterministic))
         self._steps = StepCompiler(self._mirror, options, self.device.id, self.chooser)
@@ -74,7 +74,6 @@ class DeviceSession:
         self.memory = MemoryLedger(
             self.device, self._mirror, options, self._planning, enforce=enforce_memory
         )
-        options.warn_of_pending()
 
     def run(self, signature: Signature, feeds: Sequence[Any], metadata: Any = None) -> list[Any]:
         plan = self._plans.get(signature) or self._plan(signature, feeds)

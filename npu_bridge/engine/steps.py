@@ -46,6 +46,8 @@ class StepCompiler:
         """A step that also hands the value of each tensor in `watchers` to its callback."""
         whole = signature._replace(fetches=(*signature.fetches, *watchers))
         step = self._mirror.compile(whole).call if self._observer else self.chooser.compile(whole)
+        if self._mirror.collectives.count:
+            step = self._mirror.collectives.guarded(step)
         if not watchers:
             return step
         count = len(signature.fetches)

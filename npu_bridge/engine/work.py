@@ -11,13 +11,12 @@ from npu_bridge.engine import op_lists
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.roles import Role
 
-_READS_INPUT = re.compile(r"(MultiDevice)?IteratorGetNext|QueueDequeue|Unstage")
 _FILLS_INPUT = re.compile(r"QueueEnqueue|MakeIterator|MultiDeviceIteratorInit")
 _ONLY_STORES = re.compile(r"Assign|Const$|Cast$|Placeholder|NoOp$")
 
 
 def reads_input(node: tf.NodeDef) -> bool:
-    return bool(_READS_INPUT.match(node.op))
+    return op_lists.reads_input(node.op)
 
 
 def is_step(mirror: Mirror, feeds: Collection[str], needed: Collection[str]) -> bool:

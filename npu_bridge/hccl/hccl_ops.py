@@ -2,24 +2,32 @@
 
 import npu_bridge.estimator  # noqa: F401  Turns TensorFlow 1 on.
 from npu_bridge.distributed.collectives import (
+    all_to_all_v,
+    all_to_all_v_c,
     allgather,
     allreduce,
     broadcast,
+    receive,
     reduce,
     reduce_scatter,
+    send,
 )
 from npu_bridge.unsupported import RDMA, unsupported
 
 __all__ = [
+    "all_to_all_v",
+    "all_to_all_v_c",
     "allgather",
     "allreduce",
     "broadcast",
+    "receive",
     "reduce",
     "reduce_scatter",
     "remote_read",
     "remote_ref_read",
     "remote_scatter_write",
     "remote_write",
+    "send",
 ]
 
 remote_read = unsupported("remote_read", RDMA)

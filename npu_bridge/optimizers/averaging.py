@@ -8,10 +8,11 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.distributed import collectives, ranks
 from npu_bridge.distributed.gradients import average_gradients, npu_allreduce
 from npu_bridge.optimizers.loss_scaling import NPULossScaleOptimizer
 from npu_bridge.options.messages import must_be
-from npu_bridge.tf1.loss_scaling import LossScaleManager, OptimizerWrapper
+from npu_bridge.tf1.loss_scaling import GradsAndVars, LossScaleManager, OptimizerWrapper
 
 #: The methods by which optimizers give gradients, and what averages the result of each.
 _AVERAGING: dict[str, Callable[[Any], Any]] = {
@@ -25,6 +26,9 @@ class NPUDistributedOptimizer(OptimizerWrapper):
     """Averages in `compute_gradients`, and so in `minimize`. With one rank it changes nothing.
 
     Gradients from ``tf.gradients`` that go straight to `apply_gradients` are not averaged.
+
+    With `is_weight_update_sharding`, each rank updates a share of the variables, and broadcasts
+    them with their slots, so that every rank's checkpoint is whole.
     """
 
     def __init__(
@@ -39,6 +43,48 @@ class NPUDistributedOptimizer(OptimizerWrapper):
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
         return average_gradients(super().compute_gradients(*args, **kwargs))
+
+    def apply_gradients(
+        self, grads_and_vars: GradsAndVars, global_step: Any = None, name: str | None = None
+    ) -> tf.Operation:
+        size = ranks.get_rank_size()
+        if size == 1 or not self._is_weight_update_sharding:
+            return super().apply_gradients(grads_and_vars, global_step, name)
+        pairs = [(grad, var) for grad, var in grads_and_vars if grad is not None]
+        if len(pairs) < size:
+            raise ValueError(
+                f"is_weight_update_sharding needs a gradient for each of the {size} ranks. "
+                f"Received: {len(pairs)}"
+            )
+        if type(self._opt).apply_gradients is not tf.train.Optimizer.apply_gradients:
+            # Its state cannot be found, and so not broadcast. Updating all gives the same weights.
+            return super().apply_gradients(pairs, global_step, name)
+
+        with tf.init_scope():
+            self._opt._create_slots([var for _, var in pairs])
+        shares = _fair_shares(pairs, size)
+        done = super().apply_gradients(shares[ranks.get_rank_id()], global_step, name)
+        # This rank takes part in the mean of every gradient, also those that it does not apply.
+        parts = tf.nest.flatten([grad for grad, _ in pairs], expand_composites=True)
+        done = tf.group(done, [part for part in parts if part is not None])
+        for owner, share in enumerate(shares):
+            weights = [var for _, var in share]
+            slots = (self.get_slot(var, slot) for var in weights for slot in self.get_slot_names())
+            with tf.control_dependencies([done]):
+                state = [*weights, *(slot for slot in slots if slot is not None)]
+                done = collectives.broadcast_variables(state, owner)
+        return done
+
+
+def _fair_shares(pairs: list[tuple[Any, Any]], count: int) -> list[list[tuple[Any, Any]]]:
+    """The largest variable first, each to the rank that has least so far."""
+    shares: list[list[tuple[Any, Any]]] = [[] for _ in range(count)]
+    loads = [0] * count
+    for grad, var in sorted(pairs, key=lambda pair: -(pair[1].shape.num_elements() or 0)):
+        rank = loads.index(min(loads))
+        shares[rank].append((grad, var))
+        loads[rank] += var.shape.num_elements() or 1
+    return shares
 
 
 class NPUOptimizer(OptimizerWrapper):

@@ -35,7 +35,8 @@ class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
     Args:
         opt: The optimizer that applies the gradients.
         loss_scale_manager: Holds the scale.
-        is_distributed: Whether all ranks take one decision. Gradients are not averaged here.
+        is_distributed: Whether all ranks take one decision. They do so in any graph that has
+            a collective. Gradients are not averaged here.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
                 cleared = float_status.npu_clear_float_status_v2()
             with tf.control_dependencies([cleared]):
                 faults += tf.reduce_max(status)
-        if self._is_distributed:
+        if self._is_distributed or gradients.is_in_step_with_other_ranks(tf.get_default_graph()):
             faults = gradients.allreduce(faults, average=False)
         verdict = tf.equal(faults, 0, "overflow_status_reduce_all" if saturates else "is_finite")
         engine.watch_for_skips(verdict)

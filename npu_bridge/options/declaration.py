@@ -11,7 +11,6 @@ from npu_bridge.options.rules import Rule
 
 class Status(enum.Enum):
     EMULATED = "emulated"
-    PENDING = "not emulated yet"
     NO_EFFECT = "no effect on a CPU"
 
 

@@ -20,7 +20,7 @@ from npu_bridge.options.rules import (
     Text,
 )
 
-EMULATED, PENDING = Status.EMULATED, Status.PENDING
+EMULATED = Status.EMULATED
 
 _PRECISION_MODES = Choice(
     "allow_mix_precision",
@@ -78,7 +78,7 @@ class _Keywords:
     op_select_implmode: str | None = option(None, _KERNEL_PREFERENCES, "Fast or exact kernels")
     optypelist_for_implmode: str | None = option(None, Text(), "Op types for op_select_implmode")
     enable_reduce_precision: bool = option(False, Flag(), "Not read by a card either")
-    deterministic: int = option(0, IntegerFlag(), "Asks for repeatable kernels")
+    deterministic: int = option(0, IntegerFlag(), "Gives equal bits from run to run", EMULATED)
 
     # Memory and shapes
     graph_memory_max_size: int | None = option(
@@ -104,7 +104,7 @@ class _Keywords:
     )
 
     # Collectives and time limits
-    hccl_timeout: int | None = option(None, Integer(), "Seconds a collective may wait", PENDING)
+    hccl_timeout: int | None = option(None, Integer(), "Seconds a collective may wait", EMULATED)
     hcom_parallel: bool = option(True, Flag(), "Overlaps collectives with computation")
     hcom_multi_mode: bool = option(False, Flag(), "A mode of the collective library")
     HCCL_algorithm: str | None = option(None, Text(), "The algorithm of collectives")

@@ -9,7 +9,6 @@ from typing import Any
 
 from npu_bridge import log
 from npu_bridge.options import profiling
-from npu_bridge.options.declaration import Status
 from npu_bridge.options.messages import must_be, show
 from npu_bridge.options.rules import InputFile
 from npu_bridge.options.table import OPTIONS, Table
@@ -58,12 +57,6 @@ class Options(Table):
             for name, spec in OPTIONS.items()
             if (value := getattr(self, name)) != spec.default
         }
-
-    def warn_of_pending(self) -> None:
-        """Warn, once in a process, of each option that is set and is not emulated yet."""
-        for name in self.changed():
-            if OPTIONS[name].status is Status.PENDING:
-                log.warn_once(f"{name} is not emulated yet, so it has no effect.")
 
     def _check_pairs(self) -> None:
         for first, second in _EXCLUSIVE_PAIRS:

@@ -161,7 +161,10 @@ class LossScaleOptimizer(OptimizerWrapper):
     def variables(self) -> list[tf.Variable]:
         """With the manager's, since Keras initializes only the variables listed here."""
         state = vars(self._loss_scale_manager).values()
-        return [*super().variables(), *(item for item in state if isinstance(item, tf.Variable))]
+        return [
+            *super().variables(),
+            *(item for item in state if isinstance(item, tf.compat.v2.Variable)),
+        ]
 
     def _scaled(self, loss: tf.Tensor, scale: Any) -> tf.Tensor:
         return loss * tf.cast(scale, loss.dtype.base_dtype)

@@ -143,14 +143,6 @@ def test_what_only_a_card_minds_warns_once(values, message, warnings_logged):
     assert [message in warning for warning in warnings_logged] == [True]
 
 
-def test_only_pending_options_that_are_set_warn(warnings_logged):
-    options = Options(hccl_timeout=5, iterations_per_loop=2, hcom_parallel=False)
-    assert warnings_logged == []
-    options.warn_of_pending()
-    options.warn_of_pending()
-    assert warnings_logged == ["npu_bridge: hccl_timeout is not emulated yet, so it has no effect."]
-
-
 @pytest.mark.parametrize(
     "arguments",
     [

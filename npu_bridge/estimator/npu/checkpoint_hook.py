@@ -50,6 +50,9 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
         if latest is None or os.path.abspath(latest) != os.path.abspath(prefix):
             return super()._save(session, step)
 
+        if latest not in self._get_saver().last_checkpoints:  # Another rank has written it.
+            state = tf.train.get_checkpoint_state(self._checkpoint_dir)
+            self._get_saver().set_last_checkpoints(list(state.all_model_checkpoint_paths))
         for listener in self._listeners:
             listener.before_save(session, step)
         if self._save_graph_def and not tf.gfile.Exists(f"{prefix}.meta"):
@@ -62,6 +65,6 @@ def saves_everything(saver: Any) -> bool:
     if saver._var_list is None:
         return True
     listed = tf.nest.flatten(saver._var_list)
-    if not all(isinstance(item, (tf.Variable, tf.Tensor)) for item in listed):
+    if not all(isinstance(item, (tf.compat.v2.Variable, tf.Tensor)) for item in listed):
         return True  # Its author has taken charge of what is saved, and how.
     return {item.name for item in listed} >= {variable.name for variable in tf.global_variables()}

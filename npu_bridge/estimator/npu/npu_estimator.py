@@ -11,7 +11,12 @@ from typing import Any
 import tensorflow as tf  # Not compat.v1: a star import passes this name on.
 
 from npu_bridge import engine, log, runtime
+from npu_bridge.distributed import ranks
 from npu_bridge.estimator.npu import job, star_names
+from npu_bridge.estimator.npu.broadcast_hook import (
+    NPUBroadcastGlobalVariablesHook,
+    steps_of_all_ranks,
+)
 from npu_bridge.estimator.npu.checkpoint_hook import NPUCheckpointSaverHook, saves_everything
 from npu_bridge.estimator.npu.host_call import NPUEstimatorSpec, wire_host_call
 from npu_bridge.estimator.npu.loop_hook import StopLoopAtStepHook
@@ -87,6 +92,27 @@ class NPUEstimator(tf.estimator.Estimator):
         """The stream on which calls from this thread run."""
         return self.device.current_stream()
 
+    def train(
+        self,
+        input_fn: Callable[..., Any],
+        hooks: Hooks | None = None,
+        steps: int | None = None,
+        max_steps: int | None = None,
+        saving_listeners: list[tf.train.CheckpointSaverListener] | None = None,
+    ) -> NPUEstimator:
+        """As ``Estimator.train``. Among several ranks, rank 0's checkpoint says what is left."""
+        if self._broadcasts() and steps is None and max_steps is not None and max_steps > 0:
+            has_saved = self.latest_checkpoint() is not None
+            step = int(self.get_variable_value(tf.GraphKeys.GLOBAL_STEP)) if has_saved else 0
+            if steps_of_all_ranks(step, self._npu_options.hccl_timeout)[0] >= max_steps:
+                tf.logging.info("Skipping training since max_steps has already saved.")
+                return self
+            hooks, max_steps = [*(hooks or ()), tf.train.StopAtStepHook(last_step=max_steps)], None
+        return super().train(input_fn, hooks, steps, max_steps, saving_listeners)
+
+    def _broadcasts(self) -> bool:
+        return ranks.get_rank_size() > 1 and not self._config.horovod_mode
+
     def _assert_members_are_not_overridden(self) -> None:
         """Estimator forbids subclasses to override its members. This one must."""
 
@@ -114,6 +140,9 @@ class NPUEstimator(tf.estimator.Estimator):
         if self._saves_checkpoints() and not _of_type(given, tf.train.CheckpointSaverHook):
             saver_hook = self._checkpoint_hook(spec.scaffold)
             spec = spec._replace(training_chief_hooks=(saver_hook, *spec.training_chief_hooks))
+        if self._broadcasts():  # Ahead of every hook that reads the global step.
+            broadcast = NPUBroadcastGlobalVariablesHook(0)
+            spec = spec._replace(training_chief_hooks=(broadcast, *spec.training_chief_hooks))
 
         loop_size = self._npu_options.iterations_per_loop
         if loop_size > 1:

@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf  # Not compat.v1: a star import passes this name on.
 
 from npu_bridge import engine
-from npu_bridge.distributed import collectives, ranks
 from npu_bridge.estimator.npu import star_names
+from npu_bridge.estimator.npu.broadcast_hook import NPUBroadcastGlobalVariablesHook
 from npu_bridge.estimator.npu.checkpoint_hook import NPUCheckpointSaverHook
 from npu_bridge.options.messages import must_be
 from npu_bridge.options.rules import is_integer
@@ -32,26 +32,6 @@ __getattr__ = star_names.extend(
 
 class NpuEmptyHook(tf.train.SessionRunHook):
     """Stands where a converted script had a hook that the device does not need."""
-
-
-class NPUBroadcastGlobalVariablesHook(tf.train.SessionRunHook):
-    """Copies the trainable variables from `root_rank` once the session exists.
-
-    `index` is this process's rank, which is known without it.
-    """
-
-    def __init__(self, root_rank: int | None = None, index: int | None = None) -> None:
-        self._root_rank = ranks.check_rank("root_rank", root_rank or 0, ranks.WORLD)
-        self._broadcast: tf.Operation | None = None
-
-    def begin(self) -> None:
-        if ranks.get_rank_size() > 1:
-            variables = tf.trainable_variables()
-            self._broadcast = collectives.broadcast_variables(variables, self._root_rank)
-
-    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
-        if self._broadcast is not None:
-            session.run(self._broadcast)
 
 
 class SetIterationsVarHook(tf.train.SessionRunHook):

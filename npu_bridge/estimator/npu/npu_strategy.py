@@ -31,6 +31,10 @@ class NPUExtended(OneDeviceExtended):
     def _reduce_to(self, reduce_op: Any, value: Any, destinations: Any, options: Any) -> Any:
         return gradients.allreduce(value, average=reduce_op == tf.distribute.ReduceOp.MEAN)
 
+    def _batch_reduce_to(self, reduce_op: Any, pairs: Any, options: Any) -> list[Any]:
+        reduction = "mean" if reduce_op == tf.distribute.ReduceOp.MEAN else "sum"
+        return gradients.npu_allreduce([value for value, _ in pairs], reduction)
+
 
 class NPUStrategy(tf.distribute.Strategy):
     """One device for this rank. It counts the ranks as replicas, and shards datasets among them."""

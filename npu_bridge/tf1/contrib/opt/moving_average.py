@@ -60,5 +60,5 @@ class MovingAverageOptimizer(OptimizerWrapper):
 
 def _parts(variable: Any) -> list[Any]:
     """The slices of a partitioned variable, or else the variable alone."""
-    is_whole = isinstance(variable, tf.Variable) or not isinstance(variable, Iterable)
+    is_whole = isinstance(variable, tf.compat.v2.Variable) or not isinstance(variable, Iterable)
     return [variable] if is_whole else list(variable)

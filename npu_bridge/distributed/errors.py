@@ -1,0 +1,22 @@
+"""How a collective fails."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+NEEDS_EXTRA = (
+    "More than one rank needs Gloo, from the extra 'distributed'. "
+    "Run: pip install 'npu_bridge[distributed]'"
+)
+
+
+class CollectiveError(RuntimeError):
+    """The ranks disagree, or one is missing.
+
+    It is no ``UnavailableError`` or ``AbortedError``, which ``MonitoredSession`` retries for ever.
+    """
+
+
+def name_ranks(ranks: Iterable[int]) -> str:
+    numbers = [str(rank) for rank in sorted(ranks)]
+    return f"rank{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}"

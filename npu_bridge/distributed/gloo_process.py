@@ -1,0 +1,101 @@
+"""The program that calls Gloo for one rank, on memory that it shares with that rank.
+
+The binding holds the GIL while it waits, which here stops nothing else. Requests and answers are
+lines of JSON. It runs with the standard library alone.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import datetime
+import importlib.util
+import json
+import mmap
+import os
+import signal
+import sys
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
+_TYPES = {"int8": "glooInt8", "int32": "glooInt32", "int64": "glooInt64", "float32": "glooFloat32"}
+_REDUCTIONS = {"sum": "SUM", "prod": "PRODUCT", "min": "MIN", "max": "MAX"}
+
+
+def load_binding(path: str) -> Any:
+    """By its file: importing its package would load pandas and SciPy."""
+    spec = importlib.util.spec_from_file_location("xoscar_pygloo", path)
+    assert spec is not None
+    return importlib.util.module_from_spec(spec)
+
+
+def open_context(gloo: Any, rank: int, size: int, store: str, address: str) -> Any:
+    device = gloo.transport.tcp.CreateDevice(gloo.transport.tcp.attr(address))
+    context = gloo.rendezvous.Context(rank, size)
+    context.setTimeout(datetime.timedelta(days=20))  # The rank decides when to give up.
+    context.connectFullMesh(gloo.rendezvous.FileStore(store), device)
+    return context
+
+
+class _Server:
+    """Offsets and lengths are in bytes of the shared memory."""
+
+    def __init__(self, binding: str, memory: int) -> None:
+        self._gloo = load_binding(binding)
+        self._byte = self._gloo.GlooDataType_t.glooUint8
+        self._descriptor = memory
+        self._map: Any = b""
+
+    def follow_growth(self) -> None:
+        size = os.fstat(self._descriptor).st_size
+        if size != len(self._map):
+            self._map = mmap.mmap(self._descriptor, size)
+            self._start = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
+
+    def connect(self, **where: Any) -> None:
+        self._context = open_context(self._gloo, **where)
+
+    def allreduce(self, count: int, dtype: str, reduction: str) -> None:
+        gloo_type = getattr(self._gloo.GlooDataType_t, _TYPES[dtype])
+        operation = getattr(self._gloo.ReduceOp, _REDUCTIONS[reduction])
+        self._gloo.allreduce(self._context, self._start, self._start, count, gloo_type, operation)
+
+    def allgather(self, length: int) -> None:
+        """The result follows the input."""
+        self._gloo.allgather(self._context, self._start, self._start + length, length, self._byte)
+
+    def all_to_all(self, length: int) -> None:
+        """The result follows the input."""
+        self._gloo.all_to_all(self._context, self._start, self._start + length, length, self._byte)
+
+    def broadcast(self, length: int, root: int) -> None:
+        self._gloo.broadcast(self._context, self._start, self._start, length, self._byte, root)
+
+    def send(self, length: int, peer: int) -> None:
+        self._gloo.send(self._context, self._start, length, self._byte, peer)
+
+    def receive(self, length: int, peer: int) -> None:
+        self._gloo.recv(self._context, self._start, length, self._byte, peer)
+
+
+def main(binding: str, memory: str, parent: str) -> None:
+    # To end with the rank, even inside a wait, is what tells its peers.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != int(parent):
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    server = _Server(binding, int(memory))
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Gloo prints.
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            server.follow_growth()
+            getattr(server, request.pop("call"))(**request)
+        except Exception as error:
+            answers.write(json.dumps(str(error)) + "\n")
+        else:
+            answers.write("null\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,162 @@
+"""Collectives on arrays, among the ranks of one group.
+
+Each starts with an exchange of descriptions, so that ranks that disagree get an error and never
+each other's bytes.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_bridge.distributed.errors import CollectiveError, name_ranks
+from npu_bridge.distributed.link import Bytes, Errand, Link
+
+Array = NDArray[Any]
+
+_HEADER_BYTES = 1024
+_SHOWN_CHARACTERS = 400
+# What Gloo lacks, or would sum with less care, travels in a wider type.
+_WIDER = {"int16": "int32", "float16": "float32", "bfloat16": "float32"}
+
+
+def describe(arrays: Sequence[Array], first_axis: bool = True) -> str:
+    def shape(array: Array) -> str:
+        sizes = [str(size) for size in array.shape]
+        return ",".join(sizes if first_axis else ["*", *sizes[1:]])
+
+    return " ".join(f"{array.dtype.name}[{shape(array)}]" for array in arrays)
+
+
+def as_bytes(array: Array) -> Bytes:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+class Group:
+    def __init__(self, link: Link, members: tuple[int, ...], rank: int) -> None:
+        self._link = link
+        self._members = members
+        self._size = len(members)
+        self._index = members.index(rank)
+
+    def allreduce(
+        self, errand: Errand, terms: str, arrays: Sequence[Array], reduction: str
+    ) -> list[Array]:
+        """The arrays must have one type."""
+        self._agree(errand, f"{terms} of {describe(arrays)}")
+        dtype = np.dtype(_WIDER.get(arrays[0].dtype.name, arrays[0].dtype.name))
+        ends = np.cumsum([array.size for array in arrays])
+        flat = self._link.memory(int(ends[-1]) * dtype.itemsize).view(dtype)
+        pieces = [
+            piece.reshape(a.shape)
+            for piece, a in zip(np.split(flat, ends[:-1]), arrays, strict=True)
+        ]
+        for piece, array in zip(pieces, arrays, strict=True):
+            piece[...] = array
+        if flat.size:
+            self._link.call(
+                errand, "allreduce", count=flat.size, dtype=dtype.name, reduction=reduction
+            )
+        with np.errstate(over="ignore"):
+            return [_aligned_copy(piece, arrays[0].dtype) for piece in pieces]
+
+    def broadcast(
+        self, errand: Errand, terms: str, arrays: Sequence[Array], root: int
+    ) -> list[Array]:
+        self._agree(errand, f"{terms} of {describe(arrays)}")
+        ends = np.cumsum([array.nbytes for array in arrays])
+        memory = self._link.memory(int(ends[-1]))
+        pieces = list(zip(np.split(memory, ends[:-1]), arrays, strict=True))
+        if self._index == root:
+            for piece, array in pieces:
+                piece[...] = as_bytes(array)
+        if memory.size:
+            self._link.call(errand, "broadcast", length=memory.size, root=root)
+        return [piece.copy().view(array.dtype).reshape(array.shape) for piece, array in pieces]
+
+    def allgather(self, errand: Errand, terms: str, array: Array) -> Array:
+        """The ranks' arrays may differ along axis 0, as sparse gradients do."""
+        array = np.atleast_1d(array)
+        rows = self._agree(errand, f"{terms} of {describe([array], first_axis=False)}", len(array))
+        row_bytes = array.itemsize * int(np.prod(array.shape[1:]))
+        table = self._gather(errand, as_bytes(array), max(rows) * row_bytes)
+        joined = np.concatenate([table[i, : count * row_bytes] for i, count in enumerate(rows)])
+        return joined.view(array.dtype).reshape(sum(rows), *array.shape[1:])
+
+    def all_to_all_v(self, errand: Errand, terms: str, data: Array, *layout: Array) -> Array:
+        """`layout` is the counts and displacements to send, then those to receive, in elements."""
+        self._agree(errand, f"{terms} of {data.dtype.name} with {describe(layout)}")
+        if any(part.shape != (self._size,) for part in layout):
+            raise CollectiveError(
+                f"The counts and displacements of {errand.label} must each have {self._size} "
+                f"entries. Received: {describe(layout)}"
+            )
+        mine = np.array([*layout, np.full(self._size, data.size)], np.int64)
+        plans = self._gather(errand, as_bytes(mine), mine.nbytes).copy().view(np.int64)
+        sent, starts, wanted, places, sizes = plans.reshape(self._size, 5, -1).transpose(1, 0, 2)
+        for source, sink in np.argwhere(
+            (sent != wanted.T)
+            | (starts + sent > sizes)
+            | (np.minimum(np.minimum(sent, starts), places.T) < 0)
+        ):
+            raise CollectiveError(
+                f"In {errand.label}, rank {self._members[source]} sends {sent[source, sink]} "
+                f"elements, from position {starts[source, sink]} of its {sizes[source, 0]}, to "
+                f"rank {self._members[sink]}, which expects {wanted[sink, source]} at position "
+                f"{places[sink, source]}."
+            )
+
+        me, width = self._index, int(sent.max())
+        length = self._size * width * data.itemsize
+        outgoing, incoming = (
+            self._link.memory(2 * length).view(data.dtype).reshape(2, self._size, width)
+        )
+        for row, start, count in zip(outgoing, starts[me], sent[me], strict=True):
+            row[:count] = data.reshape(-1)[start : start + count]
+        if length:
+            self._link.call(errand, "all_to_all", length=length)
+        result = np.zeros((places[me] + wanted[me]).max(), data.dtype)
+        for row, place, count in zip(incoming, places[me], wanted[me], strict=True):
+            result[place : place + count] = row[:count]
+        return result
+
+    def _gather(self, errand: Errand, content: Bytes, length: int) -> Bytes:
+        """A row of `length` bytes from each rank, valid until the next call."""
+        memory = self._link.memory((1 + self._size) * length)
+        memory[: content.size] = content
+        if length:
+            self._link.call(errand, "allgather", length=length)
+        return memory[length:].reshape(self._size, length)
+
+    def _agree(self, errand: Errand, terms: str, number: int = 0) -> list[int]:
+        """Check that all ranks have the same `terms`, and give the `number` of each."""
+        digest = hashlib.blake2b(terms.encode(), digest_size=12).hexdigest()
+        shown = (
+            text.encode("ascii", "replace")[:_SHOWN_CHARACTERS].decode()
+            for text in (terms, errand.label)
+        )
+        header = "\0".join([digest, str(number), *shown]).encode().ljust(_HEADER_BYTES)
+        table = self._gather(errand, np.frombuffer(header, np.uint8), _HEADER_BYTES)
+        headers = [row.tobytes().decode().rstrip().split("\0") for row in table]
+        if any(theirs[0] != digest for theirs in headers):
+            sides = defaultdict(list)
+            for rank, (_, _, their_terms, label) in zip(self._members, headers, strict=True):
+                sides[f"{label}, {their_terms}"].append(rank)
+            accounts = "; ".join(f"{name_ranks(ranks)}: {side}" for side, ranks in sides.items())
+            raise CollectiveError(f"The ranks disagree on a collective. {accounts}.")
+        return [int(theirs[1]) for theirs in headers]
+
+
+def _aligned_copy(array: Array, dtype: np.dtype[Any]) -> Array:
+    """TensorFlow would copy an array again unless it starts on a multiple of 64 bytes."""
+    length = array.size * dtype.itemsize
+    room = np.empty(length + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    result = room[start : start + length].view(dtype).reshape(array.shape)
+    result[...] = array
+    return result

@@ -1,0 +1,204 @@
+"""How ranks meet, fail and end."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from npu_bridge.cli import ranks as launcher
+from npu_bridge.distributed import link
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+LOOP = """
+for i in 0 1; do (RANK_SIZE=2 RANK_ID=$i "$PYTHON" rank.py $1; true) & done
+wait
+"""
+
+
+def test_two_shell_loops_with_equal_variables_do_not_mix(start, rank_script):
+    rank_script(
+        "time.sleep(1.5 * ((int(sys.argv[1]) + RANK) % 2)); os.write(1, b'sum %.1f ' % total(int(sys.argv[1])))"
+    )
+    jobs = [start("bash", "-c", LOOP, "loop", n, PYTHON=sys.executable, JOB_ID=1) for n in "12"]
+    assert [job.communicate(timeout=100)[0].split() for job in jobs] == [
+        ["sum", n] * 2 for n in ("2.0", "4.0")
+    ]
+
+
+@pytest.mark.parametrize("is_explicit", [False, True])
+def test_a_rerun_ignores_what_a_killed_job_left(start, by_hand, rank_script, tmp_path, is_explicit):
+    variables = {"NPU_BRIDGE_RENDEZVOUS": tmp_path / "meet"} if is_explicit else {}
+    script = rank_script("total(1); print(flush=True); time.sleep(100)", "old.py")
+    old = [start(sys.executable, script, RANK_SIZE=2, RANK_ID=r, **variables) for r in (0, 1)]
+    for process in old:
+        process.stdout.readline()
+    for process in old:
+        process.kill()
+    assert by_hand(rank_script("print(total(3))"), 2, **variables) == [(0, "6.0\n")] * 2
+
+
+def test_only_loopback_is_listened_on_and_the_files_are_private(by_hand, rank_script):
+    script = rank_script("""
+        import psutil
+        total(1)
+        family = [psutil.Process(), *psutil.Process().children()]
+        assert {c.laddr.ip for p in family for c in p.net_connections()} == {"127.0.0.1"}
+        assert job.current().meeting.folder.parents[1].stat().st_mode & 0o077 == 0
+        total(1)
+    """)
+    assert by_hand(script, 2) == [(0, "")] * 2
+
+
+def test_a_late_peer_is_tolerated_while_other_threads_run(by_hand, rank_script):
+    script = rank_script("""
+        import threading
+        total(1)
+        if RANK == 0:
+            threading.Timer(0.5, lambda: open("ticked", "w").close()).start()
+        while RANK == 1 and not os.path.exists("ticked"):
+            time.sleep(1)
+        print(total(2))
+    """)
+    assert by_hand(script, 2) == [(0, "4.0\n")] * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "messages"),
+    [
+        (
+            "total([1] * (1 + RANK // 2), name=f't{RANK // 2}')",
+            ["ranks 0, 1: the allreduce 't0'", "rank 2:", "float32[2]"],
+        ),
+        (
+            "collective('allreduce', np.int32(1) if RANK else np.int8(1), reduction='sum')",
+            ["rank 0:", "int8[]", "int32[]"],
+        ),
+        (
+            "collective('broadcast', 1, root=0) if RANK else total(1)",
+            ["the allreduce", "the broadcast"],
+        ),
+    ],
+)
+def test_ranks_that_disagree_are_named(by_hand, rank_script, source, messages):
+    for code, output in by_hand(rank_script(source), 3):
+        assert code == 1
+        assert all(message in output for message in ["The ranks disagree", *messages]), output
+
+
+def test_a_rank_that_never_arrives_is_named(by_hand, rank_script):
+    ((code, output),) = by_hand(rank_script("total(1)"), 2, only=[0], HCCL_CONNECT_TIMEOUT=1)
+    assert code == 1
+    assert "rank 1 did not arrive" in output
+
+
+@pytest.mark.parametrize("ending", ["sys.exit()", "1 / 0", "os.kill(os.getpid(), 9)"])
+def test_a_rank_that_ends_takes_the_others_along(by_hand, rank_script, ending):
+    results = by_hand(rank_script(f"total(1)\nif RANK == 1: {ending}\ntotal(1)"), 3)
+    for code, output in results[::2]:
+        assert code == 1
+        assert "has lost rank 1 in the allreduce 'x'" in output
+
+
+def test_a_rank_that_is_stuck_causes_a_bounded_wait(launch, rank_script):
+    job = launch(2, rank_script("total(1); time.sleep(200 * RANK); total(1, timeout=1)"))
+    output = job.communicate(timeout=100)[0]
+    assert job.returncode == 1
+    assert "has waited 1 s in the allreduce 'x' for rank 1" in output
+
+
+def test_the_launcher_marks_lines_and_names_the_first_failure(launch, rank_script):
+    job = launch(
+        3,
+        rank_script("""
+        print("device", os.environ["ASCEND_DEVICE_ID"], "sum", total(RANK), end="")
+        total(1)
+        if RANK == 1:
+            os.kill(os.getpid(), 9)
+        time.sleep(200) if RANK else total(1)
+    """),
+    )
+    output = job.communicate(timeout=100)[0]
+    assert job.returncode == 137
+    assert all(f"[rank {rank}] device {rank} sum 3.0\n" in output for rank in range(3))
+    assert output.endswith("rank 1 failed first: it was killed by SIGKILL.\n")
+
+
+def test_no_rank_survives_the_launcher(launch, tmp_path):
+    job = launch(2, "bash", "-c", "sleep 200 & echo ready; wait")
+    for _ in range(2):
+        job.stdout.readline()
+    family = psutil.Process(job.pid).children(recursive=True)
+    assert len(family) == 5
+    job.send_signal(signal.SIGKILL)
+    until(lambda: all(map(is_gone, family)))
+    assert not list(tmp_path.glob("npu-bridge-*"))
+
+
+def test_cores_are_shared_out():
+    assert [launcher.share_of_cores([0, 2, 4, 6, 8], rank, 2) for rank in (0, 1)] == [
+        [0, 2],
+        [4, 6, 8],
+    ]
+    assert [launcher.share_of_cores([0, 1], rank, 3) for rank in range(3)] == [[0], [1], [0]]
+
+
+def test_without_the_extra_several_ranks_are_an_error(monkeypatch):
+    from npu_bridge.hccl import hccl_ops
+
+    monkeypatch.setenv("RANK_SIZE", "2")
+    monkeypatch.setenv("RANK_ID", "0")
+    monkeypatch.setattr(link.importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(ImportError, match=r"npu_bridge\[distributed\]"):
+        hccl_ops.allreduce(1.0, "sum")
+
+
+def test_two_machines(start, rank_script, tmp_path, request):
+    def ip(command):
+        subprocess.run(["ip", *command.split()], check=True, capture_output=True)
+
+    spaces = [f"npu{os.getpid()}{side}" for side in "ab"]
+    try:
+        for space in spaces:
+            ip(f"netns add {space}")
+            request.addfinalizer(lambda space=space: ip(f"netns delete {space}"))
+        ip(f"-n {spaces[0]} link add wire type veth peer name wire netns {spaces[1]}")
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs the privilege to make and join network namespaces")
+    script, ranks = rank_script("print(total(RANK + 1))"), []
+    for rank, space in enumerate(spaces):
+        address = f"192.0.2.{rank + 1}"
+        ip(f"-n {space} address add {address}/24 dev wire")
+        ip(f"-n {space} link set wire up")
+        where = {"NPU_BRIDGE_ADDRESS": address, "NPU_BRIDGE_RENDEZVOUS": tmp_path / "meet"}
+        ranks.append(
+            start(
+                "ip",
+                "netns",
+                "exec",
+                space,
+                sys.executable,
+                script,
+                RANK_SIZE=2,
+                RANK_ID=rank,
+                **where,
+            )
+        )
+    assert [rank.communicate(timeout=100)[0] for rank in ranks] == ["3.0\n"] * 2
