@@ -220,11 +220,14 @@ def _collective(
     kind: str, name: str, tensors: list[tf.Tensor], group: str, **details: object
 ) -> list[tf.Tensor]:
     members = ranks.members(group)
+    description = {"format_version": 1, "kind": kind, "group": group, "members": members, **details}
     if len(members) == 1:
-        return [tf.identity(tensor, name) for tensor in tensors]
+        results = [tf.identity(tensor, name) for tensor in tensors]
+        for result in () if tf.executing_eagerly() else results:
+            set_tag(result.op, COLLECTIVE_TAG, json.dumps(description))  # For profiles.
+        return results
     find_binding()
     ranks.get_rank_id(group)  # Checks that this rank is a member.
-    description = {"format_version": 1, "kind": kind, "group": group, "members": members, **details}
     if tf.executing_eagerly():
         results = job.current().run(description, name, [tensor.numpy() for tensor in tensors])
         return list(map(tf.constant, results))

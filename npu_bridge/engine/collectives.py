@@ -26,7 +26,8 @@ ORDER_TAG = "_npu_collective_order"
 
 
 def is_collective(node: tf.NodeDef) -> bool:
-    return COLLECTIVE_TAG in node.attr
+    """In a group of one, the tag is on an ``Identity``, which is all that there is to do."""
+    return node.op == "IdentityN" and COLLECTIVE_TAG in node.attr
 
 
 class Collectives:

@@ -10,6 +10,7 @@ from npu_bridge.engine.backends import Chooser
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.signature import Signature, Step
 from npu_bridge.engine.skips import VERDICT_TAG, SkipCounter
+from npu_bridge.engine.widening import widened_ops
 from npu_bridge.options import Options
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class StepCompiler:
         watchers: Watchers = {f"{name}:0": self._skips[name] for name in verdicts}
         if self._observer is None:
             return self._watched(signature, watchers)
+        needed |= widened_ops(needed)
         return self._observer.compile(signature, needed, lambda s: self._watched(s, watchers))
 
     def close(self) -> None:

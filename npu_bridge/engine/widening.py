@@ -7,11 +7,12 @@ float16 tensor is made, under its own name, only if something else asks for it.
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterable
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import op_lists
-from npu_bridge.engine.nodes import data_inputs, make_node, tensor_name, type_list
+from npu_bridge.engine.nodes import data_inputs, make_node, tensor_name, type_list, user_name
 from npu_bridge.engine.schema import Schema
 from npu_bridge.ops import native
 
@@ -93,6 +94,11 @@ class Widening:
         if not waits:
             self._casts[source] = added[-1].name
         return added[-1].name
+
+
+def widened_ops(needed: Iterable[str]) -> set[str]:
+    """The user's ops for which nodes among `needed` compute a twin."""
+    return {user_name(name) for name in needed if name.endswith(("/_npu_wide", "/_npu_twin_0"))}
 
 
 def widen(name: str, inputs: list[str]) -> tf.NodeDef:

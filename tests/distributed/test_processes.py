@@ -34,9 +34,11 @@ wait
 
 
 def test_two_shell_loops_with_equal_variables_do_not_mix(start, rank_script):
-    rank_script(
-        "time.sleep(1.5 * ((int(sys.argv[1]) + RANK) % 2)); os.write(1, b'sum %.1f ' % total(int(sys.argv[1])))"
-    )
+    rank_script("""
+        number = int(sys.argv[1])
+        time.sleep(1.5 * ((number + RANK) % 2))  # A different rank of each job comes first.
+        os.write(1, b"sum %.1f " % total(number))
+    """)
     jobs = [start("bash", "-c", LOOP, "loop", n, PYTHON=sys.executable, JOB_ID=1) for n in "12"]
     assert [job.communicate(timeout=100)[0].split() for job in jobs] == [
         ["sum", n] * 2 for n in ("2.0", "4.0")

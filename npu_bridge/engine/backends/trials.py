@@ -165,7 +165,8 @@ class TunedStep:
 
     def _contest(self, backend: str, rival: Step) -> _Trial[float]:
         """Time both in turn, so that a passing disturbance favours neither."""
-        ours, theirs = [], []
+        ours: list[float] = []
+        theirs: list[float] = []
         while len(ours) < _CONTEST_ROUNDS:
             theirs.append((yield from _timed(rival)))
             ours.append((yield from _timed(self._best)))
