@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from logging import INFO, getLogger
 from typing import NamedTuple
 
 from absl import logging
@@ -27,7 +28,10 @@ _lock = threading.Lock()
 
 
 def info(message: str) -> None:
-    logging.info("npu_bridge: %s", message)
+    """Shown at absl's INFO level, or at TensorFlow's, which is the one that most scripts set."""
+    tensorflows = getLogger("tensorflow")
+    is_only_there = tensorflows.isEnabledFor(INFO) and not logging.level_info()
+    (tensorflows if is_only_there else logging).info("npu_bridge: %s", message)
 
 
 def warn(message: str) -> None:

@@ -200,3 +200,10 @@ def test_the_pooling_gradient_equals_tensorflows(
     with device_session() as session:
         np.testing.assert_array_equal(session.run(grad, {x: values}), expected)
         assert engine.device_session(session).chooser.chosen() == ["kernels"]
+
+
+def test_the_choice_is_said_at_tensorflows_info_level(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("NPU_BRIDGE_BACKEND", "caller")
+    with caplog.at_level("INFO", "tensorflow"):
+        train(tmp_path, regressor(), batches(5))
+    assert "runs on the backend 'caller'" in caplog.text
