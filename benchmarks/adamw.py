@@ -130,6 +130,8 @@ def through(optimizer: Any, weights: Arrays, grads: Arrays) -> Contender:
     """In a tf.function, with gradients that arrive as they do in a training step: uncopied."""
     variables = [tf.Variable(weight) for weight in weights]
     tensors = [tf.constant(grad) for grad in grads]
+    # Creating thousands of slots inside a tf.function takes minutes.
+    (getattr(optimizer, "build", None) or optimizer._create_slots)(variables)
 
     @tf.function
     def step() -> None:
