@@ -46,7 +46,7 @@ def planning() -> None:
     def chain(nodes: int) -> tuple[tf.Graph, tf.Operation, tf.Operation]:
         with tf.Graph().as_default() as graph:
             x = tf.placeholder_with_default(tf.ones([4, 4]), [4, 4])
-            for _ in range(nodes // 50):  # With its gradient and its update, a layer is 50 nodes.
+            for _ in range(nodes // 37):  # With its gradient and its update, a layer is 37 nodes.
                 x = tf.layers.dense(x, 4, tf.tanh)
             step = tf.train.MomentumOptimizer(0.1, 0.9).minimize(tf.reduce_sum(x))
             return graph, tf.global_variables_initializer(), step
