@@ -14,10 +14,12 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine import adapter, collectives, layout, op_lists, widening
 from npu_bridge.engine.functions import rewrite_body
 from npu_bridge.engine.nodes import make_const, needed_by, record_loop_depths
+from npu_bridge.engine.own_kernels import kernel_for
 from npu_bridge.engine.precision import Lowering, Policy, Rounder, default_rounder
 from npu_bridge.engine.roles import Roles
 from npu_bridge.engine.schema import Schema
 from npu_bridge.engine.signature import Signature
+from npu_bridge.ops import native
 from npu_bridge.ops.fusion import fuse
 
 
@@ -29,6 +31,7 @@ class Mirror:
         policy: Policy | None = None,
         rounder: Rounder | None = None,
         hccl_timeout: int | None = None,
+        own_kernels: bool = False,
     ) -> None:
         self.graph = graph
         self.backend = backend
@@ -52,6 +55,7 @@ class Mirror:
         self._widening = widening.Widening(self.schema)
         self.collectives = collectives.Collectives(hccl_timeout)
         self._weights: set[str] = set()
+        self._own_kernels = own_kernels and native.available()
 
     def catch_up(self) -> None:
         """Copy and rewrite whatever the user has added since the last call."""
@@ -139,6 +143,8 @@ class Mirror:
             self.add_functions(self.lowering.new_functions)
             self.lowering.new_functions = []
         nodes = self._widening.rewrite(nodes)
+        if self._own_kernels:
+            nodes = [kernel_for(node) or node for node in nodes]
         return layout.to_channels_last(nodes, self.schema, self.loop_depths)
 
     def _is_weight(self, variable: tf.NodeDef) -> bool:

@@ -14,6 +14,7 @@ from npu_bridge.engine import adapter
 from npu_bridge.engine.backends import Chooser
 from npu_bridge.engine.loop import Loop, LoopState, StepLimit, is_loop_op
 from npu_bridge.engine.memory import MemoryLedger
+from npu_bridge.engine.memory.inference import Shapes, infer_shapes
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.precision import Rounder, policy_for
 from npu_bridge.engine.signature import Signature, Step
@@ -60,14 +61,22 @@ class DeviceSession:
         target: str = "",
         rounder: Rounder | None = None,
         enforce_memory: bool = True,
+        *,
+        device: runtime.Device | None = None,
+        tunes: bool = True,
+        own_kernels: bool = False,
     ) -> None:
+        """Unless it `tunes`, it tries no other backend. `own_kernels` are then in every plan."""
         self.options = options
         policy = policy_for(options)
-        self.device = runtime.get_device(runtime.select_device_id(options.session_device_id))
+        device = device or runtime.get_device(runtime.select_device_id(options.session_device_id))
+        self.device = device
         self._backend = adapter.Backend(target, _backend_config(config, options))
-        self._mirror = Mirror(graph, self._backend, policy, rounder, options.hccl_timeout)
+        self._mirror = Mirror(
+            graph, self._backend, policy, rounder, options.hccl_timeout, own_kernels
+        )
         self._planning = threading.RLock()
-        self.chooser = Chooser(self._mirror, self._planning, bool(options.deterministic))
+        self.chooser = Chooser(self._mirror, self._planning, bool(options.deterministic), tunes)
         self._steps = StepCompiler(self._mirror, options, self.device.id, self.chooser)
         self._loops = LoopState(self._mirror, options.iterations_per_loop)
         self._plans: dict[Signature, Plan] = {}
@@ -75,9 +84,24 @@ class DeviceSession:
             self.device, self._mirror, options, self._planning, enforce=enforce_memory
         )
 
-    def run(self, signature: Signature, feeds: Sequence[Any], metadata: Any = None) -> list[Any]:
+    def run(
+        self,
+        signature: Signature,
+        feeds: Sequence[Any],
+        metadata: Any = None,
+        stream: runtime.Stream | None = None,
+    ) -> list[Any]:
         plan = self._plans.get(signature) or self._plan(signature, feeds)
-        return self.device.current_stream().run(_run_and_copy, plan, feeds, metadata)
+        return (stream or self.device.current_stream()).run(_run_and_copy, plan, feeds, metadata)
+
+    def prepare(self, signature: Signature) -> None:
+        """Make the plan of a run ahead of it."""
+        self._plan(signature, ())
+
+    def infer_shapes(self, signature: Signature, given: Shapes) -> dict[str, tf.TensorShape]:
+        with self._planning:
+            self._mirror.catch_up()
+            return infer_shapes(self._mirror, signature, given)
 
     def limit_steps(self, limit: StepLimit | None) -> None:
         """Keep every later loop from passing `limit`."""

@@ -18,12 +18,17 @@ _MAX_TUNED = 64
 
 class Chooser:
     def __init__(
-        self, mirror: Mirror, planning: AbstractContextManager[Any], is_deterministic: bool
+        self,
+        mirror: Mirror,
+        planning: AbstractContextManager[Any],
+        is_deterministic: bool,
+        tunes: bool = True,
     ) -> None:
         self.outlook = Outlook()
         self._mirror = mirror
         self._planning = planning
         self._is_deterministic = is_deterministic
+        self._tunes = tunes
         # Timing would make the choice vary, and so would the order of racing ops the results.
         self._forced = names.forced_backend() or (names.CALLER if is_deterministic else None)
         self._tuned: dict[Signature, TunedStep] = {}
@@ -34,11 +39,10 @@ class Chooser:
 
     def compile(self, signature: Signature) -> Step:
         mirror = self._mirror
-        needed = mirror.needed_by(signature)
-        is_model = any(op_lists.family(mirror.nodes[name].op) in op_lists.CUBE for name in needed)
-        if signature.run_options or not mirror.backend.is_local:
+        if signature.run_options or not (self._tunes and mirror.backend.is_local):
             return mirror.compile(signature).call
-        if not is_model:
+        needed = mirror.needed_by(signature)
+        if not any(op_lists.family(mirror.nodes[name].op) in op_lists.CUBE for name in needed):
             is_ordered = self._is_deterministic
             return mirror.compile(names.on_caller(signature) if is_ordered else signature).call
 

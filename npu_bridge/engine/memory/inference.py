@@ -15,7 +15,15 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 def infer_element_counts(mirror: Mirror, signature: Signature, given: Shapes) -> dict[str, int]:
-    """The number of elements in each tensor of a run whose shape follows from those `given`.
+    """The number of elements in each tensor of a run whose shape follows from those `given`."""
+    shapes = infer_shapes(mirror, signature, given)
+    return {
+        name: shape.num_elements() for name, shape in shapes.items() if shape.is_fully_defined()
+    }
+
+
+def infer_shapes(mirror: Mirror, signature: Signature, given: Shapes) -> dict[str, tf.TensorShape]:
+    """The shape of each tensor of a run, as far as it follows from those `given`.
 
     TensorFlow infers them, in a copy of the run's nodes that starts from fixed placeholders.
     """
@@ -40,10 +48,5 @@ def infer_element_counts(mirror: Mirror, signature: Signature, given: Shapes) ->
             tf.import_graph_def(graph_def, name="")
         except ValueError:  # The shapes contradict each other, which the run itself will report.
             return {}
-    counts = {
-        tensor.name: tensor.shape.num_elements()
-        for op in graph.get_operations()
-        for tensor in op.outputs
-    }
-    counts.update((name, counts[f"{stand_in}:0"]) for name, stand_in in stand_ins.items())
-    return {name: count for name, count in counts.items() if count is not None}
+    shapes = {tensor.name: tensor.shape for op in graph.get_operations() for tensor in op.outputs}
+    return shapes | {name: shapes[f"{stand_in}:0"] for name, stand_in in stand_ins.items()}

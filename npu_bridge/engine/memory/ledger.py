@@ -20,6 +20,11 @@ from npu_bridge.options import Options
 _MAX_OBSERVED = 256
 
 
+class NoRoomError(tf.errors.ResourceExhaustedError):
+    #: The bytes that the run would have added to the session's charge.
+    requested = 0
+
+
 class MemoryLedger:
     """A plan is charged when it is made, before TensorFlow allocates anything for it.
 
@@ -64,9 +69,12 @@ class MemoryLedger:
         if self._options.variable_placement != "Host":
             variables = variables | variable_sizes(nodes)
         peak = max(self._static_peak, estimate_peak(self._mirror, signature, {}))
-        shortfalls = self._charge(self._needs(variables, peak))
+        needs = self._needs(variables, peak)
+        shortfalls = self._charge(needs)
         if shortfalls and self._enforce:
-            raise tf.errors.ResourceExhaustedError(None, None, " ".join(shortfalls))
+            error = NoRoomError(None, None, " ".join(shortfalls))
+            error.requested = needs.total_bytes - self._charged
+            raise error
         self._variables, self._static_peak = variables, peak
 
     def observe(self, signature: Signature, shapes: Shapes) -> None:
@@ -83,9 +91,13 @@ class MemoryLedger:
         while self._reservations:
             self._reservations.pop().release()
 
+    @property
+    def _charged(self) -> int:
+        return sum(reservation.nbytes for reservation in self._reservations)
+
     def _charge(self, needs: MemoryNeeds) -> list[str]:
         """Reserve what `needs` adds, or give the reasons why it cannot be had."""
-        charged = sum(reservation.nbytes for reservation in self._reservations)
+        charged = self._charged
         shortfalls = needs.shortfalls(self._memory.used - charged)
         if shortfalls or needs.total_bytes <= charged:
             return shortfalls

@@ -131,8 +131,10 @@ class _Schedule:
         self._buffers: list[_Buffer] = []
         self._buffer_of: dict[str, _Buffer] = {}
         self._initial_values: list[_Buffer] = []
+        self._fed: set[str] = set()
 
     def feed(self, tensor: str, nbytes: int) -> None:
+        self._fed.add(_short(tensor))
         self._nbytes[_short(tensor)] = nbytes
         self._allocate(_Buffer(_short(tensor), nbytes, 0, 0))
 
@@ -159,7 +161,9 @@ class _Schedule:
         if family not in _READS_NO_VALUES:
             for buffer in read:
                 buffer.end = max(buffer.end, moment)
-        if family in _ASSIGNS and Role.LIVE not in self._roles[sources[1]]:
+        if family in _ASSIGNS and (
+            sources[1] in self._fed or Role.LIVE not in self._roles[sources[1]]
+        ):
             self._initial_values += read
         if nbytes:
             donors = read if family in _IN_PLACE else ()

@@ -1,0 +1,22 @@
+"""Stored models: reading a SavedModel or a frozen graph, and running it on a device."""
+
+from npu_bridge.engine.models.loaded import LoadedModel
+from npu_bridge.engine.models.model import (
+    Model,
+    ModelError,
+    ModelFormatError,
+    ModelPathError,
+    Port,
+)
+from npu_bridge.engine.models.reading import parse_model, read_model
+
+__all__ = [
+    "LoadedModel",
+    "Model",
+    "ModelError",
+    "ModelFormatError",
+    "ModelPathError",
+    "Port",
+    "parse_model",
+    "read_model",
+]

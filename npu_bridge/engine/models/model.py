@@ -1,0 +1,58 @@
+"""What is known of a stored model before it is loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+#: None for a size, or a rank, that the graph leaves open.
+Shape = tuple[int | None, ...] | None
+
+
+class ModelError(ValueError):
+    """A model cannot be used as asked."""
+
+
+class ModelPathError(ModelError):
+    """A model's file or folder cannot be opened."""
+
+
+class ModelFormatError(ModelError):
+    """A model is damaged, or of a kind that cannot be run."""
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output."""
+
+    #: What the user calls it: a signature's key, or a node's name.
+    name: str
+    tensor: str
+    #: ``object`` for strings.
+    dtype: np.dtype[Any]
+    shape: Shape
+
+
+class Setup(NamedTuple):
+    """A run that prepares a model's state."""
+
+    target: str
+    #: What gives each value to feed. Weights are read only once the device has room for them.
+    feeds: Mapping[str, Callable[[], Any]]
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    graph: tf.Graph
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    setup: tuple[Setup, ...] = ()
+
+
+def shape_of(shape: tf.TensorShape) -> Shape:
+    return None if shape.rank is None else tuple(shape.as_list())
