@@ -3,6 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 KERNELS := $(wildcard npu_bridge/ops/kernels/*.cc npu_bridge/ops/kernels/*.h)
 
+# uv installs several times faster than pip, but does not read pip's settings, such as a mirror.
+pip_install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN)/pip install --quiet $(1)
+
+# Only `make install` compiles all bytecode. Otherwise a module's is kept from its first import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test bench lint install clean
 
 run: $(INSTALLED)
@@ -19,6 +25,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
+install: export UV_COMPILE_BYTECODE = 1
 install: $(INSTALLED)
 
 $(BIN)/python:
@@ -26,8 +33,9 @@ $(BIN)/python:
 
 # Built without isolation, so that TensorFlow is downloaded and unpacked once, not twice.
 $(INSTALLED): setup.cfg setup.py pyproject.toml $(KERNELS) | $(BIN)/python
-	$(BIN)/pip install --quiet 'setuptools>=70.1' 'tensorflow==2.22.*'
-	$(BIN)/pip install --quiet --no-build-isolation --editable '.[dev]'
+	-$(BIN)/pip install --quiet --only-binary uv 'uv>=0.8'
+	$(call pip_install,'setuptools>=70.1' 'tensorflow==2.22.*')
+	$(call pip_install,--no-build-isolation --editable '.[dev]')
 	touch $@
 
 clean:

@@ -1,8 +1,9 @@
 """Builds the native kernels. The package's metadata is in setup.cfg.
 
-Every ``.cc`` in ``npu_bridge/ops/kernels`` goes into one library, and each ``*_simd.cc`` is
-compiled once per CPU variant. A failed build does not fail the install: its cause goes into
-``build.json``, from where ``npu_bridge.ops.native`` reports it.
+Every ``.cc`` in ``npu_bridge/ops/kernels`` goes into one library. Each ``*_simd.cc`` is compiled
+once per CPU variant. The rest are compiled together, so their private names must differ.
+A failed build does not fail the install: its cause goes into ``build.json``, from where
+``npu_bridge.ops.native`` reports it.
 """
 
 import json
@@ -55,13 +56,21 @@ def run_compiler(*arguments):
 
 def compilations():
     """Yields each translation unit with the flags that are its own."""
-    for source in SOURCES:
-        if not source.stem.endswith("_simd"):
-            yield [source]
-            continue
+    simd = [source for source in SOURCES if source.stem.endswith("_simd")]
+    # Reading TensorFlow's headers is most of the work, so the other files share one unit.
+    yield [*(f"-include{source}" for source in SOURCES if source not in simd), "-xc++", os.devnull]
+    for source in simd:
         for name, flags in VARIANTS.items():
             defines = [f"-DNPU_VARIANT={name}", f"-DNPU_VARIANT_{name.upper()}"]
             yield [source, *SIMD_FLAGS, *flags, *defines]
+
+
+def link(*arguments):
+    try:
+        # The default linker takes far longer than gold to read TensorFlow's library.
+        run_compiler("-shared", "-fuse-ld=gold", *arguments)
+    except BuildFailure:
+        run_compiler("-shared", *arguments)
 
 
 def build_library(target):
@@ -76,7 +85,7 @@ def build_library(target):
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         units = {Path(scratch, f"{i}.o"): unit for i, unit in enumerate(compilations())}
         list(pool.map(lambda out: run_compiler("-c", *flags, *units[out], "-o", out), units))
-        run_compiler("-shared", *units, *tf.sysconfig.get_link_flags(), "-o", target)
+        link(*units, *tf.sysconfig.get_link_flags(), "-o", target)
     return tf.__version__
 
 
