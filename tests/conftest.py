@@ -1,5 +1,6 @@
 """The suite runs in TensorFlow 1 mode. What needs an untouched process uses `run_python`."""
 
+import gc
 import logging
 import os
 import subprocess
@@ -18,6 +19,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 JOB_VARIABLES = ("RANK_", "CM_", "ASCEND_", "DEVICE_", "JOB_ID", "TF_CONFIG", "NPU_BRIDGE_")
+# At the default of 700, the collector walks TensorFlow's many objects again and again.
+GC_THRESHOLD = 100_000
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD)
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +66,15 @@ def warnings_logged():
 
 
 @pytest.fixture
-def run_python(tmp_path):
+def quick_interpreters(monkeypatch, tmp_path_factory):
+    """Every Python that the test starts collects garbage as seldom as this one does."""
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "sitecustomize.py").write_text(f"import gc; gc.set_threshold({GC_THRESHOLD})")
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+
+@pytest.fixture
+def run_python(tmp_path, quick_interpreters):
     """Run source text in a fresh interpreter, in `tmp_path`, and require it to succeed."""
 
     def run(source, *args, env=None, check=True):

@@ -14,7 +14,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "overflow.py"
 
 
 @pytest.fixture
-def command(tmp_path, tmp_path_factory, monkeypatch):
+def command(tmp_path, tmp_path_factory, monkeypatch, quick_interpreters):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
     def run(*arguments):

@@ -34,7 +34,7 @@ def rank_script(tmp_path):
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, quick_interpreters):
     """Start a command in `tmp_path`, with more variables. Whatever is left is killed."""
     processes = []
 

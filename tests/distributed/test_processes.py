@@ -12,6 +12,9 @@ import pytest
 from npu_bridge.cli import ranks as launcher
 from npu_bridge.distributed import link
 
+# In a Python that the launcher has prepared, the prelude's imports would load TensorFlow.
+PLAIN_PYTHON = ["env", "-u", "NPU_BRIDGE_PREFIX", sys.executable]
+
 
 def until(condition):
     deadline = time.monotonic() + 60
@@ -120,7 +123,8 @@ def test_a_rank_that_ends_takes_the_others_along(by_hand, rank_script, ending):
 
 
 def test_a_rank_that_is_stuck_causes_a_bounded_wait(launch, rank_script):
-    job = launch(2, rank_script("total(1); time.sleep(200 * RANK); total(1, timeout=1)"))
+    script = rank_script("total(1); time.sleep(200 * RANK); total(1, timeout=1)")
+    job = launch(2, *PLAIN_PYTHON, script)
     output = job.communicate(timeout=100)[0]
     assert job.returncode == 1
     assert "has waited 1 s in the allreduce 'x' for rank 1" in output
@@ -129,6 +133,7 @@ def test_a_rank_that_is_stuck_causes_a_bounded_wait(launch, rank_script):
 def test_the_launcher_marks_lines_and_names_the_first_failure(launch, rank_script):
     job = launch(
         3,
+        *PLAIN_PYTHON,
         rank_script("""
         print("device", os.environ["ASCEND_DEVICE_ID"], "sum", total(RANK), end="")
         total(1)
