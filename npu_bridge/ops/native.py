@@ -79,6 +79,12 @@ def set_variant(name: str) -> None:
     library.set_variant(name, "name")
 
 
+def limit_threads(count: int) -> int:
+    """For this package: cap the threads of each op that this thread runs. Gives the old cap."""
+    library = _load()
+    return count if isinstance(library, str) else library.functions.npu_bridge_limit_threads(count)
+
+
 def ops_or_warn() -> Any | None:
     """For this package: the ops' generated wrappers, or None and the process's one warning."""
     library = _load()
@@ -100,7 +106,8 @@ def _load() -> _Library | str:
         return problem
     path = str(_FOLDER / "libkernels.so")
     try:
-        library = _Library(tf.load_op_library(path), ctypes.CDLL(path))
+        # These functions are brief, so they keep the GIL: taking it back can cost far more.
+        library = _Library(tf.load_op_library(path), ctypes.PyDLL(path))
         overflow.follow(library.functions.npu_bridge_set_overflow_gives_inf)
     except (tf.errors.OpError, OSError, AttributeError) as error:
         return f"the library did not load ({error})"

@@ -11,6 +11,16 @@ sizes = st.one_of(st.integers(0, 40), st.sampled_from([191, 193, 256, 257, 400])
 batches = st.sampled_from([((), ()), ((3,), (3,)), ((2, 1), (3,)), ((), (2,)), ((0,), (1,))])
 
 
+def multiply(variant, x, y, adj_x, adj_y):
+    best = native.variant()
+    native.set_variant(variant)
+    try:
+        with eager_mode():
+            return native.ops_or_warn().npu_mat_mul(x, y, adj_x, adj_y).numpy()
+    finally:
+        native.set_variant(best)
+
+
 @pytest.mark.parametrize("variant", native.variants())
 @given(sizes, sizes, sizes, batches, st.booleans(), st.booleans())
 @example(400, 600, 70, ((), ()), True, True)
@@ -19,16 +29,21 @@ def test_it_equals_float64(variant, m, k, n, batch, adj_x, adj_y):
     a = rng.standard_normal((*batch[0], m, k), np.float32)
     b = rng.standard_normal((*batch[1], k, n), np.float32)
     x, y = a.swapaxes(-1, -2) if adj_x else a, b.swapaxes(-1, -2) if adj_y else b
-    best = native.variant()
-    native.set_variant(variant)
-    try:
-        with eager_mode():
-            product = native.ops_or_warn().npu_mat_mul(x, y, adj_x, adj_y).numpy()
-    finally:
-        native.set_variant(best)
+    product = multiply(variant, x, y, adj_x, adj_y)
     expected = a.astype(np.float64) @ b
     assert product.shape == expected.shape
     np.testing.assert_allclose(product, expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("variant", native.variants())
+@pytest.mark.parametrize("adj_x", [False, True])
+def test_a_row_has_the_same_bits_in_any_batch(variant, adj_x):
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((30, 515), np.float32), rng.standard_normal((515, 1061), np.float32)
+    whole = multiply(variant, a, b, False, False)
+    for count in range(1, 11):
+        rows = a[:count].T if adj_x else a[:count]
+        np.testing.assert_array_equal(multiply(variant, rows, b, adj_x, False), whole[:count])
 
 
 @pytest.mark.skipif(not native.available(), reason="needs the native kernels")

@@ -78,9 +78,8 @@ class MatMulOp : public tensorflow::OpKernel {
   static void MultiplyAll(OpKernelContext* context, const tensorflow::MatMulBCast& batches,
                           const Operand& a, const Operand& b, float* c) {
     const int64_t m = a.rows, n = b.columns, count = batches.output_batch_size();
-    const int64_t threads = std::clamp<int64_t>(
-        count * m * n * a.columns / kWorkForThread, 1,
-        context->device()->tensorflow_cpu_worker_threads()->num_threads);
+    const int64_t threads =
+        std::clamp<int64_t>(count * m * n * a.columns / kWorkForThread, 1, UsableThreads(context));
     const int64_t rows = kRowStep * Pieces(Pieces(m, Pieces(m, kMaxBlockRows)), kRowStep);
     const int64_t down = Pieces(m, rows);
     // Cut across too, where there would be too few blocks to keep every thread busy to the end.

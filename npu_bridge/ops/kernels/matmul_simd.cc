@@ -11,6 +11,7 @@ namespace {
 constexpr int kTileRows = kLanes == 16 ? 12 : kLanes == 8 ? 6 : 4;
 constexpr int kTileColumns = 2 * kLanes;
 constexpr int kPanelDepth = 256;
+constexpr int kMaxStreamedRows = 8, kStreamedColumns = 1024;
 static_assert(kMaxBlockRows % kTileRows == 0);
 
 inline int Least(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -72,9 +73,73 @@ void Tile(const float* a, int64_t row_stride, const float* panel, int depth, flo
   }
 }
 
+// Adds kSteps rows of `b`, each times an element of a row of `a`, to that row of the sums.
+template <int kRows, int kSteps>
+inline void AddRows(const MatrixView a, const MatrixView b, int columns, float* sums) {
+  Floats x[kRows][kSteps];
+  for (int i = 0; i < kRows; ++i) {
+    for (int k = 0; k < kSteps; ++k) {
+      x[i][k] = a.data[i * a.row_stride + k * a.column_stride] - Floats{};
+    }
+  }
+  const auto add = [&](int j, int count) __attribute__((always_inline)) {
+    Floats y[kSteps];
+#pragma GCC unroll 8
+    for (int k = 0; k < kSteps; ++k) y[k] = Load(b.data + k * b.row_stride + j, count);
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      Floats sum = Load(sums + i * kStreamedColumns + j, kLanes);
+#pragma GCC unroll 8
+      for (int k = 0; k < kSteps; ++k) sum = MultiplyAdd(x[i][k], y[k], sum);
+      Store(sum, sums + i * kStreamedColumns + j, kLanes);
+    }
+  };
+  int j = 0;
+  for (; j + kLanes <= columns; j += kLanes) add(j, kLanes);
+  if (j < columns) add(j, columns - j);
+}
+
+// So few rows cannot repay a copy of `b`. It is read once, in the order in which it lies.
+template <int kRows>
+void MultiplyStreaming(const ProductBlock& block) {
+  constexpr int kSteps = 4;
+  alignas(64) float sums[kRows * kStreamedColumns];
+  for (int64_t j = 0; j < block.columns; j += kStreamedColumns) {
+    const int columns = Least(block.columns - j, kStreamedColumns);
+    for (int64_t start = 0; start < block.depth; start += kPanelDepth) {
+      const int64_t end = start + Least(block.depth - start, kPanelDepth);
+      std::memset(sums, 0, sizeof(sums));
+      for (int64_t k = start; k < end; k += k + kSteps <= end ? kSteps : 1) {
+        MatrixView a = block.a, b = block.b;
+        a.data += k * a.column_stride, b.data += k * b.row_stride + j;
+        (k + kSteps <= end ? AddRows<kRows, kSteps> : AddRows<kRows, 1>)(a, b, columns, sums);
+      }
+      for (int i = 0; i < kRows; ++i) {
+        float* c = block.c + i * block.c_stride + j;
+        const float* row = sums + i * kStreamedColumns;
+        for (int n = 0; n < columns; ++n) c[n] = start > 0 ? c[n] + row[n] : row[n];
+      }
+    }
+  }
+}
+
+void MultiplyFewRows(ProductBlock rest) {
+  constexpr void (*kByRows[])(const ProductBlock&) = {MultiplyStreaming<1>, MultiplyStreaming<2>,
+                                                      MultiplyStreaming<3>, MultiplyStreaming<4>};
+  while (rest.rows > 0) {
+    const int rows = Least(rest.rows, 4);
+    kByRows[rows - 1](rest);
+    rest.rows -= rows, rest.a.data += rows * rest.a.row_stride, rest.c += rows * rest.c_stride;
+  }
+}
+
 }  // namespace
 
 void Multiply(const ProductBlock& block) {
+  if (block.rows <= kMaxStreamedRows && block.b.column_stride == 1 &&
+      block.columns >= 4 * kTileColumns) {
+    return MultiplyFewRows(block);
+  }
   alignas(64) float panel[kPanelDepth * kTileColumns];
   alignas(64) float packed_a[kMaxBlockRows * kPanelDepth];
   const MatrixView a = block.a, b = block.b;

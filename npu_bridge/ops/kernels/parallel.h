@@ -10,8 +10,15 @@
 #include "tensorflow/core/platform/blocking_counter.h"
 #include "tensorflow/core/platform/denormal.h"
 #include "tensorflow/core/platform/threadpool.h"
+#include "tensorflow/core/util/work_sharder.h"
 
 namespace npu_bridge {
+
+// The pool's size, or the limit that the calling thread has set itself.
+inline int UsableThreads(tensorflow::OpKernelContext* context) {
+  return std::min(context->device()->tensorflow_cpu_worker_threads()->num_threads,
+                  tensorflow::GetPerThreadMaxParallelism());
+}
 
 // Calls work(begin, end) on blocks that cover [0, size), and returns when all are done.
 //
@@ -24,7 +31,7 @@ void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work
   tensorflow::port::ScopedFlushDenormal flush;
 
   const auto& pool = *context->device()->tensorflow_cpu_worker_threads();
-  const int64_t threads = std::min<int64_t>(pool.num_threads, size / block_size);
+  const int64_t threads = std::min<int64_t>(UsableThreads(context), size / block_size);
   if (threads <= 1) return work(0, size);
 
   struct Progress {
