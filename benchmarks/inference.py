@@ -1,0 +1,198 @@
+"""Single-row requests to ModelParallelRunner, a shared Session and ONNX Runtime."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import itertools
+import statistics
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import tensorflow.compat.v1 as tf
+
+from benchmarks.harness import in_turn, report, timer
+from npu_bridge.inference import ModelParallelRunner, RunnerConfig
+
+CALLERS, SECONDS = 32, 2.0
+MERGING = {"max_batch_size": 16, "batch_timeout_ms": 2}
+Predict = Callable[[np.ndarray], np.ndarray]
+
+
+class Net(NamedTuple):
+    """3x3 convolutions, each with ReLU and pooling, and then dense layers."""
+
+    row_shape: tuple[int, ...]
+    filters: list[np.ndarray]
+    matrices: list[np.ndarray]
+
+
+def make_net(row_shape: tuple[int, ...], channels: list[int], widths: list[int]) -> Net:
+    rng = np.random.default_rng(0)
+
+    def weights(*shape: int) -> np.ndarray:
+        return rng.standard_normal(shape, np.float32) / np.float32(np.prod(shape[:-1]) ** 0.5)
+
+    filters = [weights(3, 3, *pair) for pair in itertools.pairwise(channels)]
+    return Net(row_shape, filters, [weights(*pair) for pair in itertools.pairwise(widths)])
+
+
+def tensorflow_graph(net: Net) -> tf.Graph:
+    with tf.Graph().as_default() as graph:
+        x = tf.placeholder(tf.float32, [None, *net.row_shape], "x")
+        for kernel in net.filters:
+            x = tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), kernel[0, 0, 0])
+            x = tf.nn.max_pool2d(tf.nn.relu(x), 2, 2, "VALID")
+        if net.filters:
+            x = tf.reshape(x, [-1, len(net.matrices[0])])
+        for index, matrix in enumerate(net.matrices):
+            x = tf.nn.bias_add(tf.matmul(tf.nn.relu(x) if index else x, matrix), matrix[0])
+        tf.identity(x, "y")
+    return graph
+
+
+def onnx_runtime(net: Net) -> Predict:
+    import onnxruntime
+    from onnx import TensorProto, helper, numpy_helper
+
+    nodes, weights = [], []
+
+    def add(op: str, *constants: np.ndarray, **attributes: Any) -> None:
+        inputs = [nodes[-1].output[0] if nodes else "x"]
+        for constant in constants:
+            weights.append(numpy_helper.from_array(constant, f"w{len(weights)}"))
+            inputs.append(weights[-1].name)
+        nodes.append(helper.make_node(op, inputs, [f"t{len(nodes)}"], **attributes))
+
+    if net.filters:
+        add("Transpose", perm=[0, 3, 1, 2])
+        for kernel in net.filters:
+            add("Conv", kernel.transpose(3, 2, 0, 1), kernel[0, 0, 0], pads=[1] * 4)
+            add("Relu")
+            add("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
+        add("Transpose", perm=[0, 2, 3, 1])
+        add("Flatten")
+    for index, matrix in enumerate(net.matrices):
+        if index:
+            add("Relu")
+        add("Gemm", matrix, matrix[0])
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, *net.row_shape])
+    y = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
+    graph = helper.make_graph(nodes, "net", [x], [y], weights)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+
+    sessions = []
+    for threads in (0, 1):  # Its default, and what suits many callers. The faster one counts.
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        sessions.append(lambda x, session=session: session.run(None, {"x": x})[0])
+    return min(sessions, key=lambda predict: under_load(predict, net, []))
+
+
+@contextlib.contextmanager
+def contenders(net: Net) -> Iterator[dict[str, Predict]]:
+    graph = tensorflow_graph(net)
+    x, y = graph.get_tensor_by_name("x:0"), graph.get_tensor_by_name("y:0")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tf.Session(graph=graph) as session,
+        ModelParallelRunner() as merging,
+        ModelParallelRunner() as plain,
+    ):
+        path = Path(folder, "net.pb")
+        path.write_bytes(graph.as_graph_def().SerializeToString())
+        merging.init(path, RunnerConfig(**MERGING))
+        plain.init(path)
+        found: dict[str, Predict] = {
+            "merging": lambda row: merging.predict([row])[0],
+            "not merging": lambda row: plain.predict([row])[0],
+            "Session": lambda row: session.run(y, {x: row}),
+        }
+        if importlib.util.find_spec("onnxruntime") and importlib.util.find_spec("onnx"):
+            found["ONNX Runtime"] = onnx_runtime(net)
+        else:
+            print("ONNX Runtime is left out: install the extra 'bench'.")
+        row = a_row(net)
+        for predict in found.values():
+            np.testing.assert_allclose(predict(row), found["Session"](row), atol=1e-4)
+        yield found
+
+
+def a_row(net: Net) -> np.ndarray:
+    return np.random.default_rng(1).standard_normal((1, *net.row_shape), np.float32)
+
+
+def in_callers(work: Callable[[], None]) -> None:
+    threads = [threading.Thread(target=work) for _ in range(CALLERS)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def under_load(predict: Predict, net: Net, latencies: list[float]) -> float:
+    """The seconds for each request, while every caller sends one after another."""
+    row, before = a_row(net), len(latencies)
+    clock: list[float] = []
+    ready = threading.Barrier(CALLERS, lambda: clock.append(time.perf_counter()))
+
+    def call() -> None:
+        ready.wait()
+        while (sent := time.perf_counter()) < clock[0] + SECONDS:
+            predict(row)
+            latencies.append(time.perf_counter() - sent)
+
+    in_callers(call)
+    seconds = time.perf_counter() - clock[0]
+    time.sleep(0.1)  # Its threads spin for a moment, and would slow the next contender.
+    return seconds / (len(latencies) - before)
+
+
+def compare(name: str, net: Net, targets: dict[str, float]) -> None:
+    with contenders(net) as found:
+        latencies: dict[str, list[float]] = {who: [] for who in found}
+        times = in_turn(
+            {who: lambda who=who: under_load(found[who], net, latencies[who]) for who in found}
+        )
+        for who, seconds in latencies.items():
+            p50, p99 = np.percentile(seconds, [50, 99]) * 1000
+            rate = 1 / statistics.median(times[who])
+            print(f"{name}, {who}: {rate:,.0f} requests/s, p50 {p50:.2f} ms, p99 {p99:.2f} ms")
+        for peer in list(found)[2:]:
+            label = f"{name}, {CALLERS} callers: {peer} / merging"
+            report(label, times[peer], times["merging"], at_least=targets.get(peer))
+
+        row = a_row(net)
+        alone = in_turn({who: timer(lambda who=who: found[who](row)) for who in found})
+        for ours in ("merging", "not merging"):
+            report(
+                f"{name}, one caller: {ours} / Session", alone[ours], alone["Session"], at_most=1
+            )
+
+
+def memory_over_a_million(net: Net) -> None:
+    with contenders(net) as found:
+        row, resident = a_row(net), []
+
+        def call() -> None:
+            for _ in range(100_000 // CALLERS):
+                found["merging"](row)
+
+        for _ in range(11):
+            in_callers(call)
+            resident.append(psutil.Process().memory_info().rss / 2**20)
+    print(f"Resident memory over a million requests: {resident[-1] - resident[0]:+.1f} MiB")
+
+
+if __name__ == "__main__":
+    mlp = make_net((784,), [], [784, 1024, 1024, 10])
+    compare("MLP", mlp, {"Session": 3, "ONNX Runtime": 1.2})
+    compare("CNN", make_net((28, 28, 1), [1, 32, 64], [7 * 7 * 64, 128, 10]), {})
+    memory_over_a_million(mlp)

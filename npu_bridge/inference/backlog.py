@@ -1,0 +1,59 @@
+"""The requests that wait, and which of them make the next batch."""
+
+from __future__ import annotations
+
+from collections import deque
+from time import monotonic
+
+from npu_bridge.inference.request import Request
+
+
+class Backlog:
+    """First come, first served, but for later requests that can join the first. It has no lock."""
+
+    def __init__(self, max_rows: int, patience: float) -> None:
+        """The oldest request waits up to `patience` seconds for a batch of `max_rows`."""
+        self._max_rows = max_rows
+        self.patience = patience if max_rows > 1 else 0.0
+        self._requests: deque[Request] = deque()
+        self._rows = 0
+
+    def __len__(self) -> int:
+        return len(self._requests)
+
+    def add(self, request: Request) -> None:
+        self._requests.append(request)
+        self._rows += request.rows
+
+    def discard(self, request: Request) -> bool:
+        """Whether it was waiting."""
+        try:
+            self._requests.remove(request)
+        except ValueError:
+            return False
+        self._rows -= request.rows
+        return True
+
+    def seconds_to_wait(self) -> float:
+        """For a backlog that is not empty: how much longer its batch may gather."""
+        first = self._requests[0]
+        if not self.patience or self._rows >= self._max_rows or first.kind is None:
+            return 0.0
+        # Waiting must not be what makes a request miss its deadline.
+        latest = min(first.arrived + self.patience, (first.arrived + first.deadline) / 2)
+        return max(latest - monotonic(), 0.0)
+
+    def take(self) -> list[Request]:
+        requests = self._requests
+        first = requests.popleft()
+        batch, rows, passed_over = [first], first.rows, []
+        while requests and first.kind is not None and rows < self._max_rows:
+            request = requests.popleft()
+            if request.kind == first.kind and rows + request.rows <= self._max_rows:
+                batch.append(request)
+                rows += request.rows
+            else:
+                passed_over.append(request)
+        requests.extendleft(reversed(passed_over))
+        self._rows -= rows
+        return batch

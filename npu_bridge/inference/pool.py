@@ -1,0 +1,227 @@
+"""Gives requests to workers, and sees that each gets exactly one outcome."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from time import monotonic
+
+from npu_bridge.inference.backlog import Backlog
+from npu_bridge.inference.errors import DeadlineExceededError, PredictError, QueueFullError
+from npu_bridge.inference.forms import Arrays
+from npu_bridge.inference.request import AsyncRequest, BlockingRequest, Outcome, Request
+from npu_bridge.inference.statistics import Statistics, Tally
+from npu_bridge.inference.worker import Worker
+
+
+class Pool:
+    """Each worker has a thread. A blocking caller that finds one free borrows it instead."""
+
+    def __init__(
+        self, workers: Sequence[Worker], backlog: Backlog, capacity: int, lone_threads: int | None
+    ) -> None:
+        """A caller who has the whole pool to itself may use `lone_threads`."""
+        self._workers = workers
+        self._backlog = backlog
+        self._capacity = capacity
+        self._lone_threads = lone_threads
+        self._is_bound = any(worker.cores for worker in workers)
+        self._free = deque(workers)
+        self._tally = Tally()
+        self._is_closed = False
+        self._last_caller: int | None = None
+        #: The unsettled requests that have a deadline, and when the watcher next looks at them.
+        self._timed: set[Request] = set()
+        self._next_look = math.inf
+
+        self._lock = threading.Lock()
+        self._work_or_end = threading.Condition(self._lock)
+        self._deadline_or_end = threading.Condition(self._lock)
+        self._threads = [
+            threading.Thread(target=self._work, args=(w,), name=f"runner worker {i}", daemon=True)
+            for i, w in enumerate(workers)
+        ]
+        self._threads.append(threading.Thread(target=self._watch, name="runner clock", daemon=True))
+        for thread in self._threads:
+            thread.start()
+        self._own_threads = {thread.ident for thread in self._threads}
+
+    @property
+    def is_own_thread(self) -> bool:
+        """Whether this is a future's callback, which must not wait for the pool's threads."""
+        return threading.get_ident() in self._own_threads
+
+    def run(self, request: BlockingRequest) -> Arrays:
+        if self.is_own_thread:
+            self._finish(None, [request], self._workers[0].answer([request]), request.arrived)
+            return request.result()
+        worker = None
+        outcomes: Sequence[Outcome] = ()
+        try:
+            with self._lock:
+                caller = threading.get_ident()
+                is_alone = self._last_caller in (caller, None) and self._is_idle()
+                self._last_caller = caller
+                if self._may_borrow(request, is_alone):
+                    worker = self._free.popleft()
+                else:
+                    self._enqueue(request)
+            if worker is not None:
+                outcomes = worker.answer([request], self._lone_threads if is_alone else None)
+        finally:  # Ctrl-C must not cost a worker.
+            if worker is not None:
+                self._finish(worker, [request], outcomes, request.arrived)
+        return request.result()
+
+    def submit(self, request: AsyncRequest) -> None:
+        with self._lock:
+            self._enqueue(request)
+        weak = weakref.ref(request)  # A future that is kept must not keep the inputs.
+        request.future.add_done_callback(lambda _: self._withdraw(weak()))
+
+    def statistics(self) -> Statistics:
+        with self._lock:
+            return self._tally.summary(self._workers, len(self._backlog))
+
+    def close(self) -> None:
+        """Refuse new requests, and wait for those that were accepted and for the threads."""
+        with self._lock:
+            self._is_closed = True
+            self._wake_all()
+        for thread in self._threads:
+            thread.join()
+
+    # The methods from here to `_work` are called under the lock.
+
+    def _is_idle(self) -> bool:
+        return len(self._free) == len(self._workers) and not self._backlog
+
+    def _is_over(self) -> bool:
+        return self._is_closed and self._is_idle()
+
+    def _wake_all(self) -> None:
+        self._work_or_end.notify_all()
+        self._deadline_or_end.notify()
+
+    def _may_borrow(self, request: Request, is_alone: bool) -> bool:
+        """A caller's thread is not bound to cores, and could not leave a run at its deadline."""
+        if self._is_closed or self._is_bound or request.timeout_ms is not None:
+            return False
+        return is_alone or not (self._backlog or self._backlog.patience or not self._free)
+
+    def _enqueue(self, request: Request) -> None:
+        if self._is_closed:
+            raise PredictError("The runner has been freed.")
+        if len(self._backlog) >= self._capacity:
+            self._tally.rejected += 1
+            raise QueueFullError(
+                f"{self._capacity} requests are waiting, which is max_queue_size. Try again later."
+            )
+        self._backlog.add(request)
+        if request.timeout_ms is not None:
+            self._timed.add(request)
+            if request.deadline < self._next_look:
+                self._deadline_or_end.notify()
+        if self._free and (len(self._backlog) == 1 or not self._backlog.seconds_to_wait()):
+            self._work_or_end.notify()
+
+    def _settle(self, request: Request) -> bool:
+        """True for whoever is first, who then delivers the outcome."""
+        was_open, request.is_settled = not request.is_settled, True
+        self._timed.discard(request)
+        return was_open
+
+    def _start(self, request: Request) -> bool:
+        if request.start():
+            return True
+        self._tally.cancelled += self._settle(request)
+        return False
+
+    def _await_batch(self) -> bool:
+        """False once there will be no more."""
+        while not self._is_over():
+            seconds = None
+            if self._backlog and self._free:
+                seconds = 0.0 if self._is_closed else self._backlog.seconds_to_wait()
+                if not seconds:
+                    return True
+            self._work_or_end.wait(seconds and min(seconds, threading.TIMEOUT_MAX))
+        return False
+
+    def _work(self, own: Worker) -> None:
+        if own.cores:
+            os.sched_setaffinity(0, own.cores)
+        while self._serve_next(own):
+            pass
+
+    def _serve_next(self, own: Worker) -> bool:
+        with self._lock:
+            if not self._await_batch():
+                self._wake_all()
+                return False
+            worker = own if self._is_bound else self._free[0]
+            self._free.remove(worker)
+            batch = list(filter(self._start, self._backlog.take()))
+            if self._backlog and self._free:
+                self._work_or_end.notify()
+        started = monotonic()
+        self._finish(worker, batch, worker.answer(batch), started)
+        return True
+
+    def _finish(
+        self,
+        worker: Worker | None,
+        batch: Sequence[Request],
+        outcomes: Sequence[Outcome],
+        started: float,
+    ) -> None:
+        now, tally, due = monotonic(), self._tally, []
+        with self._lock:
+            for request, outcome in zip(batch, outcomes, strict=False):
+                if self._settle(request):
+                    due.append((request, outcome))
+                    has_failed = isinstance(outcome, BaseException)
+                    tally.failed += has_failed
+                    tally.completed += not has_failed
+                    tally.latencies.append(now - request.arrived)
+                    tally.waits.append(started - request.arrived)
+            if worker is not None:
+                self._free.append(worker)
+            if self._is_closed:
+                self._wake_all()
+            elif self._backlog and not self.is_own_thread:  # Else this thread comes back for it.
+                self._work_or_end.notify()
+        for request, outcome in due:
+            request.deliver(outcome)
+
+    def _withdraw(self, request: AsyncRequest | None) -> None:
+        """Give the place of a cancelled request to another."""
+        if request is not None and request.future.cancelled():
+            with self._lock:
+                if self._backlog.discard(request):
+                    self._start(request)
+
+    def _watch(self) -> None:
+        while self._expire_next():
+            pass
+
+    def _expire_next(self) -> bool:
+        with self._lock:
+            now = monotonic()
+            late = [request for request in self._timed if request.deadline <= now]
+            if not late:
+                if self._is_over():
+                    self._wake_all()
+                    return False
+                self._next_look = min((r.deadline for r in self._timed), default=math.inf)
+                self._deadline_or_end.wait(min(self._next_look - now, threading.TIMEOUT_MAX))
+            late = [r for r in late if not self._backlog.discard(r) or self._start(r)]
+            self._tally.expired += sum(map(self._settle, late))
+        for request in late:
+            message = f"The request was not answered within timeout_ms={request.timeout_ms:g}."
+            request.deliver(DeadlineExceededError(message))
+        return True

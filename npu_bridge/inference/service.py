@@ -1,0 +1,111 @@
+"""Loads a model and puts workers around it. Closing it gives everything back."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import log, runtime
+from npu_bridge.engine import models
+from npu_bridge.inference.backlog import Backlog
+from npu_bridge.inference.context import Context, Parallel
+from npu_bridge.inference.forms import Forms
+from npu_bridge.inference.layout import Layout, lay_out
+from npu_bridge.inference.pool import Pool
+from npu_bridge.inference.targets import choose_target
+from npu_bridge.inference.topology import read_topology
+from npu_bridge.inference.worker import Worker
+
+_MAX_WARM_UP_ROWS = 64
+
+
+class Service:
+    def __init__(self, path: str, context: Context, parallel: Parallel) -> None:
+        target, topology = choose_target(context, parallel), read_topology()
+        layout = lay_out(context.cpu, parallel.workers_num, topology)
+        model = models.read_model(
+            path,
+            inputs=parallel.input_names,
+            outputs=parallel.output_names,
+            signature=parallel.signature,
+        )
+        if parallel.max_batch_size > 1:
+            _check_mergeable(model)
+        self.inputs, self.outputs = model.inputs, model.outputs
+        self.forms = Forms(model.inputs, model.outputs)
+        self.timeout_ms = parallel.timeout_ms
+        self._closing = threading.Lock()
+
+        with contextlib.ExitStack() as held:
+            loaded = models.LoadedModel(
+                model,
+                target.options,
+                device=target.devices[0],
+                parallel_ops=context.cpu.inter_op_parallel_num > 1,
+            )
+            held.callback(loaded.close)
+            workers = _make_workers(loaded, target.devices, layout, held)
+            if parallel.warm_up:
+                _warm_up(workers[0], parallel.max_batch_size)
+            backlog = Backlog(parallel.max_batch_size, parallel.batch_timeout_ms / 1000)
+            lone_threads = None if context.cpu.thread_num else topology.usable
+            self.pool = Pool(workers, backlog, parallel.max_queue_size, lone_threads)
+            self._held = held.pop_all()
+
+    def close(self) -> None:
+        if self.pool.is_own_thread:
+            threading.Thread(target=self.close, name="runner closing").start()
+            return
+        self.pool.close()
+        with self._closing:
+            self._held.close()
+
+
+def _check_mergeable(model: models.Model) -> None:
+    for port in (*model.inputs, *model.outputs):
+        if port.shape is not None and port.shape[:1] != (None,):
+            raise ValueError(
+                "max_batch_size needs a model whose inputs and outputs all have an open first "
+                f"dimension. Received: {port.name!r}, of shape {list(port.shape)}"
+            )
+
+
+def _make_workers(
+    model: models.LoadedModel,
+    devices: list[runtime.Device],
+    layout: Layout,
+    held: contextlib.ExitStack,
+) -> list[Worker]:
+    """The host keeps one copy of the weights. Each device is charged for the copy it would keep."""
+    weights, activations = model.weight_bytes, model.activation_bytes
+    label = f"the model {model.name!r}"
+    contexts: dict[runtime.Device, runtime.Context] = {}
+    workers: list[Worker] = []
+    for index, cores in enumerate(layout.cores):
+        device = devices[index % len(devices)]
+        if workers:  # Loading has paid for the first.
+            nbytes = activations if device in contexts else activations + weights
+            held.enter_context(device.memory.reserve(nbytes, label))
+        if device not in contexts:
+            contexts[device] = device.create_context()
+            held.callback(contexts[device].destroy)
+        workers.append(Worker(model, contexts[device].create_stream(), layout.threads, cores))
+    return workers
+
+
+def _warm_up(worker: Worker, max_rows: int) -> None:
+    """Kernels set themselves up on their first run. Workers share them, so one will do."""
+    for rows in sorted({1, min(max_rows, _MAX_WARM_UP_ROWS)}):
+        blanks = []
+        for port in worker.model.inputs:
+            sizes = enumerate(port.shape or ())
+            shape = [(1 if axis else rows) if size is None else size for axis, size in sizes]
+            blanks.append(np.full(shape, b"" if port.dtype.kind == "O" else 0, port.dtype))
+        try:
+            worker.model.run(blanks, worker.stream)
+        except tf.errors.OpError as error:
+            log.info(f"The warm-up stopped early: the model does not take zeros. {error.message}")
+            return

@@ -1,0 +1,70 @@
+"""Runs requests, merged or alone, on a stream of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from npu_bridge import log, runtime
+from npu_bridge.engine.models import LoadedModel
+from npu_bridge.inference.errors import PredictError
+from npu_bridge.inference.forms import Arrays
+from npu_bridge.inference.request import Outcome, Request
+from npu_bridge.ops import native
+
+
+@dataclass(eq=False)
+class Worker:
+    model: LoadedModel
+    stream: runtime.Stream
+    threads: int
+    #: Empty if it is not bound.
+    cores: tuple[int, ...]
+    requests: int = 0
+    runs: int = 0
+
+    def answer(self, batch: Sequence[Request], threads: int | None = None) -> Sequence[Outcome]:
+        """If a merged run fails, each request runs alone, so only the one at fault fails."""
+        previous = native.limit_threads(threads or self.threads)
+        try:
+            self.requests += len(batch)
+            merged = self._merged(batch) if len(batch) > 1 else None
+            return merged or [self._alone(request.arrays) for request in batch]
+        finally:
+            native.limit_threads(previous)
+
+    def _merged(self, batch: Sequence[Request]) -> list[Arrays] | None:
+        self.runs += 1
+        try:
+            parts = zip(*[request.arrays for request in batch], strict=True)
+            outputs = self.model.run([np.concatenate(arrays) for arrays in parts], self.stream)
+        except Exception:
+            return None
+        total = sum([request.rows for request in batch])
+        for port, output in zip(self.model.outputs, outputs, strict=True):
+            if output.shape[:1] != (total,):
+                log.warn_once(
+                    f"Requests cannot be merged: the output {port.name!r} does not have one row "
+                    "for each row of the inputs. Each runs alone. Unset max_batch_size."
+                )
+                return None
+        answers, start = [], 0
+        for request in batch:
+            # Copies, since a view would lead to the other callers' rows.
+            answers.append([output[start : start + request.rows].copy() for output in outputs])
+            start += request.rows
+        return answers
+
+    def _alone(self, arrays: Arrays) -> Outcome:
+        self.runs += 1
+        try:
+            return self.model.run(arrays, self.stream)
+        except Exception as error:
+            ports = zip(self.model.inputs, arrays, strict=True)
+            inputs = ", ".join(f"{port.name!r} {list(array.shape)}" for port, array in ports)
+            cause = getattr(error, "message", error)
+            failure = PredictError(f"The model failed on the inputs {inputs}: {cause}")
+            failure.__cause__ = error
+            return failure
