@@ -25,6 +25,20 @@ _TENSORFLOW_PACKAGES = {
     "tf_keras",
     "tf_slim",
 }
+#: Parts of this package that turn nothing on by themselves, only by what they go on to import.
+_PARTS_THAT_WAIT = {
+    "",
+    "__main__",
+    "acl",
+    "check",
+    "cli",
+    "ge",
+    "inference",
+    "log",
+    "options",
+    "runtime",
+    "unsupported",
+}
 
 
 class _FirstImport:
@@ -87,7 +101,7 @@ def _needs_tensorflow(name: str) -> bool:
     # This package counts too: enabling from the middle of its own imports would be circular.
     package, _, part = name.partition(".")
     if package == "npu_bridge":
-        return part.partition(".")[0] not in ("", "__main__", "check", "cli", "log", "options")
+        return part.partition(".")[0] not in _PARTS_THAT_WAIT
     return name in _TENSORFLOW_PACKAGES
 
 

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from npu_bridge.runtime.errors import InvalidHandleError, StreamLimitError
 from npu_bridge.runtime.locking import bookkeeping
@@ -118,14 +118,19 @@ class Device:
             return chosen
         if threading.get_ident() == threading.main_thread().ident:
             return self.default_context.default_stream
+        return self.private_stream()
+
+    def private_stream(self) -> Stream:
+        """Return the calling thread's own stream, which is in no context and outside the limit."""
+        thread = self._thread
         if thread.private is None:
             thread.private = self._new_stream()
         return thread.private
 
-    def synchronize(self) -> None:
-        """Wait for the work queued so far on every stream, and raise the first unread failure."""
+    def synchronize(self, streams: Iterable[Stream] | None = None) -> None:
+        """Wait for the work queued so far on `streams`, or all. Raise the first unread failure."""
         with bookkeeping:
-            streams = list(self._streams)
+            streams = list(self._streams if streams is None else streams)
         for stream in streams:
             stream._drain()
         for stream in streams:

@@ -1,0 +1,1 @@
+"""Device and host memory behind plain integers, with every access checked."""

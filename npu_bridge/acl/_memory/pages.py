@@ -1,0 +1,92 @@
+"""The host's own pages: getting them, and asking the system whether an address can be used."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import os
+import sys
+
+import numpy as np
+
+ALIGNMENT = 64
+HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+
+_IS_LINUX = sys.platform == "linux"
+_LEAST_MAPPED = 32 * 1024
+_LEAST_HUGE = 4 * 1024**2
+# A device may be larger than the host, and pages that nothing touches cost nothing.
+_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if _IS_LINUX else 0)
+_MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
+# Within the limits that every system has on a pipe's buffer and on the pieces of one call.
+_PROBES_PER_CALL = 512
+
+_libc = ctypes.CDLL(None)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+for _call in (_libc.readv, _libc.writev):
+    _call.argtypes = (ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+    _call.restype = ctypes.c_ssize_t
+
+
+class Block:
+    """Aligned memory, which is valid for as long as this object lives."""
+
+    __slots__ = ("_store", "address")
+
+    def __init__(self, size: int) -> None:
+        self._store: bytearray | mmap.mmap
+        try:
+            self._store = bytearray(size + ALIGNMENT) if size < _LEAST_MAPPED else _map(size)
+        except (OSError, OverflowError) as error:
+            raise MemoryError(f"The host cannot map {size} bytes: {error}") from None
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self._store))
+        self.address = start + -start % ALIGNMENT
+
+    def drop_contents(self) -> None:
+        """Give the pages back to the system, and keep the addresses."""
+        if isinstance(self._store, mmap.mmap):
+            self._store.madvise(mmap.MADV_DONTNEED)
+
+
+def _map(size: int) -> mmap.mmap:
+    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+    if size >= _LEAST_HUGE and _IS_LINUX:
+        with contextlib.suppress(OSError):  # Not every kernel has huge pages.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return pages
+
+
+def is_accessible(address: int, size: int, *, write: bool) -> bool:
+    """Whether touching these bytes is safe. It changes none of them."""
+    if size > HOST_BYTES or address + size >= 2**63:
+        return False
+    return _kernel_vouches(address, size, write) or _survives_probes(address, size, write)
+
+
+def _kernel_vouches(address: int, size: int, write: bool) -> bool:
+    """The quick way. A no may only mean that the kernel is older than Linux 5.14."""
+    offset = address % mmap.PAGESIZE
+    advice = _MADV_POPULATE_WRITE if write else _MADV_POPULATE_READ
+    return _IS_LINUX and _libc.madvise(address - offset, size + offset, advice) == 0
+
+
+def _survives_probes(address: int, size: int, write: bool) -> bool:
+    """Send a byte of each page through a pipe, and back. A system call fails where we would die."""
+    reader, writer = os.pipe()
+    try:
+        end, step = address + size, _PROBES_PER_CALL * mmap.PAGESIZE
+        for first in range(address - address % mmap.PAGESIZE, end, step):
+            starts = np.arange(first, min(first + step, end), mmap.PAGESIZE).clip(min=address)
+            pieces = np.stack([starts, np.ones_like(starts)], axis=1)
+            count = len(pieces)
+            if _libc.writev(writer, pieces.ctypes.data, count) != count:
+                return False
+            if not write:
+                os.read(reader, count)
+            elif _libc.readv(reader, pieces.ctypes.data, count) != count:
+                return False
+        return True
+    finally:
+        os.close(reader)
+        os.close(writer)

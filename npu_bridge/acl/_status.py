@@ -1,0 +1,173 @@
+"""Status codes, and how a refusal becomes one."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from npu_bridge import log, runtime
+from npu_bridge.options.messages import must_be
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+SUCCESS = 0
+MAX_SIZE = 2**64 - 1
+
+
+class Status(enum.IntEnum):
+    """Each is ``ACL_ERROR_`` and its name, in C."""
+
+    INVALID_PARAM = 100000
+    UNINITIALIZE = 100001
+    REPEAT_INITIALIZE = 100002
+    INVALID_FILE = 100003
+    PARSE_FILE = 100006
+    INVALID_MODEL_ID = 100011
+    PARSE_MODEL = 100013
+    MODEL_INPUT_NOT_MATCH = 100017
+    MODEL_OUTPUT_NOT_MATCH = 100018
+    MODEL_NOT_DYNAMIC = 100019
+    REPEAT_FINALIZE = 100037
+    RT_PARAM_INVALID = 107000
+    RT_INVALID_DEVICEID = 107001
+    RT_CONTEXT_NULL = 107002
+    RT_STREAM_CONTEXT = 107003
+    RT_MODEL_CONTEXT = 107004
+    RT_EVENT_TIMESTAMP_INVALID = 107006
+    RT_EVENT_TIMESTAMP_REVERSAL = 107007
+    RT_ADDR_UNALIGNED = 107008
+    RT_STREAM_SUBSCRIBE = 107011
+    RT_THREAD_SUBSCRIBE = 107012
+    RT_STREAM_NO_CB_REG = 107015
+    RT_INVALID_HANDLE = 107017
+    GE_EXEC_MODEL_PATH_INVALID = 145002
+    GE_EXEC_MODEL_DATA_SIZE_INVALID = 145006
+    FEATURE_UNSUPPORTED = 200006
+    RT_MEMORY_ALLOCATION = 207001
+    RT_MEMORY_FREE = 207002
+    RT_NO_STREAM_RESOURCE = 207008
+    RT_MODEL_EXECUTE = 507011
+    RT_REPORT_TIMEOUT = 507012
+    RT_STREAM_SYNC_TIMEOUT = 507046
+
+
+class AclError(ValueError):
+    """A refused call. Only `acl.util`, whose calls have no status, lets it reach the user."""
+
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(status, message)
+        self.status = status
+
+    def __str__(self) -> str:
+        return self.args[1]
+
+
+_RUNTIME_STATUSES = {
+    runtime.EventTimeError: Status.RT_EVENT_TIMESTAMP_INVALID,
+    runtime.InvalidDeviceError: Status.RT_INVALID_DEVICEID,
+    runtime.InvalidHandleError: Status.RT_INVALID_HANDLE,
+    runtime.OutOfMemoryError: Status.RT_MEMORY_ALLOCATION,
+    runtime.StreamLimitError: Status.RT_NO_STREAM_RESOURCE,
+    runtime.StreamWorkError: Status.RT_MODEL_EXECUTE,
+    runtime.WaitTimeoutError: Status.RT_STREAM_SYNC_TIMEOUT,
+    MemoryError: Status.RT_MEMORY_ALLOCATION,
+}
+_REFUSALS = (AclError, runtime.DeviceError, MemoryError)
+
+
+class _Recent(threading.local):
+    message = ""
+
+
+recent = _Recent()
+
+
+def get_recent_err_msg() -> str:
+    """Return the cause of the calling thread's latest failure, or an empty string."""
+    return recent.message
+
+
+def invalid(name: str, rule: str, value: object) -> AclError:
+    if isinstance(value, int) and value.bit_length() > 200:  # Python may refuse to print it.
+        value = f"an integer of {value.bit_length()} bits"
+    return AclError(Status.INVALID_PARAM, must_be(name, rule, value))
+
+
+def integer(name: str, value: Any, low: int = 0, high: int = MAX_SIZE) -> int:
+    """Return `value` as a plain int, if it is an integer within the bounds."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise invalid(name, "an integer", value) from None
+    if not low <= number <= high:
+        raise invalid(name, f"from {low} to {high}", number)
+    return number
+
+
+def returns_status(call: Callable[P, None]) -> Callable[P, int]:
+    """The call gives ``ret``."""
+    return _answering(call, lambda _: SUCCESS, lambda status: status)
+
+
+def releases(call: Callable[P, None]) -> Callable[P, int]:
+    """Like `returns_status`, for what a ``__del__`` may call while the interpreter goes down.
+
+    Other threads are frozen by then, so a wait for one would never end.
+    """
+
+    @functools.wraps(call)
+    def unless_too_late(*args: P.args, **kwargs: P.kwargs) -> None:
+        if not sys.is_finalizing():
+            call(*args, **kwargs)
+
+    return returns_status(unless_too_late)
+
+
+def returns_pair(
+    failed: Callable[[], T],
+) -> Callable[[Callable[P, T]], Callable[P, tuple[T, int]]]:
+    """The call gives ``value, ret``. `failed` makes the value that goes with a failure."""
+    return lambda call: _answering(call, lambda value: (value, SUCCESS), lambda s: (failed(), s))
+
+
+def returns_value(failed: int) -> Callable[[Callable[P, int]], Callable[P, int]]:
+    """The call has no status. As in C a failure gives `failed`, and here also a warning."""
+
+    def warn(status: int) -> int:
+        log.warn(recent.message)
+        return failed
+
+    return lambda call: _answering(call, lambda value: value, warn)
+
+
+def _answering(
+    call: Callable[P, Any], succeed: Callable[[Any], T], fail: Callable[[int], T]
+) -> Callable[P, T]:
+    @functools.wraps(call)
+    def answer(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            value = call(*args, **kwargs)
+        except _REFUSALS as error:
+            return fail(note_failure(call.__name__, error))
+        return succeed(value)
+
+    return answer
+
+
+def note_failure(call_name: str, error: BaseException) -> int:
+    """Keep the cause for `get_recent_err_msg`, and return its status."""
+    if isinstance(error, runtime.StreamWorkError) and isinstance(error.__cause__, AclError):
+        error = AclError(error.__cause__.status, f"Queued work failed. {error.__cause__}")
+    if isinstance(error, AclError):
+        status = error.status
+    else:
+        kinds = (code for kind, code in _RUNTIME_STATUSES.items() if isinstance(error, kind))
+        status = next(kinds, Status.INVALID_PARAM)
+    recent.message = f"{call_name} failed with {status.value} (ACL_ERROR_{status.name}): {error}"
+    return status.value

@@ -1,0 +1,65 @@
+"""Models, their descriptions and their datasets."""
+
+from npu_bridge.acl._datasets import (
+    add_dataset_buffer,
+    create_dataset,
+    destroy_dataset,
+    get_dataset_buffer,
+    get_dataset_num_buffers,
+)
+from npu_bridge.acl._models.describing import (
+    create_desc,
+    destroy_desc,
+    get_cur_output_dims,
+    get_desc,
+    get_dynamic_batch,
+    get_dynamic_hw,
+    get_input_data_type,
+    get_input_dims,
+    get_input_index_by_name,
+    get_input_size_by_index,
+    get_num_inputs,
+    get_num_outputs,
+    get_output_data_type,
+    get_output_dims,
+    get_output_index_by_name,
+    get_output_size_by_index,
+)
+from npu_bridge.acl._models.loading import load_from_file, load_from_mem, unload
+from npu_bridge.acl._models.running import (
+    execute,
+    execute_async,
+    set_dynamic_batch_size,
+    set_dynamic_hw_size,
+)
+
+__all__ = [
+    "add_dataset_buffer",
+    "create_dataset",
+    "create_desc",
+    "destroy_dataset",
+    "destroy_desc",
+    "execute",
+    "execute_async",
+    "get_cur_output_dims",
+    "get_dataset_buffer",
+    "get_dataset_num_buffers",
+    "get_desc",
+    "get_dynamic_batch",
+    "get_dynamic_hw",
+    "get_input_data_type",
+    "get_input_dims",
+    "get_input_index_by_name",
+    "get_input_size_by_index",
+    "get_num_inputs",
+    "get_num_outputs",
+    "get_output_data_type",
+    "get_output_dims",
+    "get_output_index_by_name",
+    "get_output_size_by_index",
+    "load_from_file",
+    "load_from_mem",
+    "set_dynamic_batch_size",
+    "set_dynamic_hw_size",
+    "unload",
+]
