@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import random
 import time
 from collections.abc import Callable
@@ -60,6 +61,7 @@ def turnover(
     """The seconds to free a buffer picked at random and allocate another, among `live` of them."""
     buffers = [value_of(allocate()) for _ in range(live)]
     picks = random.Random(0).choices(range(live), k=TURNOVER)
+    gc.collect()  # Else the collection that the set-up has made due falls in some rounds.
     started = time.perf_counter()
     for pick in picks:
         check(free(buffers[pick]))

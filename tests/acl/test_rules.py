@@ -32,7 +32,9 @@ ALLOCATORS = {
 devices = st.sampled_from([0, 0, 1, 2])
 allocators = st.sampled_from(sorted(ALLOCATORS))
 picks = st.integers(0, 7)
-offsets = st.sampled_from([0, 0, 0, 1, 64])
+#: No stream, for the form of a call that is not queued.
+streams = st.sampled_from([None, 0, 1, None, 4, 7])
+offsets = st.sampled_from([0, 1, 0, 64])
 counts = st.sampled_from([0, 1, 5, 64, 65, 200])
 
 
@@ -85,10 +87,11 @@ class Rules(RuleBasedStateMachine):
         start_afresh(device_count=2, device_memory=CAPACITY)
         ok(acl.init())
         self.contexts, self.streams, self.buffers, self.current = [], [], [], None
-        self.set_device(0)
-        self.create_stream()
+        for make_current in (self.set_device, self.create_context):
+            make_current(0)
+            self.create_stream()
         self.event, self.event_exists, self.is_recorded = ok(rt.create_event()), True, False
-        for allocator in ALLOCATORS:
+        for allocator in reversed(ALLOCATORS):
             self.allocate(allocator, 130)
 
     @property
@@ -196,7 +199,7 @@ class Rules(RuleBasedStateMachine):
         ret = ALLOCATORS[allocator][1](buffer.ptr + offset)
         buffer.is_freed |= expect(ret, (is_wrong, BAD_ADDRESS))
 
-    @rule(pick=picks, offset=offsets, count=counts, value=st.integers(0, 300), on=st.none() | picks)
+    @rule(pick=picks, offset=offsets, count=counts, value=st.integers(0, 300), on=streams)
     def memset(self, pick, offset, count, value, on):
         buffer = recent(self.buffers, pick)
         arguments = (buffer.ptr + offset, 100, value, count)
@@ -207,8 +210,8 @@ class Rules(RuleBasedStateMachine):
     @rule(
         ends=st.tuples(picks, offsets, picks, offsets),
         count=counts,
-        skew=st.sampled_from([0, 0, 0, 1, 2, 3]),
-        on=st.none() | picks,
+        skew=st.sampled_from([0, 0, 0, 0, 0, 0, 1, 2, 3]),
+        on=streams,
     )
     def memcpy(self, ends, count, skew, on):
         dst, to, src, at = (
@@ -251,4 +254,4 @@ class Rules(RuleBasedStateMachine):
 
 
 TestRules = Rules.TestCase
-TestRules.settings = settings(max_examples=60, stateful_step_count=40)
+TestRules.settings = settings(max_examples=250, stateful_step_count=40)

@@ -25,26 +25,24 @@ DVPP = Allocator("acl.media.dvpp_malloc", "acl.media.dvpp_free")
 HOST = Allocator("acl.rt.malloc_host", "acl.rt.free_host")
 
 
-class QueuedUses:
-    """The work in streams that needs something. The latest in each stream stands for the rest."""
+class UsedByStreams:
+    """Something that queued work may need. The latest work in each stream stands for the rest."""
 
-    __slots__ = ("_latest",)
+    __slots__ = ("_latest_uses",)
 
     def __init__(self) -> None:
-        self._latest: dict[runtime.Stream, Future[None]] = {}
+        self._latest_uses: tuple[tuple[runtime.Stream, Future[None]], ...] = ()
 
-    def add(self, stream: runtime.Stream, launch: Future[None]) -> None:
+    def note_use(self, stream: runtime.Stream, launch: Future[None]) -> None:
         with bookkeeping:
-            self._latest = {**self._pending(), stream: launch}
+            pending = {other: use for other, use in self._latest_uses if not use.done()}
+            self._latest_uses = tuple({**pending, stream: launch}.items())
 
     def busy_stream(self) -> runtime.Stream | None:
-        return next(iter(self._pending()), None)
-
-    def _pending(self) -> dict[runtime.Stream, Future[None]]:
-        return {stream: launch for stream, launch in self._latest.items() if not launch.done()}
+        return next((stream for stream, use in self._latest_uses if not use.done()), None)
 
 
-class Allocation:
+class Allocation(UsedByStreams):
     """`size` bytes at `start`. The rest of its `span` is a margin, which tells of overruns."""
 
     __slots__ = (
@@ -57,19 +55,18 @@ class Allocation:
         "size",
         "span",
         "start",
-        "uses",
     )
 
     def __init__(
         self, allocator: Allocator, block: Block, start: int, size: int, span: int
     ) -> None:
+        super().__init__()
         self.allocator = allocator
         self.block = block
         self.start, self.size, self.span = start, size, span
         self.device: runtime.Device | None = None
         self.reservation: runtime.Reservation | None = None
         self.is_freed = False
-        self.uses = QueuedUses()
         self._fresh_chunks: bytearray | None = None
 
     def fill_with_junk(self) -> None:

@@ -15,7 +15,7 @@ R = TypeVar("R", bound=Range)
 
 
 class RangeIndex(Generic[R]):
-    """Each power of two has a grid, whose cells are just wider than the ranges that it holds.
+    """Each power of two has a grid, of the ranges that fill more than half of one of its cells.
 
     So a range lies in at most two cells, and a cell holds at most three disjoint ranges. Changes
     need a lock, and lookups do not.
@@ -25,7 +25,7 @@ class RangeIndex(Generic[R]):
         self._grids: dict[int, dict[int, tuple[R, ...]]] = {}
 
     def add(self, item: R) -> None:
-        bits = item.span.bit_length()
+        bits = (item.span - 1).bit_length()
         if bits not in self._grids:
             self._grids = {**self._grids, bits: {}}
         grid = self._grids[bits]
@@ -33,7 +33,7 @@ class RangeIndex(Generic[R]):
             grid[cell] = (*grid.get(cell, ()), item)
 
     def remove(self, item: R) -> None:
-        bits = item.span.bit_length()
+        bits = (item.span - 1).bit_length()
         grid = self._grids[bits]
         for cell in _cells(item, bits):
             if others := tuple(other for other in grid[cell] if other is not item):

@@ -106,5 +106,5 @@ def launch_using(
     launch = stream.launch(work)
     for region in regions:
         if (allocation := region.allocation) is not None:
-            allocation.uses.add(stream.queue, launch)
+            allocation.note_use(stream.queue, launch)
     return launch

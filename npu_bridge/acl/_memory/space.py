@@ -70,7 +70,7 @@ class AddressSpace:
             if fault := self._fault_in_freeing(address, allocation, allocator):
                 raise AclError(Status.RT_PARAM_INVALID, f"{address:#x} {fault}.")
             assert allocation is not None
-            if stream := allocation.uses.busy_stream():
+            if stream := allocation.busy_stream():
                 message = f"Work on {stream.name} still uses {address:#x}. Synchronize it first."
                 raise AclError(Status.RT_MEMORY_FREE, message)
             self._release(allocation)

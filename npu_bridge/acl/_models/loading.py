@@ -15,7 +15,7 @@ from npu_bridge import log, runtime
 from npu_bridge.acl import _process
 from npu_bridge.acl._contexts import Context, current_context
 from npu_bridge.acl._handles import Resource
-from npu_bridge.acl._memory.allocations import QueuedUses
+from npu_bridge.acl._memory.allocations import UsedByStreams
 from npu_bridge.acl._models import shapes
 from npu_bridge.acl._models.settings import Gear, Settings, settings_for
 from npu_bridge.acl._models.shapes import Layout, Tensor
@@ -46,7 +46,7 @@ class Description:
         self.current_outputs = self.largest_outputs
 
 
-class Model(Resource):
+class Model(Resource, UsedByStreams):
     kind = "model"
     unknown = Status.INVALID_MODEL_ID
     numbers = itertools.count(1)
@@ -56,8 +56,8 @@ class Model(Resource):
 
         shapes.check_types(stored.inputs + stored.outputs)
         inputs = shapes.declare_inputs(stored.inputs, settings)
+        super().__init__()
         self.context = context
-        self.uses = QueuedUses()
         self.process_id = os.getpid()
         options = Options(precision_mode=settings.precision_mode)
         with runtime.use_stream(context.device.private_stream()):
@@ -133,7 +133,7 @@ def load_from_mem(model: int, model_size: int) -> int:
 @releases
 def unload(model_id: int) -> None:
     model = find_model(model_id)
-    if stream := model.uses.busy_stream():
+    if stream := model.busy_stream():
         message = f"Work on {stream.name} still uses the model. Synchronize it first."
         raise AclError(Status.RT_MEMORY_FREE, message)
     _process.current.handles.remove(model)

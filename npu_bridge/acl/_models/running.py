@@ -97,7 +97,7 @@ def execute_async(model_id: int, inputs: int, outputs: int, stream: int) -> None
     found = find_stream(stream)
     run = _Run(model_id, inputs, outputs)
     launch = launch_using(found, run.sources + run.targets, partial(run, found.queue))
-    run.model.uses.add(found.queue, launch)
+    run.model.note_use(found.queue, launch)
 
 
 @returns_status
