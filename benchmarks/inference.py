@@ -17,11 +17,11 @@ import numpy as np
 import psutil
 import tensorflow.compat.v1 as tf
 
-from benchmarks.harness import in_turn, report, timer
-from npu_bridge.inference import ModelParallelRunner, RunnerConfig
+from benchmarks.harness import ROUNDS, in_turn, report, timer
+from npu_bridge.inference import Context, ModelParallelRunner, RunnerConfig
 
-CALLERS, SECONDS = 32, 2.0
-MERGING = {"max_batch_size": 16, "batch_timeout_ms": 2}
+CALLERS, SECONDS = 32, 1.0
+MERGING = RunnerConfig(Context(thread_affinity_mode=1), max_batch_size=8, batch_timeout_ms=2)
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
@@ -93,7 +93,7 @@ def onnx_runtime(net: Net) -> Predict:
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         sessions.append(lambda x, session=session: session.run(None, {"x": x})[0])
-    return min(sessions, key=lambda predict: under_load(predict, net, []))
+    return min(sessions, key=lambda predict: sum(under_load(predict, net, []) for _ in range(3)))
 
 
 @contextlib.contextmanager
@@ -108,7 +108,7 @@ def contenders(net: Net) -> Iterator[dict[str, Predict]]:
     ):
         path = Path(folder, "net.pb")
         path.write_bytes(graph.as_graph_def().SerializeToString())
-        merging.init(path, RunnerConfig(**MERGING))
+        merging.init(path, MERGING)
         plain.init(path)
         found: dict[str, Predict] = {
             "merging": lambda row: merging.predict([row])[0],
@@ -159,7 +159,8 @@ def compare(name: str, net: Net, targets: dict[str, float]) -> None:
     with contenders(net) as found:
         latencies: dict[str, list[float]] = {who: [] for who in found}
         times = in_turn(
-            {who: lambda who=who: under_load(found[who], net, latencies[who]) for who in found}
+            {who: lambda who=who: under_load(found[who], net, latencies[who]) for who in found},
+            2 * ROUNDS,
         )
         for who, seconds in latencies.items():
             p50, p99 = np.percentile(seconds, [50, 99]) * 1000
@@ -195,4 +196,4 @@ if __name__ == "__main__":
     mlp = make_net((784,), [], [784, 1024, 1024, 10])
     compare("MLP", mlp, {"Session": 3, "ONNX Runtime": 1.2})
     compare("CNN", make_net((28, 28, 1), [1, 32, 64], [7 * 7 * 64, 128, 10]), {})
-    memory_over_a_million(mlp)
+    memory_over_a_million(make_net((784,), [], [784, 128, 10]))

@@ -13,6 +13,7 @@ LAYERS = [
     {"ops", "distributed"},
     {"engine"},
     {"optimizers"},
+    {"inference", "acl"},
 ]
 TOP = len(LAYERS)  # The adapter's import paths.
 SOURCES = sorted(path.relative_to(ROOT) for path in ROOT.rglob("*.py"))

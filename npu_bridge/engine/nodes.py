@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import graphlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -82,6 +83,17 @@ def make_const(name: str, value: Any, dtype: tf.DType, after: str | None = None)
     """
     tensor = tf.AttrValue(tensor=tf.make_tensor_proto(value, dtype))
     return make_node(name, "Const", [f"^{after}"] if after else [], dtype=dtype, value=tensor)
+
+
+def copy_into(scope: str, node: tf.NodeDef, inputs: Iterable[str]) -> tf.NodeDef:
+    """A copy that can run in the same graph as `node`, in a loop frame of its own."""
+    copied = copy.deepcopy(node)
+    copied.name = f"{scope}/{node.name}"
+    copied.input[:] = inputs
+    copied.attr.pop("_class", None)
+    if "frame_name" in copied.attr:
+        copied.attr["frame_name"].s += scope.encode()
+    return copied
 
 
 def type_list(types: Iterable[int]) -> tf.AttrValue:

@@ -15,10 +15,6 @@ _FILLS_INPUT = re.compile(r"QueueEnqueue|MakeIterator|MultiDeviceIteratorInit")
 _ONLY_STORES = re.compile(r"Assign|Const$|Cast$|Placeholder|NoOp$")
 
 
-def reads_input(node: tf.NodeDef) -> bool:
-    return op_lists.reads_input(node.op)
-
-
 def is_step(mirror: Mirror, feeds: Collection[str], needed: Collection[str]) -> bool:
     """Whether a run needs a gradient or a cube op, or computes on fed or iterated data."""
     nodes = [mirror.originals[name] for name in needed if name in mirror.originals]
@@ -29,7 +25,7 @@ def is_step(mirror: Mirror, feeds: Collection[str], needed: Collection[str]) -> 
         return True
     # What a saver is fed is a file's name.
     is_fed = any(mirror.graph.get_tensor_by_name(feed).dtype != tf.string for feed in feeds)
-    if not (is_fed or any(map(reads_input, nodes))):
+    if not (is_fed or any(op_lists.reads_input(node.op) for node in nodes)):
         return False
     fills_input = any(_FILLS_INPUT.match(node.op) for node in nodes)
     return not fills_input and any(_computes(mirror, node) for node in nodes)

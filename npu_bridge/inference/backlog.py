@@ -21,9 +21,11 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._requests)
 
-    def add(self, request: Request) -> None:
+    def add(self, request: Request) -> bool:
+        """Whether it may shorten the wait."""
         self._requests.append(request)
         self._rows += request.rows
+        return not self.patience or self._rows >= self._max_rows or request.timeout_ms is not None
 
     def discard(self, request: Request) -> bool:
         """Whether it was waiting."""
@@ -40,7 +42,8 @@ class Backlog:
         if not self.patience or self._rows >= self._max_rows or first.kind is None:
             return 0.0
         # Waiting must not be what makes a request miss its deadline.
-        latest = min(first.arrived + self.patience, (first.arrived + first.deadline) / 2)
+        halfway = min([request.arrived + request.deadline for request in self._requests]) / 2
+        latest = min(first.arrived + self.patience, halfway)
         return max(latest - monotonic(), 0.0)
 
     def take(self) -> list[Request]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_bridge.engine.models import Port
+from npu_bridge.engine.models import Port, array_for
 from npu_bridge.inference.errors import InputError, PredictError
 from npu_bridge.inference.tensor import Tensor
 from npu_bridge.options.messages import must_be, show, suggestion
@@ -25,22 +25,19 @@ class Forms:
         self._inputs, self._outputs = inputs, outputs
         self._input_names = [port.name for port in inputs]
         self._output_names = [port.name for port in outputs]
+        #: The shapes and types of the latest request. Arrays like them need no second look.
+        self._usual: list[tuple[tuple[int, ...], np.dtype[Any]]] | None = None
 
     def unpack(self, inputs: Inputs) -> tuple[Arrays, Packer]:
         values: Sequence[Value]
-        if isinstance(inputs, list | tuple):
+        if isinstance(inputs, (list, tuple)):
             values, by_name = inputs, False
         elif isinstance(inputs, Mapping):
             values, by_name = self._in_order(inputs), True
         else:
             raise TypeError(must_be("inputs", "a list, a tuple or a dict", inputs))
-        for value in values:
-            if not isinstance(value, _VALUE_TYPES):
-                raise TypeError(must_be("Each input", "a Tensor or a NumPy array", value))
-        if len(values) != len(self._inputs):
-            rule = f"one for each of {self._input_names}"
-            raise InputError(must_be("The number of inputs", rule, len(values)))
-        arrays = list(map(_array_for, self._inputs, values))
+        found = [(v.shape, v.dtype) if type(v) is np.ndarray else None for v in values]
+        arrays = cast(Arrays, values) if found == self._usual else self._checked(values)
         pack: Packer = self._as_tensors if values and isinstance(values[0], Tensor) else list
         if by_name:
             return arrays, lambda outputs: dict(zip(self._output_names, pack(outputs), strict=True))
@@ -62,6 +59,18 @@ class Forms:
             tensor._hold(fitted)
         return list(tensors)
 
+    def _checked(self, values: Sequence[Value]) -> Arrays:
+        for value in values:
+            if not isinstance(value, np.ndarray | np.generic | Tensor):
+                raise TypeError(must_be("Each input", "a Tensor or a NumPy array", value))
+        if len(values) != len(self._inputs):
+            rule = f"one for each of {self._input_names}"
+            raise InputError(must_be("The number of inputs", rule, len(values)))
+        arrays = list(map(_array_for, self._inputs, values))
+        if all(array.dtype.kind != "O" for array in arrays):
+            self._usual = [(array.shape, array.dtype) for array in arrays]
+        return arrays
+
     def _as_tensors(self, outputs: Arrays) -> list[Tensor]:
         tensors = []
         for name, array in zip(self._output_names, outputs, strict=True):
@@ -80,9 +89,6 @@ class Forms:
         return [inputs[name] for name in names]
 
 
-_VALUE_TYPES = (np.ndarray, Tensor, np.generic)
-
-
 def _array_for(port: Port, value: Value) -> NDArray[Any]:
     if not isinstance(value, Tensor):
         array = np.asarray(value)
@@ -90,38 +96,7 @@ def _array_for(port: Port, value: Value) -> NDArray[Any]:
         raise InputError(f"The input {port.name!r} holds no data. Call set_data_from_numpy().")
     else:
         array = value._data
-    if not _fits(array.shape, port.shape):
-        rule = f"of shape {[-1 if size is None else size for size in port.shape or ()]}"
-        raise InputError(must_be(f"The input {port.name!r}", rule, list(array.shape)))
-    if array.dtype != port.dtype or array.dtype.kind == "O":
-        return _converted(port, array)
-    return array
-
-
-def _fits(shape: tuple[int, ...], wanted: tuple[int | None, ...] | None) -> bool:
-    if wanted is None:
-        return True
-    if len(shape) != len(wanted):
-        return False
-    return all(fixed is None or fixed == size for size, fixed in zip(shape, wanted, strict=True))
-
-
-def _converted(port: Port, array: NDArray[Any]) -> NDArray[Any]:
-    """NumPy makes float64 and int64 unasked, so a type of the same kind is taken if it fits."""
-    name, wanted = f"The input {port.name!r}", port.dtype
-    if wanted.kind == "O":
-        array = array.astype(object, copy=False)
-        for item in array.flat:
-            if not isinstance(item, str | bytes):
-                raise InputError(must_be(name, "of str or bytes", item))
-        return array
-    are_integers = array.dtype.kind in "iu" and wanted.kind in "iu"
-    is_bfloat16 = wanted.name == "bfloat16" and array.dtype.kind == "f"
-    if not (are_integers or is_bfloat16 or np.can_cast(array.dtype, wanted, "same_kind")):
-        raise InputError(must_be(name, f"of type {wanted}", array.dtype.name))
-    with np.errstate(over="ignore"):
-        converted = array.astype(wanted)
-    lost = converted != array if are_integers else np.isinf(converted) & np.isfinite(array)
-    if lost.any():
-        raise InputError(must_be(name, f"within the range of {wanted}", array[lost].flat[0].item()))
-    return converted
+    try:
+        return array_for(port, array)
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -56,19 +56,21 @@ class Pool:
         return threading.get_ident() in self._own_threads
 
     def run(self, request: BlockingRequest) -> Arrays:
-        if self.is_own_thread:
+        caller = threading.get_ident()
+        if caller in self._own_threads:
             self._finish(None, [request], self._workers[0].answer([request]), request.arrived)
             return request.result()
         worker = None
         outcomes: Sequence[Outcome] = ()
         try:
             with self._lock:
-                caller = threading.get_ident()
                 is_alone = self._last_caller in (caller, None) and self._is_idle()
                 self._last_caller = caller
-                if self._may_borrow(request, is_alone):
+                if (is_alone or not self._backlog.patience) and self._may_borrow(request):
                     worker = self._free.popleft()
                 else:
+                    if is_alone:
+                        request.kind = None  # So it waits for no batch.
                     self._enqueue(request)
             if worker is not None:
                 outcomes = worker.answer([request], self._lone_threads if is_alone else None)
@@ -107,26 +109,27 @@ class Pool:
         self._work_or_end.notify_all()
         self._deadline_or_end.notify()
 
-    def _may_borrow(self, request: Request, is_alone: bool) -> bool:
+    def _may_borrow(self, request: Request) -> bool:
         """A caller's thread is not bound to cores, and could not leave a run at its deadline."""
         if self._is_closed or self._is_bound or request.timeout_ms is not None:
             return False
-        return is_alone or not (self._backlog or self._backlog.patience or not self._free)
+        return bool(self._free) and not self._backlog
 
     def _enqueue(self, request: Request) -> None:
         if self._is_closed:
             raise PredictError("The runner has been freed.")
-        if len(self._backlog) >= self._capacity:
+        waiting = len(self._backlog)
+        if waiting >= self._capacity:
             self._tally.rejected += 1
             raise QueueFullError(
                 f"{self._capacity} requests are waiting, which is max_queue_size. Try again later."
             )
-        self._backlog.add(request)
+        is_urgent = self._backlog.add(request)
         if request.timeout_ms is not None:
             self._timed.add(request)
             if request.deadline < self._next_look:
                 self._deadline_or_end.notify()
-        if self._free and (len(self._backlog) == 1 or not self._backlog.seconds_to_wait()):
+        if self._free and (is_urgent or not waiting):
             self._work_or_end.notify()
 
     def _settle(self, request: Request) -> bool:

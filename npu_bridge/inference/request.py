@@ -25,9 +25,13 @@ class Request:
         self.is_settled = False
         #: Requests of one kind can be merged. One whose inputs differ in rows has none.
         self.kind: list[tuple[int, ...]] | None = None
-        self.rows = len(arrays[0]) if arrays and arrays[0].ndim else 0
-        if self.rows and all(array.shape[:1] == (self.rows,) for array in arrays):
-            self.kind = [array.shape[1:] for array in arrays]
+        self.rows = rows = len(arrays[0]) if arrays and arrays[0].ndim else 0
+        kind = []
+        for array in arrays:
+            if rows and array.ndim and len(array) == rows:
+                kind.append(array.shape[1:])
+        if kind and len(kind) == len(arrays):
+            self.kind = kind
 
     def start(self) -> bool:
         """Called once, as it leaves the queue. False if the caller no longer wants it."""

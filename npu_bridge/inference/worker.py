@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from npu_bridge import log, runtime
 from npu_bridge.engine.models import LoadedModel
@@ -39,7 +41,7 @@ class Worker:
         self.runs += 1
         try:
             parts = zip(*[request.arrays for request in batch], strict=True)
-            outputs = self.model.run([np.concatenate(arrays) for arrays in parts], self.stream)
+            outputs = self.model.run(list(map(_joined, parts)), self.stream)
         except Exception:
             return None
         total = sum([request.rows for request in batch])
@@ -68,3 +70,12 @@ class Worker:
             failure = PredictError(f"The model failed on the inputs {inputs}: {cause}")
             failure.__cause__ = error
             return failure
+
+
+def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """``np.concatenate`` gives up the GIL for each array, and must then queue behind the callers."""
+    first = arrays[0]
+    if first.dtype.kind == "O" or not first.size:
+        return np.concatenate(arrays)
+    joined = b"".join([array.tobytes() for array in arrays])
+    return np.frombuffer(joined, first.dtype).reshape(-1, *first.shape[1:])

@@ -59,6 +59,8 @@ def test_a_lone_caller_runs_on_its_own_thread_and_waits_for_no_batch(start, gate
     for _ in range(3):
         runner.predict([rows(1)])
     assert [thread for thread, _ in gate.runs] == [threading.current_thread()] * 3
+    bound = start(lite.Context(1, None, 1), max_batch_size=8, batch_timeout_ms=FOR_EVER)
+    assert bound.predict([rows(1)], timeout_ms=1e6)
 
 
 def test_a_batch_leaves_when_it_is_full_or_has_waited(start, gate):

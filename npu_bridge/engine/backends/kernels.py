@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 
 from npu_bridge.engine.backends.partition import NotCompilableError, Partition
 from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.nodes import node_name, tensor_name
+from npu_bridge.engine.nodes import copy_into, node_name, tensor_name
 from npu_bridge.engine.own_kernels import kernel_for
 from npu_bridge.engine.signature import Signature
 from npu_bridge.ops import native
@@ -27,14 +26,7 @@ def with_own_kernels(mirror: Mirror, signature: Signature, parts: Partition) -> 
             return source
         return f"^{scope}/{source[1:]}" if source[0] == "^" else f"{scope}/{source}"
 
-    copies = [kernel_for(node) or copy.deepcopy(node) for node in nodes]
-    for node in copies:
-        node.name = f"{scope}/{node.name}"
-        node.input[:] = map(moved, node.input)
-        node.attr.pop("_class", None)
-        if "frame_name" in node.attr:
-            node.attr["frame_name"].s += scope.encode()
-    mirror.add(copies)
+    mirror.add([copy_into(scope, kernel_for(n) or n, map(moved, n.input)) for n in nodes])
     shapes = {tensor_name(node.input[0]) for node in parts.shaped_inside}
     return signature._replace(
         fetches=tuple(map(moved, signature.fetches)),

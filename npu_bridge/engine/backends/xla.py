@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from npu_bridge.engine.backends.partition import Partition
 from npu_bridge.engine.functions import make_function
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.nodes import (
+    copy_into,
     data_inputs,
     make_const,
     make_node,
@@ -105,13 +105,8 @@ class CompiledStep:
             moved.append(f"^{self._done}")
             if node.name not in self._before_postponed:
                 moved += [self._moved(f"^{name}") for name in self._postponed]
-        node = copy.deepcopy(node)
-        node.name = f"{self._scope}/{node.name}"
-        node.input[:] = [*(s for s in moved if s[0] != "^"), *{s for s in moved if s[0] == "^"}]
-        node.attr.pop("_class", None)
-        if "frame_name" in node.attr:
-            node.attr["frame_name"].s += self._scope.encode()
-        return node
+        inputs = [*(s for s in moved if s[0] != "^"), *{s for s in moved if s[0] == "^"}]
+        return copy_into(self._scope, node, inputs)
 
     def _main_call(self) -> list[tf.NodeDef]:
         results = {name: self._type(name) for name in self._results}

@@ -1,5 +1,6 @@
 """Stored models: reading a SavedModel or a frozen graph, and running it on a device."""
 
+from npu_bridge.engine.models.arrays import array_for
 from npu_bridge.engine.models.loaded import LoadedModel
 from npu_bridge.engine.models.model import (
     Model,
@@ -17,6 +18,7 @@ __all__ = [
     "ModelFormatError",
     "ModelPathError",
     "Port",
+    "array_for",
     "parse_model",
     "read_model",
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from google.protobuf import message, text_format
+from google.protobuf import message, text_format  # type: ignore[import-untyped]
 from tensorflow.core.protobuf import saved_model_pb2
 
 from npu_bridge.engine.models import saved_model

@@ -9,8 +9,8 @@ from npu_bridge.distributed.collectives import COLLECTIVE_TAG
 from npu_bridge.engine import op_lists
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.nodes import node_name, user_name
+from npu_bridge.engine.op_lists import reads_input
 from npu_bridge.engine.roles import Role
-from npu_bridge.engine.work import reads_input
 from npu_bridge.runtime import profile
 
 # What TensorFlow's graph optimizers put in the name of a node that they replace.
@@ -57,7 +57,7 @@ def _phase(mirror: Mirror, name: str) -> str:
     node, role = mirror.originals[name], mirror.roles[name]
     if COLLECTIVE_TAG in node.attr:
         return profile.COLLECTIVES
-    if reads_input(node) or "Iterator" in node.op:
+    if reads_input(node.op) or "Iterator" in node.op:
         return profile.DATA_WAIT
     if Role.GRADIENT in role:
         return profile.BACKWARD

@@ -11,6 +11,9 @@ namespace {
 constexpr int kTileRows = kLanes == 16 ? 12 : kLanes == 8 ? 6 : 4;
 constexpr int kTileColumns = 2 * kLanes;
 constexpr int kPanelDepth = 256;
+constexpr int kPanels = 128 / kTileColumns;
+// The spare row keeps the panels out of each other's sets of the cache.
+using Panel = float[(kPanelDepth + 1) * kTileColumns];
 constexpr int kMaxStreamedRows = 8, kStreamedColumns = 1024;
 static_assert(kMaxBlockRows % kTileRows == 0);
 
@@ -30,6 +33,17 @@ void Pack(const MatrixView from, int depth, int count, float* panel) {
   for (int j = 0; j < count; ++j) {
     const float* column = from.data + j * from.column_stride;
     for (int k = 0; k < depth; ++k) panel[k * kWidth + j] = column[k * from.row_stride];
+  }
+}
+
+// Fills every panel at once. A narrow read from each row would miss the cache every time.
+void PackSideBySide(const MatrixView from, int depth, Panel* panels) {
+  for (int k = 0; k < depth; ++k) {
+    for (int place = 0; place < kPanels; ++place) {
+      const float* piece = from.data + k * from.row_stride + place * kTileColumns;
+      __builtin_prefetch(piece + 4 * from.row_stride);
+      std::memcpy(panels[place] + k * kTileColumns, piece, kTileColumns * sizeof(float));
+    }
   }
 }
 
@@ -140,7 +154,7 @@ void Multiply(const ProductBlock& block) {
       block.columns >= 4 * kTileColumns) {
     return MultiplyFewRows(block);
   }
-  alignas(64) float panel[kPanelDepth * kTileColumns];
+  alignas(64) Panel panels[kPanels];
   alignas(64) float packed_a[kMaxBlockRows * kPanelDepth];
   const MatrixView a = block.a, b = block.b;
   const bool packs_a = a.column_stride != 1;
@@ -154,8 +168,15 @@ void Multiply(const ProductBlock& block) {
     }
     for (int64_t j = 0; j < block.columns; j += kTileColumns) {
       const int columns = Least(block.columns - j, kTileColumns);
-      const float* b_start = b.data + k * b.row_stride + j * b.column_stride;
-      Pack<kTileColumns>({b_start, b.row_stride, b.column_stride}, depth, columns, panel);
+      const MatrixView from{b.data + k * b.row_stride + j * b.column_stride, b.row_stride,
+                            b.column_stride};
+      const int place = j / kTileColumns % kPanels;
+      float* panel = panels[place];
+      if (b.column_stride != 1 || j + (kPanels - place) * kTileColumns > block.columns) {
+        Pack<kTileColumns>(from, depth, columns, panel);
+      } else if (place == 0) {
+        PackSideBySide(from, depth, panels);
+      }
       for (int i = 0; i < block.rows; i += kTileRows) {
         const auto tile = packs_a ? Tile<kTileRows> : Tile<1>;
         tile(packs_a ? packed_a + i * depth : a_start + i * a.row_stride, a.row_stride, panel, depth,
