@@ -73,7 +73,7 @@ class Worker:
 
 
 def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """``np.concatenate`` gives up the GIL for each array, and must then queue behind the callers."""
+    """``np.concatenate`` gives up the GIL for each array, and then queues behind the callers."""
     first = arrays[0]
     if first.dtype.kind == "O" or not first.size:
         return np.concatenate(arrays)

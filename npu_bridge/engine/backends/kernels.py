@@ -26,7 +26,8 @@ def with_own_kernels(mirror: Mirror, signature: Signature, parts: Partition) -> 
             return source
         return f"^{scope}/{source[1:]}" if source[0] == "^" else f"{scope}/{source}"
 
-    mirror.add([copy_into(scope, kernel_for(n) or n, map(moved, n.input)) for n in nodes])
+    swapped = [kernel_for(node) or node for node in nodes]
+    mirror.add([copy_into(scope, node, map(moved, node.input)) for node in swapped])
     shapes = {tensor_name(node.input[0]) for node in parts.shaped_inside}
     return signature._replace(
         fetches=tuple(map(moved, signature.fetches)),
