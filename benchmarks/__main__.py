@@ -8,5 +8,5 @@ from benchmarks.harness import describe_machine
 
 print(describe_machine(), flush=True)
 quiet = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
-for name in ("training", "adamw", "overheads", "distributed", "inference", "acl"):
+for name in ("training", "adamw", "overheads", "distributed", "inference", "acl", "sharding"):
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=quiet, check=True)

@@ -1,7 +1,10 @@
 """Small models on disk, for the tests of everything that loads one."""
 
 import numpy as np
+import tensorflow as tf2
 import tensorflow.compat.v1 as tf
+
+from npu_bridge.tf1.internals import eager_mode
 
 _rng = np.random.default_rng(0)
 W1 = _rng.standard_normal((16, 32), np.float32)
@@ -44,4 +47,14 @@ def export(folder, build=lambda: mlp(tf.Variable), **arguments):
             strip_default_attrs=True,
         )
         builder.save(**arguments)
+    return folder
+
+
+def export_from_tensorflow_2(folder):
+    with eager_mode():
+        module = tf2.Module()
+        module.w1, module.w2 = tf2.Variable(W1), tf2.Variable(W2)
+        serve = tf2.function(lambda x: {"y": tf.nn.relu(x @ module.w1) @ module.w2})
+        signature = serve.get_concrete_function(tf.TensorSpec([None, 16], name="x"))
+        tf2.saved_model.save(module, str(folder), signature)
     return folder

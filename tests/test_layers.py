@@ -13,7 +13,7 @@ LAYERS = [
     {"ops", "distributed"},
     {"engine"},
     {"optimizers"},
-    {"inference", "acl"},
+    {"inference", "acl", "ge"},
 ]
 TOP = len(LAYERS)  # The adapter's import paths.
 SOURCES = sorted(path.relative_to(ROOT) for path in ROOT.rglob("*.py"))

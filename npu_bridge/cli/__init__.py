@@ -16,6 +16,7 @@ _COMMANDS = {
     "run": "run a Python or shell script written for an Ascend NPU",
     "check": "run a script for a few steps and report what to fix for a card",
     "profile": "summarize a profile",
+    "shard": "shard a model over several devices",
     "info": "show versions, devices and the AdamW variant in use",
 }
 

@@ -17,6 +17,7 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import pywrap_tf_session as c_api
 from tensorflow.python.client.session import BaseSession, _FetchHandler
 from tensorflow.python.framework import c_api_util
+from tensorflow.python.grappler import tf_optimizer
 
 from npu_bridge.engine.nodes import split_input
 from npu_bridge.engine.signature import Signature
@@ -124,6 +125,18 @@ def function_defs(graph: tf.Graph) -> dict[str, Callable[[], Any]]:
         name: functools.partial(getattr, function, "cached_definition")
         for name, function in list(graph._functions.items())
     }
+
+
+def inline_calls(graph_def: tf.GraphDef, kept: Sequence[str]) -> tf.GraphDef:
+    """Put the bodies of functions in place of their calls. The nodes `kept` keep their names."""
+    meta = tf.MetaGraphDef(graph_def=graph_def)
+    meta.collection_def["train_op"].node_list.value.extend(kept)
+    config = tf.ConfigProto()
+    rewrites = config.graph_options.rewrite_options
+    rewrites.min_graph_nodes = -1
+    rewrites.function_optimization = rewrites.AGGRESSIVE
+    rewrites.optimizers.extend(["function", "dependency"])
+    return tf_optimizer.OptimizeGraph(config, meta)
 
 
 def unchanging(graph: tf.Graph) -> Any:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from npu_bridge.inference.targets import HOST_ID
 from npu_bridge.inference.worker import Worker
+from npu_bridge.runtime import HOST_ID
 
 _WINDOW = 10_000
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import configparser
-import sys
 from typing import NamedTuple
 
 from npu_bridge import log, runtime
@@ -20,7 +19,6 @@ _PRECISION_MODES = {
     "enforce_fp16": "force_fp16",
 }
 _KNOWN_SECTIONS = ("model_file", "weight", "shared_thread_pool")
-HOST_ID = -1
 
 
 class Target(NamedTuple):
@@ -41,7 +39,7 @@ def choose_target(context: Context, parallel: Parallel) -> Target:
     else:
         if parallel.device_ids:
             log.warn_once("device_ids is ignored on the CPU. Make 'ascend' the context's target.")
-        devices, mode = [runtime.Device(HOST_ID, sys.maxsize)], context.cpu.precision_mode
+        devices, mode = [runtime.host_device()], context.cpu.precision_mode
     return Target(devices, Options(precision_mode=_PRECISION_MODES[mode]))
 
 

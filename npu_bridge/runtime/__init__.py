@@ -15,13 +15,22 @@ from npu_bridge.runtime.errors import (
     StreamWorkError,
     WaitTimeoutError,
 )
-from npu_bridge.runtime.machine import configure, device_count, get_device, reset, select_device_id
+from npu_bridge.runtime.machine import (
+    HOST_ID,
+    configure,
+    device_count,
+    get_device,
+    host_device,
+    reset,
+    select_device_id,
+)
 from npu_bridge.runtime.memory import DeviceMemory, Reservation
 from npu_bridge.runtime.overflow import overflow_gives_inf, set_overflow_gives_inf
 from npu_bridge.runtime.sizes import format_bytes, parse_bytes
 from npu_bridge.runtime.stream import Event, Stream
 
 __all__ = [
+    "HOST_ID",
     "ConfigurationError",
     "Context",
     "Device",
@@ -41,6 +50,7 @@ __all__ = [
     "device_count",
     "format_bytes",
     "get_device",
+    "host_device",
     "overflow_gives_inf",
     "parse_bytes",
     "reset",

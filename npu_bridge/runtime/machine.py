@@ -7,11 +7,14 @@ import numbers
 import os
 import re
 import reprlib
+import sys
 
 from npu_bridge.runtime.device import Device
 from npu_bridge.runtime.errors import ConfigurationError, InvalidDeviceError
 from npu_bridge.runtime.locking import bookkeeping
 from npu_bridge.runtime.sizes import parse_bytes
+
+HOST_ID = -1
 
 _DEFAULTS = {"device_count": 8, "device_memory": 32 * 1024**3}
 _DEVICE_VARIABLES = ("ASCEND_DEVICE_ID", "DEVICE_ID")
@@ -61,6 +64,11 @@ def get_device(device_id: int) -> Device:
             _settings.update({key: _setting(key) for key in _DEFAULTS})
             _devices[device_id] = Device(device_id, _settings["device_memory"])
         return _devices[device_id]
+
+
+def host_device() -> Device:
+    """Return a stand-in for the host: it has streams, and room for anything."""
+    return Device(HOST_ID, sys.maxsize)
 
 
 def select_device_id(session_device_id: int | None = None) -> int:

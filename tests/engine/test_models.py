@@ -1,13 +1,21 @@
 import numpy as np
 import pytest
-import tensorflow as tf2
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.engine import models
 from npu_bridge.options import Options
-from npu_bridge.tf1.internals import eager_mode
-from tests.stored_models import W1, W2, WEIGHT_BYTES, expected, export, freeze, mlp, rows
+from tests.stored_models import (
+    W1,
+    W2,
+    WEIGHT_BYTES,
+    expected,
+    export,
+    export_from_tensorflow_2,
+    freeze,
+    mlp,
+    rows,
+)
 
 
 def answer(model, *inputs):
@@ -16,16 +24,6 @@ def answer(model, *inputs):
         return loaded.run(inputs)
     finally:
         loaded.close()
-
-
-def export_from_tensorflow_2(folder):
-    with eager_mode():
-        module = tf2.Module()
-        module.w1, module.w2 = tf2.Variable(W1), tf2.Variable(W2)
-        serve = tf2.function(lambda x: {"y": tf.nn.relu(x @ module.w1) @ module.w2})
-        signature = serve.get_concrete_function(tf.TensorSpec([None, 16], name="x"))
-        tf2.saved_model.save(module, str(folder), signature)
-    return folder
 
 
 def as_text(path):

@@ -25,6 +25,7 @@ def find_ports(
     inputs: Names,
     outputs: Names,
     declared: tuple[Declared, Declared] | None = None,
+    targets: Sequence[str] = (),
 ) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
     """Those that are not named are the signature's, or else the two ends of the graph."""
     declared_inputs, declared_outputs = declared or ({}, {})
@@ -33,7 +34,8 @@ def find_ports(
     results = _named(graph, nodes, "outputs", outputs, declared_outputs)
 
     def unfed(fed: Sequence[Port]) -> list[str]:
-        needed = needed_by(nodes, [port.tensor for port in results], {p.tensor for p in fed})
+        roots = [*(port.tensor for port in results), *(f"^{target}" for target in targets)]
+        needed = needed_by(nodes, roots, {port.tensor for port in fed})
         return [name for name, node in nodes.items() if name in needed and node.op in _PLACEHOLDERS]
 
     if inputs is None:

@@ -11,10 +11,16 @@ from google.protobuf import message, text_format  # type: ignore[import-untyped]
 from tensorflow.core.protobuf import saved_model_pb2
 
 from npu_bridge.engine.models import saved_model
-from npu_bridge.engine.models.model import Model, ModelError, ModelFormatError, ModelPathError
+from npu_bridge.engine.models.model import (
+    Model,
+    ModelError,
+    ModelFormatError,
+    ModelPathError,
+    Setup,
+)
 from npu_bridge.engine.models.ports import Names, find_ports
-from npu_bridge.engine.models.weights import lift_weights
-from npu_bridge.engine.nodes import VARIABLE_OPS, needed_by
+from npu_bridge.engine.models.weights import assignment, lift_weights
+from npu_bridge.engine.nodes import VARIABLE_OPS, make_node, needed_by
 from npu_bridge.ops import native
 from npu_bridge.options.messages import must_be
 
@@ -119,7 +125,7 @@ def _parse(proto: Any, data: bytes, what: str) -> Any:
 def _from_frozen(frozen: tf.GraphDef, name: str, what: str, inputs: Names, outputs: Names) -> Model:
     if not frozen.node:
         raise ModelFormatError(f"{what} holds no graph. {_USE_INSTEAD}.")
-    lifted, load = lift_weights(frozen)
+    lifted, load = _with_variables(frozen)
     graph, nodes = import_graph(lifted, what), {node.name: node for node in frozen.node}
     arguments, results = find_ports(graph, nodes, inputs, outputs)
     needed = needed_by(nodes, [p.tensor for p in results], {p.tensor for p in arguments})
@@ -129,6 +135,19 @@ def _from_frozen(frozen: tf.GraphDef, name: str, what: str, inputs: Names, outpu
             "or use a SavedModel."
         )
     return _whole(Model(name, graph, arguments, results, (load,)), what)
+
+
+def _with_variables(frozen: tf.GraphDef) -> tuple[tf.GraphDef, Setup]:
+    nodes, values = lift_weights(frozen.node)
+    lifted = tf.GraphDef(node=nodes, versions=frozen.versions, library=frozen.library)
+    load, feeds = make_node("npu_load_weights", "NoOp"), {}
+    for variable in (node for node in nodes if node.name in values):
+        value, assign = assignment(variable)
+        lifted.node.extend([value, assign])
+        load.input.append(f"^{assign.name}")
+        feeds[f"{value.name}:0"] = values[variable.name]
+    lifted.node.append(load)
+    return lifted, Setup(load.name, feeds)
 
 
 def _from_saved_model(

@@ -1,0 +1,1 @@
+"""Decides which part runs what: stages first, then tensor ranks, then replicas."""

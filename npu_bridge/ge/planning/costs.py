@@ -1,0 +1,55 @@
+"""Estimates of a node's arithmetic and of its weight."""
+
+from __future__ import annotations
+
+import math
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine import op_lists
+from npu_bridge.engine.nodes import VARIABLE_OPS, data_inputs
+from npu_bridge.ge.planning.labels import PRODUCTS, product_labels
+from npu_bridge.ge.tensors import TensorInfo, Tensors
+from npu_bridge.ge.variables import holding_of
+
+_FREE = op_lists.CONTROL_FLOW | op_lists.names(
+    "ExpandDims Identity IdentityN ReadVariableOp Reshape Squeeze StopGradient"
+)
+
+
+def operations(node: tf.NodeDef, tensors: Tensors) -> int:
+    """Multiplies and adds in a product or a convolution, and elsewhere one for each element.
+
+    The body of a loop counts once, and a function only with its results.
+    """
+    family, outputs = op_lists.family(node.op), tensors.outputs[node.name]
+    if family in _FREE:
+        return 0
+    elements = sum([output.elements for output in outputs])
+    if family not in op_lists.CUBE:
+        return elements
+    inputs = [tensors.of(source) for source in data_inputs(node)]
+    if family in PRODUCTS:
+        shapes = [_sizes(info) for info in inputs]
+        if labels := product_labels(node, shapes):
+            sizes: dict[object, int] = {}
+            for axes, shape in zip(labels.inputs, shapes, strict=True):
+                sizes.update(zip(axes, shape, strict=True))
+            return 2 * math.prod(size for label, size in sizes.items() if label is not None)
+    elif "Conv" in family:
+        kernel = outputs[0] if family.endswith("Filter") else inputs[1]
+        image = inputs[2] if "Backprop" in family else outputs[0]
+        channels = _sizes(kernel)[-2 if family.startswith("Depthwise") else -1 :]
+        return 2 * image.elements * kernel.elements // max(math.prod(channels), 1)
+    return elements
+
+
+def weight_bytes(node: tf.NodeDef, tensors: Tensors) -> int:
+    if node.op in VARIABLE_OPS:
+        return holding_of(node).nbytes
+    is_value = node.op == "Const" and not tensors.outputs[node.name][0].dtype.is_integer
+    return tensors.outputs[node.name][0].nbytes if is_value else 0
+
+
+def _sizes(info: TensorInfo) -> tuple[int, ...]:
+    return tuple(1 if size is None else size for size in info.planned or ())

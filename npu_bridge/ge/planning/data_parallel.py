@@ -1,0 +1,40 @@
+"""Splits the rows of the batch among replicas."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from npu_bridge.ge.planning.draft import Known
+from npu_bridge.ge.planning.shares import Groups, Split
+from npu_bridge.ge.planning.spreading import Spreader
+from npu_bridge.ge.program import Place
+
+
+class DataSpreader(Spreader):
+    """The batch is the inputs whose first size is open, or else like the first input's."""
+
+    direction = "replica"
+
+    def spread(self) -> Known:
+        tensors = self.draft.tensors
+        infos = {f"{name}:0": tensors.outputs[name][0] for _, name, _ in self.program.inputs}
+        rows = {tensor: info.shape[0] for tensor, info in infos.items() if info.shape}
+        count = None if None in rows.values() else next(iter(rows.values()), 0)
+        batch = [tensor for tensor in rows if rows[tensor] == count]
+        if count is not None and count < self.count:
+            raise ValueError(
+                f"data_parallel_size is {self.count}, and the graph's batch has {count} rows."
+            )
+        if count is None:
+            _, _, planned, probed = infos[batch[0]]
+            sizes = [(shape and shape[0]) or 1 for shape in (planned, probed)]
+            groups = Groups(None, sizes[0], sizes[1], self.shares.size_along(batch[0], 0, Place()))
+            if not (probed and probed[0]):  # The graph fixes the size further on.
+                batch = []
+        else:
+            groups = Groups.fixed(count)
+        self.offered = dict.fromkeys(batch, Split(0, groups))
+
+        program, tensors = super().spread()
+        inputs = [i._replace(is_batch=f"{i.placeholder}:0" in batch) for i in program.inputs]
+        return Known(dataclasses.replace(program, inputs=tuple(inputs)), tensors)

@@ -1,0 +1,219 @@
+"""Spreads a forward program over ranks, by carrying splits from op to op.
+
+Each op is split along an axis that one of its inputs is split along, where its labels allow. If
+they do not, its inputs are gathered and every rank runs all of it. So the result is right for any
+graph, and only its efficiency depends on what the rules know.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine import op_lists
+from npu_bridge.engine.functions import called_functions
+from npu_bridge.engine.nodes import data_inputs, node_name
+from npu_bridge.ge.planning.draft import Draft, Known
+from npu_bridge.ge.planning.labels import Labels, Op, Sizes, labels_of
+from npu_bridge.ge.planning.shares import Groups, Shares, Split
+from npu_bridge.ge.program import Place, altered
+from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.tensors import TensorInfo
+
+#: Stands for a size that no input decides. It is a prime, and so matches nothing by chance.
+_UNKNOWN_SIZE = 1_000_003
+
+
+class Choice(NamedTuple):
+    label: Hashable
+    groups: Groups
+
+
+class Spreader:
+    """A subclass says where splits begin."""
+
+    #: The field of a `Place` that tells the copies apart.
+    direction: str
+
+    def __init__(self, known: Known, count: int) -> None:
+        self.program, self.count = known.program, count
+        self.structure = Structure(*known)
+        self.draft = Draft(known, self.direction)
+        self.shares = Shares(self.draft, count)
+        #: The split that a tensor offers to the ops that read it.
+        self.offered: dict[str, Split] = {}
+        #: The products and convolutions that could not be split.
+        self.unsplit: list[str] = []
+        #: Each rank's tensor, for each form that a tensor is had in. None is the whole.
+        self._forms: dict[str, dict[Split | None, list[str]]] = {}
+        self._copies: dict[str, list[str]] = {}
+
+    def spread(self) -> Known:
+        for name, node in self.program.nodes.items():
+            if name in self.structure.floating:
+                continue
+            if self._runs_once(node):
+                self._keep(node)
+            elif not self._take_shape(node):
+                self._copy(node)
+        return self.draft.finish(
+            outputs=tuple(self.whole(tensor)[0] for tensor in self.program.outputs),
+            targets=tuple(c for t in self.program.targets for c in self._copies.get(t, [t])),
+        )
+
+    def choices(self, op: Op, labels: Labels) -> Iterator[Choice]:
+        """The ways to split `op`, the best first."""
+        for source, axes in zip(data_inputs(op.node), labels.inputs, strict=False):
+            split = self.offered.get(source)
+            if split is not None and axes and axes[split.axis] is not None:
+                yield Choice(axes[split.axis], split.groups)
+
+    def cut(self, tensor: str, split: Split, user: str) -> list[str]:
+        """Each rank's share of a tensor that it does not yet have in this form."""
+        wholes = enumerate(self.whole(tensor))
+        return [self.shares.cut(t, split, rank, self.place(user, rank)) for rank, t in wholes]
+
+    def share(self, tensor: str, split: Split, user: str) -> list[str]:
+        forms = self._forms_of(tensor)
+        if split not in forms:
+            forms[split] = self.cut(tensor, split, user)
+        return forms[split]
+
+    def whole(self, tensor: str) -> list[str]:
+        forms = self._forms_of(tensor)
+        if None not in forms:
+            split, shares = next((key, value) for key, value in forms.items() if key)
+            info, places = self.draft.tensors.of(tensor), self.places(node_name(tensor))
+            forms[None] = [self.shares.all_gather(shares, split.axis, info, p) for p in places]
+        return forms[None]
+
+    def is_whole(self, tensor: str) -> bool:
+        return None in self._forms_of(tensor)
+
+    def place(self, name: str, rank: int) -> Place:
+        return self.program.places[name]._replace(**{self.direction: rank})
+
+    def places(self, name: str) -> list[Place]:
+        return [self.place(name, rank) for rank in range(self.count)]
+
+    def constant(self, tensor: str) -> list[int]:
+        node = self.program.nodes[node_name(tensor)]
+        if node.op != "Const":
+            raise LookupError(tensor)
+        return tf.make_ndarray(node.attr["value"].tensor).ravel().tolist()
+
+    def _forms_of(self, tensor: str) -> dict[Split | None, list[str]]:
+        return self._forms.setdefault(tensor, {None: [tensor] * self.count})
+
+    def _runs_once(self, node: tf.NodeDef) -> bool:
+        """Copies of an op with state, such as a random one, would disagree."""
+        schema, structure = self.draft.tensors.schema, self.structure
+        return (
+            len(structure.atoms[structure.atom_of[node.name]]) > 1
+            or schema.op_def(node.op).is_stateful
+            or bool(called_functions(node, schema))
+            or not self.draft.tensors.outputs[node.name]
+            or any(node_name(source) in structure.ties for source in node.input)
+        )
+
+    def _keep(self, node: tf.NodeDef) -> None:
+        """The first rank runs it, and the others receive what they need."""
+        inputs = [self.whole(source)[0] for source in data_inputs(node)]
+        after = [f"^{copy}" for name in _awaited(node) for copy in self._copies.get(name, [name])]
+        self.draft.nodes[node.name] = altered(node, [*inputs, *after])
+        self._note_unsplit(node)
+
+    def _take_shape(self, node: tf.NodeDef) -> bool:
+        """The shape of a split tensor needs no gathering."""
+        if node.op != "Shape" or self.is_whole(node.input[0]):
+            return False
+        split, shares = next((k, v) for k, v in self._forms[node.input[0]].items() if k)
+        infos = self.draft.tensors.outputs[node.name]
+        shapes = [self._add_copy(node, rank, [share], infos) for rank, share in enumerate(shares)]
+        shapes, places = [f"{name}:0" for name in shapes], enumerate(self.places(node.name))
+        wholes = [self.shares.whole_shape(shapes, split.axis, *place) for place in places]
+        self._forms[f"{node.name}:0"] = {None: wholes}
+        return True
+
+    def _copy(self, node: tf.NodeDef) -> None:
+        sources, infos = data_inputs(node), self.draft.tensors.outputs[node.name]
+        input_splits, output_splits = self._find_splits(node)
+        columns = [
+            self.share(source, input_splits[i], node.name)
+            if i in input_splits
+            else self.whole(source)
+            for i, source in enumerate(sources)
+        ]
+        copies = []
+        for rank in range(self.count):
+            inputs, outputs = [column[rank] for column in columns], list(infos)
+            for index, split in output_splits.items():
+                outputs[index] = self.shares.info(infos[index], split, rank)
+            reshapes = node.op == "Reshape" and output_splits
+            if reshapes:
+                place, split = self.place(node.name, rank), output_splits[0]
+                inputs[1] = self.shares.shape_of_share(inputs[1], infos[0], split, rank, place)
+            copies.append(self._add_copy(node, rank, inputs, outputs))
+            if reshapes:
+                self.draft.nodes[copies[-1]].attr["Tshape"].type = tf.int32.as_datatype_enum
+
+        for index in range(len(infos)):
+            tensor, results = f"{node.name}:{index}", [f"{copy}:{index}" for copy in copies]
+            if index in output_splits:
+                self.offered[tensor] = output_splits[index]
+            elif input_splits and not output_splits:
+                results = [self.shares.all_reduce(results, p) for p in self.places(node.name)]
+            self._forms[tensor] = {output_splits.get(index): results}
+        if not input_splits:
+            self._note_unsplit(node)
+
+    def _add_copy(
+        self, node: tf.NodeDef, rank: int, inputs: list[str], outputs: list[TensorInfo]
+    ) -> str:
+        after = [self._copies[n][rank] if n in self._copies else n for n in _awaited(node)]
+        name = f"{node.name}/npu_{self.direction}_{rank}"
+        copy = altered(node, [*inputs, *(f"^{other}" for other in after)], name)
+        self.draft.add(copy, outputs, self.place(node.name, rank))
+        self._copies.setdefault(node.name, []).append(name)
+        return name
+
+    def _find_splits(self, node: tf.NodeDef) -> tuple[dict[int, Split], dict[int, Split]]:
+        """The splits of its inputs and of its outputs, by their positions."""
+        sources, tensors = data_inputs(node), self.draft.tensors
+        inputs = [_probed(tensors.of(source)) for source in sources]
+        outputs = [_probed(info) for info in tensors.outputs[node.name]]
+        if None in inputs or None in outputs[:1]:
+            return {}, {}
+        known = [[shape or () for shape in shapes] for shapes in (inputs, outputs)]
+        op = Op(node, known[0], known[1], lambda position: self.constant(sources[position]))
+        labels = labels_of(op)
+        if labels is None:
+            return {}, {}
+        for label, groups in self.choices(op, labels):
+            before, after = (
+                {i: Split(list(a).index(label), groups) for i, a in enumerate(side) if label in a}
+                for side in labels
+            )
+            sizes = {op.inputs[i][split.axis] for i, split in before.items()}
+            results = [op.outputs[i][split.axis] for i, split in after.items() if op.outputs[i]]
+            divides = all(size % groups.probed == 0 for size in (*sizes, *results))
+            if divides and len(sizes) == 1 and len(results) == len(after):
+                return before, after
+        return {}, {}
+
+    def _note_unsplit(self, node: tf.NodeDef) -> None:
+        is_heavy = op_lists.family(node.op) in op_lists.CUBE
+        if is_heavy or called_functions(node, self.draft.tensors.schema):
+            self.unsplit.append(node.name.partition("/npu_")[0])
+
+
+def _awaited(node: tf.NodeDef) -> Sequence[str]:
+    return [source[1:] for source in node.input if source.startswith("^")]
+
+
+def _probed(info: TensorInfo) -> Sizes | None:
+    if info.probed is None:
+        return None
+    return tuple(_UNKNOWN_SIZE if size is None else size for size in info.probed)

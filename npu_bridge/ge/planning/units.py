@@ -1,0 +1,88 @@
+"""Lines a program up as units, between any two of which a pipeline can be cut."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_bridge.engine.nodes import data_inputs, node_name
+from npu_bridge.engine.roles import Role, Roles
+from npu_bridge.ge.groups import Groups
+from npu_bridge.ge.planning import costs
+from npu_bridge.ge.program import Program
+from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.tensors import Tensors
+
+
+@dataclass(frozen=True)
+class Units:
+    nodes: list[list[str]]
+    cost: NDArray[np.float64]
+    #: A weight that several units read counts for the first.
+    weight: NDArray[np.float64]
+    #: The bytes that would cross a cut before each unit, and after the last.
+    traffic: NDArray[np.float64]
+
+
+def line_up(program: Program, structure: Structure, tensors: Tensors) -> Units:
+    anchors = _anchors(program, structure, tensors)
+    numbers = {anchor: number for number, anchor in enumerate(sorted(set(anchors)))}
+    units: list[list[str]] = [[] for _ in numbers]
+    for atom, anchor in zip(structure.atoms, anchors, strict=True):
+        units[numbers[anchor]] += atom
+
+    nodes, seen = program.nodes, set[str]()
+    cost = [sum([costs.operations(nodes[name], tensors) for name in unit]) for unit in units]
+    weight = [
+        sum(costs.weight_bytes(nodes[n], tensors) for n in structure.floating_sources(unit, seen))
+        for unit in units
+    ]
+    traffic = _traffic(program, units, tensors)
+    return Units(units, np.array(cost, float), np.array(weight, float), traffic)
+
+
+def _anchors(program: Program, structure: Structure, tensors: Tensors) -> list[int]:
+    """For each atom, the atom by which it stands.
+
+    A gradient stands by its forward op, and all that is tied to a variable by the first of it.
+    """
+    atoms, atom_of = structure.atoms, structure.atom_of
+    anchors = list(range(len(atoms)))
+    if structure.written:
+        roles = Roles(tensors.schema, lambda variable: True)
+        roles.add(list(program.nodes.values()))
+        for index, (name, *others) in enumerate(atoms):
+            if others or not roles[name] & (Role.GRADIENT | Role.AFTER_GRADIENT):
+                continue
+            forward = [roles.forward_of[name]] if name in roles.forward_of else []
+            sources = forward or map(node_name, data_inputs(program.nodes[name]))
+            earlier = [anchors[atom_of[source]] for source in sources if source in atom_of]
+            anchors[index] = (min if Role.GRADIENT in roles[name] else max)(earlier, default=index)
+
+    tied = Groups[int]()
+    for users in structure.ties.values():
+        for user in users:
+            tied.join(atom_of[users[0]], atom_of[user])
+    firsts: dict[int, int] = {}
+    for index, anchor in enumerate(anchors):
+        group = tied.find(index)
+        firsts[group] = min(anchor, firsts.get(group, anchor))
+    return [firsts[tied.find(index)] for index in range(len(atoms))]
+
+
+def _traffic(program: Program, units: list[list[str]], tensors: Tensors) -> NDArray[np.float64]:
+    unit_of = {name: number for number, unit in enumerate(units) for name in unit}
+    spans: dict[str, tuple[int, int]] = {}
+    for name, user in unit_of.items():
+        for source in data_inputs(program.nodes[name]):
+            if (maker := unit_of.get(node_name(source), user)) != user:
+                first, last = spans.get(source, (maker, maker))
+                spans[source] = min(first, user), max(last, user)
+    changes = [0] * (len(units) + 1)
+    for source, (first, last) in spans.items():
+        nbytes = tensors.of(source).nbytes
+        changes[first + 1] += nbytes
+        changes[last + 1] -= nbytes
+    return np.cumsum(np.array(changes, float))

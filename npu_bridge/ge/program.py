@@ -1,0 +1,127 @@
+"""A graph as this package works on it: only the nodes it needs, and the place of each."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.models import Port
+from npu_bridge.engine.models.model import shape_of
+from npu_bridge.engine.nodes import Nodes, node_name
+
+
+class Place(NamedTuple):
+    """One part of a sharded graph."""
+
+    virtual_stage: int = 0
+    stage: int = 0
+    replica: int = 0
+    rank: int = 0
+
+
+class Layout(NamedTuple):
+    """How many parts there are in each direction, and on which devices."""
+
+    devices: tuple[int, ...]
+    virtual_stages: int = 1
+    stages: int = 1
+    replicas: int = 1
+    ranks: int = 1
+
+    def places(self) -> list[Place]:
+        return [Place(*place) for place in itertools.product(*map(range, self[1:]))]
+
+    def device_of(self, place: Place) -> int:
+        return self.devices[(place.stage * self.replicas + place.replica) * self.ranks + place.rank]
+
+
+class Input(NamedTuple):
+    name: str
+    placeholder: str
+    #: Whether replicas divide its rows, so that it must have as many as the others.
+    is_batch: bool = False
+
+
+@dataclass(frozen=True)
+class Program:
+    """Sharded or not, its nodes make one ordinary TensorFlow graph."""
+
+    #: Inputs come before their users, and are written in full, ``node:index``.
+    nodes: Nodes
+    #: The functions and versions, without nodes.
+    shell: tf.GraphDef
+    inputs: tuple[Input, ...]
+    outputs: tuple[str, ...]
+    targets: tuple[str, ...]
+    layout: Layout = Layout((0,))  # noqa: RUF009 - immutable
+    #: A node that is not listed is in the first place, unless it floats: see `Structure`.
+    places: Mapping[str, Place] = field(default_factory=dict)
+
+    @property
+    def roots(self) -> list[str]:
+        """The nodes that must be kept. An input stays even if nothing reads it."""
+        inputs = [argument.placeholder for argument in self.inputs]
+        return [*map(node_name, self.outputs), *self.targets, *inputs]
+
+    def ports(self) -> list[Port]:
+        ports = []
+        for name, placeholder, _ in self.inputs:
+            attrs = self.nodes[placeholder].attr
+            dtype = np.dtype(tf.as_dtype(attrs["dtype"].type).as_numpy_dtype)
+            shape = shape_of(tf.TensorShape(attrs["shape"].shape))
+            ports.append(Port(name, f"{placeholder}:0", dtype, shape))
+        return ports
+
+    def graph_def(self, nodes: Iterable[tf.NodeDef]) -> tf.GraphDef:
+        return tf.GraphDef(node=nodes, library=self.shell.library, versions=self.shell.versions)
+
+
+def altered(node: tf.NodeDef, inputs: Iterable[str], name: str | None = None) -> tf.NodeDef:
+    """A copy. Programs share their nodes, so none is changed in place."""
+    copy = tf.NodeDef()
+    copy.CopyFrom(node)
+    copy.name, copy.input[:] = name or node.name, list(inputs)
+    return copy
+
+
+def in_working_order(nodes: Nodes, roots: list[str]) -> dict[str, tf.NodeDef]:
+    """The nodes that `roots` need, each as late as it can be.
+
+    The longest chain of inputs comes first, so what a layer alone needs lies next to that layer.
+    """
+    sources = {name: [node_name(source) for source in node.input] for name, node in nodes.items()}
+    depths: dict[str, int] = {}
+    for name in _post_order(nodes, roots, sources.__getitem__):
+        depths[name] = 1 + max([depths.get(source, 0) for source in sources[name]], default=0)
+
+    def deepest_first(names: list[str]) -> list[str]:
+        return sorted(names, key=depths.__getitem__, reverse=True)
+
+    order = _post_order(nodes, deepest_first(roots), lambda name: deepest_first(sources[name]))
+    return {name: nodes[name] for name in order}
+
+
+def _post_order(nodes: Nodes, roots: list[str], sources: Callable[[str], list[str]]) -> list[str]:
+    order: list[str] = []
+    seen: set[str] = set()
+    roots = list(roots)
+    for root in roots:  # It grows by the back edges of loops.
+        if root in seen:
+            continue
+        seen.add(root)
+        stack = [(root, iter(sources(root)))]
+        while stack:
+            source = next((source for source in stack[-1][1] if source not in seen), None)
+            if source is None:
+                order.append(stack.pop()[0])
+            elif nodes[source].op.endswith("NextIteration"):
+                roots.append(source)
+            else:
+                seen.add(source)
+                stack.append((source, iter(sources(source))))
+    return order

@@ -1,0 +1,1 @@
+"""Graphs and weights on disk. docs/sharding.md gives the format."""

@@ -1,0 +1,63 @@
+"""Replaces several files of a folder so that a reader gets all the old ones, or all the new.
+
+New files are written aside first. The old ones then move to a folder of their own, where readers
+look first, and removing that folder is the one step that commits.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+MANIFEST = "graphs.json"
+_NEW, _OLD = ".graphs.new", ".graphs.old"
+
+
+@contextmanager
+def locked(folder: Path, *, to_write: bool) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX if to_write else fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def committed(folder: Path, name: str) -> Path:
+    """Where a file is, also after a save that was killed."""
+    old = folder / _OLD / name
+    return old if old.exists() else folder / name
+
+
+@contextmanager
+def replacing_files(folder: Path, obsolete: Iterable[str]) -> Iterator[Path]:
+    """Give a folder whose files, the manifest among them, move to `folder` if all goes well."""
+    new, old = folder / _NEW, folder / _OLD
+    _roll_back(folder)
+    try:
+        new.mkdir()
+        yield new
+        names = sorted((path.name for path in new.iterdir()), key=MANIFEST.__eq__)
+        old.mkdir()
+        for name in [*reversed(names), *obsolete]:
+            if (folder / name).is_file():
+                (folder / name).replace(old / name)
+        for name in names:
+            (new / name).replace(folder / name)
+        old.replace(new)
+    finally:
+        _roll_back(folder)
+
+
+def _roll_back(folder: Path) -> None:
+    old = folder / _OLD
+    if old.is_dir():
+        for path in list(old.iterdir()):
+            os.rename(path, folder / path.name)
+        old.rmdir()
+    shutil.rmtree(folder / _NEW, ignore_errors=True)

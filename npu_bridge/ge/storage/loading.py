@@ -1,0 +1,136 @@
+"""Opens saved graphs, to run them without the session that made them."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from numpy.typing import NDArray
+
+from npu_bridge import runtime
+from npu_bridge.ge.errors import GeError, as_ge_error
+from npu_bridge.ge.execution import Inputs, Stores
+from npu_bridge.ge.held import HeldGraph
+from npu_bridge.ge.parts import join
+from npu_bridge.ge.program import Input, Layout, Place, Program, in_working_order
+from npu_bridge.ge.storage import manifest
+from npu_bridge.ge.storage.folder import MANIFEST, committed, locked
+from npu_bridge.ge.storage.weights_file import read_weights
+from npu_bridge.ge.store import Store
+from npu_bridge.ge.variables import Holding
+from npu_bridge.options import rules
+
+
+class ShardedModel:
+    """The graphs of a folder. `load_sharded` makes it. Calls from several threads take turns."""
+
+    def __init__(self, graphs: Iterable[HeldGraph]) -> None:
+        self._graphs = {graph.original_id: graph for graph in graphs}
+        self._lock = threading.Lock()
+        weakref.finalize(self, _release, self._graphs).atexit = False
+
+    def graph_ids(self) -> list[int]:
+        """The ids that the graphs had before they were sharded."""
+        return list(self._graphs)
+
+    @as_ge_error()
+    def run(self, original_id: int, inputs: Inputs = ()) -> list[NDArray[Any]]:
+        """As `Session.run_graph`. Changes to variables last until `close`, and reach no file."""
+        with self._lock:
+            if original_id not in self._graphs:
+                raise GeError(f"There is no graph {original_id!r}. There are {self.graph_ids()}.")
+            return self._graphs[original_id].run(inputs)
+
+    def close(self) -> None:
+        with self._lock:
+            _release(self._graphs)
+
+    def __enter__(self) -> ShardedModel:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+@as_ge_error()
+def load_sharded(directory: str | bytes | os.PathLike[str]) -> ShardedModel:
+    """Open what `Session.save_graphs_to_pb` wrote. Each part will run on its own device.
+
+    Raises:
+        GeError: A file is missing or damaged. It is named.
+    """
+    folder = Path(rules.Path().check("directory", directory))
+    shared: dict[int, Store] = defaultdict(Store)
+    with locked(folder, to_write=False):
+        records = manifest.read_manifest(folder)
+        for record in records:
+            _verify(folder, record)
+        try:
+            return ShardedModel([_load(folder, r, Stores(shared[r["save"]])) for r in records])
+        except (KeyError, IndexError, TypeError) as error:
+            raise GeError(
+                f"{str(folder / MANIFEST)!r} does not match its files: {error!r}"
+            ) from None
+
+
+def _verify(folder: Path, record: manifest.Record) -> None:
+    for name, expected in record["files"].items():
+        path, what = committed(folder, name), f"The file {name!r} of {str(folder)!r}"
+        if not path.is_file():
+            raise GeError(f"{what} is missing.")
+        if manifest.digest(path) != expected:
+            raise GeError(f"{what} is damaged: it is not as it was saved.")
+
+
+def _load(folder: Path, record: manifest.Record, stores: Stores) -> HeldGraph:
+    paths = [committed(folder, name) for name in record["files"]]
+    parts = [tf.GraphDef.FromString(p.read_bytes()) for p in paths if p.suffix == ".pb"]
+    nodes = join(node for part in parts for node in part.node)
+    layout = Layout(**{**record["layout"], "devices": tuple(record["layout"]["devices"])})
+    places = {
+        name: Place(*node.attr[manifest.PLACE_TAG].list.i)
+        for name, node in nodes.items()
+        if manifest.PLACE_TAG in node.attr
+    }
+    for place in places.values():
+        runtime.get_device(layout.device_of(place))
+    program = Program(
+        {},
+        tf.GraphDef(library=parts[0].library, versions=parts[0].versions),
+        tuple(Input(**argument) for argument in record["inputs"]),
+        tuple(record["outputs"]),
+        tuple(record["targets"]),
+        layout,
+        places,
+    )
+    program = dataclasses.replace(program, nodes=in_working_order(nodes, program.roots))
+    weights = (read_weights(path, nodes) for path in paths if path.suffix != ".pb")
+    _assemble((pair for pairs in weights for pair in pairs), stores)
+    return HeldGraph(record["name"], record["id"], program, stores, record["precision_mode"])
+
+
+def _assemble(slices: Iterable[tuple[Holding, NDArray[Any]]], stores: Stores) -> None:
+    """A graph that holds a slice of a variable holds all the others too."""
+    wholes: dict[str, NDArray[Any]] = {}
+    for holding, value in slices:
+        if holding.name not in wholes:
+            shape: Any = holding.whole_shape
+            wholes[holding.name] = np.empty(shape, holding.dtype) if holding.region else value
+            stores.of(holding).update({holding.name: wholes[holding.name]})
+        if wholes[holding.name] is not value:
+            wholes[holding.name][(*holding.region, ...)] = value
+
+
+def _release(graphs: dict[int, HeldGraph]) -> None:
+    while graphs:
+        graph = graphs.popitem()[1]
+        graph.unload(keep_variables=False)
+        graph.stores.shared.clear()

@@ -1,0 +1,104 @@
+"""Writes graphs and their weights to a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from numpy.typing import NDArray
+
+from npu_bridge.engine.nodes import VARIABLE_OPS, make_node
+from npu_bridge.ge.held import HeldGraph
+from npu_bridge.ge.parts import cut_out
+from npu_bridge.ge.program import Place
+from npu_bridge.ge.storage import manifest
+from npu_bridge.ge.storage.folder import MANIFEST, committed, locked, replacing_files
+from npu_bridge.ge.storage.weights_file import write_weights
+from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.tensors import infer_tensors
+from npu_bridge.ge.variables import holding_of
+from npu_bridge.options import rules
+from npu_bridge.options.messages import must_be
+
+
+def checked_folder(file_path: object) -> Path | None:
+    """None for an empty path, which asks for nothing to be written."""
+    text = rules.Path().check("file_path", file_path)
+    if not text:
+        return None
+    folder = Path(text)
+    existing = folder if os.path.lexists(folder) else folder.parent
+    if not (os.path.isdir(existing) and os.access(existing, os.W_OK | os.X_OK)):
+        raise ValueError(must_be("file_path", "a folder to write to, or a new one in such", text))
+    return folder
+
+
+def save(folder: Path, graphs: Sequence[HeldGraph]) -> None:
+    """Graphs that were saved there before stay, but for those of the same id and name."""
+    folder.mkdir(exist_ok=True)
+    with locked(folder, to_write=True):
+        earlier = manifest.read_manifest(folder) if committed(folder, MANIFEST).exists() else []
+        names = {graph.original_id: graph.name for graph in graphs}
+        kept = [record for record in earlier if record["id"] not in names]
+        replaced = [record for record in earlier if record["id"] in names]
+        for record in replaced:
+            if record["name"] != names[record["id"]]:
+                raise ValueError(
+                    f"{str(folder)!r} holds another graph with the id {record['id']}, "
+                    f"{record['name']!r}. Choose another folder, or another id."
+                )
+        number = 1 + max((record["save"] for record in kept), default=0)
+        obsolete = [name for record in replaced for name in record["files"]]
+        with replacing_files(folder, obsolete) as staging:
+            records = [_write(staging, graph, number) for graph in graphs]
+            manifest.write_manifest(staging, kept + records)
+
+
+def _write(folder: Path, graph: HeldGraph, number: int) -> manifest.Record:
+    program, digests = graph.program, dict[str, str]()
+    for name, nodes in _results(graph):
+        graph_path = folder / (name + manifest.GRAPH_SUFFIX)
+        weights_path = folder / (name + manifest.WEIGHTS_SUFFIX)
+        graph_path.write_bytes(program.graph_def(nodes).SerializeToString(deterministic=True))
+        write_weights(weights_path, _values(graph, nodes))
+        digests |= {path.name: manifest.digest(path) for path in (graph_path, weights_path)}
+    return manifest.Record(
+        id=graph.original_id,
+        name=graph.name,
+        save=number,
+        inputs=[argument._asdict() for argument in program.inputs],
+        outputs=list(program.outputs),
+        targets=list(program.targets),
+        layout=program.layout._asdict(),
+        precision_mode=graph.precision_mode,
+        files=digests,
+    )
+
+
+def _results(graph: HeldGraph) -> Iterator[tuple[str, list[tf.NodeDef]]]:
+    program = graph.program
+    tensors = infer_tensors(program)
+    structure = Structure(program, tensors)
+    places = {n: program.places.get(n, Place()) for n in program.nodes if n in structure.atom_of}
+    for name, place in graph.results().items():
+        members = [member for member in places if place in (None, places[member])]
+        piece_of = dict.fromkeys(places) if place is None else places
+        nodes = {n.name: n for n in cut_out(program, structure, tensors, members, piece_of)}
+        for member in members:
+            nodes[member].attr[manifest.PLACE_TAG].list.i[:] = places[member]
+        if place in (None, Place()):  # Inputs that nothing reads must be somewhere.
+            roots = [root for root in program.roots if root in structure.floating]
+            for root in (*structure.floating_sources(roots, set()), *roots):
+                nodes.setdefault(root, program.nodes[root])
+        yield name, list(nodes.values()) or [make_node("npu_idle", "NoOp")]
+
+
+def _values(graph: HeldGraph, nodes: list[tf.NodeDef]) -> Iterator[tuple[str, NDArray[Any]]]:
+    for node in nodes:
+        if node.op in VARIABLE_OPS:
+            holding = holding_of(node)
+            if (value := graph.stores.of(holding).share_of(holding)) is not None:
+                yield node.name, value

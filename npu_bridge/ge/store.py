@@ -1,0 +1,91 @@
+"""The variables that graphs share by name.
+
+A part keeps its own copy of a value. The store knows which copy is the newest, and charges a
+variable to the devices of the graph that used it last, so it is not counted twice.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from npu_bridge import runtime
+from npu_bridge.ge.variables import Holding
+
+Value = NDArray[Any] | None
+#: A device and a number of bytes, for each copy or slice.
+Placement = list[tuple[runtime.Device, int]]
+
+
+class Store:
+    def __init__(self) -> None:
+        #: Rises with each change of a variable.
+        self.versions: Counter[str] = Counter()
+        self._values: dict[str, Value] = {}
+        self._readers: dict[str, Callable[[], Value]] = {}
+        self._charges: dict[str, tuple[Placement, list[runtime.Reservation]]] = {}
+
+    def get(self, name: str) -> Value:
+        """None if it has not been initialized."""
+        if name in self._readers:
+            self._values[name] = self._readers[name]()
+            del self._readers[name]
+        return self._values.get(name)
+
+    def share_of(self, holding: Holding) -> Value:
+        value, wanted = self.get(holding.name), holding.whole_shape
+        if value is None:
+            return None
+        sizes = zip(wanted or (), value.shape, strict=False)
+        fits = wanted is None or (
+            len(wanted) == value.ndim and all(a in (None, b) for a, b in sizes)
+        )
+        if value.dtype != holding.dtype or not fits:
+            raise ValueError(
+                f"Graphs share the variable {holding.name!r} by name, but it holds {value.dtype} "
+                f"{list(value.shape)}, and this graph needs {holding.dtype} {list(wanted or ())}."
+            )
+        return value[(*holding.region, ...)]
+
+    def update(self, values: Mapping[str, NDArray[Any]]) -> None:
+        self._values.update(values)
+        self.versions.update(values.keys())
+        for name in values:
+            self._readers.pop(name, None)
+
+    def note_write(self, name: str, read: Callable[[], Value]) -> None:
+        """A part may have changed the variable. Its value stays there until another needs it."""
+        self._values.pop(name, None)
+        self._readers[name] = read
+        self.versions[name] += 1
+
+    def place(self, wanted: Mapping[str, Placement], label: str) -> None:
+        """Charge each variable where it is `wanted`, and nowhere else."""
+        charges = self._charges
+        moved = {n: p for n, p in wanted.items() if n not in charges or charges[n][0] != p}
+        self.uncharge(moved)
+        needs: Counter[runtime.Device] = Counter()
+        for placement in moved.values():
+            for device, nbytes in placement:
+                needs[device] += nbytes
+        for device, nbytes in needs.items():  # So that a refusal gives the total.
+            device.memory.reserve(nbytes, label).release()
+        for name, placement in moved.items():
+            reserved = [
+                device.memory.reserve(size, f"variable {name}") for device, size in placement
+            ]
+            charges[name] = (placement, reserved)
+
+    def clear(self) -> None:
+        self.uncharge()
+        self._values.clear()
+        self._readers.clear()
+
+    def uncharge(self, names: Iterable[str] | None = None) -> None:
+        """Move variables, by default all, to the host."""
+        for name in list(self._charges if names is None else names):
+            for reservation in self._charges.pop(name, ([], []))[1]:
+                reservation.release()

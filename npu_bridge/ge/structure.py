@@ -1,0 +1,141 @@
+"""Where a program can be cut.
+
+A *floating* node is copied to each part that needs it: an input, a constant, the handle of a
+resource, or the read of a variable that nothing writes. Every other node is in one *atom*, which
+runs in one piece: a loop, a cond, or a single op. A *tie* keeps atoms on one device.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.functions import called_functions
+from npu_bridge.engine.nodes import VARIABLE_OPS, node_name, record_loop_depths
+from npu_bridge.ge.groups import Groups, strongly_connected
+from npu_bridge.ge.program import Program
+from npu_bridge.ge.tensors import Tensors
+
+_WRITES = re.compile(r"(Npu)?(Resource)?(Sparse)?(Assign|Apply|Scatter(?!Nd$)|CountUpTo|Destroy)")
+_WRITES_SLICE = frozenset({"StridedSliceAssign", "ResourceStridedSliceAssign"})
+_READS = frozenset({"Identity", "ReadVariableOp"})
+_SWITCHES, _MERGES = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
+
+
+class Structure:
+    def __init__(self, program: Program, tensors: Tensors) -> None:
+        self._program, self._tensors = program, tensors
+        #: The variables' nodes that the program may change.
+        self.written = self._find_written()
+        self.floating: set[str] = set()
+        #: For each resource that has state, the nodes that use it.
+        self.ties: dict[str, list[str]] = defaultdict(list)
+        self._find_floating()
+        #: Each comes after those that it needs.
+        self.atoms = self._find_atoms()
+        self.atom_of = {name: index for index, atom in enumerate(self.atoms) for name in atom}
+
+    def floating_sources(self, names: Iterable[str], seen: set[str]) -> Iterator[str]:
+        """The floating nodes that `names` need, inputs first, but for those already `seen`."""
+        for name in names:
+            for source in map(node_name, self._program.nodes[name].input):
+                if source in self.floating and source not in seen:
+                    seen.add(source)
+                    yield from self.floating_sources([source], seen)
+                    yield source
+
+    def _is_handle(self, tensor: str) -> bool:
+        dtype = self._tensors.of(tensor).dtype
+        return dtype == tf.resource or dtype != dtype.base_dtype
+
+    def _find_written(self) -> set[str]:
+        """Follow each variable's handle through whatever passes it on."""
+        functions = {f.signature.name: f for f in self._program.shell.library.function}
+        carried: dict[str, set[str]] = {}
+        written: set[str] = set()
+        for name, node in self._program.nodes.items():
+            if node.op in VARIABLE_OPS:
+                carried[f"{name}:0"] = {name}
+            elif variables := {v for source in node.input for v in carried.get(source, ())}:
+                if self._writes(node, functions):
+                    written |= variables
+                outputs = (f"{name}:{i}" for i in range(len(self._tensors.outputs[name])))
+                carried |= dict.fromkeys(filter(self._is_handle, outputs), variables)
+        return written
+
+    def _writes(self, node: tf.NodeDef, functions: Mapping[str, tf.NodeDef]) -> bool:
+        called = [functions[name] for name, _ in called_functions(node, self._tensors.schema)]
+        return (
+            bool(_WRITES.match(node.op))
+            or node.op in _WRITES_SLICE
+            or any(self._writes(inner, functions) for body in called for inner in body.node_def)
+        )
+
+    def _find_floating(self) -> None:
+        nodes, stateful = self._program.nodes, set[str]()
+        for name, node in nodes.items():
+            sources = [node_name(source) for source in node.input]
+            for resource in stateful.intersection(sources):
+                self.ties[resource].append(name)
+            if node.op in _READS and len(sources) == 1:
+                if sources[0] in self.floating and sources[0] not in stateful:
+                    self.floating.add(name)
+            elif sources:
+                continue
+            elif node.op in ("Const", "Placeholder"):
+                self.floating.add(name)
+            elif self._is_lasting_resource(node):
+                self.floating.add(name)
+                if name in self.written or node.op not in VARIABLE_OPS:
+                    stateful.add(name)
+
+    def _is_lasting_resource(self, node: tf.NodeDef) -> bool:
+        if node.op.startswith(("Anonymous", "Temporary")):
+            return False
+        return len(self._tensors.outputs[node.name]) == 1 and self._is_handle(f"{node.name}:0")
+
+    def _find_atoms(self) -> list[list[str]]:
+        nodes = {n: node for n, node in self._program.nodes.items() if n not in self.floating}
+        enclosed, glued = _enclosed(self._program.nodes.values()), Groups[str]()
+        for name, node in nodes.items():
+            for source in node.input:
+                producer = node_name(source)
+                if producer in nodes and (producer in enclosed or self._cannot_send(source, node)):
+                    glued.join(producer, name)
+
+        members: dict[str, list[str]] = defaultdict(list)
+        needs: dict[str, list[str]] = defaultdict(list)
+        for name, node in nodes.items():
+            group = glued.find(name)
+            members[group].append(name)
+            needs[group] += [glued.find(n) for n in map(node_name, node.input) if n in nodes]
+        # What lies on a path out of a group and back into it must run with that group.
+        position = {name: index for index, name in enumerate(nodes)}
+        return [
+            sorted((name for group in cycle for name in members[group]), key=position.__getitem__)
+            for cycle in strongly_connected(needs)
+        ]
+
+    def _cannot_send(self, source: str, user: tf.NodeDef) -> bool:
+        if source.startswith("^"):
+            return False
+        dtype = self._tensors.of(source).dtype
+        if dtype != dtype.base_dtype:
+            return any(arg.is_ref for arg in self._tensors.schema.op_def(user.op).input_arg)
+        return dtype in (tf.resource, tf.variant)
+
+
+def _enclosed(nodes: Iterable[tf.NodeDef]) -> set[str]:
+    """The nodes whose outputs are inside a v1 loop, or in a branch that may not be taken."""
+    loops: dict[str, int] = {}
+    conds: dict[str, int] = {}
+    for node in nodes:
+        record_loop_depths([node], loops)
+        depth = max([conds.get(node_name(source), 0) for source in node.input], default=0)
+        if not loops[node.name]:
+            depth += (node.op in _SWITCHES) - (node.op in _MERGES)
+        conds[node.name] = max(depth, 0)
+    return {name for name in loops if loops[name] or conds[name]}

@@ -1,0 +1,76 @@
+"""The types and shapes of a program's tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.models import ModelFormatError
+from npu_bridge.engine.models.model import Shape, shape_of
+from npu_bridge.engine.models.reading import import_graph
+from npu_bridge.engine.schema import Schema
+from npu_bridge.ge.program import Program, altered
+
+_SIZELESS = frozenset({tf.string, tf.resource, tf.variant})
+
+
+class TensorInfo(NamedTuple):
+    dtype: tf.DType
+    #: What the graph proves.
+    shape: Shape
+    #: The shape at the batch size that is planned for.
+    planned: Shape
+    #: The shape when open sizes are primes, which shows where in a tensor the batch has gone.
+    probed: Shape
+
+    @property
+    def elements(self) -> int:
+        """As planned. A size that is still open counts as 1."""
+        return math.prod([1 if size is None else size for size in self.planned or ()])
+
+    @property
+    def nbytes(self) -> int:
+        dtype = self.dtype.base_dtype
+        return 0 if dtype in _SIZELESS else self.elements * dtype.size
+
+
+class Tensors(NamedTuple):
+    schema: Schema
+    #: For each node, its outputs.
+    outputs: Mapping[str, list[TensorInfo]]
+
+    def of(self, tensor: str) -> TensorInfo:
+        name, _, index = tensor.partition(":")
+        return self.outputs[name][int(index)]
+
+
+def infer_tensors(program: Program) -> Tensors:
+    graph = import_graph(program.graph_def(program.nodes.values()), "The graph")
+    schema, outputs = Schema(graph), {}
+    schema.functions.update(f.signature.name for f in program.shell.library.function)
+    for op in graph.get_operations():
+        outputs[op.name] = [TensorInfo(t.dtype, *[shape_of(t.shape)] * 3) for t in op.outputs]
+    return Tensors(schema, outputs)
+
+
+def shapes_given(program: Program, batch: int, other: int | None) -> dict[str, list[Shape]] | None:
+    """The shapes when each open first size of an input is `batch`, and any other is `other`.
+
+    None if that changes no input, or if the graph does not work at those sizes.
+    """
+    fixed = {}
+    for _, name, _ in program.inputs:
+        node = altered(program.nodes[name], ())
+        for axis, dim in enumerate(node.attr["shape"].shape.dim):
+            if dim.size < 0 and (size := other if axis else batch):
+                dim.size, fixed[name] = size, node
+    if not fixed:
+        return None
+    try:
+        graph = import_graph(program.graph_def({**program.nodes, **fixed}.values()), "The graph")
+    except ModelFormatError:
+        return None
+    return {op.name: [shape_of(t.shape) for t in op.outputs] for op in graph.get_operations()}
