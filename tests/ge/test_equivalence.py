@@ -138,7 +138,6 @@ def test_twelve_layers_in_four_stages_are_even(tmp_path):
     parts = session.report(0).parts
     costs = [part.cost for part in parts]
     assert max(costs) <= 1.15 * np.mean(costs)
-    print([(p.cost / np.mean(costs), p.sent_bytes / (4 * TOKENS * 64 * 4)) for p in parts])
     residual = 4 * TOKENS * 64 * 4
     assert all(residual <= part.sent_bytes <= 2 * residual for part in parts[:-1])
 

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf2
 import tensorflow.compat.v1 as tf
+import tf_keras
+from tensorflow.python.eager.context import eager_mode
 
 from examples import shard_transformer
 from npu_bridge import ge, runtime
@@ -121,6 +123,25 @@ def test_every_source_is_split_and_charged_once(source, tmp_path):
     del session
     gc.collect()
     assert used() == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("content", [parallel(stages=2), parallel(ranks=2), parallel(replicas=2)])
+def test_the_calls_of_a_keras_export_are_seen_through(content, tmp_path):
+    ids, layers = np.arange(12, dtype=np.int32).reshape(4, 3), tf_keras.layers
+    with eager_mode():
+        dense = [layers.Dense(64, "tanh") for _ in range(4)]
+        model = tf_keras.Sequential([layers.Embedding(12, 64), layers.LayerNormalization(), *dense])
+        wanted = model(ids)
+        tf2.saved_model.save(model, str(tmp_path / "m"))
+    session = session_for(tmp_path, content)
+    session.add_graph(0, ge.Graph("net", tmp_path / "m"))
+    session.shard_graphs()
+    assert_close(run(session, 0, [ids]), [wanted])
+    report, total = session.report(0), 4 * model.count_params()
+    assert report.replicated == ()
+    first, second = report.parts
+    assert first.cost == pytest.approx(second.cost, rel=0.1)
+    assert first.weight_bytes == pytest.approx(total * report.layout.replicas / 2, rel=0.1)
 
 
 def test_inputs_and_outputs_can_be_anywhere(graph, tmp_path):
@@ -253,7 +274,7 @@ def test_replicas_refuse_inputs_of_unequal_rows(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("memory", "wanted"), [("1GiB", "replicas"), ("700KiB", "no replicas"), ("200KiB", "refusal")]
+    ("memory", "wanted"), [("1GiB", "replicas"), ("1100KiB", "no replicas"), ("200KiB", "refusal")]
 )
 def test_auto_takes_the_cheapest_layout_that_fits(memory, wanted, tmp_path):
     def build():

@@ -134,6 +134,23 @@ def test_a_save_that_is_cut_off_at_any_step_leaves_the_earlier_one(tmp_path, mon
         assert contents(copy) == contents(out)
 
 
+def test_a_first_save_that_is_killed_before_it_commits_counts_for_nothing(tmp_path, monkeypatch):
+    out, replace, other = tmp_path / "out", Path.replace, ge.Session()
+
+    def copy_before_commit(path, target):
+        if path.is_dir():
+            shutil.copytree(out, tmp_path / "killed")
+        return replace(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copy_before_commit)
+        sharded(tmp_path).save_graphs_to_pb(out)
+    other.add_graph(8, graph_of(mlp, "other"))
+    other.save_graphs_to_pb(tmp_path / "killed")
+    assert ge.load_sharded(tmp_path / "killed").graph_ids() == [8]
+    assert len(contents(tmp_path / "killed")) == 3
+
+
 def test_a_later_save_replaces_its_own_graphs_and_keeps_the_others(tmp_path):
     out, other = tmp_path / "out", ge.Session()
     sharded(tmp_path).save_graphs_to_pb(out)

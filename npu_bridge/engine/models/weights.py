@@ -29,7 +29,7 @@ def lift_weights(
     nodes = []
     values: dict[str, Callable[[], Any]] = {}
     for node in frozen:
-        if node.name in initial_values or not _is_weight(node):
+        if node.name in initial_values or not is_weight(node):
             nodes.append(node)
             continue
         value, name = node.attr["value"].tensor, node.name + WEIGHT_SUFFIX
@@ -57,7 +57,7 @@ def reading(variable: tf.NodeDef, purpose: str = "read") -> tf.NodeDef:
     return make_node(name, "Identity", [variable.name], T=dtype)
 
 
-def _is_weight(node: tf.NodeDef) -> bool:
+def is_weight(node: tf.NodeDef) -> bool:
     """A constant inside a v1 loop or cond has a control input, and stays as it is."""
     if node.op != "Const" or node.input or node.attr["dtype"].type == tf.string.as_datatype_enum:
         return False

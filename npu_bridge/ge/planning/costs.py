@@ -7,6 +7,7 @@ import math
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import op_lists
+from npu_bridge.engine.models.weights import is_weight
 from npu_bridge.engine.nodes import VARIABLE_OPS, data_inputs
 from npu_bridge.ge.planning.labels import PRODUCTS, product_labels
 from npu_bridge.ge.tensors import TensorInfo, Tensors
@@ -47,8 +48,10 @@ def operations(node: tf.NodeDef, tensors: Tensors) -> int:
 def weight_bytes(node: tf.NodeDef, tensors: Tensors) -> int:
     if node.op in VARIABLE_OPS:
         return holding_of(node).nbytes
-    is_value = node.op == "Const" and not tensors.outputs[node.name][0].dtype.is_integer
-    return tensors.outputs[node.name][0].nbytes if is_value else 0
+    if node.op != "Const" or is_weight(node):  # One that was not lifted is an initial value.
+        return 0
+    [value] = tensors.outputs[node.name]
+    return 0 if value.dtype.is_integer else value.nbytes
 
 
 def _sizes(info: TensorInfo) -> tuple[int, ...]:

@@ -13,8 +13,8 @@ from npu_bridge.ge.planning.units import Units
 
 Floats = NDArray[np.float64]
 
-#: A stage may be this far above the mean, where that saves weights or traffic.
-_SLACK = 1.1
+#: A stage may pass the mean by this, to save traffic. Cost sets the pace; weights need only fit.
+_COST_SLACK, _WEIGHT_SLACK = 1.1, 1.3
 #: Being a whole stage away from an even cut is as bad as this many typical cuts' traffic.
 _UNEVENNESS_PRICE = 4
 
@@ -34,9 +34,9 @@ def find_cuts(units: Units, count: int, weight_limit: float = math.inf) -> list[
 
     weight_limit = max(weight_limit, _least(weights[-1], lambda most: fits(math.inf, most)))
     most_cost = _least(costs[-1], lambda most: fits(most, weight_limit))
-    most_cost = max(most_cost, _SLACK * costs[-1] / count)
+    most_cost = max(most_cost, _COST_SLACK * costs[-1] / count)
     most_weight = _least(weights[-1], lambda most: fits(most_cost, most))
-    most_weight = max(most_weight, min(_SLACK * weights[-1] / count, weight_limit))
+    most_weight = max(most_weight, min(_WEIGHT_SLACK * weights[-1] / count, weight_limit))
 
     earliest = np.maximum(
         np.searchsorted(costs, costs - most_cost), np.searchsorted(weights, weights - most_weight)

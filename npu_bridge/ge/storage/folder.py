@@ -15,6 +15,8 @@ from pathlib import Path
 
 MANIFEST = "graphs.json"
 _NEW, _OLD = ".graphs.new", ".graphs.old"
+#: Among the old files, an empty one with this suffix stands for a file that did not exist.
+_ABSENT = ".absent"
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def locked(folder: Path, *, to_write: bool) -> Iterator[None]:
 def committed(folder: Path, name: str) -> Path:
     """Where a file is, also after a save that was killed."""
     old = folder / _OLD / name
-    return old if old.exists() else folder / name
+    return old if old.exists() or old.with_name(name + _ABSENT).exists() else folder / name
 
 
 @contextmanager
@@ -44,9 +46,11 @@ def replacing_files(folder: Path, obsolete: Iterable[str]) -> Iterator[Path]:
         yield new
         names = sorted((path.name for path in new.iterdir()), key=MANIFEST.__eq__)
         old.mkdir()
-        for name in [*reversed(names), *obsolete]:
+        for name in dict.fromkeys([*reversed(names), *obsolete]):
             if (folder / name).is_file():
                 (folder / name).replace(old / name)
+            elif not os.path.lexists(folder / name):
+                (old / (name + _ABSENT)).touch()
         for name in names:
             (new / name).replace(folder / name)
         old.replace(new)
@@ -58,6 +62,10 @@ def _roll_back(folder: Path) -> None:
     old = folder / _OLD
     if old.is_dir():
         for path in list(old.iterdir()):
-            os.rename(path, folder / path.name)
+            if path.suffix == _ABSENT:
+                (folder / path.stem).unlink(missing_ok=True)
+                path.unlink()
+            else:
+                os.rename(path, folder / path.name)
         old.rmdir()
     shutil.rmtree(folder / _NEW, ignore_errors=True)

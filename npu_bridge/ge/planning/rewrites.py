@@ -1,0 +1,87 @@
+"""Rewrites that change no result, and let more of a program be cut or split."""
+
+from __future__ import annotations
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine import op_lists
+from npu_bridge.engine.functions import called_functions
+from npu_bridge.engine.models.model import shape_of
+from npu_bridge.engine.models.weights import reading
+from npu_bridge.engine.nodes import VARIABLE_OPS, make_node, node_name
+from npu_bridge.ge.planning.draft import Draft, Known
+from npu_bridge.ge.program import altered
+from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.tensors import TensorInfo
+
+_READS = frozenset({"ReadVariableOp", "ResourceGather"})
+
+
+def rewritten(known: Known) -> Known:
+    draft, written = Draft(known, "prepared"), Structure(*known).written
+    _drop_idle_steps(draft, written)
+    for node in list(draft.nodes.values()):
+        if node.op == "ResourceGather" and node_name(node.input[0]) not in written:
+            _gather_from_value(draft, node)
+        elif written:
+            _read_after_waiting(draft, node, written)
+    return draft.finish()
+
+
+def _drop_idle_steps(draft: Draft, written: set[str]) -> None:
+    """Skip copies of handles, and wait for nothing that has no effect.
+
+    An inlined function has both. Its result waits for every read, which would put all the weights
+    in the last stage.
+    """
+    schema, handles, effectless = draft.tensors.schema, dict[str, str](), set[str]()
+    for name, node in draft.nodes.items():
+        inputs = [handles.get(s, s) for s in node.input if s[0] != "^" or s[1:] not in effectless]
+        if inputs != node.input:
+            draft.nodes[name] = altered(node, inputs)
+        if node.op == "Identity" and len(inputs) == 1:
+            origin = draft.nodes[node_name(inputs[0])]
+            if origin.op == "VarHandleOp":
+                handles[f"{name}:0"] = inputs[0]
+        if node.op in VARIABLE_OPS:
+            has_effect = name in written
+        else:
+            has_effect = (
+                node.op in op_lists.CONTROL_FLOW
+                or (schema.op_def(node.op).is_stateful and node.op not in _READS)
+                or bool(called_functions(node, schema))
+            )
+        if not has_effect and effectless.issuperset(map(node_name, inputs)):
+            effectless.add(name)
+
+
+def _gather_from_value(draft: Draft, node: tf.NodeDef) -> None:
+    """An op on a handle could be neither split nor copied."""
+    variable = draft.nodes[node_name(node.input[0])]
+    if variable.op != "VarHandleOp":
+        return
+    read, shape = reading(variable), shape_of(tf.TensorShape(variable.attr["shape"].shape))
+    [result] = draft.tensors.outputs[node.name]
+    table = draft.add(read, [TensorInfo(result.dtype, shape, shape, shape)], None)
+    batch_dims = node.attr["batch_dims"].i if "batch_dims" in node.attr else 0
+    inputs = [table, node.input[1], draft.constant(batch_dims), *node.input[2:]]
+    types = {"Tparams": result.dtype, "Tindices": node.attr["Tindices"], "Taxis": tf.int32}
+    draft.nodes[node.name] = make_node(
+        node.name, "GatherV2", inputs, batch_dims=batch_dims, **types
+    )
+
+
+def _read_after_waiting(draft: Draft, node: tf.NodeDef, written: set[str]) -> None:
+    """Give an op that waits for others its own read of a reference variable.
+
+    The shared read is an alias, through which the op sees a write that it waited for. Across a cut
+    it would be a copy, taken too early.
+    """
+    inputs = list(node.input)
+    waits = [source for source in inputs if source.startswith("^")]
+    for position, source in enumerate(inputs[: len(inputs) - len(waits)] if waits else ()):
+        read = draft.nodes[node_name(source)]
+        if read.op == "Identity" and len(read.input) == 1 and node_name(read.input[0]) in written:
+            own = altered(read, [*read.input, *waits], draft.name_for("read"))
+            inputs[position] = draft.add(own, draft.tensors.outputs[read.name], None)
+            draft.nodes[node.name] = altered(node, inputs)
