@@ -9,7 +9,7 @@ class RandomGraph:
         self.rng = np.random.default_rng(seed)
         self.x = tf.placeholder(tf.float32, [batch, 4, 6], "x")
         self.ids = tf.placeholder(tf.int32, [batch, 4], "ids")
-        self.pool = [self.x, self.x + tf.gather(self.weight(9, 6), self.ids)]
+        self.pool = [self.x, tf.identity(self.x) + tf.gather(self.weight(9, 6), self.ids)]
         steps = [getattr(self, name) for name in sorted(dir(self)) if name.startswith("step_")]
         for index in range(12):
             step = self.step_dense if index % 3 == 0 else self.pick(steps)
@@ -49,6 +49,21 @@ class RandomGraph:
     def step_einsum(self, x):
         wide = tf.einsum("...b,bcd->...cd", x, self.weight(int(x.shape[2]), 4, 2))
         return tf.einsum("nacd,cde->nae", wide, self.weight(4, 2, self.size()))
+
+    def step_tensordot(self, x):
+        return tf.ensure_shape(
+            tf.tensordot(x, self.weight(int(x.shape[2]), 6), 1), [*x.shape[:2], 6]
+        )
+
+    def step_reshaped_weights(self, x):
+        width, heads, size = int(x.shape[2]), self.pick([1, 2, 3, 4]), self.pick([2, 6])
+        wide = tf.nn.relu(x @ tf.reshape(self.weight(width, heads, size), [width, -1]))
+        return wide @ tf.reshape(self.weight(size, heads, 6), [-1, 6])
+
+    def step_batch_norm(self, x):
+        ones = tf.ones([x.shape[2]])
+        y, mean, _ = tf.nn.fused_batch_norm(x[:, :, None], ones, ones, epsilon=1.0)
+        return y[:, :, 0] + mean
 
     def step_attention(self, x):
         return tf.nn.softmax(tf.matmul(x, x, transpose_b=True) / 8) @ x

@@ -228,6 +228,11 @@ def loop_only():
     return [x], [tf.while_loop(lambda h: h[0, 0] < 9, lambda h: h @ h + 1, [x])]
 
 
+def fixed_further_on():
+    x = tf.placeholder(tf.float32, [None, 16])
+    return [x], [tf.reshape(x, [4, 16]) @ W1]
+
+
 def training():
     inputs, outputs = mlp(tf.Variable)
     return inputs, [tf.train.GradientDescentOptimizer(1).minimize(outputs["y"])]
@@ -239,6 +244,7 @@ def training():
         (loop_only, parallel(stages=2), "at most 1 pieces.*inside a loop"),
         (training, parallel(ranks=2), "forward graphs.*'w1'"),
         (lambda: mlp(batch=1), parallel(replicas=2), "has 1 rows"),
+        (fixed_further_on, parallel(replicas=2), "not work at every size"),
         (mlp, parallel(4, 2, 2), "4 x 2 x 2, and the machine .* has 8 devices"),
         (mlp, b"{", "not valid JSON"),
     ],

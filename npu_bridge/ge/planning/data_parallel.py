@@ -27,13 +27,19 @@ class DataSpreader(Spreader):
             )
         if count is None:
             _, _, planned, probed = infos[batch[0]]
-            sizes = [(shape and shape[0]) or 1 for shape in (planned, probed)]
-            groups = Groups(None, sizes[0], sizes[1], self.shares.size_along(batch[0], 0, Place()))
-            if not (probed and probed[0]):  # The graph fixes the size further on.
-                batch = []
+            if not (probed and probed[0]):
+                raise ValueError(
+                    f"The first size of {batch[0]!r} is open, but the graph does not work at every "
+                    "size. Give the input its size, for replicas to divide."
+                )
+            rows_now = self.shares.size_along(batch[0], 0, Place())
+            groups = Groups(None, (planned and planned[0]) or 1, probed[0], rows_now)
         else:
             groups = Groups.fixed(count)
         self.offered = dict.fromkeys(batch, Split(0, groups))
+        for name, node in self.program.nodes.items():
+            if name in self.structure.floating and self.offered.keys() & node.input:
+                self.offered[f"{name}:0"] = Split(0, groups)
 
         program, tensors = super().spread()
         inputs = [i._replace(is_batch=f"{i.placeholder}:0" in batch) for i in program.inputs]

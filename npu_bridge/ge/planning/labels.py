@@ -110,11 +110,19 @@ def _bias_add(op: Op) -> Labels:
 
 
 def _by_image(op: Op) -> Labels | None:
-    if op.node.op.startswith("FusedBatchNorm") and op.attr("is_training", "b", True):
-        return None
     if op.node.op == "MaxPoolV2" or op.inputs[0][0] != op.outputs[0][0]:
         return None
     return Labels([[0, *[None] * (len(op.inputs[0]) - 1)]], [[0]])
+
+
+def _batch_norm(op: Op) -> Labels:
+    """Keras's layer norm is one in training, whose channels are the rows."""
+    axes: list[Hashable] = [None] * len(op.inputs[0])
+    axes[1 if op.attr("data_format", "s") in (b"NCHW", b"NCDHW") else -1] = "channel"
+    if not op.attr("is_training", "b", True):
+        axes[0] = "image"
+    vectors = [() if shape == (0,) else ["channel"] for shape in op.inputs[1:]]
+    return Labels([axes, *vectors], [axes, *[["channel"]] * 4])
 
 
 def _softmax(op: Op) -> Labels:
@@ -134,14 +142,15 @@ def _transpose(op: Op) -> Labels:
     return Labels([range(rank)], [[axis % rank for axis in op.constant(1)]])
 
 
-def _reshape(op: Op) -> Labels | None:
+def reshape_labels(shape: Sizes) -> list[Hashable]:
     """An axis lives on in the one that has as many elements before it."""
+    return _unless_one([math.prod(shape[:axis]) for axis in range(len(shape))], shape)
+
+
+def _reshape(op: Op) -> Labels | None:
     if math.prod(op.inputs[0]) != math.prod(op.outputs[0]):
         return None
-    before, after = (
-        _unless_one([math.prod(shape[:axis]) for axis in range(len(shape))], shape)
-        for shape in (op.inputs[0], op.outputs[0])
-    )
+    before, after = reshape_labels(op.inputs[0]), reshape_labels(op.outputs[0])
     return Labels([[label if label in after else None for label in before]], [after])
 
 
@@ -230,7 +239,7 @@ def _strided_slice(op: Op) -> Labels:
 _RULES: dict[str, Callable[[Op], Labels | None]] = {
     **dict.fromkeys(_ELEMENTWISE, _elementwise),
     **dict.fromkeys(PRODUCTS, lambda op: product_labels(op.node, op.inputs)),
-    **dict.fromkeys(_BY_IMAGE | {"FusedBatchNorm"}, _by_image),
+    **dict.fromkeys(_BY_IMAGE, _by_image),
     **dict.fromkeys(names("All Any ArgMax ArgMin Max Mean Min Prod Sum"), _reduction),
     **dict.fromkeys(names("LogSoftmax Softmax"), _softmax),
     **dict.fromkeys(names("Split SplitV"), _split),
@@ -239,6 +248,7 @@ _RULES: dict[str, Callable[[Op], Labels | None]] = {
     "BiasAdd": _bias_add,
     "Concat": _concat,
     "ExpandDims": _expand_dims,
+    "FusedBatchNorm": _batch_norm,
     "Gather": _gather,
     "OneHot": _one_hot,
     "Pack": _pack,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import op_lists
 from npu_bridge.engine.functions import called_functions
 from npu_bridge.engine.models.model import shape_of
 from npu_bridge.engine.models.weights import reading
-from npu_bridge.engine.nodes import VARIABLE_OPS, make_node, node_name
+from npu_bridge.engine.nodes import VARIABLE_OPS, make_const, make_node, node_name
 from npu_bridge.ge.planning.draft import Draft, Known
 from npu_bridge.ge.program import altered
 from npu_bridge.ge.structure import Structure
@@ -20,9 +21,12 @@ _READS = frozenset({"ReadVariableOp", "ResourceGather"})
 def rewritten(known: Known) -> Known:
     draft, written = Draft(known, "prepared"), Structure(*known).written
     _drop_idle_steps(draft, written)
+    roots = set(known.program.roots)
     for node in list(draft.nodes.values()):
         if node.op == "ResourceGather" and node_name(node.input[0]) not in written:
             _gather_from_value(draft, node)
+        elif _joins_constant_axes(draft, node) and node.name not in roots:
+            _fold(draft, node)
         elif written:
             _read_after_waiting(draft, node, written)
     return draft.finish()
@@ -53,6 +57,21 @@ def _drop_idle_steps(draft: Draft, written: set[str]) -> None:
             )
         if not has_effect and effectless.issuperset(map(node_name, inputs)):
             effectless.add(name)
+
+
+def _joins_constant_axes(draft: Draft, node: tf.NodeDef) -> bool:
+    """`tf.tensordot` makes its permutation so, and a transpose is split only by a constant one."""
+    if node.op != "ConcatV2" or not draft.tensors.outputs[node.name][0].dtype.is_integer:
+        return False
+    sources = [draft.nodes[node_name(source)] for source in node.input]
+    return all(source.op == "Const" and not source.input for source in sources)
+
+
+def _fold(draft: Draft, concat: tf.NodeDef) -> None:
+    sources = (draft.nodes[node_name(source)] for source in concat.input)
+    *pieces, axis = (tf.make_ndarray(source.attr["value"].tensor) for source in sources)
+    [result] = draft.tensors.outputs[concat.name]
+    draft.nodes[concat.name] = make_const(concat.name, np.concatenate(pieces, axis), result.dtype)
 
 
 def _gather_from_value(draft: Draft, node: tf.NodeDef) -> None:

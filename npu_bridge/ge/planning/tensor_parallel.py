@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -11,14 +13,20 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine import op_lists
 from npu_bridge.engine.nodes import VARIABLE_OPS, data_inputs, make_const, node_name
 from npu_bridge.ge.planning.draft import Known
-from npu_bridge.ge.planning.labels import PRODUCTS, Labels, Op
+from npu_bridge.ge.planning.labels import PRODUCTS, Labels, Op, Sizes, reshape_labels
 from npu_bridge.ge.planning.shares import Groups, Split
 from npu_bridge.ge.planning.spreading import Choice, Spreader
 from npu_bridge.ge.program import altered
 from npu_bridge.ge.variables import sliced
 
-#: A weight is still one after these, since a slice can be taken before them instead.
-_KEEPS_WEIGHT = ("Cast", "Identity", "ReadVariableOp", "Transpose")
+
+class _Origin(NamedTuple):
+    """The axis of a stored weight that an axis of a tensor comes from."""
+
+    name: str
+    axis: int
+    #: The most groups that it can be split into, all the way from there.
+    size: int
 
 
 class TensorSpreader(Spreader):
@@ -48,57 +56,74 @@ class TensorSpreader(Spreader):
 
     def cut(self, tensor: str, split: Split, user: str) -> list[str]:
         origin = self._origin(tensor, split.axis)
-        if origin is None:
+        if origin is None or origin.size % split.groups.planned:
             return super().cut(tensor, split, user)
-        self._axes.setdefault(*origin)
+        self._axes.setdefault(origin.name, origin.axis)
         node = self.program.nodes[node_name(tensor)]
         if not node.input:
-            return self._slices(node, split)
-        axis = self.constant(node.input[1])[split.axis] if node.op == "Transpose" else split.axis
+            return self._slices(node, split, origin.size)
+        axis = self._axis_before(node, split.axis)
+        assert axis is not None
         whole, is_floating = self.draft.tensors.of(tensor), node.name in self.structure.floating
         shares = []
         for rank, source in enumerate(self.share(node.input[0], split._replace(axis=axis), user)):
-            copy = altered(node, [source, *node.input[1:]], self.draft.name_for(node.op))
+            info, others = self.shares.info(whole, split, rank), node.input[1:]
+            if node.op == "Reshape":
+                others = [self.draft.constant(info.shape, self.draft.tensors.of(others[0]).dtype)]
+            copy = altered(node, [source, *others], self.draft.name_for(node.op))
             place = None if is_floating else self.place(user, rank)
-            shares.append(self.draft.add(copy, [self.shares.info(whole, split, rank)], place))
+            shares.append(self.draft.add(copy, [info], place))
         return shares
 
     def _of_weight(self, op: Op, labels: Labels, position: int) -> Iterator[Choice]:
         """Columns come before rows: their results need no collective."""
         source, ranked = op.node.input[position], []
         for axis, label in enumerate(labels.inputs[position]):
-            origin, size = self._origin(source, axis), op.inputs[position][axis]
-            if origin is not None and label is not None and size >= self.count:
-                differs = self._axes.get(origin[0], origin[1]) != origin[1]
-                groups = Groups.fixed(size if size % self.count else self.count)
-                ranked.append(
-                    (differs, label not in labels.outputs[0], axis, Choice(label, groups))
-                )
+            origin = self._origin(source, axis)
+            if origin is not None and label is not None and origin.size >= self.count:
+                differs = self._axes.get(origin.name, origin.axis) != origin.axis
+                groups = Groups.fixed(origin.size if origin.size % self.count else self.count)
+                is_row = label not in labels.outputs[0]
+                ranked.append((differs, is_row, axis, Choice(label, groups)))
         return (choice for *_, choice in sorted(ranked))
 
-    def _origin(self, tensor: str, axis: int) -> tuple[str, int] | None:
-        """The stored weight that `tensor` is, if it is one, and which of its axes `axis` is."""
-        node = self.program.nodes[node_name(tensor)]
-        while node.op in _KEEPS_WEIGHT and len(node.input) == len(data_inputs(node)):
-            if node.op == "Transpose":
-                if self.program.nodes[node_name(node.input[1])].op != "Const":
-                    return None
-                axis = self.constant(node.input[1])[axis]
-            node = self.program.nodes[node_name(node.input[0])]
-        if (
-            node.op in VARIABLE_OPS
-            and not tf.TensorShape(node.attr["shape"].shape).is_fully_defined()
-        ):
-            return None
-        is_stored = (node.op in VARIABLE_OPS or node.op == "Const") and not node.input
-        return (node.name, axis) if is_stored else None
+    def _origin(self, tensor: str, axis: int) -> _Origin | None:
+        """None unless `tensor` is a stored weight."""
+        node, size = self.program.nodes[node_name(tensor)], 0
+        while (shape := self._shape(node)) is not None:
+            size = math.gcd(size, shape[axis])
+            if not node.input:
+                is_stored = node.op in VARIABLE_OPS or node.op == "Const"
+                return _Origin(node.name, axis, size) if is_stored else None
+            if (before := self._axis_before(node, axis)) is None:
+                break
+            node, axis = self.program.nodes[node_name(node.input[0])], before
+        return None
 
-    def _slices(self, node: tf.NodeDef, split: Split) -> list[str]:
+    def _axis_before(self, node: tf.NodeDef, axis: int) -> int | None:
+        """The axis of its input that becomes `axis`, if a slice can be taken there instead."""
+        if len(node.input) > len(data_inputs(node)):
+            return None
+        if node.op == "Transpose" and self.program.nodes[node_name(node.input[1])].op == "Const":
+            return self.constant(node.input[1])[axis]
+        if node.op == "Reshape":
+            source = self.program.nodes[node_name(node.input[0])]
+            before, after = (reshape_labels(self._shape(n) or ()) for n in (source, node))
+            return before.index(after[axis]) if after[axis] and after[axis] in before else None
+        return axis if node.op in ("Cast", "Identity", "ReadVariableOp") else None
+
+    def _shape(self, node: tf.NodeDef) -> Sizes | None:
+        """Of its one result or of its variable, if that is known in full."""
+        outputs = self.draft.tensors.outputs[node.name]
+        if node.op in VARIABLE_OPS:
+            shape = tf.TensorShape(node.attr["shape"].shape)
+        else:
+            shape = tf.TensorShape(outputs[0].shape if len(outputs) == 1 else None)
+        return tuple(shape) if shape.is_fully_defined() else None
+
+    def _slices(self, node: tf.NodeDef, split: Split, size: int) -> list[str]:
         value = tf.make_ndarray(node.attr["value"].tensor) if node.op == "Const" else None
-        size = (tf.TensorShape(node.attr["shape"].shape) if value is None else value.shape)[
-            split.axis
-        ]
-        sizes = [self.shares.size(int(size), split.groups.planned, r) for r in range(self.count)]
+        sizes = [self.shares.size(size, split.groups.planned, rank) for rank in range(self.count)]
         [whole], shares = self.draft.tensors.outputs[node.name], []
         for rank, (start, stop) in enumerate(itertools.pairwise([0, *itertools.accumulate(sizes)])):
             name = f"{node.name}/npu_axis_{split.axis}_from_{start}_to_{stop}"
