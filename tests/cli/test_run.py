@@ -129,7 +129,8 @@ def test_tensorflow_1_and_the_engine_arrive_with_the_first_import(write, run, fi
         f"""
         import importlib.util, os, sys
         assert importlib.util.find_spec("tensorflow").origin and "tensorflow" not in sys.modules
-        os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", DEVICE_ID="2")
+        # Where oneDNN is on, TensorFlow says so at any log level.
+        os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0", DEVICE_ID="2")
         {first}
         from tensorflow import ConfigProto, Session, app
         app.flags.DEFINE_integer("steps", 0, "")

@@ -213,8 +213,9 @@ def test_variables_of_every_type_are_saved_as_they_are_now(graph, tmp_path):
         model.run(2)
 
 
-@pytest.mark.skipif(psutil.virtual_memory().total < 15 * 2**30, reason="needs 15 GiB of memory")
 def test_weights_past_two_gibibytes(graph, tmp_path):
+    if psutil.virtual_memory().available < 14 * 2**30:
+        pytest.skip("needs 14 GiB of free memory")
     count = 2**19 + 8
     table = tf.Variable(lambda: tf.fill([count, 1024], 1.0), use_resource=True)
     with tf.control_dependencies([table.initializer]):
