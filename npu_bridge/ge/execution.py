@@ -178,7 +178,7 @@ class Executable:
             raise ValueError(
                 must_be("The number of inputs", f"one for each of {names}", len(inputs))
             )
-        arrays = [array_for(p, np.asarray(v)) for p, v in zip(self._ports, inputs, strict=True)]
+        arrays = [array_for(p, v) for p, v in zip(self._ports, inputs, strict=True)]
         arguments = zip(self._program.inputs, arrays, strict=True)
         rows = {argument.name: len(array) for argument, array in arguments if argument.is_batch}
         if len(set(rows.values())) > 1:

@@ -17,12 +17,12 @@ from npu_bridge.engine.models.reading import import_graph
 from npu_bridge.engine.models.weights import lift_weights, reading
 from npu_bridge.engine.nodes import (
     VARIABLE_OPS,
-    make_const,
     make_node,
     node_name,
     tensor_name,
     type_list,
 )
+from npu_bridge.ge import tables
 from npu_bridge.ge.program import Input, Program, altered, in_working_order
 from npu_bridge.ge.variables import variable_name
 from npu_bridge.options import Options
@@ -67,6 +67,7 @@ def from_graph(graph: tf.GraphDef | tf.Graph, inputs: Names, outputs: Names) -> 
     arguments, results = find_ports(imported, nodes, inputs, outputs, targets=targets)
     if not (results or targets):
         raise ValueError("The graph has no outputs. Name at least one tensor or op.")
+    tables.fill_before_use(nodes)
     program = _program(nodes.values(), shell, arguments, results, targets)
     return Source(program, {name: values[name]() for name in values if name in program.nodes})
 
@@ -78,13 +79,14 @@ def from_path(path: Any, inputs: Names, outputs: Names, signature: str | None) -
     shell = tf.GraphDef(library=whole.library, versions=whole.versions)
     program = _program(whole.node, shell, model.inputs, model.outputs, ())
     variables = [node for node in program.nodes.values() if node.op in VARIABLE_OPS]
-    tables = [node for node in program.nodes.values() if node.op == "HashTableV2"]
-    state = iter(_read_state(model, [*map(reading, variables), *map(_export, tables)]))
+    lookups = [node for node in program.nodes.values() if node.op == tables.HASH_TABLE]
+    state = iter(_read_state(model, [*map(reading, variables), *map(tables.export, lookups)]))
     values = {variable_name(variable): next(state) for variable in variables}
 
     nodes = dict(program.nodes)
-    for table in tables:
-        _fill_before_use(nodes, table, next(state), next(state))
+    for table in lookups:
+        nodes |= {node.name: node for node in tables.filling(table, next(state), next(state))}
+    tables.fill_before_use(nodes)
     lifted, constants = lift_weights(list(in_working_order(nodes, program.roots).values()))
     program = _program(lifted, program.shell, program.ports(), model.outputs, ())
     return Source(program, values | {name: read() for name, read in constants.items()})
@@ -172,25 +174,3 @@ def _read_state(model: models.Model, readers: list[tf.NodeDef]) -> list[NDArray[
         return loaded.run(())
     finally:
         loaded.close()
-
-
-def _export(table: tf.NodeDef) -> tf.NodeDef:
-    types = {"Tkeys": table.attr["key_dtype"], "Tvalues": table.attr["value_dtype"]}
-    return make_node(f"{table.name}/npu_export", "LookupTableExportV2", [table.name], **types)
-
-
-def _fill_before_use(
-    nodes: dict[str, tf.NodeDef], table: tf.NodeDef, keys: NDArray[Any], values: NDArray[Any]
-) -> None:
-    """The entries become part of the graph, which then needs no asset and no initializer."""
-    handle, fill = f"{table.name}:0", f"{table.name}/npu_fill"
-    for user in [node for node in nodes.values() if handle in node.input]:
-        nodes[user.name] = altered(user, [*user.input, f"^{fill}"])
-    key_type, value_type = (tf.as_dtype(table.attr[a].type) for a in ("key_dtype", "value_dtype"))
-    entries = [
-        make_const(f"{fill}/keys", keys, key_type),
-        make_const(f"{fill}/values", values, value_type),
-    ]
-    inputs = [handle, *(f"{entry.name}:0" for entry in entries)]
-    nodes[fill] = make_node(fill, "LookupTableImportV2", inputs, Tin=key_type, Tout=value_type)
-    nodes |= {entry.name: entry for entry in entries}

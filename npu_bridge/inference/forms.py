@@ -90,13 +90,10 @@ class Forms:
 
 
 def _array_for(port: Port, value: Value) -> NDArray[Any]:
-    if not isinstance(value, Tensor):
-        array = np.asarray(value)
-    elif value._data is None:
+    data = value._data if isinstance(value, Tensor) else value
+    if data is None:
         raise InputError(f"The input {port.name!r} holds no data. Call set_data_from_numpy().")
-    else:
-        array = value._data
     try:
-        return array_for(port, array)
+        return array_for(port, data)
     except ValueError as error:
         raise InputError(str(error)) from None

@@ -78,6 +78,7 @@ def test_adding_and_running_by_the_published_rules(warnings_logged):
         (lambda: session.remove_graph(8), "no graph 8"),
         (lambda: session.run_graph(7, []), "number of inputs"),
         (lambda: session.run_graph(7, [rows(2).T]), "'x:0' must be of shape"),
+        (lambda: session.run_graph(7, [[[1], [1, 2]]]), "'x:0' must be rectangular"),
         (lambda: ge.Session({"ge.enableGraphParallel": "yes"}), "'0' or '1'"),
         (lambda: ge.Session({"ge.exec.modelDeployDevicelist": "0,0"}), "distinct"),
     ]:
@@ -174,6 +175,25 @@ def test_a_saved_models_tables_go_with_its_parts(tmp_path):
     model = ge.load_sharded(tmp_path / "parts")
     for _ in range(2):
         assert_close(model.run(0, [["one", "ten", "zero"]]), [W1[[1, 2, 0]]])
+
+
+@pytest.mark.parametrize("is_in_a_file", [False, True])
+def test_a_graph_fills_its_own_tables(is_in_a_file, graph, tmp_path):
+    words = tmp_path / "words.txt"
+    words.write_bytes(b"zero\none\0\n")
+    if is_in_a_file:
+        initializer = tf.lookup.TextFileInitializer(str(words), tf.string, -2, tf.int64, -1)
+    else:
+        initializer = tf.lookup.KeyValueTensorInitializer([b"zero", b"one\0"], [0, 1])
+    word = tf.placeholder(tf.string, [None])
+    row = tf.gather(W1, tf.lookup.StaticHashTable(initializer, 2).lookup(word))
+    session = session_for(tmp_path, parallel(stages=2))
+    session.add_graph(0, ge.Graph("init", graph, [], [tf.tables_initializer()]))
+    session.add_graph(1, ge.Graph("words", graph, [word], [row]))
+    session.run_graph(0)
+    session.shard_graphs()
+    for _ in range(2):
+        assert_close(run(session, 1, [[b"one\0", b"one", b"zero"]]), [W1[[1, 2, 0]]])
 
 
 def test_a_second_value_for_a_variable_is_refused(tmp_path):

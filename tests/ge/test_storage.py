@@ -164,6 +164,15 @@ def test_a_later_save_replaces_its_own_graphs_and_keeps_the_others(tmp_path):
     assert_loads(out, 3)
 
 
+def test_a_file_that_no_save_wrote_is_not_overwritten(tmp_path):
+    (tmp_path / "net_7.pb").write_text("The user's")
+    session = sharded(tmp_path, spmd=False)
+    before = contents(tmp_path)
+    with pytest.raises(ge.GeError, match=r"net_7\.pb' would be overwritten"):
+        session.save_graphs_to_pb(tmp_path)
+    assert contents(tmp_path) == before
+
+
 @pytest.mark.parametrize("suffix", [".pb", ".weights.npz"])
 def test_a_missing_or_damaged_part_is_named(suffix, tmp_path):
     sharded(tmp_path).save_graphs_to_pb(tmp_path)

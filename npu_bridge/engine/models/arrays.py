@@ -5,14 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from npu_bridge.engine.models.model import Port
 from npu_bridge.options.messages import must_be
 
 
-def array_for(port: Port, array: NDArray[Any]) -> NDArray[Any]:
-    """Give `array` in the port's type, or raise a `ValueError` that names the port."""
+def array_for(port: Port, value: ArrayLike) -> NDArray[Any]:
+    """Give `value` in the port's type, or raise a `ValueError` that names the port."""
+    try:  # NumPy's own strings drop trailing zeros, in which a serialized example often ends.
+        array = np.asarray(value, object if port.dtype.kind == "O" else None)
+    except ValueError:
+        raise ValueError(must_be(f"The input {port.name!r}", "rectangular", value)) from None
     if not _fits(array.shape, port.shape):
         rule = f"of shape {[-1 if size is None else size for size in port.shape or ()]}"
         raise ValueError(must_be(f"The input {port.name!r}", rule, list(array.shape)))

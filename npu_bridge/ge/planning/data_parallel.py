@@ -19,7 +19,9 @@ class DataSpreader(Spreader):
         tensors = self.draft.tensors
         infos = {f"{name}:0": tensors.outputs[name][0] for _, name, _ in self.program.inputs}
         rows = {tensor: info.shape[0] for tensor, info in infos.items() if info.shape}
-        count = None if None in rows.values() else next(iter(rows.values()), 0)
+        if not rows:
+            raise ValueError("Replicas divide a batch, and no input has a first dimension.")
+        count = None if None in rows.values() else next(iter(rows.values()))
         batch = [tensor for tensor in rows if rows[tensor] == count]
         if count is not None and count < self.count:
             raise ValueError(

@@ -27,6 +27,7 @@ from npu_bridge.ge.storage.weights_file import read_weights
 from npu_bridge.ge.store import Store
 from npu_bridge.ge.variables import Holding
 from npu_bridge.options import rules
+from npu_bridge.options.messages import must_be
 
 
 class ShardedModel:
@@ -44,6 +45,7 @@ class ShardedModel:
     @as_ge_error()
     def run(self, original_id: int, inputs: Inputs = ()) -> list[NDArray[Any]]:
         """As `Session.run_graph`. Changes to variables last until `close`, and reach no file."""
+        rules.Integer(0).check("original_id", original_id)
         with self._lock:
             if original_id not in self._graphs:
                 raise GeError(f"There is no graph {original_id!r}. There are {self.graph_ids()}.")
@@ -68,6 +70,8 @@ def load_sharded(directory: str | bytes | os.PathLike[str]) -> ShardedModel:
         GeError: A file is missing or damaged. It is named.
     """
     folder = Path(rules.Path().check("directory", directory))
+    if not os.path.isdir(folder):
+        raise GeError(must_be("directory", "a folder that exists", str(folder)))
     shared: dict[int, Store] = defaultdict(Store)
     with locked(folder, to_write=False):
         records = manifest.read_manifest(folder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -52,9 +53,21 @@ def save(folder: Path, graphs: Sequence[HeldGraph]) -> None:
                 )
         number = 1 + max((record["save"] for record in kept), default=0)
         obsolete = [name for record in replaced for name in record["files"]]
+        _refuse_to_overwrite_others(folder, graphs, obsolete)
         with replacing_files(folder, obsolete) as staging:
             records = [_write(staging, graph, number) for graph in graphs]
             manifest.write_manifest(staging, kept + records)
+
+
+def _refuse_to_overwrite_others(folder: Path, graphs: Sequence[HeldGraph], own: list[str]) -> None:
+    results = [name for graph in graphs for name in graph.results()]
+    suffixes = (manifest.GRAPH_SUFFIX, manifest.WEIGHTS_SUFFIX)
+    for name in map("".join, itertools.product(results, suffixes)):
+        if name not in own and os.path.lexists(committed(folder, name)):
+            raise ValueError(
+                f"{str(folder / name)!r} would be overwritten, and no earlier save wrote it. Move "
+                "it, or choose another folder."
+            )
 
 
 def _write(folder: Path, graph: HeldGraph, number: int) -> manifest.Record:
