@@ -19,7 +19,7 @@ from npu_bridge.engine.models.reading import import_graph
 from npu_bridge.engine.models.weights import assignment, reading
 from npu_bridge.engine.nodes import VARIABLE_OPS
 from npu_bridge.engine.signature import Signature
-from npu_bridge.ge.parts import cut_out, receiver_name
+from npu_bridge.ge.parts import cut_out, receiver_name, sender, sender_name
 from npu_bridge.ge.program import Place, Program
 from npu_bridge.ge.segments import Segment, find_segments
 from npu_bridge.ge.store import Placement, Store, Value
@@ -104,13 +104,16 @@ class Executable:
 
         piece_of = {n: i for i, segment in enumerate(self._segments) for n in segment.nodes}
         members: dict[Place, list[str]] = defaultdict(list)
+        senders: dict[Place, list[tf.NodeDef]] = defaultdict(list)
         for segment in self._segments:
             members[segment.place] += segment.nodes
+            senders[segment.place] += (sender(tensor, tensors) for tensor in segment.sends)
         # The store charges for the variables.
         options = Options(precision_mode=precision, variable_placement="Host")
         self._parts = {}
         for place, names in members.items():
-            graph_def = program.graph_def(cut_out(program, structure, tensors, names, piece_of))
+            nodes = cut_out(program, structure, tensors, names, piece_of)
+            graph_def = program.graph_def(nodes + senders[place])
             device = runtime.get_device(program.layout.device_of(place))
             self._parts[place] = _Part(graph_def, device, options, stores)
         self._placements = self._find_placements()
@@ -126,9 +129,10 @@ class Executable:
             part.catch_up()
         try:
             for index, (feeds, signature) in enumerate(self._steps):
-                session = self._parts[self._segments[index].place].session
+                segment = self._segments[index]
+                session = self._parts[segment.place].session
                 results = session.run(signature, [values[tensor] for tensor in feeds])
-                values.update(zip(signature.fetches, map(_as_array, results), strict=True))
+                values.update(zip(segment.sends, map(_as_array, results), strict=True))
                 for tensor in self._spent[index]:
                     del values[tensor]
         finally:
@@ -152,7 +156,8 @@ class Executable:
         floating = set(structure.floating_sources(segment.nodes, set()))
         inputs = [f"{name}:0" for _, name, _ in self._program.inputs if name in floating]
         feeds = (*inputs, *(f"{receiver_name(tensor)}:0" for tensor in segment.receives))
-        signature = Signature(feeds, tuple(segment.sends), tuple(segment.targets))
+        fetches = tuple(f"{sender_name(tensor)}:0" for tensor in segment.sends)
+        signature = Signature(feeds, fetches, tuple(segment.targets))
         return [*inputs, *segment.receives], signature
 
     def _find_placements(self) -> dict[Store, dict[str, Placement]]:

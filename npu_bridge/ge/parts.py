@@ -21,6 +21,16 @@ def receiver_name(tensor: str) -> str:
     return tensor.replace(":", "/npu_received_")
 
 
+def sender_name(tensor: str) -> str:
+    return tensor.replace(":", "/npu_sent_")
+
+
+def sender(tensor: str, tensors: Tensors) -> tf.NodeDef:
+    """What a run fetches. Grappler drops a batch norm's later outputs unless a node reads them."""
+    dtype = tensors.of(tensor).dtype.base_dtype
+    return make_node(sender_name(tensor), "Identity", [tensor], T=dtype)
+
+
 def cut_out(
     program: Program,
     structure: Structure,

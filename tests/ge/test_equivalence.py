@@ -91,6 +91,16 @@ def test_an_op_sees_the_write_that_it_waited_for(tmp_path):
     assert_close(run(session, 1, [eye]), [eye * 8])
 
 
+def test_a_batch_norms_later_outputs_can_leave_a_part(graph):
+    x = tf.placeholder(tf.float32, [1, 1, 1, 1])
+    y, *_ = tf.nn.fused_batch_norm(x, [2.0], [0.0], [1.0], [4.0], 0, is_training=False)
+    session = ge.Session()
+    session.add_graph(0, ge.Graph("net", graph, [x], [y, y.op.outputs[1]]))
+    assert [value.item() for value in session.run_graph(0, [[[[[4]]]]])] == pytest.approx(
+        [3, 1], 1e-4
+    )
+
+
 def sharded_transformer(tmp_path, content, **sizes):
     with tf.Graph().as_default() as graph, tf.Session() as stock:
         fed, logits = transformer(**sizes)

@@ -244,3 +244,9 @@ def test_weights_past_two_gibibytes(graph, tmp_path):
             assert model.run(1, [[0, count - 1]])[0].tolist() == [1, 7]
     finally:
         shutil.rmtree(tmp_path / "out")
+
+
+def test_format_1_stays_readable():
+    """Never write these files again. They hold relu(x @ [[1, 2], [3, 4]]) @ [[1, 0], [1, 1]]."""
+    with ge.load_sharded(Path(__file__).with_name("format_1")) as model:
+        assert model.run(1, [[[1, 1], [5, -2]]])[0].tolist() == [[10, 6], [2, 2]]
