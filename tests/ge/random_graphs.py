@@ -97,6 +97,11 @@ class RandomGraph:
     def step_by_position(self, x):
         return x + tf.cast(tf.range(tf.shape(x)[0]), tf.float32)[:, None, None] / 4
 
+    def step_position_embedding(self, x):
+        _, a, b = x.shape.as_list()
+        first = tf.slice(self.weight(a + 2, b), [1, 0], [a, -1])
+        return tf.slice(x, [0, 0, 0], [-1, a, b]) + first + self.weight(a + 2, b)[:a]
+
     def step_slice_and_concat(self, x):
         return tf.concat([x[..., 1:], x[:, :, :1]], -1) + x[:, 0][:, None]
 

@@ -131,6 +131,20 @@ def test_each_rank_holds_its_share_of_a_transformers_matrices(ranks, tmp_path):
     assert session.report(0).replicated == ()
 
 
+def test_an_embedding_of_positions_is_split(tmp_path):
+    table = np.arange(512, dtype=np.float32).reshape(64, 8)
+
+    def build():
+        x = tf.placeholder(tf.float32, [None, 4, 8])
+        return [x], [x + tf.slice(table, [0, 0], [4, 8]) + tf.constant(table)[4:8]]
+
+    session = session_for(tmp_path, parallel(ranks=2))
+    session.add_graph(0, graph_of(build))
+    session.shard_graphs()
+    assert_close(run(session, 0, [np.zeros((1, 4, 8))]), [(table[:4] + table[4:8])[None]])
+    assert [part.weight_bytes for part in session.report(0).parts] == [table.nbytes] * 2
+
+
 def graph_file(weights_path):
     return weights_path.with_name(weights_path.name.replace(".weights.npz", ".pb"))
 

@@ -212,6 +212,12 @@ def _gather(op: Op) -> Labels | None:
     return Labels([table, indices], [[*table[:axis], *indices, *table[axis + 1 :]]])
 
 
+def _slice(op: Op) -> Labels:
+    bounds = enumerate(zip(op.constant(1), op.constant(2), strict=True))
+    axes = [axis if (begin, size) == (0, -1) else None for axis, (begin, size) in bounds]
+    return Labels([axes], [axes])
+
+
 def _strided_slice(op: Op) -> Labels:
     """An axis that is taken whole, as by ``:`` or ``...``."""
     strides, rank = op.constant(3), len(op.inputs[0])
@@ -254,6 +260,7 @@ _RULES: dict[str, Callable[[Op], Labels | None]] = {
     "Pack": _pack,
     "Reshape": _reshape,
     "Select": _select,
+    "Slice": _slice,
     "StridedSlice": _strided_slice,
     "Transpose": _transpose,
 }

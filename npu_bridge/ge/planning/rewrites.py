@@ -29,6 +29,8 @@ def rewritten(known: Known) -> Known:
             _fold(draft, node)
         elif written:
             _read_after_waiting(draft, node, written)
+        elif node.op == "Slice":
+            _leave_whole_sizes_open(draft, node)
     return draft.finish()
 
 
@@ -72,6 +74,16 @@ def _fold(draft: Draft, concat: tf.NodeDef) -> None:
     *pieces, axis = (tf.make_ndarray(source.attr["value"].tensor) for source in sources)
     [result] = draft.tensors.outputs[concat.name]
     draft.nodes[concat.name] = make_const(concat.name, np.concatenate(pieces, axis), result.dtype)
+
+
+def _leave_whole_sizes_open(draft: Draft, node: tf.NodeDef) -> None:
+    """A size of -1 is right for a share too."""
+    sizes, shape = draft.nodes[node_name(node.input[2])], draft.tensors.of(node.input[0]).shape
+    if sizes.op == "Const" and not sizes.input and shape is not None:
+        given = zip(tf.make_ndarray(sizes.attr["value"].tensor).tolist(), shape, strict=True)
+        opened = [-1 if size == whole else size for size, whole in given]
+        constant = draft.constant(opened, draft.tensors.of(node.input[2]).dtype)
+        draft.nodes[node.name] = altered(node, [*node.input[:2], constant, *node.input[3:]])
 
 
 def _gather_from_value(draft: Draft, node: tf.NodeDef) -> None:

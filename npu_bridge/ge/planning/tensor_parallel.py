@@ -19,6 +19,9 @@ from npu_bridge.ge.planning.spreading import Choice, Spreader
 from npu_bridge.ge.program import altered
 from npu_bridge.ge.variables import sliced
 
+#: An embedding of positions is read with a slice.
+_LOOKUPS = op_lists.names("Gather Slice StridedSlice")
+
 
 class _Origin(NamedTuple):
     """The axis of a stored weight that an axis of a tensor comes from."""
@@ -45,7 +48,7 @@ class TensorSpreader(Spreader):
             if self.is_whole(source) or is_embedding:
                 self.offered.pop(source, None)
         inherited = list(super().choices(op, labels))
-        positions = [1, 0] if family in PRODUCTS else [0] if family == "Gather" else []
+        positions = [1, 0] if family in PRODUCTS else [0] if family in _LOOKUPS else []
         for position in positions:
             if position < len(sources) and len(op.inputs[position]) >= 2:
                 splits = list(self._of_weight(op, labels, position))
