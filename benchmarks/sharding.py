@@ -45,9 +45,11 @@ def scaling(option_file: Path) -> None:
     graphs = {f"{len(graph.get_operations()):,}": graph for graph in graphs}
 
     def seconds(graph: tf.Graph, parallel: dict[str, Any]) -> float:
-        started = time.perf_counter()
-        sharded(graph, option_file, parallel)
-        return time.perf_counter() - started
+        """The small graph is repeated, so that both meet as much of the machine's drift."""
+        repeats, started = round(50_000 / len(graph.get_operations())), time.perf_counter()
+        for _ in range(repeats):
+            sharded(graph, option_file, parallel)
+        return (time.perf_counter() - started) / repeats
 
     for label, parallel in (("4 stages", STAGES), ("4 stages x 2 ranks", MIXED)):
         times = in_turn({n: lambda g=g, p=parallel: seconds(g, p) for n, g in graphs.items()}, 3)
