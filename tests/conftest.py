@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import settings
 
-from npu_bridge import engine, log, tf1
+from npu_bridge import engine, log, runtime, tf1
 
 tf1.enable()
 
@@ -33,6 +33,14 @@ def clean_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(JOB_VARIABLES):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def fresh_devices(clean_environment):
+    """A session that an earlier test left to the collector is then charged to none of them."""
+    runtime.reset()
+    yield
+    runtime.reset()
 
 
 @pytest.fixture(autouse=True)

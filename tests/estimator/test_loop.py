@@ -35,7 +35,8 @@ def inner_loop(x, training):
     def step(i, h):
         return i + 1, tf.nn.dropout(tf.tanh(h @ kernel), rate=0.2)
 
-    return tf.while_loop(lambda i, h: i < 3, step, [0, x])[1]
+    # Parallel iterations would draw their masks in any order, on stock TensorFlow too.
+    return tf.while_loop(lambda i, h: i < 3, step, [0, x], parallel_iterations=1)[1]
 
 
 def inner_function(x, training):

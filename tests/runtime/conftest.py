@@ -5,13 +5,6 @@ import pytest
 from npu_bridge import runtime
 
 
-@pytest.fixture(autouse=True)
-def fresh_machine():
-    runtime.reset()
-    yield
-    runtime.reset()
-
-
 @pytest.fixture
 def device():
     return runtime.get_device(0)
