@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from logging import INFO, getLogger
+from logging import INFO, WARNING, getLevelName, getLogger
 from typing import NamedTuple
 
 from absl import logging
@@ -30,12 +30,14 @@ _lock = threading.Lock()
 def info(message: str) -> None:
     """Shown at absl's INFO level, or at TensorFlow's, which is the one that most scripts set."""
     tensorflows = getLogger("tensorflow")
-    is_only_there = tensorflows.isEnabledFor(INFO) and not logging.level_info()
-    (tensorflows if is_only_there else logging).info("npu_bridge: %s", message)
+    if logging.level_info():
+        _emit(INFO, message)
+    elif tensorflows.isEnabledFor(INFO):
+        tensorflows.info("npu_bridge: %s", message)
 
 
 def warn(message: str) -> None:
-    logging.warning("npu_bridge: %s", message)
+    _emit(WARNING, message)
 
 
 def warn_once(message: str, *, about: str | None = None) -> None:
@@ -63,3 +65,12 @@ def forget_warnings() -> None:
     """Let `warn_once` give every warning again."""
     with _lock:
         _warned.clear()
+
+
+def _emit(level: int, message: str) -> None:
+    """absl's own functions would configure the root logger, and so double a script's lines."""
+    logger = logging.get_absl_logger()
+    if logger.hasHandlers():
+        logger.log(level, "npu_bridge: %s", message)
+    elif logger.isEnabledFor(level):
+        print(f"{getLevelName(level)}:{logger.name}:npu_bridge: {message}", file=sys.stderr)
