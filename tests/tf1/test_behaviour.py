@@ -57,6 +57,8 @@ def test_log_lines_come_once_and_twice_under_app_run(run_python):
             tf.estimator.Estimator(model_fn, config=config).train(lambda: tf.ones([]), steps=3)
 
         log.warn("a library's message must not double the lines")
+        library = "from absl import logging; logging.warning('nor must absl itself')"
+        exec(compile(library, "site-packages/library.py", "exec"), {})
         main("plain")
         print("NOW WITH ABSL", file=sys.stderr)
         tf.app.run(lambda argv: main("app"))
