@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import graphlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -12,6 +11,7 @@ import tensorflow.compat.v1 as tf
 Nodes = Mapping[str, tf.NodeDef]
 
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})
 _DEPTH_CHANGE = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
 
 
@@ -85,11 +85,17 @@ def make_const(name: str, value: Any, dtype: tf.DType, after: str | None = None)
     return make_node(name, "Const", [f"^{after}"] if after else [], dtype=dtype, value=tensor)
 
 
+def altered(node: tf.NodeDef, inputs: Iterable[str], name: str | None = None) -> tf.NodeDef:
+    """A copy with other inputs. Graphs share their nodes, so none is changed in place."""
+    copied = tf.NodeDef()
+    copied.CopyFrom(node)
+    copied.name, copied.input[:] = name or node.name, list(inputs)
+    return copied
+
+
 def copy_into(scope: str, node: tf.NodeDef, inputs: Iterable[str]) -> tf.NodeDef:
     """A copy that can run in the same graph as `node`, in a loop frame of its own."""
-    copied = copy.deepcopy(node)
-    copied.name = f"{scope}/{node.name}"
-    copied.input[:] = inputs
+    copied = altered(node, inputs, f"{scope}/{node.name}")
     copied.attr.pop("_class", None)
     if "frame_name" in copied.attr:
         copied.attr["frame_name"].s += scope.encode()

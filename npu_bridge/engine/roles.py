@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import op_lists
-from npu_bridge.engine.nodes import VARIABLE_OPS, data_inputs, node_name
+from npu_bridge.engine.nodes import VARIABLE_OPS, VARIABLE_READS, data_inputs, node_name
 from npu_bridge.engine.schema import Schema
 
 
@@ -42,7 +42,6 @@ _STORES = re.compile(
 )
 _READS_NO_VALUES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
 _PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
-_VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})
 _RANDOM = re.compile(r"Random|.*TruncatedNormal|Multinomial")
 
 
@@ -83,7 +82,7 @@ class Roles:
         if node.op not in _READS_NO_VALUES:
             for source in inputs:
                 role |= source & _INHERITED
-        if inputs and (family in op_lists.MOVING or node.op in _VARIABLE_READS):
+        if inputs and (family in op_lists.MOVING or node.op in VARIABLE_READS):
             role |= inputs[0] & Role.VARIABLE
         if _RANDOM.match(node.op):
             role |= Role.VARIES
@@ -97,7 +96,7 @@ class Roles:
 
     def _gives_data(self, node: tf.NodeDef) -> bool:
         is_stateful = self._schema.op_def(node.op).is_stateful
-        return is_stateful and node.op not in _VARIABLE_READS and not _STORES.match(node.op)
+        return is_stateful and node.op not in VARIABLE_READS and not _STORES.match(node.op)
 
     def _side(self, node: tf.NodeDef, role: Role) -> Role:
         """Add GRADIENT to the role of a node in the backward pass."""

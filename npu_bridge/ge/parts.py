@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.nodes import make_node, node_name
-from npu_bridge.ge.program import Program, altered
+from npu_bridge.engine.nodes import altered, make_node, node_name
+from npu_bridge.ge.program import Program
 from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import Tensors
 

@@ -81,14 +81,6 @@ class Program:
         return tf.GraphDef(node=nodes, library=self.shell.library, versions=self.shell.versions)
 
 
-def altered(node: tf.NodeDef, inputs: Iterable[str], name: str | None = None) -> tf.NodeDef:
-    """A copy. Programs share their nodes, so none is changed in place."""
-    copy = tf.NodeDef()
-    copy.CopyFrom(node)
-    copy.name, copy.input[:] = name or node.name, list(inputs)
-    return copy
-
-
 def in_working_order(nodes: Nodes, roots: list[str]) -> dict[str, tf.NodeDef]:
     """The nodes that `roots` need, each as late as it can be.
 

@@ -17,13 +17,14 @@ from npu_bridge.engine.models.reading import import_graph
 from npu_bridge.engine.models.weights import lift_weights, reading
 from npu_bridge.engine.nodes import (
     VARIABLE_OPS,
+    altered,
     make_node,
     node_name,
     tensor_name,
     type_list,
 )
 from npu_bridge.ge import tables
-from npu_bridge.ge.program import Input, Program, altered, in_working_order
+from npu_bridge.ge.program import Input, Program, in_working_order
 from npu_bridge.ge.variables import variable_name
 from npu_bridge.options import Options
 from npu_bridge.options.messages import must_be, suggestion
@@ -87,7 +88,7 @@ def from_path(path: Any, inputs: Names, outputs: Names, signature: str | None) -
     for table in lookups:
         nodes |= {node.name: node for node in tables.filling(table, next(state), next(state))}
     tables.fill_before_use(nodes)
-    lifted, constants = lift_weights(list(in_working_order(nodes, program.roots).values()))
+    lifted, constants = lift_weights(list(nodes.values()))
     program = _program(lifted, program.shell, program.ports(), model.outputs, ())
     return Source(program, values | {name: read() for name, read in constants.items()})
 

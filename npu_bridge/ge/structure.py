@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import tensorflow.compat.v1 as tf
 
@@ -17,7 +17,7 @@ from npu_bridge.engine.functions import called_functions
 from npu_bridge.engine.nodes import VARIABLE_OPS, node_name, record_loop_depths
 from npu_bridge.ge.groups import Groups, strongly_connected
 from npu_bridge.ge.program import Program
-from npu_bridge.ge.tensors import Tensors
+from npu_bridge.ge.tensors import TensorInfo, Tensors
 
 _WRITES = re.compile(r"(Npu)?(Resource)?(Sparse)?(Assign|Apply|Scatter(?!Nd$)|CountUpTo|Destroy)")
 _WRITES_SLICE = frozenset({"StridedSliceAssign", "ResourceStridedSliceAssign"})
@@ -28,8 +28,7 @@ _SWITCHES, _MERGES = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
 class Structure:
     def __init__(self, program: Program, tensors: Tensors) -> None:
         self._program, self._tensors = program, tensors
-        #: The variables' nodes that the program may change.
-        self.written = self._find_written()
+        self.written = written_variables(program, tensors)
         self.floating: set[str] = set()
         #: For each resource that has state, the nodes that use it.
         self.ties: dict[str, list[str]] = defaultdict(list)
@@ -46,33 +45,6 @@ class Structure:
                     seen.add(source)
                     yield from self.floating_sources([source], seen)
                     yield source
-
-    def _is_handle(self, tensor: str) -> bool:
-        dtype = self._tensors.of(tensor).dtype
-        return dtype == tf.resource or dtype != dtype.base_dtype
-
-    def _find_written(self) -> set[str]:
-        """Follow each variable's handle through whatever passes it on."""
-        functions = {f.signature.name: f for f in self._program.shell.library.function}
-        carried: dict[str, set[str]] = {}
-        written: set[str] = set()
-        for name, node in self._program.nodes.items():
-            if node.op in VARIABLE_OPS:
-                carried[f"{name}:0"] = {name}
-            elif variables := {v for source in node.input for v in carried.get(source, ())}:
-                if self._writes(node, functions):
-                    written |= variables
-                outputs = (f"{name}:{i}" for i in range(len(self._tensors.outputs[name])))
-                carried |= dict.fromkeys(filter(self._is_handle, outputs), variables)
-        return written
-
-    def _writes(self, node: tf.NodeDef, functions: Mapping[str, tf.NodeDef]) -> bool:
-        called = [functions[name] for name, _ in called_functions(node, self._tensors.schema)]
-        return (
-            bool(_WRITES.match(node.op))
-            or node.op in _WRITES_SLICE
-            or any(self._writes(inner, functions) for body in called for inner in body.node_def)
-        )
 
     def _find_floating(self) -> None:
         nodes, stateful = self._program.nodes, set[str]()
@@ -95,7 +67,8 @@ class Structure:
     def _is_lasting_resource(self, node: tf.NodeDef) -> bool:
         if node.op.startswith(("Anonymous", "Temporary")):
             return False
-        return len(self._tensors.outputs[node.name]) == 1 and self._is_handle(f"{node.name}:0")
+        outputs = self._tensors.outputs[node.name]
+        return len(outputs) == 1 and _is_handle(outputs[0])
 
     def _find_atoms(self) -> list[list[str]]:
         nodes = {n: node for n, node in self._program.nodes.items() if n not in self.floating}
@@ -126,6 +99,35 @@ class Structure:
         if dtype != dtype.base_dtype:
             return any(arg.is_ref for arg in self._tensors.schema.op_def(user.op).input_arg)
         return dtype in (tf.resource, tf.variant)
+
+
+def written_variables(program: Program, tensors: Tensors) -> set[str]:
+    """The variables' nodes that `program` may change, through whatever passes their handles on."""
+    functions = {f.signature.name: f for f in program.shell.library.function}
+
+    def writes(node: tf.NodeDef) -> bool:
+        called = [functions[name] for name, _ in called_functions(node, tensors.schema)]
+        return (
+            bool(_WRITES.match(node.op))
+            or node.op in _WRITES_SLICE
+            or any(writes(inner) for body in called for inner in body.node_def)
+        )
+
+    carried: dict[str, set[str]] = {}
+    written: set[str] = set()
+    for name, node in program.nodes.items():
+        if node.op in VARIABLE_OPS:
+            carried[f"{name}:0"] = {name}
+        elif variables := {v for source in node.input for v in carried.get(source, ())}:
+            if writes(node):
+                written |= variables
+            outputs = enumerate(tensors.outputs[name])
+            carried |= {f"{name}:{i}": variables for i, info in outputs if _is_handle(info)}
+    return written
+
+
+def _is_handle(info: TensorInfo) -> bool:
+    return info.dtype == tf.resource or info.dtype != info.dtype.base_dtype
 
 
 def _enclosed(nodes: Iterable[tf.NodeDef]) -> set[str]:

@@ -11,8 +11,9 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine.models import ModelFormatError
 from npu_bridge.engine.models.model import Shape, shape_of
 from npu_bridge.engine.models.reading import import_graph
+from npu_bridge.engine.nodes import altered
 from npu_bridge.engine.schema import Schema
-from npu_bridge.ge.program import Program, altered
+from npu_bridge.ge.program import Program
 
 _SIZELESS = frozenset({tf.string, tf.resource, tf.variant})
 

@@ -37,7 +37,6 @@ def _converted(port: Port, array: NDArray[Any]) -> NDArray[Any]:
     """NumPy makes float64 and int64 unasked, so a type of the same kind is taken if it fits."""
     name, wanted = f"The input {port.name!r}", port.dtype
     if wanted.kind == "O":
-        array = array.astype(object, copy=False)
         for item in array.flat:
             if not isinstance(item, str | bytes):
                 raise ValueError(must_be(name, "of str or bytes", item))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.nodes import make_node, tensor_name
+from npu_bridge.engine.nodes import altered, make_node, tensor_name
 from npu_bridge.engine.precision.rounders import Rounder
 from npu_bridge.ops.float_status import STATUS_TAG
 
@@ -43,6 +41,4 @@ class StatusOps:
     def _reading_filled_buffers(self, node: tf.NodeDef) -> tf.NodeDef:
         if not self._filled or not any(tensor_name(s) in self._filled for s in node.input):
             return node
-        node = copy.deepcopy(node)
-        node.input[:] = [self._filled.get(tensor_name(source), source) for source in node.input]
-        return node
+        return altered(node, (self._filled.get(tensor_name(s), s) for s in node.input))

@@ -9,17 +9,21 @@ from npu_bridge.engine import op_lists
 from npu_bridge.engine.functions import called_functions
 from npu_bridge.engine.models.model import shape_of
 from npu_bridge.engine.models.weights import reading
-from npu_bridge.engine.nodes import VARIABLE_OPS, make_const, make_node, node_name
+from npu_bridge.engine.nodes import (
+    VARIABLE_OPS,
+    VARIABLE_READS,
+    altered,
+    make_const,
+    make_node,
+    node_name,
+)
 from npu_bridge.ge.planning.draft import Draft, Known
-from npu_bridge.ge.program import altered
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.structure import written_variables
 from npu_bridge.ge.tensors import TensorInfo
-
-_READS = frozenset({"ReadVariableOp", "ResourceGather"})
 
 
 def rewritten(known: Known) -> Known:
-    draft, written = Draft(known, "prepared"), Structure(*known).written
+    draft, written = Draft(known, "prepared"), written_variables(*known)
     _drop_idle_steps(draft, written)
     roots = set(known.program.roots)
     for node in list(draft.nodes.values()):
@@ -54,7 +58,7 @@ def _drop_idle_steps(draft: Draft, written: set[str]) -> None:
         else:
             has_effect = (
                 node.op in op_lists.CONTROL_FLOW
-                or (schema.op_def(node.op).is_stateful and node.op not in _READS)
+                or (schema.op_def(node.op).is_stateful and node.op not in VARIABLE_READS)
                 or bool(called_functions(node, schema))
             )
         if not has_effect and effectless.issuperset(map(node_name, inputs)):

@@ -14,11 +14,11 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import op_lists
 from npu_bridge.engine.functions import called_functions
-from npu_bridge.engine.nodes import data_inputs, node_name
+from npu_bridge.engine.nodes import altered, data_inputs, node_name
 from npu_bridge.ge.planning.draft import Draft, Known
 from npu_bridge.ge.planning.labels import Labels, Op, Sizes, labels_of
 from npu_bridge.ge.planning.shares import Groups, Shares, Split
-from npu_bridge.ge.program import Place, altered
+from npu_bridge.ge.program import Place
 from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import TensorInfo
 

@@ -11,12 +11,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine import op_lists
-from npu_bridge.engine.nodes import VARIABLE_OPS, data_inputs, make_const, node_name
+from npu_bridge.engine.nodes import VARIABLE_OPS, altered, data_inputs, make_const, node_name
 from npu_bridge.ge.planning.draft import Known
 from npu_bridge.ge.planning.labels import PRODUCTS, Labels, Op, Sizes, reshape_labels
 from npu_bridge.ge.planning.shares import Groups, Split
 from npu_bridge.ge.planning.spreading import Choice, Spreader
-from npu_bridge.ge.program import altered
 from npu_bridge.ge.variables import sliced
 
 #: An embedding of positions is read with a slice.
