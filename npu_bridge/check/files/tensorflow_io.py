@@ -59,6 +59,8 @@ def redirect(overlay: Overlay, patches: Patches) -> None:
         (internals.profiler_api, "start", 0, "logdir", to_discard),
     ):
         patches.translate(owner, name, position, keyword, convert)
+    # A writer that the caller's own job has left open would append to that job's event file.
+    patches.set(tf.summary.FileWriterCache, "_cache", {})
     _redirect_gfile(overlay, patches)
     if importlib.util.find_spec("h5py"):
         _redirect_h5py(overlay, patches)
