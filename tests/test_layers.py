@@ -11,6 +11,7 @@ LAYERS = [
     {"tf1"},
     {"runtime", "options"},
     {"ops", "distributed"},
+    {"graph"},
     {"engine"},
     {"optimizers"},
     {"inference", "acl", "ge"},

@@ -11,7 +11,7 @@ from npu_bridge.check import places
 from npu_bridge.check.findings import ERROR, NOTE, WARNING, Finding
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.engine import shapes
-from npu_bridge.engine.nodes import node_name
+from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
 
 _REMEDY = (
@@ -85,10 +85,11 @@ class InputWatcher:
     def __init__(self, history: ShapeHistory, step: StepGraph, options: Options) -> None:
         self._history, self._step, self._options = history, step, options
         graph, feeds = step.mirror.graph, step.signature.feeds
-        outputs = (t for n in step.readers for t in graph.get_operation_by_name(n.name).outputs)
+        readers = (node.name for node in step.readers if not step.is_in_function(node.name))
+        outputs = (t for name in readers for t in graph.get_operation_by_name(name).outputs)
         #: The tensors whose values a call needs.
         self.fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
-        order = {name: position for position, name in enumerate(step.mirror.originals)}
+        order = step.mirror.outline.positions
         self._fed = sorted(
             (index for index, name in enumerate(feeds) if step.uses(name)),
             key=lambda index: order[node_name(feeds[index])],

@@ -14,8 +14,9 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.check.findings import ERROR, NOTE, WARNING, Finding, Mixlist, count
 from npu_bridge.check.step_graph import StepGraph
-from npu_bridge.engine import op_lists
-from npu_bridge.engine.precision import HostRounder, Site, files
+from npu_bridge.engine.passes.precision import HostRounder, Site, files, lists
+from npu_bridge.graph import facts
+from npu_bridge.graph.outline import shown
 from npu_bridge.ops import rounding
 
 #: A gradient vanishes when the values that round to zero hold this share of its magnitude.
@@ -104,7 +105,7 @@ class RangeRecorder(HostRounder):
         if vanishing := self._vanishing():
             site, seen = vanishing[0], self._ranges[vanishing[0]]
             message = (
-                f"The gradient at {site.node} ({site.op_type}) loses "
+                f"The gradient at {shown(site.node)} ({site.op_type}) loses "
                 f"{seen.flushed / seen.magnitude:.0%} of its magnitude in float16, where values "
                 f"below 3e-08 become zero. It happens at {_count_ops(vanishing)} in all.{suffix}"
             )
@@ -113,7 +114,7 @@ class RangeRecorder(HostRounder):
 
         for site in self._first(self._overflowing(is_silent=True))[:1]:
             message = (
-                f"{site.node} ({site.op_type}) works with a constant or a mask that reaches "
+                f"{shown(site.node)} ({site.op_type}) works with a constant or a mask that reaches "
                 f"{self._ranges[site].peak:.3g}, which is clamped to {_limit(site)}."
             )
             remedy = "None for an attention mask. If the value matters, use keep_dtype_scope()."
@@ -126,7 +127,7 @@ class RangeRecorder(HostRounder):
             sites += self._overflowing(is_silent=True)
         if self._vanishing():
             sites += [site for site, seen in self._ranges.items() if _vanishes(seen)]
-        return {op_lists.family(site.op_type) for site in sites}
+        return {facts.family(site.op_type) for site in sites}
 
     def _in_order(self) -> list[tuple[Site, _Range]]:
         return sorted(self._ranges.items(), key=lambda item: self._order[item[0]])
@@ -137,7 +138,7 @@ class RangeRecorder(HostRounder):
     def _vanishing(self) -> list[Site]:
         # Elsewhere a gradient can be mere rounding noise, as for a bias before a batch norm.
         gradients = [(site, seen) for site, seen in self._in_order() if site.is_gradient]
-        cube = [pair for pair in gradients if op_lists.family(pair[0].op_type) in op_lists.CUBE]
+        cube = [pair for pair in gradients if pair[0].op_type in facts.CUBE]
         return [site for site, seen in cube or gradients if _vanishes(seen)]
 
     def _first(self, sites: list[Site]) -> list[Site]:
@@ -146,8 +147,6 @@ class RangeRecorder(HostRounder):
         later: set[str] = set()
         for site in sites:
             step, name = self._steps[site], site.node
-            while name and name not in step.nodes:  # Inside a function.
-                name = name.rpartition("/")[0]
             if name not in later and len(first) < _MOST_NAMED:
                 first.append(site)
                 later |= step.downstream([name])
@@ -156,22 +155,24 @@ class RangeRecorder(HostRounder):
     def _describe_overflow(self, site: Site, overflowing: list[Site]) -> str:
         side = "An input" if site.is_input else "The result"
         return (
-            f"{side} of {site.node} ({site.op_type}) reaches {self._ranges[site].peak:.3g}, and "
-            f"{site.dtype.name} ends at {_limit(site)}. Values overflow at "
-            f"{_count_ops(overflowing)} in all."
+            f"{side} of {shown(site.node)} ({site.op_type}) reaches "
+            f"{self._ranges[site].peak:.3g}, and {site.dtype.name} ends at {_limit(site)}. "
+            f"Values overflow at {_count_ops(overflowing)} in all."
         )
 
     def _finding(self, kind: str, grade: str, message: str, remedy: str, site: Site) -> Finding:
-        return Finding(kind, grade, message, remedy, self._steps[site].place(site.node), site.node)
+        return Finding(
+            kind, grade, message, remedy, self._steps[site].place(site.node), shown(site.node)
+        )
 
 
 def mixlist(families: set[str], moves: Mapping[str, str]) -> Mixlist:
     """A file that puts `families` on the black list, and keeps the user's other `moves`."""
     content: Mixlist = {}
     for family, colour in sorted({**moves, **dict.fromkeys(families, files.BLACK)}.items()):
-        name = op_lists.device_name(family)
+        name = lists.device_name(family)
         content.setdefault(colour, {}).setdefault("to-add", []).append(name)
-        for old, members in ((files.WHITE, op_lists.CUBE), (files.BLACK, op_lists.BLACK)):
+        for old, members in ((files.WHITE, lists.WHITE), (files.BLACK, lists.BLACK)):
             if old != colour and family in members:
                 content.setdefault(old, {}).setdefault("to-remove", []).append(name)
     return content

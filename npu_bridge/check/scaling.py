@@ -9,11 +9,13 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import runtime
 from npu_bridge.check.findings import ERROR, WARNING, Finding
 from npu_bridge.check.step_graph import StepGraph
-from npu_bridge.engine.nodes import VARIABLE_OPS, data_inputs, node_name
-from npu_bridge.engine.roles import Role
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import data_inputs, node_name
+from npu_bridge.graph.outline import shown
+from npu_bridge.graph.roles import Role
 from npu_bridge.ops.float_status import STATUS_TAG
 
-_PASSES_A_SCALE_ON = frozenset({"Identity", "Cast", "ReadVariableOp", "Switch", "RefSwitch"})
+_PASSES_A_SCALE_ON = (facts.PASSES_ON - facts.MERGES) | facts.Ops("Cast ReadVariableOp")
 
 
 class Scaling:
@@ -43,12 +45,13 @@ class Scaling:
             yield Finding(
                 "loss-scaler",
                 WARNING if is_probe or self.dynamic_scale is None else ERROR,
-                f"{name} tests gradients for inf, but on the device an overflow saturates at "
-                "65504. The test passes, the step is applied, and a loss scale never comes down.",
+                f"{shown(name)} tests gradients for inf, but on the device an overflow saturates "
+                "at 65504. The test passes, the step is applied, and a loss scale never comes "
+                "down.",
                 "Use NPULossScaleOptimizer, read npu_get_float_status_v2(), or call "
                 "npu_plugin.set_device_sat_mode(1).",
                 self._step.place(name),
-                name,
+                shown(name),
             )
 
     def _variable_factors(self, gradients: list[str]) -> Iterator[tf.Tensor]:
@@ -56,7 +59,7 @@ class Scaling:
         step = self._step
         for node in (step.nodes[name] for name in gradients):
             for source in data_inputs(node) if node.op == "Mul" else ():
-                if self._is_state(source):
+                if self._is_state(source) and not step.is_in_function(source):
                     tensor = step.tensor(source)
                     if tensor.shape.rank == 0:
                         yield tensor
@@ -65,5 +68,5 @@ class Scaling:
         node = self._step.nodes.get(node_name(source))
         if node is not None and node.op in _PASSES_A_SCALE_ON:
             return self._is_state(node.input[0])
-        is_variable = node is not None and node.op in VARIABLE_OPS
+        is_variable = node is not None and node.op in facts.VARIABLES
         return is_variable and Role.LIVE not in self._step.roles[source]

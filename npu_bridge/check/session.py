@@ -16,13 +16,23 @@ from npu_bridge.check.scaling import Scaling
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.engine import DeviceSession
 from npu_bridge.engine.loop import is_loop_op
-from npu_bridge.engine.precision import policy_for
-from npu_bridge.engine.signature import Signature, Step
+from npu_bridge.engine.observers import also_fetching
+from npu_bridge.engine.passes.precision import policy_for
+from npu_bridge.engine.signature import Compile, Step
+from npu_bridge.engine.work import Work
 from npu_bridge.options import Options
 
 _NO_OUTPUT: dict[str, Any] = dict.fromkeys(
     ("enable_dump", "enable_dump_debug", "profiling_mode"), False
 )
+
+
+@dataclasses.dataclass
+class _Watcher:
+    watch: Callable[[Work, Compile], Step]
+
+    def close(self) -> None:
+        """The findings outlast the session."""
 
 
 class CheckedSession(DeviceSession):
@@ -49,12 +59,21 @@ class CheckedSession(DeviceSession):
         options = dataclasses.replace(options, **_NO_OUTPUT)
         if self.is_probe:
             options = dataclasses.replace(options, precision_mode="allow_fp32_to_fp16")
-        super().__init__(graph, options, config, target, self.ranges, enforce_memory=False)
+        super().__init__(
+            graph,
+            options,
+            config,
+            target,
+            rounder=self.ranges,
+            observers=[_Watcher(self._watch)],
+            enforce_memory=False,
+        )
         policy = policy_for(options)
         #: What the script's own ``modify_mixlist`` does.
         self.moves = {} if policy is None else policy.moves
-        self._compile_plain = self._steps.compile
-        self._steps.compile = self._compile_watched  # type: ignore[method-assign]
+
+    def has_fixed_type_of(self, op: tf.Operation) -> bool:
+        return not self.is_probe and super().has_fixed_type_of(op)
 
     def findings(self) -> Iterator[Finding]:
         yield from self.ranges.findings(self.is_probe)
@@ -73,28 +92,23 @@ class CheckedSession(DeviceSession):
                 remedy = "Make save_checkpoints_steps a multiple of iterations_per_loop."
                 yield Finding("checkpoint-interval", WARNING, message, remedy, place)
 
-    def _compile_watched(self, signature: Signature, *args: Any, **kwargs: Any) -> Step:
-        graph = StepGraph(self._mirror, signature)
+    def _watch(self, work: Work, compile: Compile) -> Step:
+        graph = StepGraph(work)
         if not graph.runs_model:
-            return self._compile_plain(signature, *args, **kwargs)
+            return compile(work.signature)
         self._read_structure(graph)
         scaling, inputs = Scaling(graph), self._shapes.follow(graph)
         scale = scaling.dynamic_scale
         scale_fetches = [scale.name] if scale is not None and graph.can_fetch(scale) else []
-        fetches = (*signature.fetches, *inputs.fetches, *scale_fetches)
-        step = self._compile_plain(signature._replace(fetches=fetches), *args, **kwargs)
-        asked = len(signature.fetches)
 
-        def watched_step(feeds: Sequence[Any], metadata: Any) -> list[Any]:
-            values = step(feeds, metadata)
-            inputs(feeds, values[asked : asked + len(inputs.fetches)])
+        def look(feeds: Sequence[Any], values: list[Any]) -> None:
+            inputs(feeds, values[: len(inputs.fetches)])
             factor = None if scale is None else float(values[-1] if scale_fetches else "inf")
             if self.ranges.end_step(graph, factor):
                 self._found += scaling.blind_tests(self.is_probe)
             self._on_step(graph)
-            return values[:asked]
 
-        return watched_step
+        return also_fetching(work.signature, compile, [*inputs.fetches, *scale_fetches], look)
 
     def _read_structure(self, graph: StepGraph) -> None:
         if not self.options.mix_compile_mode:

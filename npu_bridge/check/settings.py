@@ -16,7 +16,7 @@ from npu_bridge.options.rules import InputFile
 from npu_bridge.options.table import OPTIONS
 
 _OPTIONS = "npu_bridge.options"
-_PRECISION_FILES = "npu_bridge.engine.precision.files"
+_PRECISION_FILES = "npu_bridge.engine.passes.precision.files"
 _RUN_CONFIG = "npu_bridge.estimator.npu.npu_config"
 _CORRECT = "Correct it, or remove it."
 #: By the module that warns: the kind, the option concerned, and the remedy.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,30 +9,25 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.check import places
 from npu_bridge.check.findings import ERROR, WARNING, Finding, Place
-from npu_bridge.check.step_graph import StepGraph, is_reader
-from npu_bridge.engine import op_lists
-from npu_bridge.engine.nodes import node_name, user_name
-from npu_bridge.engine.roles import Role
+from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph.outline import shown
+from npu_bridge.graph.roles import Role
 
 #: These report on a model and are no part of it, and nor is what only they need.
-_REPORTS = re.compile(r"Assert$|Print|.*Summary|Save|Restore|MergeV2Checkpoints|QueueEnqueue")
-_PYTHON = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
+_REPORTS = facts.REPORTS | facts.CHECKPOINTS | facts.FILLS_INPUT
+_OUTSIDE_MODEL = _REPORTS | facts.READS_INPUT
 _STRING = tf.string.as_datatype_enum
 
 
 def host_ops(step: StepGraph) -> Iterator[Finding]:
     """One finding for each line of the script that builds such ops."""
-    roots = (*step.signature.fetches, *step.signature.targets)
-    model = step.upstream(
-        (user_name(node_name(root)) for root in roots),
-        lambda node: is_reader(node) or _REPORTS.match(node.op) is not None,
-    )
+    model = step.upstream(step.roots, lambda node: node.op in _OUTSIDE_MODEL)
     by_place: dict[Place | None, list[tuple[str, str]]] = defaultdict(list)
     for name, node in step.nodes.items():
-        if name in model:
-            for inner in step.with_bodies(node):
-                if _is_host_only(step, inner, is_constant=Role.VARIES not in step.roles[name]):
-                    by_place[step.place(name)].append((name, inner.op))
+        if name in model and _is_host_only(step, node):
+            by_place[step.place(name)].append((shown(name), node.op))
     for place, ops in by_place.items():
         name, types = ops[0][0], ", ".join(dict.fromkeys(op for _, op in ops))
         yield Finding(
@@ -46,16 +40,12 @@ def host_ops(step: StepGraph) -> Iterator[Finding]:
         )
 
 
-def _is_host_only(step: StepGraph, node: tf.NodeDef, is_constant: bool) -> bool:
-    if node.op in _PYTHON:
-        return "/_npu_" not in node.name
-    if node.op.startswith("LookupTable"):
+def _is_host_only(step: StepGraph, node: tf.NodeDef) -> bool:
+    if node.op in facts.CALLS_PYTHON or node.op in facts.USES_TABLE:
         return True
-    if is_constant or _REPORTS.match(node.op) or op_lists.family(node.op) in op_lists.MOVING:
+    if Role.VARIES not in step.roles[node.name] or node.op in facts.MOVES or not node.input:
         return False
     schema = step.mirror.schema
-    if not node.input or node.op == "Const" or node.op in schema.functions:
-        return False
     return _STRING in (*schema.input_types(node), *schema.output_types(node))
 
 

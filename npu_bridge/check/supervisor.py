@@ -32,7 +32,6 @@ def check(command: Sequence[str], environment: Mapping[str, str], steps: int) ->
             **environment,
             protocol.FOLDER_VARIABLE: folder,
             protocol.STEPS_VARIABLE: str(steps),
-            "NPU_BRIDGE_BACKEND": "threads",
             "NPU_BRIDGE_PRECISION": "device",
             "PATH": os.pathsep.join([_disarmed_programs(folder), environment["PATH"]]),
         }

@@ -12,16 +12,10 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.distributed import shared_files
 from npu_bridge.engine import adapter
-from npu_bridge.engine.loop import (
-    LOOP_OP_NAME,
-    StepLimit,
-    load_loop_size,
-    make_loop_op,
-    make_loop_size_variable,
-)
-from npu_bridge.engine.session import DeviceSession
+from npu_bridge.engine.loop import LOOP_OP_NAME, StepLimit, make_loop_op
+from npu_bridge.engine.observers import watch_for_skips
+from npu_bridge.engine.session import DeviceSession, open_sessions
 from npu_bridge.engine.session_config import npu_config_proto
-from npu_bridge.engine.skips import watch_for_skips
 from npu_bridge.options import from_config_proto
 
 __all__ = [
@@ -30,9 +24,8 @@ __all__ = [
     "StepLimit",
     "device_session",
     "install",
-    "load_loop_size",
     "make_loop_op",
-    "make_loop_size_variable",
+    "open_sessions",
     "opening_with",
     "use_device_by_default",
     "watch_for_skips",

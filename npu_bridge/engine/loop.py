@@ -1,12 +1,17 @@
 """``iterations_per_loop``: one run that takes many training steps.
 
-The loop is one cached executable, called repeatedly, so it works for every graph.
+The loop is one planned step, called repeatedly, so it works for every graph.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
+import math
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,32 +19,27 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
 from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.nodes import VARIABLE_OPS, needed_by, node_name
-from npu_bridge.engine.signature import Signature
-from npu_bridge.engine.steps import StepCompiler
+from npu_bridge.engine.signature import PLAIN, Request, Signature, Step
+from npu_bridge.engine.work import Work
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import make_node
+from npu_bridge.graph.outline import caller_of
+from npu_bridge.graph.walks import needed_by
 from npu_bridge.tf1.internals import set_tag
 
 #: A run loops when it executes the node of this name.
 LOOP_OP_NAME = "IterationOp"
-#: The variable that holds the loop size less one.
+#: A script may make this variable itself, as on a card. It holds the loop size less one.
 _SIZE_VARIABLE = "npu_runconfig/iterations_per_loop"
 #: Marks a loop op that is a whole step by itself: all else in its runs belongs to hooks.
 _WHOLE_STEP_TAG = "_npu_whole_step"
-_READ_OPS = VARIABLE_OPS | {
-    "ReadVariableOp",
-    "IsVariableInitialized",
-    "VarIsInitializedOp",
-    "RefSwitch",
-    "RefIdentity",
-}
 #: A fetch whose own ops read no more elements than this costs next to nothing.
 _CHEAP_ELEMENTS = 4096
 
 
 def make_loop_op(step: Sequence[Any], *, whole_step: bool = False) -> tf.Operation:
-    """Group `step` into the op that the device repeats, and create the loop size's variable."""
+    """Group `step` into the op that the device repeats."""
     graph = step[0].graph
-    make_loop_size_variable(graph)
     with (
         graph.as_default(),
         graph.name_scope(None),
@@ -49,36 +49,6 @@ def make_loop_op(step: Sequence[Any], *, whole_step: bool = False) -> tf.Operati
         loop_op = tf.no_op(LOOP_OP_NAME)
     set_tag(loop_op, _WHOLE_STEP_TAG, "yes" if whole_step else "")
     return loop_op
-
-
-def make_loop_size_variable(graph: tf.Graph) -> None:
-    """Create the variable that `load_loop_size` sets, unless `graph` has it."""
-    if _size_variable(graph) is not None:
-        return
-    with graph.as_default(), graph.name_scope(None), graph.control_dependencies(None):
-        # In no collection: it is never saved, and no initializer of the script resets it.
-        size = tf.Variable(
-            0,
-            trainable=False,
-            collections=[],
-            name=_SIZE_VARIABLE,
-            dtype=tf.int64,
-            use_resource=True,
-        )
-    graph.add_to_collection(("npu_bridge", _SIZE_VARIABLE), size)
-
-
-def load_loop_size(session: tf.Session, size: int) -> None:
-    """Make the loops of `session` take `size` steps, whatever its options say."""
-    variable = _size_variable(session.graph)
-    if variable is None:
-        raise ValueError("The graph has no loop: make_loop_op() must be called first.")
-    variable.load(size - 1, session)
-
-
-def _size_variable(graph: tf.Graph) -> tf.Variable | None:
-    # Exports leave out collections whose key is not a string.
-    return next(iter(graph.get_collection(("npu_bridge", _SIZE_VARIABLE))), None)
 
 
 def is_loop_op(node: tf.NodeDef) -> bool:
@@ -94,140 +64,157 @@ class StepLimit:
     last_step: int
 
 
-class LoopState:
-    """What the loops of one session share."""
+class Loops:
+    """The loops of one session."""
 
-    def __init__(self, mirror: Mirror, default_size: int) -> None:
+    def __init__(self, compile: Callable[[Work], Step], default_size: int) -> None:
+        self.compile = compile
         self.default_size = default_size
+        #: By the name of the loop op. The size under None is for all the others.
+        self.sizes: dict[str | None, int] = {}
         self.limit: StepLimit | None = None
         #: The most that one step has added to the global step.
         self.stride = 1
         #: The end of input, met inside the previous loop and not yet reported.
         self.end_of_input: tf.errors.OutOfRangeError | None = None
-        self._mirror = mirror
-        self._readers: dict[str, Any] = {}
 
-    def size(self) -> int:
-        if _SIZE_VARIABLE in self._mirror.nodes:
-            loaded = self.read(_SIZE_VARIABLE, "VarIsInitializedOp")
-            if loaded:
-                return int(self.read(_SIZE_VARIABLE)) + 1
-        return self.default_size
-
-    def read(self, variable: str, op: str | None = None) -> Any:
-        key = f"{variable}:{op}"
-        if key not in self._readers:
-            fetch = add_read(self._mirror, variable, op=op)
-            self._readers[key] = self._mirror.compile(Signature(fetches=(fetch,)))
-        return self._readers[key]()[0]
+    def plan(self, work: Work) -> Step | None:
+        """None for a run that does not loop."""
+        if self.default_size == 1:
+            return None
+        loop_ops = tuple(name for name, node in work.ops.items() if is_loop_op(node))
+        return _Loop(self, work.mirror, work.signature, loop_ops) if loop_ops else None
 
 
-def add_read(mirror: Mirror, variable: str, *, after: str = "", op: str | None = None) -> str:
-    """Add a node that reads `variable`, once the node `after` has run. Gives its tensor."""
-    source = mirror.nodes[variable]
-    op = op or ("ReadVariableOp" if source.op == "VarHandleOp" else "Identity")
-    node = tf.NodeDef(name=f"{variable}/_npu_{op}/{after or 'now'}", op=op, input=[variable])
-    if after:
-        node.input.append(f"^{after}")
-    if op != "VarIsInitializedOp":
-        node.attr["T" if op == "Identity" else "dtype"].type = source.attr["dtype"].type
-    mirror.add([node])
-    return f"{node.name}:0"
-
-
-class Loop:
-    """The plan of a run that holds the loop op."""
+class _Loop:
+    """The plan of a run that holds loop ops. Those of different sizes end together."""
 
     def __init__(
-        self,
-        mirror: Mirror,
-        steps: StepCompiler,
-        signature: Signature,
-        loop_op: str,
-        state: LoopState,
+        self, loops: Loops, mirror: Mirror, signature: Signature, loop_ops: tuple[str, ...]
     ) -> None:
-        self._state = state
-        self._outlook = steps.chooser.outlook
-        tag = mirror.nodes[loop_op].attr.get(_WHOLE_STEP_TAG)
-        self._is_whole_step = tag is not None and bool(tag.s)
-        step_nodes = mirror.needed_by(Signature(signature.feeds, (), (loop_op,)))
-        _warn_of_one_shot_iterator(mirror, step_nodes)
-
-        def every_step(sources: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(s for s in sources if self._runs_every_step(mirror, s, step_nodes))
-
-        inner = signature._replace(
-            fetches=every_step(signature.fetches),
-            targets=tuple(dict.fromkeys((*every_step(signature.targets), loop_op))),
+        self._loops, self._mirror, self._signature = loops, mirror, signature
+        self._loop_ops = loop_ops
+        tags = (mirror.nodes[name].attr.get(_WHOLE_STEP_TAG) for name in loop_ops)
+        self._is_whole_step = all(tag is not None and tag.s for tag in tags)
+        step_ops = Work(mirror, self._only(loop_ops)).ops
+        if any(node.op == "OneShotIterator" for node in step_ops.values()):
+            log.warn_once(
+                "iterations_per_loop is above 1 and the input is a one-shot iterator. That works "
+                "here, but a card aborts: use make_initializable_iterator(), or return the dataset."
+            )
+        fetches = tuple(name for name in signature.fetches if self._repeats(name, step_ops))
+        targets = [name for name in signature.targets if self._repeats(f"^{name}", step_ops)]
+        self._repeats_all = fetches == signature.fetches and len(targets) == len(signature.targets)
+        self._repeated = signature._replace(
+            fetches=fetches, targets=tuple(dict.fromkeys([*targets, *loop_ops]))
         )
-        self._fetch_count = len(signature.fetches)
-        self._every_step_is_whole = inner.fetches == signature.fetches and set(
-            signature.targets
-        ) <= set(inner.targets)
-        if state.limit is not None:
-            step_after = add_read(mirror, state.limit.global_step, after=loop_op)
-            inner = inner._replace(fetches=(*inner.fetches, step_after))
-        self._inner = steps.compile(inner)
-        self._last = self._inner if self._every_step_is_whole else steps.compile(signature)
+        self._step = functools.cache(self._compile)
+        self._reader = functools.cache(self._compile_read)
 
-    def _runs_every_step(self, mirror: Mirror, source: str, step_nodes: set[str]) -> bool:
+    def __call__(self, feeds: Sequence[Any], request: Request) -> list[Any]:
+        loops, limit = self._loops, self._loops.limit
+        if loops.end_of_input is not None:
+            end, loops.end_of_input = loops.end_of_input, None
+            raise end
+        last_step = sys.maxsize if limit is None else limit.last_step
+        counter = limit.global_step if limit else None
+        step = int(self._read(counter)) if counter else 0
+        options = _options_until_deadline(request.options)
+        values = None
+        try:
+            for take_step in self._all_but_last(counter):
+                if step + loops.stride >= last_step:
+                    break
+                values = take_step(feeds, Request(next(options)))
+                if counter:
+                    previous, step = step, int(values[-1])
+                    loops.stride = max(loops.stride, step - previous)
+            if values is None or step < last_step or not self._repeats_all:
+                signature = self._repeated if self._repeats_all else self._signature
+                take_step = self._step(signature, counter if self._repeats_all else None)
+                values = take_step(feeds, Request(next(options), request.metadata))
+        except tf.errors.OutOfRangeError as end:
+            if values is None or not (self._is_whole_step and self._repeats_all):
+                raise
+            loops.end_of_input = end  # Hooks first get to see the last step that was taken.
+        return values[: len(self._signature.fetches)]
+
+    def _all_but_last(self, counter: str | None) -> Iterator[Step]:
+        sizes = {name: self._size_of(name) for name in self._loop_ops}
+        ends = [*sorted(set(sizes.values()), reverse=True), 1]
+        for steps_left, until in itertools.pairwise(ends):
+            begun = tuple(name for name, size in sizes.items() if size >= steps_left)
+            signature = self._repeated if begun == self._loop_ops else self._only(begun)
+            if steps_left > until:
+                yield from itertools.repeat(self._step(signature, counter), steps_left - until)
+
+    def _size_of(self, loop_op: str) -> int:
+        sizes = self._loops.sizes
+        if size := sizes.get(loop_op) or sizes.get(None):
+            return size
+        if _SIZE_VARIABLE in self._mirror.nodes:
+            with contextlib.suppress(tf.errors.FailedPreconditionError):  # It was never loaded.
+                return max(int(self._read(_SIZE_VARIABLE)), 0) + 1
+        return self._loops.default_size
+
+    def _only(self, loop_ops: tuple[str, ...]) -> Signature:
+        return self._signature._replace(fetches=(), targets=loop_ops)
+
+    def _repeats(self, root: str, step_ops: dict[str, tf.NodeDef]) -> bool:
         """Whether a fetch or target is part of each step, or only of the last.
 
         A cheap fetch is taken each time, so that its last value is at hand if the input ends.
         """
-        if node_name(source) in step_nodes:
-            return True
-        extras = needed_by(mirror.nodes, [source]) - step_nodes
-        elements = 0
-        for name in extras:
-            try:
-                op = mirror.graph.get_operation_by_name(name)
-            except KeyError:  # The engine's own.
-                continue
-            if op.type not in _READ_OPS and (op.op_def.is_stateful or _writes_reference(op)):
-                return not self._is_whole_step
-            for tensor in op.inputs:
-                size = tensor.shape.num_elements()
-                elements += _CHEAP_ELEMENTS + 1 if size is None else size
-        return elements <= _CHEAP_ELEMENTS
-
-    def __call__(self, feeds: Sequence[Any], metadata: Any) -> list[Any]:
-        state = self._state
-        if state.end_of_input is not None:
-            end, state.end_of_input = state.end_of_input, None
-            raise end
-        limit = state.limit
-        last_step = sys.maxsize if limit is None else limit.last_step
-        step = 0 if limit is None else int(state.read(limit.global_step))
-        if limit is not None:
-            self._outlook.steps_left = max((last_step - step) // state.stride, 1)
-        take_step = self._inner
-        values = None
-        try:
-            for _ in range(state.size() - 1):
-                if step + state.stride >= last_step:
-                    break
-                values = take_step(feeds, None)
-                if limit is not None:
-                    previous, step = step, int(values[-1])
-                    if step - previous > state.stride:
-                        state.stride = step - previous
-            if values is None or step < last_step or not self._every_step_is_whole:
-                values = self._last(feeds, metadata)
-        except tf.errors.OutOfRangeError as end:
-            if values is None or not (self._is_whole_step and self._every_step_is_whole):
-                raise
-            state.end_of_input = end  # Hooks first get to see the last step that was taken.
-        return values[: self._fetch_count]
-
-
-def _writes_reference(op: tf.Operation) -> bool:
-    return any(argument.is_ref for argument in op.op_def.input_arg)
-
-
-def _warn_of_one_shot_iterator(mirror: Mirror, step_nodes: set[str]) -> None:
-    if any(mirror.nodes[name].op == "OneShotIterator" for name in step_nodes):
-        log.warn_once(
-            "iterations_per_loop is above 1 and the input is a one-shot iterator. That works here, "
-            "but a card aborts: use make_initializable_iterator(), or return the dataset."
+        needed = needed_by(
+            self._mirror.outline.nodes,
+            [root],
+            self._signature.supplied,
+            stop=lambda node: node.name in step_ops,
         )
+        if any(self._mirror.outline.nodes[name].op in facts.HAS_EFFECT for name in needed):
+            return not self._is_whole_step
+        if any(map(caller_of, needed)):
+            return False
+        ops = map(self._mirror.graph.get_operation_by_name, needed)
+        sizes = [tensor.shape.num_elements() for op in ops for tensor in op.inputs]
+        return None not in sizes and sum(sizes) <= _CHEAP_ELEMENTS
+
+    def _compile(self, signature: Signature, counter: str | None) -> Step:
+        """With a `counter`, the step also fetches that variable's value after it."""
+        with self._mirror.lock:
+            if counter:
+                after = [name for name in self._loop_ops if name in signature.targets]
+                signature = signature.plus(fetches=[self._add_read(counter, after)])
+            return self._loops.compile(Work(self._mirror, signature))
+
+    def _read(self, variable: str) -> Any:
+        return self._reader(variable)((), PLAIN)[0]
+
+    def _compile_read(self, variable: str) -> Step:
+        return self._mirror.compile(Signature(fetches=(self._add_read(variable, ()),)))
+
+    def _add_read(self, variable: str, after: Sequence[str]) -> str:
+        source = self._mirror.nodes[variable]
+        name = "/".join([variable, "_npu_read", *after])
+        inputs, dtype = [variable, *(f"^{op}" for op in after)], source.attr["dtype"]
+        if source.op in facts.REFERENCE_VARIABLES:
+            self._mirror.add([make_node(name, "Identity", inputs, T=dtype)])
+        else:
+            self._mirror.add([make_node(name, "ReadVariableOp", inputs, dtype=dtype)])
+        return f"{name}:0"
+
+
+def _options_until_deadline(serialized: bytes) -> Iterator[bytes]:
+    """The options of each step in turn. A run's timeout holds for all of its steps together."""
+    options = tf.RunOptions.FromString(serialized)
+    if options.timeout_in_ms <= 0:
+        return itertools.repeat(serialized)
+    deadline = time.monotonic() + options.timeout_in_ms / 1000
+
+    def with_time_left() -> bytes:
+        options.timeout_in_ms = math.ceil((deadline - time.monotonic()) * 1000)
+        if options.timeout_in_ms <= 0:
+            raise tf.errors.DeadlineExceededError(None, None, "The loop has timed out.")
+        return options.SerializeToString()
+
+    return iter(with_time_left, None)

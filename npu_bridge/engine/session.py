@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,44 +10,22 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
-from npu_bridge.engine import adapter
-from npu_bridge.engine.backends import Chooser
-from npu_bridge.engine.loop import Loop, LoopState, StepLimit, is_loop_op
+from npu_bridge.engine import scheduling
+from npu_bridge.engine.errors import in_users_terms
+from npu_bridge.engine.loop import Loops
 from npu_bridge.engine.memory import MemoryLedger
 from npu_bridge.engine.memory.inference import Shapes, infer_shapes
 from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.precision import Rounder, policy_for
-from npu_bridge.engine.signature import Signature, Step
-from npu_bridge.engine.steps import StepCompiler
-from npu_bridge.options import Options
+from npu_bridge.engine.observers import Observer, SkipWatcher
+from npu_bridge.engine.passes.precision import Rounder, policy_for
+from npu_bridge.engine.pipeline import Tapper
+from npu_bridge.engine.planner import Planner
+from npu_bridge.engine.signature import PLAIN, Request, Signature, Step
+from npu_bridge.engine.work import Work
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.options import OPTIMIZER_NAME, Options
 
-#: A step, or a loop of steps.
-Plan = Step
-
-MAX_PLANS = 256
-
-
-def _backend_config(config: tf.ConfigProto | None, options: Options) -> tf.ConfigProto:
-    backend = tf.ConfigProto()
-    if config is not None:
-        backend.CopyFrom(config)
-    # Results must not depend on the host, so the device stays on the CPU whatever a script names.
-    backend.allow_soft_placement = True
-    backend.device_count["GPU"] = 0
-    rewrites = backend.graph_options.rewrite_options
-    if not options.is_observed:
-        rewrites.remapping = rewrites.DEFAULT  # Scripts turn fusing off, since a card does its own.
-    optimizers = rewrites.custom_optimizers
-    for index in reversed(range(len(optimizers))):
-        if optimizers[index].name == "NpuOptimizer":
-            del optimizers[index]
-    return backend
-
-
-def _run_and_copy(plan: Plan, feeds: Sequence[Any], metadata: Any) -> list[Any]:
-    """What a callable fetches may share memory with a variable, a constant or a dataset's cache."""
-    values = plan(feeds, metadata)
-    return [value.copy() if isinstance(value, np.ndarray) else value for value in values]
+_open_sessions: weakref.WeakSet[DeviceSession] = weakref.WeakSet()
 
 
 class DeviceSession:
@@ -59,94 +37,138 @@ class DeviceSession:
         options: Options,
         config: tf.ConfigProto | None = None,
         target: str = "",
-        rounder: Rounder | None = None,
-        enforce_memory: bool = True,
         *,
         device: runtime.Device | None = None,
-        tunes: bool = True,
-        own_kernels: bool = False,
+        rounder: Rounder | None = None,
+        observers: Sequence[Observer] = (),
+        enforce_memory: bool = True,
+        own_matmul: bool = False,
+        parallel_ops: bool = False,
     ) -> None:
-        """Unless it `tunes`, it tries no other backend. `own_kernels` are then in every plan."""
+        """With `parallel_ops`, no step runs in order. `own_matmul` is for serving."""
         self.options = options
-        policy = policy_for(options)
+        policy, config = policy_for(options), _backend_config(config)
         device = device or runtime.get_device(runtime.select_device_id(options.session_device_id))
         self.device = device
-        self._backend = adapter.Backend(target, _backend_config(config, options))
-        self._mirror = Mirror(
-            graph, self._backend, policy, rounder, options.hccl_timeout, own_kernels
+        self._observers = list(observers)
+        taps: Sequence[Tapper] = ()
+        if options.is_observed:
+            from npu_bridge.engine.observers.recording import Recorder  # Seldom needed.
+
+            self._observers.append(recorder := Recorder(options, device.id))
+            taps = recorder.taps
+        self._observers.append(SkipWatcher())
+        self._mirror = mirror = Mirror(
+            graph,
+            target,
+            config,
+            policy=policy,
+            rounder=rounder,
+            hccl_timeout=options.hccl_timeout,
+            own_matmul=own_matmul,
+            taps=taps,
         )
-        self._planning = threading.RLock()
-        self.chooser = Chooser(self._mirror, self._planning, bool(options.deterministic), tunes)
-        self._steps = StepCompiler(self._mirror, options, self.device.id, self.chooser)
-        self._loops = LoopState(self._mirror, options.iterations_per_loop)
-        self._plans: dict[Signature, Plan] = {}
-        self.memory = MemoryLedger(
-            self.device, self._mirror, options, self._planning, enforce=enforce_memory
+        self._planner = Planner(
+            mirror,
+            self._observers,
+            allows_order=not parallel_ops and scheduling.allows_order(target, config),
+            is_deterministic=bool(options.deterministic),
         )
+        self.loops = Loops(self._planner.step, options.iterations_per_loop)
+        self.memory = MemoryLedger(device, options, mirror.lock, enforce=enforce_memory)
+        #: Like TensorFlow's own executors, which are far larger, plans last as long as the session.
+        self._plans: dict[Signature, Step] = {}
+        _open_sessions.add(self)
 
     def run(
         self,
         signature: Signature,
         feeds: Sequence[Any],
-        metadata: Any = None,
+        request: Request = PLAIN,
         stream: runtime.Stream | None = None,
     ) -> list[Any]:
-        plan = self._plans.get(signature) or self._plan(signature, feeds)
-        return (stream or self.device.current_stream()).run(_run_and_copy, plan, feeds, metadata)
+        plan = self._plans.get(signature) or in_users_terms(self._plan, signature)
+        return (stream or self.device.current_stream()).run(in_users_terms, plan, feeds, request)
 
     def prepare(self, signature: Signature) -> None:
         """Make the plan of a run ahead of it."""
-        self._plan(signature, ())
+        in_users_terms(self._plan, signature)
 
     def infer_shapes(self, signature: Signature, given: Shapes) -> dict[str, tf.TensorShape]:
-        with self._planning:
+        with self._mirror.lock:
             self._mirror.catch_up()
-            return infer_shapes(self._mirror, signature, given)
-
-    def limit_steps(self, limit: StepLimit | None) -> None:
-        """Keep every later loop from passing `limit`."""
-        with self._planning:
-            self._loops.limit = limit
-            self._plans = {k: plan for k, plan in self._plans.items() if not isinstance(plan, Loop)}
+            return infer_shapes(self._mirror.outline, signature, given)
 
     def start_partial_run(self, signature: Signature) -> str:
-        with self._planning:
-            self._admit(signature)
-            return self._backend.start_partial_run(signature)
+        with self._mirror.lock:
+            return self._planner.start_partial_run(self._admit(signature))
 
     def continue_partial_run(
         self, handle: str, feeds: Mapping[str, Any], fetches: Sequence[str]
     ) -> list[Any]:
         stream = self.device.current_stream()
-        return stream.run(self._backend.continue_partial_run, handle, feeds, fetches)
+        return stream.run(
+            in_users_terms, self._planner.continue_partial_run, handle, feeds, fetches
+        )
+
+    def has_fixed_type_of(self, op: tf.Operation) -> bool:
+        """Whether the script's precision mode has already been applied to `op`."""
+        mirror = self._mirror
+        return bool(mirror.precision) and mirror.graph is op.graph and op.name in mirror.nodes
 
     def close(self) -> None:
+        _open_sessions.discard(self)
+        self._mirror.backend.close()
         self._plans = {}
-        self._steps.close()
-        self._backend.close()
+        for observer in self._observers:
+            observer.close()
         self.memory.release()
 
-    def _admit(self, signature: Signature) -> list[tf.NodeDef]:
-        """Give the nodes that a run needs, once the device has room for them."""
+    def _admit(self, signature: Signature) -> Work:
+        """Give what a run needs, once the device has room for it."""
         self._mirror.catch_up()
-        nodes = [self._mirror.nodes[name] for name in self._mirror.needed_by(signature)]
-        self.memory.admit(signature, nodes)
-        return nodes
+        for name in map(node_name, (*signature.roots, *signature.supplied)):
+            if name not in self._mirror.nodes:  # Only a callable's names come unchecked.
+                raise tf.errors.InvalidArgumentError(None, None, f"{name} is not in the graph.")
+        work = Work(self._mirror, signature)
+        self.memory.admit(work)
+        return work
 
-    def _plan(self, signature: Signature, feeds: Sequence[Any]) -> Plan:
-        with self._planning:
+    def _plan(self, signature: Signature) -> Step:
+        with self._mirror.lock:
             if signature not in self._plans:
-                plan = self._make_plan(signature)
-                shapes = dict(zip(signature.feeds, map(np.shape, feeds), strict=False))
-                self.memory.observe(signature, shapes)
-                if len(self._plans) >= MAX_PLANS:
-                    del self._plans[next(iter(self._plans))]
-                self._plans[signature] = plan
+                work = self._admit(signature)
+                plan = self.loops.plan(work) or self._planner.step(work)
+                self._plans[signature] = self._noting_shapes(plan, work)
             return self._plans[signature]
 
-    def _make_plan(self, signature: Signature) -> Plan:
-        nodes = self._admit(signature)
-        loop_ops = sorted(node.name for node in nodes if is_loop_op(node))
-        if loop_ops and self.options.iterations_per_loop > 1:
-            return Loop(self._mirror, self._steps, signature, loop_ops[-1], self._loops)
-        return self._steps.compile(signature)
+    def _noting_shapes(self, plan: Step, work: Work) -> Step:
+        """The first run of a plan tells the ledger the shapes that it is fed."""
+
+        def first_run(feeds: Sequence[Any], request: Request) -> list[Any]:
+            self._plans[work.signature] = plan
+            shapes = zip(work.signature.feeds, map(np.shape, feeds), strict=False)
+            self.memory.observe(Work(work.mirror, work.signature), dict(shapes))
+            return plan(feeds, request)
+
+        return first_run
+
+
+def open_sessions() -> list[DeviceSession]:
+    return list(_open_sessions)
+
+
+def _backend_config(config: tf.ConfigProto | None) -> tf.ConfigProto:
+    """The script's own. What it has switched off, such as ``remapping``, stays off."""
+    backend = tf.ConfigProto()
+    if config is not None:
+        backend.CopyFrom(config)
+    # Results must not depend on the host, so the device stays on the CPU whatever a script names.
+    backend.allow_soft_placement = True
+    backend.device_count["GPU"] = 0
+    backend.experimental.optimize_for_static_graph = False  # Overlays make the graph grow.
+    optimizers = backend.graph_options.rewrite_options.custom_optimizers
+    for index in reversed(range(len(optimizers))):
+        if optimizers[index].name == OPTIMIZER_NAME:
+            del optimizers[index]
+    return backend

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.scopes import RUN_OPTIONS_TAG
+from npu_bridge.graph.tags import RUN_OPTIONS_TAG
 from npu_bridge.options import Options
 
 Shape = tuple[int, ...]

@@ -12,11 +12,43 @@ class Signature(NamedTuple):
     feeds: tuple[str, ...] = ()
     fetches: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
-    #: A serialized ``RunOptions``.
-    run_options: bytes = b""
-    #: Pairs of tensors, of which the first is used in place of the second.
+    #: Pairs of tensors, of which the first is used in place of the second. Only in a callable.
     connections: tuple[tuple[str, str], ...] = ()
+    #: The rest of a serialized ``CallableOptions``, or None for the contract of ``Session.run``.
+    callable_options: bytes | None = None
+
+    @property
+    def roots(self) -> list[str]:
+        """What the run must compute, written as a node's inputs are."""
+        sources = (source for source, _ in self.connections)
+        return [*self.fetches, *sources, *(f"^{target}" for target in self.targets)]
+
+    @property
+    def supplied(self) -> frozenset[str]:
+        """The tensors that the run need not compute."""
+        return frozenset([*self.feeds, *(sink for _, sink in self.connections)])
+
+    def plus(
+        self, *, feeds: Sequence[str] = (), fetches: Sequence[str] = (), targets: Sequence[str] = ()
+    ) -> Signature:
+        return self._replace(
+            feeds=(*self.feeds, *feeds),
+            fetches=(*self.fetches, *fetches),
+            targets=(*self.targets, *targets),
+        )
 
 
-#: Takes the values fed and a buffer for ``RunMetadata``, and gives the values fetched.
-Step = Callable[[Sequence[Any], Any], list[Any]]
+class Request(NamedTuple):
+    """What may differ between the runs of one plan, besides the values fed."""
+
+    #: A serialized ``RunOptions``.
+    options: bytes = b""
+    #: A C buffer for the ``RunMetadata``, or None.
+    metadata: Any = None
+
+
+PLAIN = Request()
+
+#: Takes the values fed, and gives the values fetched.
+Step = Callable[[Sequence[Any], Request], list[Any]]
+Compile = Callable[[Signature], Step]

@@ -17,7 +17,6 @@ from npu_bridge.engine import DeviceSession
 from npu_bridge.engine.models import array_for
 from npu_bridge.engine.models.reading import import_graph
 from npu_bridge.engine.models.weights import assignment, reading
-from npu_bridge.engine.nodes import VARIABLE_OPS
 from npu_bridge.engine.signature import Signature
 from npu_bridge.ge.parts import cut_out, receiver_name, sender, sender_name
 from npu_bridge.ge.program import Place, Program
@@ -26,6 +25,7 @@ from npu_bridge.ge.store import Placement, Store, Value
 from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import infer_tensors
 from npu_bridge.ge.variables import Holding, holding_of
+from npu_bridge.graph import facts
 from npu_bridge.options import Options
 from npu_bridge.options.messages import must_be
 
@@ -46,7 +46,7 @@ class _Part:
     def __init__(
         self, graph_def: tf.GraphDef, device: runtime.Device, options: Options, stores: Stores
     ) -> None:
-        variables = [node for node in graph_def.node if node.op in VARIABLE_OPS]
+        variables = [node for node in graph_def.node if node.op in facts.VARIABLES]
         self.holdings = {node.name: holding_of(node) for node in variables}
         self._stores = stores
         self._versions = dict.fromkeys(self.holdings, 0)
@@ -55,7 +55,7 @@ class _Part:
         for name, read in self._reads.items():
             graph_def.node.extend([read, *self._assignments[name]])
         graph = import_graph(graph_def, "The graph")
-        self.session = DeviceSession(graph, options, device=device, tunes=False)
+        self.session = DeviceSession(graph, options, device=device)
 
     def catch_up(self) -> None:
         """Take the values that other graphs have changed."""

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.nodes import altered, make_node, node_name
 from npu_bridge.ge.program import Program
 from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import Tensors
+from npu_bridge.graph.nodes import altered, make_node, node_name
 
 #: On a placeholder, the tensor of another part that it is fed.
 _FROM_TAG = "_npu_from"

@@ -12,7 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.models import Port
 from npu_bridge.engine.models.model import shape_of
-from npu_bridge.engine.nodes import Nodes, node_name
+from npu_bridge.graph.nodes import Nodes, node_name
 
 
 class Place(NamedTuple):

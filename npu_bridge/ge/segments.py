@@ -10,9 +10,9 @@ import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from npu_bridge.engine.nodes import node_name
 from npu_bridge.ge.program import Place, Program
 from npu_bridge.ge.structure import Structure
+from npu_bridge.graph.nodes import node_name
 
 
 @dataclass

@@ -15,23 +15,24 @@ from npu_bridge.engine import adapter, models
 from npu_bridge.engine.models.ports import find_ports
 from npu_bridge.engine.models.reading import import_graph
 from npu_bridge.engine.models.weights import lift_weights, reading
-from npu_bridge.engine.nodes import (
-    VARIABLE_OPS,
+from npu_bridge.ge import tables
+from npu_bridge.ge.program import Input, Program, in_working_order
+from npu_bridge.ge.variables import variable_name
+from npu_bridge.graph import facts
+from npu_bridge.graph.functions import Library
+from npu_bridge.graph.nodes import (
     altered,
     make_node,
     node_name,
     tensor_name,
     type_list,
 )
-from npu_bridge.ge import tables
-from npu_bridge.ge.program import Input, Program, in_working_order
-from npu_bridge.ge.variables import variable_name
+from npu_bridge.graph.schema import Schema
 from npu_bridge.options import Options
 from npu_bridge.options.messages import must_be, suggestion
 
 Names = list[str] | None
 
-_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 #: What these say of the whole graph would be wrong of a part.
 _DROPPED_ATTRS = ("_class", "_output_shapes")
 
@@ -46,7 +47,8 @@ def from_graph(graph: tf.GraphDef | tf.Graph, inputs: Names, outputs: Names) -> 
     if isinstance(graph, tf.Graph):  # Node by node, since it may be past a GraphDef's 2 GiB.
         given = [op.node_def for op in graph.get_operations()]
         shell = tf.GraphDef(versions=graph.graph_def_versions)
-        shell.library.function.extend(define() for define in adapter.function_defs(graph).values())
+        library = Library(Schema(graph))
+        shell.library.function.extend(map(library.definition, library))
     else:
         given, shell = graph.node, tf.GraphDef(library=graph.library, versions=graph.versions)
     lifted, values = lift_weights(given)
@@ -79,7 +81,7 @@ def from_path(path: Any, inputs: Names, outputs: Names, signature: str | None) -
     whole = model.graph.as_graph_def()
     shell = tf.GraphDef(library=whole.library, versions=whole.versions)
     program = _program(whole.node, shell, model.inputs, model.outputs, ())
-    variables = [node for node in program.nodes.values() if node.op in VARIABLE_OPS]
+    variables = [node for node in program.nodes.values() if node.op in facts.VARIABLES]
     lookups = [node for node in program.nodes.values() if node.op == tables.HASH_TABLE]
     state = iter(_read_state(model, [*map(reading, variables), *map(tables.export, lookups)]))
     values = {variable_name(variable): next(state) for variable in variables}
@@ -122,7 +124,7 @@ def _program(
     program = Program({}, shell, tuple(inputs), outputs, tuple(targets))
     nodes = in_working_order(_plain(nodes.values(), fed), program.roots)
     functions = {function.signature.name for function in shell.library.function}
-    if any(node.op in _CALLS or node.op in functions for node in nodes.values()):
+    if any(node.op in facts.PLAIN_CALLS or node.op in functions for node in nodes.values()):
         flat = adapter.inline_calls(program.graph_def(nodes.values()), program.roots)
         flat_nodes = _plain(flat.node, {}) | {name: nodes[name] for _, name, _ in inputs}
         nodes = in_working_order(flat_nodes, program.roots)
@@ -137,7 +139,7 @@ def _with_computed_outputs(program: Program) -> Program:
         node = origin = nodes[node_name(tensor)]
         while origin.op in ("Identity", "ReadVariableOp"):
             origin = nodes[node_name(origin.input[0])]
-        if origin.op in VARIABLE_OPS or origin.op in ("Const", "Placeholder"):
+        if origin.op in facts.VARIABLES or origin.op in ("Const", "Placeholder"):
             types = type_list([node.attr["T" if node.op == "Identity" else "dtype"].type])
             name = f"{node.name}/npu_output"
             nodes[name], tensor = make_node(name, "IdentityN", [tensor], T=types), f"{name}:0"

@@ -7,22 +7,19 @@ runs in one piece: a loop, a cond, or a single op. A *tie* keeps atoms on one de
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.functions import called_functions
-from npu_bridge.engine.nodes import VARIABLE_OPS, node_name, record_loop_depths
 from npu_bridge.ge.groups import Groups, strongly_connected
 from npu_bridge.ge.program import Program
 from npu_bridge.ge.tensors import TensorInfo, Tensors
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph.walks import Frames, record_frames
 
-_WRITES = re.compile(r"(Npu)?(Resource)?(Sparse)?(Assign|Apply|Scatter(?!Nd$)|CountUpTo|Destroy)")
-_WRITES_SLICE = frozenset({"StridedSliceAssign", "ResourceStridedSliceAssign"})
 _READS = frozenset({"Identity", "ReadVariableOp"})
-_SWITCHES, _MERGES = ("Switch", "RefSwitch"), ("Merge", "RefMerge")
 
 
 class Structure:
@@ -61,7 +58,7 @@ class Structure:
                 self.floating.add(name)
             elif self._is_lasting_resource(node):
                 self.floating.add(name)
-                if name in self.written or node.op not in VARIABLE_OPS:
+                if name in self.written or node.op not in facts.VARIABLES:
                     stateful.add(name)
 
     def _is_lasting_resource(self, node: tf.NodeDef) -> bool:
@@ -97,26 +94,23 @@ class Structure:
             return False
         dtype = self._tensors.of(source).dtype
         if dtype != dtype.base_dtype:
-            return any(arg.is_ref for arg in self._tensors.schema.op_def(user.op).input_arg)
+            return user.op in facts.TAKES_REFERENCE
         return dtype in (tf.resource, tf.variant)
 
 
 def written_variables(program: Program, tensors: Tensors) -> set[str]:
     """The variables' nodes that `program` may change, through whatever passes their handles on."""
-    functions = {f.signature.name: f for f in program.shell.library.function}
+    library = tensors.library
 
     def writes(node: tf.NodeDef) -> bool:
-        called = [functions[name] for name, _ in called_functions(node, tensors.schema)]
-        return (
-            bool(_WRITES.match(node.op))
-            or node.op in _WRITES_SLICE
-            or any(writes(inner) for body in called for inner in body.node_def)
-        )
+        if called := library.called_by(node).values():
+            return any(writes(inner) for name in called for inner in library.body(name).nodes)
+        return node.op in facts.WRITES_STATE
 
     carried: dict[str, set[str]] = {}
     written: set[str] = set()
     for name, node in program.nodes.items():
-        if node.op in VARIABLE_OPS:
+        if node.op in facts.VARIABLES:
             carried[f"{name}:0"] = {name}
         elif variables := {v for source in node.input for v in carried.get(source, ())}:
             if writes(node):
@@ -132,12 +126,12 @@ def _is_handle(info: TensorInfo) -> bool:
 
 def _enclosed(nodes: Iterable[tf.NodeDef]) -> set[str]:
     """The nodes whose outputs are inside a v1 loop, or in a branch that may not be taken."""
-    loops: dict[str, int] = {}
+    loops: dict[str, Frames] = {}
     conds: dict[str, int] = {}
     for node in nodes:
-        record_loop_depths([node], loops)
+        record_frames([node], loops)
         depth = max([conds.get(node_name(source), 0) for source in node.input], default=0)
-        if not loops[node.name]:
-            depth += (node.op in _SWITCHES) - (node.op in _MERGES)
+        if node.name not in loops:
+            depth += (node.op in facts.SWITCHES) - (node.op in facts.MERGES)
         conds[node.name] = max(depth, 0)
-    return {name for name in loops if loops[name] or conds[name]}
+    return {name for name, depth in conds.items() if depth or name in loops}

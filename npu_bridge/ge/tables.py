@@ -7,19 +7,23 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
-from npu_bridge.engine.nodes import altered, make_const, make_node, node_name
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import altered, make_const, make_node, node_name
 
 #: Such a table never changes, and ignores a second filling.
 HASH_TABLE = "HashTableV2"
-_FILLS = frozenset({"InitializeTableV2", "InitializeTableFromTextFileV2", "LookupTableImportV2"})
 
 
 def fill_before_use(nodes: dict[str, tf.NodeDef]) -> None:
     tables = {name for name, node in nodes.items() if node.op == HASH_TABLE}
-    fills = {node_name(node.input[0]): name for name, node in nodes.items() if node.op in _FILLS}
+    fills = {
+        node_name(node.input[0]): name
+        for name, node in nodes.items()
+        if node.op in facts.FILLS_TABLE
+    }
     for name, node in nodes.items():
         used = sorted(tables.intersection(map(node_name, node.input), fills))
-        if used and node.op not in _FILLS:
+        if used and node.op not in facts.FILLS_TABLE:
             nodes[name] = altered(node, [*node.input, *(f"^{fills[table]}" for table in used)])
 
 

@@ -11,9 +11,10 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine.models import ModelFormatError
 from npu_bridge.engine.models.model import Shape, shape_of
 from npu_bridge.engine.models.reading import import_graph
-from npu_bridge.engine.nodes import altered
-from npu_bridge.engine.schema import Schema
 from npu_bridge.ge.program import Program
+from npu_bridge.graph.functions import Library
+from npu_bridge.graph.nodes import altered
+from npu_bridge.graph.schema import Schema
 
 _SIZELESS = frozenset({tf.string, tf.resource, tf.variant})
 
@@ -43,6 +44,10 @@ class Tensors(NamedTuple):
     #: For each node, its outputs.
     outputs: Mapping[str, list[TensorInfo]]
 
+    @property
+    def library(self) -> Library:
+        return Library(self.schema)
+
     def of(self, tensor: str) -> TensorInfo:
         name, _, index = tensor.partition(":")
         return self.outputs[name][int(index)]
@@ -51,7 +56,6 @@ class Tensors(NamedTuple):
 def infer_tensors(program: Program) -> Tensors:
     graph = import_graph(program.graph_def(program.nodes.values()), "The graph")
     schema, outputs = Schema(graph), {}
-    schema.functions.update(f.signature.name for f in program.shell.library.function)
     for op in graph.get_operations():
         outputs[op.name] = [TensorInfo(t.dtype, *[shape_of(t.shape)] * 3) for t in op.outputs]
     return Tensors(schema, outputs)

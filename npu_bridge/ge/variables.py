@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.models.model import Shape, shape_of
 from npu_bridge.engine.models.weights import WEIGHT_SUFFIX
-from npu_bridge.engine.nodes import altered
+from npu_bridge.graph.nodes import altered
 
 _WHOLE_TAG = "_npu_slice_of"
 #: The axis, the start, the stop, and the size of the whole along that axis.

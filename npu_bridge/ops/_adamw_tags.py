@@ -88,5 +88,9 @@ def kernel_node(done: tf.NodeDef, nodes: Mapping[str, tf.NodeDef]) -> tf.NodeDef
     return kernel
 
 
+def is_store(node: tf.NodeDef) -> bool:
+    return _PART_TAG in node.attr and node.op in _KERNEL_FOR
+
+
 def _stored_type(store: tf.NodeDef) -> Any:
     return store.attr["T" if store.op == "Assign" else "dtype"].type

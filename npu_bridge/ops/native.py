@@ -9,6 +9,7 @@ import ctypes
 import functools
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ __all__ = ["available", "set_variant", "unavailable_reason", "variant", "variant
 
 _FOLDER = Path(__file__).with_name("kernels")
 _VARIANT_VARIABLE = "NPU_BRIDGE_CPU_VARIANT"
+#: Subnormal inputs and results are zero, as on the threads of TensorFlow's pools.
+FLUSHED = 3
 _VARIANTS = ("portable", "avx2", "avx512")  # CpuVariant in kernels/cpu_variant.h
 
 
@@ -83,6 +86,16 @@ def limit_threads(count: int) -> int:
     """For this package: cap the threads of each op that this thread runs. Gives the old cap."""
     library = _load()
     return count if isinstance(library, str) else library.functions.npu_bridge_limit_threads(count)
+
+
+def subnormal_switch() -> Callable[[int], int]:
+    """For this package: what sets how this thread treats subnormal numbers, and gives the old way.
+
+    It takes `FLUSHED`, or what it gave before. The native kernels must be there.
+    """
+    library = _load()
+    assert isinstance(library, _Library)
+    return library.functions.npu_bridge_swap_subnormal_state
 
 
 def ops_or_warn() -> Any | None:

@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import engine, runtime
 from npu_bridge.distributed import gradients
-from npu_bridge.engine import scopes
+from npu_bridge.graph import tags
 from npu_bridge.ops import float_status
 from npu_bridge.tf1 import loss_scaling
 from npu_bridge.tf1.internals import tag_scope
@@ -57,7 +57,7 @@ class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
         return super().apply_gradients(grads_and_vars, global_step, name)
 
     def _scaled(self, loss: tf.Tensor, scale: Any) -> tf.Tensor:
-        with tag_scope(scopes.KEEP_DTYPE_TAG, "yes"):  # The scale itself need not fit 16 bits.
+        with tag_scope(tags.KEEP_DTYPE_TAG, "yes"):  # The scale itself need not fit 16 bits.
             return super()._scaled(loss, scale)
 
     def _is_good_step(self, grads: list[tf.Tensor]) -> tf.Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended
 from tensorflow.python.eager.context import eager_mode
+from tensorflow.python.framework.op_def_registry import get as registered_op
 from tensorflow.python.framework.ops import colocate_with
 from tensorflow.python.ops import script_ops
 from tensorflow.python.ops.control_flow_ops import get_enclosing_xla_context
@@ -20,11 +21,16 @@ __all__ = [
     "colocate_with",
     "eager_mode",
     "fn_args",
+    "function_names",
+    "function_of",
     "get_enclosing_xla_context",
+    "gradient_function_of",
+    "has_function",
     "initialized_keras_variables",
     "is_resource_variable",
     "keras_model_to_estimator",
     "register_py_func",
+    "registered_op",
     "set_tag",
     "tag_scope",
 ]
@@ -38,6 +44,25 @@ def set_tag(op: tf.Operation, name: str, text: str) -> None:
 def tag_scope(name: str, text: str) -> AbstractContextManager[None]:
     """Tag every op that the default graph gains inside the context."""
     return tf.get_default_graph()._attr_scope({name: tf.AttrValue(s=text.encode())})
+
+
+def function_names(graph: tf.Graph) -> list[str]:
+    return list(graph._functions)
+
+
+def has_function(graph: tf.Graph, name: str) -> bool:
+    return name in graph._functions
+
+
+def function_of(graph: tf.Graph, name: str) -> Any:
+    """A ``FunctionDef`` that is not cached, since it may hold large constants."""
+    return graph._functions[name].definition
+
+
+def gradient_function_of(graph: tf.Graph, name: str) -> str | None:
+    """The name of what ``Defun(grad_func=...)`` registered."""
+    gradient = getattr(graph._functions[name], "grad_func_name", None)
+    return tf.compat.as_str(gradient) if gradient else None
 
 
 def register_py_func(function: Callable[..., Any]) -> str:

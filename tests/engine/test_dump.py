@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from npu_bridge.engine.dump import dumper
-from npu_bridge.engine.precision import rounders
+from npu_bridge.engine.observers.dump import dumper
+from npu_bridge.engine.passes.precision import rounders
 from npu_bridge.optimizers import NPUAdamWOptimizer
 from npu_bridge.options import DumpConfig
 from tests.models import batches, device_session, npu_estimator, regression_data

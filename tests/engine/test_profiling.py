@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from npu_bridge import engine
 from npu_bridge.distributed import collectives
-from npu_bridge.engine.profiling import attribution, phases, profiler
+from npu_bridge.engine.observers.profiling import attribution, phases, profiler
 from npu_bridge.options import ProfilingConfig
 from npu_bridge.runtime import profile
 from tests.models import batches, device_session, npu_estimator, regressor
@@ -73,8 +73,9 @@ def test_a_tagged_op_is_a_collective():
     total = collectives.allreduce(tf.constant(1.0), "sum")
     with device_session() as session:
         session.run(total)
-        mirror = engine.device_session(session)._mirror
-        assert attribution.owner_of(mirror, total.op.name, "Identity").phase == "collectives"
+        owners = attribution.Owners()
+        owners.learn(engine.device_session(session)._mirror)
+        assert owners.of(total.op.name, "Identity").phase == "collectives"
 
 
 def test_each_session_of_an_estimator_counts_its_steps_and_nothing_else(tmp_path):

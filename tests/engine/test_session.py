@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 
 from npu_bridge import engine
-from npu_bridge.engine import session as session_module
 from npu_bridge.optimizers import NPUAdamWOptimizer
 from tests.models import device_session
 
@@ -96,13 +95,12 @@ def test_a_timeout_ends_a_blocked_run():
         session.run(blocked, options=tf.RunOptions(timeout_in_ms=50))
 
 
-def test_threads_may_plan_and_run_at_once_and_old_plans_are_dropped(monkeypatch):
-    monkeypatch.setattr(session_module, "MAX_PLANS", 4)
+def test_threads_may_plan_and_run_at_once():
     x = tf.placeholder(tf.int32, [])
     sums = [x + i for i in range(12)]
     with device_session() as session, ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda i: session.run(sums[i % 12], {x: i}), range(60)))
-        assert len(engine.device_session(session)._plans) == 4
+        assert len(engine.device_session(session)._plans) == 12
     assert results == [i + i % 12 for i in range(60)]
 
 

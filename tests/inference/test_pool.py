@@ -38,7 +38,7 @@ def test_no_caller_gets_anothers_rows(start, settings):
             x = rows(1 + seed % 5, seed)
             [y] = runner.predict([x]) if seed % 3 else runner.predict_async([x]).result()
             np.testing.assert_allclose(y, expected(x), atol=1e-4)
-            assert y.base is None
+            assert not isinstance(y.base, np.ndarray)  # Not a view of a merged batch.
 
     with futures.ThreadPoolExecutor(12) as callers:
         list(callers.map(call, range(12)))

@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.ops import fusion, native
+from npu_bridge.engine.passes import kernels
+from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.graph.functions import Library
+from npu_bridge.graph.outline import Outline
+from npu_bridge.graph.roles import Roles
+from npu_bridge.graph.schema import Schema
+from npu_bridge.ops import native
 
 TYPES = [tf.float32, tf.float16, tf.bfloat16]
 SETTINGS = {"lr": 1e-3, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.01}
@@ -58,10 +64,17 @@ def using(backend):
         native.set_variant(before)
 
 
+def fuse(graph, nodes):
+    """What the pass that swaps kernels in makes of the nodes of `graph`."""
+    schema = Schema(graph)
+    roles = Roles(Outline(Library(schema), schema), lambda variable: True)
+    roles.extend(roles.outline.extend(nodes))
+    return [new for node in nodes for new in kernels.fused_update(node, Scope(roles))]
+
+
 def fused(graph):
     """A copy of `graph` with the kernels swapped in."""
-    nodes = list(graph.as_graph_def().node)
-    graph_def = tf.GraphDef(node=fusion.fuse(nodes, {node.name: node for node in nodes}))
+    graph_def = tf.GraphDef(node=fuse(graph, graph.as_graph_def().node))
     with tf.Graph().as_default() as copy:
         tf.import_graph_def(graph_def, name="")
     return copy

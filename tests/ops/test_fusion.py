@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.ops import fusion
 from npu_bridge.optimizers import NPUAdamWOptimizer
-from tests.ops.support import TYPES, assert_same, each_kind, fused, needs_native, using
+from tests.ops.support import TYPES, assert_same, each_kind, fuse, fused, needs_native, using
 
 pytestmark = needs_native
 
@@ -131,15 +130,13 @@ def test_the_kernel_waits_for_control_inputs(graph, resource):
         assert_same(session.run(read.name), before)
 
 
-def test_only_the_new_nodes_come_back_and_no_argument_changes(graph):
+def test_only_the_end_of_the_update_changes_and_no_argument_does(graph):
     weights = make_weights(False, sizes=[3])
-    old = len(graph.get_operations())
     apply(NPUAdamWOptimizer(), weights)
     nodes = {node.name: node for node in graph.as_graph_def().node}
     before = copy.deepcopy(nodes)
-    new_nodes = list(nodes.values())[old:]
-    result = fusion.fuse(new_nodes, nodes)
-    assert [node.name for node in result] == [node.name for node in new_nodes]
+    result = fuse(graph, nodes.values())
+    assert [node.name for node in result] == list(nodes)
     assert [node.op for node in result if node != before[node.name]] == ["NpuApplyAdamW"]
     assert nodes == before
 
@@ -149,7 +146,7 @@ def test_an_update_with_a_broken_mark_stays_in_standard_ops(graph):
     nodes = {node.name: node for node in graph.as_graph_def().node}
     part = next(node for node in nodes.values() if "_npu_adamw_input" in node.attr)
     del part.attr["_npu_adamw_input"]
-    assert fusion.fuse(list(nodes.values()), nodes) == list(nodes.values())
+    assert fuse(graph, nodes.values()) == list(nodes.values())
 
 
 def test_without_the_library_nothing_changes(graph, warnings_logged):
@@ -159,5 +156,5 @@ def test_without_the_library_nothing_changes(graph, warnings_logged):
         assert not warnings_logged
         apply(NPUAdamWOptimizer(), weights)
         nodes = {node.name: node for node in graph.as_graph_def().node}
-        assert fusion.fuse(list(nodes.values()), nodes) == list(nodes.values())
+        assert fuse(graph, nodes.values()) == list(nodes.values())
     assert len(warnings_logged) == 1

@@ -6,42 +6,78 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.nodes import make_node, needed_by, tensor_name
 from npu_bridge.engine.signature import Signature
+from npu_bridge.engine.work import Work
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import Nodes, altered, data_inputs, make_node, tensor_name
+from npu_bridge.graph.outline import Outline, caller_of, is_joint
+from npu_bridge.graph.walks import needed_by
 
 #: Shapes by the name of their tensor.
 Shapes = Mapping[str, Sequence[int]]
 
 
-def infer_element_counts(mirror: Mirror, signature: Signature, given: Shapes) -> dict[str, int]:
-    """The number of elements in each tensor of a run whose shape follows from those `given`."""
-    shapes = infer_shapes(mirror, signature, given)
+def infer_shapes(
+    outline: Outline, signature: Signature, given: Shapes
+) -> dict[str, tf.TensorShape]:
+    """The shape of each tensor of a run, as far as it follows from those `given`."""
+    # A call stays closed here, since a loop's results need not have the shapes of its inputs.
+    closed = {name: outline.original(name) for name in outline.nodes if not caller_of(name)}
+    return _inferred(outline, closed, signature, given)
+
+
+def infer_element_counts(work: Work, given: Shapes) -> dict[str, int]:
+    """The number of elements in each tensor whose shape follows from those `given`.
+
+    With none given, only the insides of functions are inferred: the graph has the other shapes. A
+    loop's body has the shapes of its first iteration.
+    """
+    outline, signature = work.mirror.outline, work.signature
+    if not given:
+        calls = [outline.calls[n].node for n in work.ops if n in outline.calls and not caller_of(n)]
+        if not calls:
+            return {}
+        signature = signature._replace(fetches=(), targets=tuple(call.name for call in calls))
+        given = _known_inputs(calls, outline)
+    opened = {name: _without_back_edge(node) for name, node in work.ops.items()}
+    shapes = _inferred(outline, opened, signature, given)
     return {
         name: shape.num_elements() for name, shape in shapes.items() if shape.is_fully_defined()
     }
 
 
-def infer_shapes(mirror: Mirror, signature: Signature, given: Shapes) -> dict[str, tf.TensorShape]:
-    """The shape of each tensor of a run, as far as it follows from those `given`.
+def _known_inputs(calls: list[tf.NodeDef], outline: Outline) -> Shapes:
+    """Inference must still see a handle's variable, and the values of which shapes are made."""
+    sources = {tensor_name(source) for call in calls for source in data_inputs(call)}
+    tensors = map(outline.schema.graph.get_tensor_by_name, sources)
+    return {t.name: t.shape for t in tensors if t.dtype.is_floating and t.shape.is_fully_defined()}
 
-    TensorFlow infers them, in a copy of the run's nodes that starts from fixed placeholders.
-    """
-    stand_ins = {name: name.replace(":", "/_npu_given_") for name in (*signature.feeds, *given)}
-    graph_def = tf.GraphDef(versions=mirror.graph.graph_def_versions)
-    graph_def.library.function.extend(list(mirror.functions.values()))
+
+def _without_back_edge(node: tf.NodeDef) -> tf.NodeDef:
+    if is_joint(node) and node.op in facts.MERGES and node.input[-1] == f"{node.name}/next":
+        return make_node(node.name, "Identity", node.input[:1], T=node.attr["T"])
+    return node
+
+
+def _inferred(
+    outline: Outline, nodes: Nodes, signature: Signature, given: Shapes
+) -> dict[str, tf.TensorShape]:
+    """TensorFlow infers them, in a copy of the run's nodes that starts from fixed placeholders."""
+    users_graph = outline.schema.graph
+    stand_ins = {name: name.replace(":", "/_npu_given_") for name in (*signature.supplied, *given)}
+    graph_def = tf.GraphDef(versions=users_graph.graph_def_versions)
     for name, stand_in in stand_ins.items():
-        tensor = mirror.graph.get_tensor_by_name(name)
+        tensor = users_graph.get_tensor_by_name(name)
         shape = tf.AttrValue(shape=tf.TensorShape(given.get(name, tensor.shape)).as_proto())
         dtype = tensor.dtype.base_dtype
         graph_def.node.append(make_node(stand_in, "Placeholder", dtype=dtype, shape=shape))
 
-    roots = [*signature.fetches, *(f"^{target}" for target in signature.targets)]
-    for name in needed_by(mirror.originals, roots, stand_ins):
-        graph_def.node.append(mirror.originals[name])
-        node = graph_def.node[-1]
-        node.input[:] = [stand_ins.get(tensor_name(source), source) for source in node.input]
+    for name in needed_by(nodes, signature.roots, stand_ins):
+        node = altered(nodes[name], (stand_ins.get(tensor_name(s), s) for s in nodes[name].input))
         node.attr.pop("_class", None)  # It may name a node that is left out.
+        graph_def.node.append(node)
+    library = outline.library
+    graph_def.library.function.extend(map(library.definition, library.behind(graph_def.node)))
 
     with tf.Graph().as_default() as graph:
         try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterable
 
 import tensorflow.compat.v1 as tf
 
@@ -13,8 +12,7 @@ from npu_bridge.engine.memory.inference import Shapes, infer_element_counts
 from npu_bridge.engine.memory.lifetimes import Peak, estimate_peak
 from npu_bridge.engine.memory.needs import MemoryNeeds, largest
 from npu_bridge.engine.memory.sizes import variable_sizes
-from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.signature import Signature
+from npu_bridge.engine.work import Work
 from npu_bridge.options import Options
 
 _MAX_OBSERVED = 256
@@ -35,7 +33,6 @@ class MemoryLedger:
     def __init__(
         self,
         device: runtime.Device,
-        mirror: Mirror,
         options: Options,
         planning: threading.RLock,
         *,
@@ -43,32 +40,30 @@ class MemoryLedger:
     ) -> None:
         """The mirror changes only under `planning`. Without `enforce`, nothing is refused."""
         self._memory = device.memory
-        self._mirror = mirror
         self._options = options
         self._planning = planning
         self._enforce = enforce
         self._variables: dict[str, int] = {}
         self._static_peak = self._observed_peak = Peak()
         #: Inference costs as much as importing a graph, so these wait until somebody asks.
-        self._observed: deque[tuple[Signature, Shapes]] = deque(maxlen=_MAX_OBSERVED)
+        self._observed: deque[tuple[Work, Shapes]] = deque(maxlen=_MAX_OBSERVED)
         self._reservations: list[runtime.Reservation] = []
 
     def needs(self) -> MemoryNeeds:
         """What the plans made so far need, at the shapes observed. It works after `release` too."""
         with self._planning:
             while self._observed:
-                signature, shapes = self._observed.popleft()
-                counts = infer_element_counts(self._mirror, signature, shapes)
-                peak = estimate_peak(self._mirror, signature, counts)
+                work, shapes = self._observed.popleft()
+                peak = estimate_peak(work, infer_element_counts(work, shapes))
                 self._observed_peak = max(self._observed_peak, peak)
             return self._needs(self._variables, max(self._static_peak, self._observed_peak))
 
-    def admit(self, signature: Signature, nodes: Iterable[tf.NodeDef]) -> None:
-        """Charge for a run that needs `nodes`, or raise ``ResourceExhaustedError``."""
+    def admit(self, work: Work) -> None:
+        """Charge for a run, or raise ``ResourceExhaustedError``."""
         variables = self._variables
         if self._options.variable_placement != "Host":
-            variables = variables | variable_sizes(nodes)
-        peak = max(self._static_peak, estimate_peak(self._mirror, signature, {}))
+            variables = variables | variable_sizes(work.ops.values())
+        peak = max(self._static_peak, estimate_peak(work, infer_element_counts(work, {})))
         needs = self._needs(variables, peak)
         shortfalls = self._charge(needs)
         if shortfalls and self._enforce:
@@ -77,12 +72,12 @@ class MemoryLedger:
             raise error
         self._variables, self._static_peak = variables, peak
 
-    def observe(self, signature: Signature, shapes: Shapes) -> None:
+    def observe(self, work: Work, shapes: Shapes) -> None:
         """Note the shapes that some tensors had in an admitted run, such as those fed."""
-        graph = self._mirror.graph
+        graph = work.mirror.graph
         if all(graph.get_tensor_by_name(name).shape.is_fully_defined() for name in shapes):
             return
-        self._observed.append((signature, shapes))
+        self._observed.append((work, shapes))
         if self._enforce and self._options.graph_memory_max_size is not None:
             for shortfall in self.needs().shortfalls():
                 log.warn_once(f"With the shapes fed, a card may refuse this model. {shortfall}")

@@ -7,50 +7,25 @@ for a first output, else ``node:index``.
 
 from __future__ import annotations
 
-import functools
 import itertools
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import op_lists
 from npu_bridge.engine.memory.needs import TensorSize, largest
 from npu_bridge.engine.memory.sizes import TensorSizes
-from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.nodes import node_name, tensor_name
-from npu_bridge.engine.roles import Role, Roles
-from npu_bridge.engine.scopes import HOST_TAG
-from npu_bridge.engine.signature import Signature
+from npu_bridge.engine.work import Work
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import tensor_name
+from npu_bridge.graph.outline import shown
+from npu_bridge.graph.roles import Role, Roles
+from npu_bridge.graph.tags import HOST_TAG
+from npu_bridge.graph.walks import needed_by
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-#: Give their first input under another name or shape.
-_VIEWS = _names("""
-    Bitcast CheckNumerics EnsureShape Enter Exit ExpandDims Identity Merge NextIteration
-    PlaceholderWithDefault PreventGradient Print RefEnter RefExit RefIdentity RefMerge RefSwitch
-    Reshape Snapshot Squeeze StopGradient Switch
-""")
-#: Views when their result is as large as their input. Gradients of broadcasts are full of these.
-_VIEWS_IF_WHOLE = _names("BroadcastTo Slice StridedSlice Sum Tile")
-#: May write their result over an input of the same size that nothing else will read.
-_IN_PLACE = _names("""
-    Abs Add AddN BiasAdd Cast Ceil ClipByValue Cos Div DivNoNan Elu EluGrad Erf Erfc Exp Expm1 Floor
-    FusedBatchNorm FusedBatchNormGrad LeakyRelu LeakyReluGrad Log Log1p LogSoftmax Maximum Minimum
-    Mul MulNoNan Neg Pow RealDiv Reciprocal ReciprocalGrad Relu Relu6 Relu6Grad ReluGrad Round Rsqrt
-    RsqrtGrad Select Selu SeluGrad Sigmoid SigmoidGrad Sign Sin Softmax
-    SoftmaxCrossEntropyWithLogits Softplus SoftplusGrad SparseSoftmaxCrossEntropyWithLogits Sqrt
-    SqrtGrad Square SquaredDifference Sub Tanh TanhGrad
-""")
-_READS_NO_VALUES = _names("OnesLike Rank Shape ShapeN Size ZerosLike")
-_ASSIGNS = _names("Assign AssignVariableOp")
 #: Input pipelines and checkpoints are the host's work, and so is whatever only they need.
-_HOST_WORK = re.compile(r"(.*Dataset|QueueEnqueue(Many)?|Save|SaveSlices|Restore|RestoreSlice)")
+_NOT_COMPUTED = facts.DATASETS | facts.FILLS_INPUT | facts.CHECKPOINTS | facts.Ops("Const")
 #: A node whose results are no larger runs as soon as it can, as an update or a learning rate does.
 _NEGLIGIBLE_BYTES = 64
 
@@ -73,45 +48,21 @@ class _Buffer:
     taken_over: _Buffer | None = None
 
 
-def estimate_peak(mirror: Mirror, signature: Signature, element_counts: Mapping[str, int]) -> Peak:
-    """Takes time linear in the size of the graph."""
-    sources, feeds = _device_work(mirror.originals, signature)
-    sizes = TensorSizes(mirror, element_counts)
-    schedule = _Schedule(mirror.roles, sizes)
-    for name in feeds:
-        schedule.feed(name, sizes.of(mirror.graph.get_tensor_by_name(name), name))
-    ops = mirror.graph.get_operations()
-    for (name, node), op in zip(mirror.originals.items(), ops, strict=False):
-        if name in sources:
-            schedule.run(name, node, op, sources[name])
+def estimate_peak(work: Work, element_counts: Mapping[str, int]) -> Peak:
+    """Takes time linear in the size of the run."""
+    signature, sizes = work.signature, TensorSizes(work.mirror, element_counts)
+    computed = needed_by(
+        work.ops, signature.roots, signature.supplied, lambda node: node.op in _NOT_COMPUTED
+    )
+    nodes = [node for name, node in work.ops.items() if name in computed]
+    read = {*map(_short, signature.fetches), *(source for node in nodes for source in node.input)}
+    schedule = _Schedule(work.mirror.roles, sizes)
+    for name in signature.feeds:
+        if _short(name) in read:
+            schedule.feed(name, sizes.of(name))
+    for node in nodes:
+        schedule.run(node)
     return _peak(schedule.finish(signature.fetches), schedule.now)
-
-
-def _device_work(
-    nodes: Mapping[str, tf.NodeDef], signature: Signature
-) -> tuple[dict[str, list[str]], list[str]]:
-    """The inputs of each node of a run that the device computes, and the fed tensors it reads."""
-    fed = set(map(_short, signature.feeds))
-    sources: dict[str, list[str]] = {}
-    seen: set[str] = set()
-    pending = [*map(_short, signature.fetches), *(f"^{name}" for name in signature.targets)]
-    while pending:
-        source = pending.pop()
-        if source in seen:
-            continue
-        seen.add(source)
-        name = node_name(source)
-        if source in fed or name in sources or name not in nodes:
-            continue
-        if _is_computed_on_device(nodes[name].op):
-            sources[name] = nodes[name].input[:]
-            pending += sources[name]
-    return sources, [name for name in signature.feeds if _short(name) in seen]
-
-
-@functools.cache
-def _is_computed_on_device(op_type: str) -> bool:
-    return op_type != "Const" and not _HOST_WORK.fullmatch(op_lists.family(op_type))
 
 
 def _short(tensor: str) -> str:
@@ -138,15 +89,14 @@ class _Schedule:
         self._nbytes[_short(tensor)] = nbytes
         self._allocate(_Buffer(_short(tensor), nbytes, 0, 0))
 
-    def run(self, name: str, node: tf.NodeDef, op: tf.Operation, sources: list[str]) -> None:
-        family, buffer_of, moments = op_lists.family(node.op), self._buffer_of, self._moments
-        outputs = {}
-        for index, tensor in enumerate(op.outputs):
-            full_name = f"{name}:{index}"
-            outputs[full_name if index else name] = self._sizes.of(tensor, full_name)
+    def run(self, node: tf.NodeDef) -> None:
+        name, op, sources = node.name, node.op, node.input[:]
+        buffer_of, moments = self._buffer_of, self._moments
+        sizes = enumerate(self._sizes.of_outputs(name))
+        outputs = {f"{name}:{index}" if index else name: size for index, size in sizes}
         self._nbytes.update(outputs)
         nbytes = sum(outputs.values())
-        is_view = self._shares_buffers(family, sources, outputs) or family == "ReadVariableOp"
+        is_view = self._shares_buffers(op, sources, outputs) or op == "ReadVariableOp"
         if is_view or (nbytes and HOST_TAG in node.attr):
             nbytes = 0
 
@@ -158,15 +108,15 @@ class _Schedule:
             moments[source] = moment
 
         read = [buffer_of[source] for source in sources if source in buffer_of]
-        if family not in _READS_NO_VALUES:
+        if op not in facts.READS_NO_VALUES:
             for buffer in read:
                 buffer.end = max(buffer.end, moment)
-        if family in _ASSIGNS and (
+        if op in facts.ASSIGNS and (
             sources[1] in self._fed or Role.LIVE not in self._roles[sources[1]]
         ):
             self._initial_values += read
         if nbytes:
-            donors = read if family in _IN_PLACE else ()
+            donors = read if op in facts.WORKS_IN_PLACE else ()
             for output, size in outputs.items():
                 self._allocate(_Buffer(output, size, moment, moment, donors))
 
@@ -187,12 +137,12 @@ class _Schedule:
             buffer.nbytes = 0  # An initial value is made in its variable's memory.
         return self._buffers
 
-    def _shares_buffers(self, family: str, sources: list[str], outputs: dict[str, int]) -> bool:
+    def _shares_buffers(self, op: str, sources: list[str], outputs: dict[str, int]) -> bool:
         """If `outputs` are views, give them the buffers of their inputs."""
-        if family == "IdentityN":
+        if op == "IdentityN":
             bases = sources
-        elif family in _VIEWS or (
-            family in _VIEWS_IF_WHOLE and sum(outputs.values()) == self._nbytes.get(sources[0])
+        elif op in facts.VIEWS or (
+            op in facts.VIEWS_IF_WHOLE and sum(outputs.values()) == self._nbytes.get(sources[0])
         ):
             bases = sources[:1] * len(outputs)
         else:
@@ -215,5 +165,5 @@ def _peak(buffers: list[_Buffer], last_moment: int) -> Peak:
         changes[buffer.end + 1] -= buffer.nbytes
     totals = list(itertools.accumulate(changes))
     moment = totals.index(max(totals))
-    alive = ((tensor_name(b.name), b.nbytes) for b in buffers if b.start <= moment <= b.end)
+    alive = ((shown(tensor_name(b.name)), b.nbytes) for b in buffers if b.start <= moment <= b.end)
     return Peak(totals[moment], largest(alive))

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.mirror import Mirror
-from npu_bridge.engine.nodes import VARIABLE_OPS
-from npu_bridge.engine.scopes import PLACEMENT_TAG
+from npu_bridge.graph import facts
+from npu_bridge.graph.outline import caller_of
+from npu_bridge.graph.tags import PLACEMENT_TAG
 
 _HOST_TYPES = frozenset({tf.string, tf.variant, tf.resource})
 
@@ -18,7 +19,7 @@ def variable_sizes(nodes: Iterable[tf.NodeDef]) -> dict[str, int]:
     """The variables among `nodes` that live on the device."""
     sizes = {}
     for node in nodes:
-        if node.op in VARIABLE_OPS and _text(node, PLACEMENT_TAG) != "host":
+        if node.op in facts.VARIABLES and _text(node, PLACEMENT_TAG) != "host":
             dtype = tf.as_dtype(node.attr["dtype"].type)
             elements = tf.TensorShape(node.attr["shape"].shape).num_elements() or 0
             sizes[_text(node, "shared_name") or node.name] = elements * _element_size(dtype)
@@ -30,13 +31,30 @@ class TensorSizes:
 
     def __init__(self, mirror: Mirror, element_counts: Mapping[str, int]) -> None:
         """`element_counts` is for tensors whose shapes the graph leaves open."""
-        self._lowered = mirror.lowering.lowered if mirror.lowering else {}
+        self._mirror = mirror
         self._element_counts = element_counts
 
-    def of(self, tensor: tf.Tensor, name: str) -> int:
-        """`name` is the tensor's own, which TensorFlow is slow to give."""
-        size = _element_size(self._lowered.get(name) or tensor.dtype)
-        return size and size * (self._element_counts.get(name) or tensor.shape.num_elements() or 0)
+    def of(self, tensor: str) -> int:
+        """A tensor of the graph itself."""
+        found = self._mirror.graph.get_tensor_by_name(tensor)
+        return self._size(tensor, found.dtype, found)
+
+    def of_outputs(self, name: str) -> list[int]:
+        """Those of a node of the outline."""
+        mirror = self._mirror
+        if caller_of(name):
+            types = map(tf.as_dtype, mirror.schema.output_types(mirror.outline.original(name)))
+            return [self._size(f"{name}:{index}", dtype) for index, dtype in enumerate(types)]
+        outputs = enumerate(mirror.graph.get_operation_by_name(name).outputs)
+        return [self._size(f"{name}:{index}", tensor.dtype, tensor) for index, tensor in outputs]
+
+    def _size(self, name: str, dtype: tf.DType, tensor: tf.Tensor | None = None) -> int:
+        if precision := self._mirror.precision:
+            dtype = precision.traits[name].rounded_to or dtype
+        if not (size := _element_size(dtype)):
+            return 0
+        declared = None if tensor is None else tensor.shape.num_elements()
+        return size * (self._element_counts.get(name) or declared or 0)
 
 
 @functools.cache

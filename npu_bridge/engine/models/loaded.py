@@ -10,7 +10,6 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
-from npu_bridge.engine.backends import names
 from npu_bridge.engine.memory import NoRoomError
 from npu_bridge.engine.models.model import Model, ModelFormatError, Shape, shape_of
 from npu_bridge.engine.session import DeviceSession
@@ -19,7 +18,7 @@ from npu_bridge.options import Options
 
 
 class LoadedModel:
-    """Thread-safe. Its backend is fixed: trials and compiles would show as slow requests."""
+    """Thread-safe."""
 
     def __init__(
         self,
@@ -36,18 +35,14 @@ class LoadedModel:
             ModelFormatError: Its weights are missing or damaged, or an op has no kernel.
         """
         self.name, self.inputs, self.outputs = model.name, model.inputs, model.outputs
-        backend = names.forced_backend()
-        own_kernels = backend not in (names.THREADS, names.CALLER)
         self._session = DeviceSession(
-            model.graph, options, device=device, tunes=False, own_kernels=own_kernels
+            model.graph, options, device=device, own_matmul=True, parallel_ops=parallel_ops
         )
         self.device = self._session.device
-        signature = Signature(
+        self._signature = Signature(
             tuple(port.tensor for port in model.inputs),
             tuple(port.tensor for port in model.outputs),
         )
-        on_threads = parallel_ops or backend == names.THREADS
-        self._signature = signature if on_threads else names.on_caller(signature)
         try:
             self._set_up(model)
         except BaseException:

@@ -8,15 +8,17 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.models.model import ModelError, Port, shape_of
-from npu_bridge.engine.nodes import VARIABLE_OPS, Nodes, needed_by, node_name, tensor_name
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import Nodes, node_name, tensor_name
+from npu_bridge.graph.walks import needed_by
 from npu_bridge.options.messages import must_be, show, suggestion
 
 Names = Sequence[str] | None
 #: A signature's tensors, by their keys.
 Declared = Mapping[str, str]
 
-_PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
-_NEVER_RESULTS = VARIABLE_OPS | _PLACEHOLDERS | {"Const", "ReadVariableOp"}
+_INPUTS = facts.Ops("Placeholder")
+_NEVER_RESULTS = facts.VARIABLES | facts.Ops("Const Placeholder ReadVariableOp")
 
 
 def find_ports(
@@ -36,7 +38,7 @@ def find_ports(
     def unfed(fed: Sequence[Port]) -> list[str]:
         roots = [*(port.tensor for port in results), *(f"^{target}" for target in targets)]
         needed = needed_by(nodes, roots, {port.tensor for port in fed})
-        return [name for name, node in nodes.items() if name in needed and node.op in _PLACEHOLDERS]
+        return [name for name, node in nodes.items() if name in needed and node.op in _INPUTS]
 
     if inputs is None:
         inputs = sorted(declared_inputs) if declared else unfed([])

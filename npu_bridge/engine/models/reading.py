@@ -20,7 +20,9 @@ from npu_bridge.engine.models.model import (
 )
 from npu_bridge.engine.models.ports import Names, find_ports
 from npu_bridge.engine.models.weights import assignment, lift_weights
-from npu_bridge.engine.nodes import VARIABLE_OPS, make_node, needed_by
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import make_node
+from npu_bridge.graph.walks import needed_by
 from npu_bridge.ops import native
 from npu_bridge.options.messages import must_be
 
@@ -129,7 +131,7 @@ def _from_frozen(frozen: tf.GraphDef, name: str, what: str, inputs: Names, outpu
     graph, nodes = import_graph(lifted, what), {node.name: node for node in frozen.node}
     arguments, results = find_ports(graph, nodes, inputs, outputs)
     needed = needed_by(nodes, [p.tensor for p in results], {p.tensor for p in arguments})
-    if variables := sorted(name for name in needed if nodes[name].op in VARIABLE_OPS):
+    if variables := sorted(name for name in needed if nodes[name].op in facts.VARIABLES):
         raise ModelFormatError(
             f"{what} is not frozen: it has no value for the variable {variables[0]!r}. Freeze it, "
             "or use a SavedModel."

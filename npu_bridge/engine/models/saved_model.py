@@ -11,7 +11,7 @@ from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
 from npu_bridge.engine.models.model import ModelError, ModelFormatError, Setup
 from npu_bridge.engine.models.ports import Declared
-from npu_bridge.engine.nodes import node_name
+from npu_bridge.graph.nodes import node_name
 from npu_bridge.options.messages import must_be
 
 _INIT_SIGNATURE = "__saved_model_init_op"

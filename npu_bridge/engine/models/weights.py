@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.nodes import make_node, node_name
+from npu_bridge.graph.nodes import make_node, node_name
 
 #: Ends the name of each variable that stands for a constant.
 WEIGHT_SUFFIX = "/npu_weight"

@@ -26,7 +26,7 @@ class StopLoopAtStepHook(tf.train.SessionRunHook):
             first_step + hook._num_steps if hook._last_step is None else hook._last_step
             for hook in self._stop_hooks
         )
-        device.limit_steps(engine.StepLimit(global_step.op.name, last_step))
+        device.loops.limit = engine.StepLimit(global_step.op.name, last_step)
         if (last_step - first_step) % self._loop_size:
             log.warn_once(
                 f"iterations_per_loop={self._loop_size} does not divide the "

@@ -42,12 +42,9 @@ class SetIterationsVarHook(tf.train.SessionRunHook):
             OPTIONS["iterations_per_loop"].check("iterations_per_loop", iterations_per_loop)
         self._size = iterations_per_loop
 
-    def begin(self) -> None:
-        engine.make_loop_size_variable(tf.get_default_graph())
-
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
-        if self._size is not None:
-            engine.load_loop_size(session, self._size)
+        if self._size is not None and (device := engine.device_session(session)):
+            device.loops.sizes[None] = self._size
 
 
 class NPUOutputTensorHook(tf.train.LoggingTensorHook):

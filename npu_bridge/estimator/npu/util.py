@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import engine, log
-from npu_bridge.engine import scopes
+from npu_bridge.graph import tags
 from npu_bridge.options import Options
 from npu_bridge.options.messages import must_be
 from npu_bridge.options.table import OPTIONS
@@ -35,14 +35,17 @@ def set_iteration_per_loop(
 class IterationPerLoop:
     """`set_iteration_per_loop` in two halves, for a graph that is final once its session exists."""
 
+    _loop_op: tf.Operation | None = None
+
     def create_iteration_per_loop_var(self, train_op: tf.Operation) -> tf.Operation:
         _check_train_op(train_op)
-        return engine.make_loop_op([train_op])
+        self._loop_op = engine.make_loop_op([train_op])
+        return self._loop_op
 
     def load_iteration_per_loop_var(self, sess: tf.Session, iterations_per_loop: int = 1) -> None:
         size = _checked_size(iterations_per_loop)
-        engine.load_loop_size(sess, size)
-        device = engine.device_session(sess)
+        if device := engine.device_session(sess):
+            device.loops.sizes[self._loop_op and self._loop_op.name] = size
         if size > 1 and (device is None or device.options.iterations_per_loop == 1):
             log.warn_once(
                 f"Each run takes one step, not {size}, here and on a card: the session's "
@@ -77,18 +80,32 @@ def set_graph_exec_config(
             item = tf.get_default_graph().as_graph_element(item)
         if not isinstance(item, tf.Tensor | tf.Operation):
             raise ValueError(must_be("fetch", "a tensor, an op, a name or a list of them", item))
-        set_tag(getattr(item, "op", item), scopes.RUN_OPTIONS_TAG, text)
+        set_tag(getattr(item, "op", item), tags.RUN_OPTIONS_TAG, text)
         return item
 
     return tagged(fetch)
 
 
 def keep_tensors_dtypes(graph: tf.Graph, input_tensors: Iterable[str]) -> None:
-    """Exempt the ops of these names from the precision mode. Call it before the first run."""
+    """Exempt the ops of these names from the precision mode. It must precede the first run.
+
+    Raises:
+        RuntimeError: An open session with a precision mode has run since an op was made.
+    """
     if not isinstance(input_tensors, list | tuple):
         raise ValueError(must_be("input_tensors", "a list of op or tensor names", input_tensors))
-    for element in [graph.as_graph_element(name) for name in input_tensors]:
-        set_tag(getattr(element, "op", element), scopes.KEEP_DTYPE_TAG, "yes")
+    ops = [
+        getattr(element, "op", element) for element in map(graph.as_graph_element, input_tensors)
+    ]
+    ops = [op for op in ops if tags.KEEP_DTYPE_TAG not in op.node_def.attr]
+    for op in ops:
+        if any(session.has_fixed_type_of(op) for session in engine.open_sessions()):
+            raise RuntimeError(
+                f"keep_tensors_dtypes comes too late for {op.name}: an open session has already "
+                "applied its precision mode to that op. Call it before the first run."
+            )
+    for op in ops:
+        set_tag(op, tags.KEEP_DTYPE_TAG, "yes")
 
 
 def variable_initializer_in_host(var_list: Iterable[tf.Variable]) -> tf.Operation:

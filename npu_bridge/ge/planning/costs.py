@@ -6,16 +6,14 @@ import math
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import op_lists
 from npu_bridge.engine.models.weights import is_weight
-from npu_bridge.engine.nodes import VARIABLE_OPS, data_inputs
 from npu_bridge.ge.planning.labels import PRODUCTS, product_labels
 from npu_bridge.ge.tensors import TensorInfo, Tensors
 from npu_bridge.ge.variables import holding_of
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import data_inputs
 
-_FREE = op_lists.CONTROL_FLOW | op_lists.names(
-    "ExpandDims Identity IdentityN ReadVariableOp Reshape Squeeze StopGradient"
-)
+_FREE = facts.VIEWS | facts.Ops("IdentityN ReadVariableOp")
 
 
 def operations(node: tf.NodeDef, tensors: Tensors) -> int:
@@ -23,11 +21,11 @@ def operations(node: tf.NodeDef, tensors: Tensors) -> int:
 
     The body of a loop counts once, and a function only with its results.
     """
-    family, outputs = op_lists.family(node.op), tensors.outputs[node.name]
+    family, outputs = facts.family(node.op), tensors.outputs[node.name]
     if family in _FREE:
         return 0
     elements = sum([output.elements for output in outputs])
-    if family not in op_lists.CUBE:
+    if family not in facts.CUBE:
         return elements
     inputs = [tensors.of(source) for source in data_inputs(node)]
     if family in PRODUCTS:
@@ -46,7 +44,7 @@ def operations(node: tf.NodeDef, tensors: Tensors) -> int:
 
 
 def weight_bytes(node: tf.NodeDef, tensors: Tensors) -> int:
-    if node.op in VARIABLE_OPS:
+    if node.op in facts.VARIABLES:
         return holding_of(node).nbytes
     if node.op != "Const" or is_weight(node):  # One that was not lifted is an initial value.
         return 0

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.nodes import make_const, make_node
 from npu_bridge.ge.program import Place, Program, in_working_order
 from npu_bridge.ge.tensors import TensorInfo, Tensors
+from npu_bridge.graph.nodes import make_const, make_node
 
 
 class Known(NamedTuple):

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import op_lists
-from npu_bridge.engine.op_lists import names
+from npu_bridge.graph import facts
+from npu_bridge.graph.facts import names
 
 Sizes = tuple[int, ...]
 Axes = Sequence[Hashable]
@@ -53,7 +53,7 @@ _BY_IMAGE = names("""
 
 def labels_of(op: Op) -> Labels | None:
     """None for an op that must have its inputs whole."""
-    rule = _RULES.get(op_lists.family(op.node.op))
+    rule = _RULES.get(facts.family(op.node.op))
     try:
         return rule(op) if rule else None
     except LookupError:

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from npu_bridge.engine.nodes import data_inputs, node_name
 from npu_bridge.ge.planning import costs
 from npu_bridge.ge.planning.draft import Known
 from npu_bridge.ge.program import Layout, Place
 from npu_bridge.ge.segments import Segment, find_segments
 from npu_bridge.ge.structure import Structure
+from npu_bridge.graph.nodes import data_inputs, node_name
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,20 @@ from __future__ import annotations
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import op_lists
-from npu_bridge.engine.functions import called_functions
 from npu_bridge.engine.models.model import shape_of
 from npu_bridge.engine.models.weights import reading
-from npu_bridge.engine.nodes import (
-    VARIABLE_OPS,
-    VARIABLE_READS,
+from npu_bridge.ge.planning.draft import Draft, Known
+from npu_bridge.ge.structure import written_variables
+from npu_bridge.ge.tensors import TensorInfo
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import (
     altered,
     make_const,
     make_node,
     node_name,
 )
-from npu_bridge.ge.planning.draft import Draft, Known
-from npu_bridge.ge.structure import written_variables
-from npu_bridge.ge.tensors import TensorInfo
+
+_MATTERS = facts.CONTROL_FLOW | (facts.STATEFUL - facts.READS_VARIABLE)
 
 
 def rewritten(known: Known) -> Known:
@@ -44,7 +43,7 @@ def _drop_idle_steps(draft: Draft, written: set[str]) -> None:
     An inlined function has both. Its result waits for every read, which would put all the weights
     in the last stage.
     """
-    schema, handles, effectless = draft.tensors.schema, dict[str, str](), set[str]()
+    library, handles, effectless = draft.tensors.library, dict[str, str](), set[str]()
     for name, node in draft.nodes.items():
         inputs = [handles.get(s, s) for s in node.input if s[0] != "^" or s[1:] not in effectless]
         if inputs != node.input:
@@ -53,14 +52,10 @@ def _drop_idle_steps(draft: Draft, written: set[str]) -> None:
             origin = draft.nodes[node_name(inputs[0])]
             if origin.op == "VarHandleOp":
                 handles[f"{name}:0"] = inputs[0]
-        if node.op in VARIABLE_OPS:
+        if node.op in facts.VARIABLES:
             has_effect = name in written
         else:
-            has_effect = (
-                node.op in op_lists.CONTROL_FLOW
-                or (schema.op_def(node.op).is_stateful and node.op not in VARIABLE_READS)
-                or bool(called_functions(node, schema))
-            )
+            has_effect = node.op in _MATTERS or bool(library.called_by(node))
         if not has_effect and effectless.issuperset(map(node_name, inputs)):
             effectless.add(name)
 

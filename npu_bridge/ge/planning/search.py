@@ -9,7 +9,6 @@ from collections import Counter
 from typing import NamedTuple
 
 from npu_bridge import log, runtime
-from npu_bridge.engine import op_lists
 from npu_bridge.ge.planning.cuts import find_cuts
 from npu_bridge.ge.planning.data_parallel import DataSpreader
 from npu_bridge.ge.planning.draft import Known
@@ -20,6 +19,7 @@ from npu_bridge.ge.planning.tensor_parallel import TensorSpreader
 from npu_bridge.ge.planning.units import line_up
 from npu_bridge.ge.program import Layout, Place, Program
 from npu_bridge.ge.structure import Structure
+from npu_bridge.graph import facts
 from npu_bridge.options.messages import show
 
 # These two only rank layouts. They are not a card's figures.
@@ -72,8 +72,8 @@ class _Planner:
         self._written = sorted(structure.written)
         self._units = line_up(self._known.program, structure, self._known.tensors)
         #: An init graph and its like have no work to divide, only variables.
-        self._is_setup = not program.inputs and op_lists.CUBE.isdisjoint(
-            op_lists.family(node.op) for node in program.nodes.values()
+        self._is_setup = not program.inputs and not any(
+            node.op in facts.CUBE for node in program.nodes.values()
         )
         if self._is_setup:
             self._units = dataclasses.replace(self._units, cost=self._units.weight)

@@ -12,15 +12,14 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import op_lists
-from npu_bridge.engine.functions import called_functions
-from npu_bridge.engine.nodes import altered, data_inputs, node_name
 from npu_bridge.ge.planning.draft import Draft, Known
 from npu_bridge.ge.planning.labels import Labels, Op, Sizes, labels_of
 from npu_bridge.ge.planning.shares import Groups, Shares, Split
 from npu_bridge.ge.program import Place
 from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import TensorInfo
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import altered, data_inputs, node_name
 
 #: Stands for a size that no input decides. It is a prime, and so matches nothing by chance.
 _UNKNOWN_SIZE = 1_000_003
@@ -109,11 +108,11 @@ class Spreader:
 
     def _runs_once(self, node: tf.NodeDef) -> bool:
         """Copies of an op with state, such as a random one, would disagree."""
-        schema, structure = self.draft.tensors.schema, self.structure
+        structure = self.structure
         return (
             len(structure.atoms[structure.atom_of[node.name]]) > 1
-            or schema.op_def(node.op).is_stateful
-            or bool(called_functions(node, schema))
+            or node.op in facts.STATEFUL
+            or bool(self.draft.tensors.library.called_by(node))
             or not self.draft.tensors.outputs[node.name]
             or any(node_name(source) in structure.ties for source in node.input)
         )
@@ -204,8 +203,8 @@ class Spreader:
         return {}, {}
 
     def _note_unsplit(self, node: tf.NodeDef) -> None:
-        is_heavy = op_lists.family(node.op) in op_lists.CUBE
-        if is_heavy or called_functions(node, self.draft.tensors.schema):
+        is_heavy = node.op in facts.CUBE
+        if is_heavy or self.draft.tensors.library.called_by(node):
             self.unsplit.append(node.name.partition("/npu_")[0])
 
 

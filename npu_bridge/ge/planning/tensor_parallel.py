@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import op_lists
-from npu_bridge.engine.nodes import VARIABLE_OPS, altered, data_inputs, make_const, node_name
 from npu_bridge.ge.planning.draft import Known
 from npu_bridge.ge.planning.labels import PRODUCTS, Labels, Op, Sizes, reshape_labels
 from npu_bridge.ge.planning.shares import Groups, Split
 from npu_bridge.ge.planning.spreading import Choice, Spreader
 from npu_bridge.ge.variables import sliced
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import altered, data_inputs, make_const, node_name
 
 #: An embedding of positions is read with a slice.
-_LOOKUPS = op_lists.names("Gather Slice StridedSlice")
+_LOOKUPS = facts.names("Gather Slice StridedSlice")
 
 
 class _Origin(NamedTuple):
@@ -40,10 +40,10 @@ class TensorSpreader(Spreader):
         self._axes: dict[str, int] = {}
 
     def choices(self, op: Op, labels: Labels) -> Iterator[Choice]:
-        sources, family = data_inputs(op.node), op_lists.family(op.node.op)
+        sources, family = data_inputs(op.node), facts.family(op.node.op)
         # What has been gathered is not split again, or each op of a norm would gather anew.
         for source in sources:
-            is_embedding = op_lists.family(self.program.nodes[node_name(source)].op) == "Gather"
+            is_embedding = facts.family(self.program.nodes[node_name(source)].op) == "Gather"
             if self.is_whole(source) or is_embedding:
                 self.offered.pop(source, None)
         inherited = list(super().choices(op, labels))
@@ -95,7 +95,7 @@ class TensorSpreader(Spreader):
         while (shape := self._shape(node)) is not None:
             size = math.gcd(size, shape[axis])
             if not node.input:
-                is_stored = node.op in VARIABLE_OPS or node.op == "Const"
+                is_stored = node.op in facts.VARIABLES or node.op == "Const"
                 return _Origin(node.name, axis, size) if is_stored else None
             if (before := self._axis_before(node, axis)) is None:
                 break
@@ -117,7 +117,7 @@ class TensorSpreader(Spreader):
     def _shape(self, node: tf.NodeDef) -> Sizes | None:
         """Of its one result or of its variable, if that is known in full."""
         outputs = self.draft.tensors.outputs[node.name]
-        if node.op in VARIABLE_OPS:
+        if node.op in facts.VARIABLES:
             shape = tf.TensorShape(node.attr["shape"].shape)
         else:
             shape = tf.TensorShape(outputs[0].shape if len(outputs) == 1 else None)

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_bridge.engine.nodes import data_inputs, node_name
-from npu_bridge.engine.roles import Role, Roles
 from npu_bridge.ge.groups import Groups
 from npu_bridge.ge.planning import costs
 from npu_bridge.ge.program import Program
 from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import Tensors
+from npu_bridge.graph.nodes import data_inputs, node_name
+from npu_bridge.graph.outline import Outline
+from npu_bridge.graph.roles import Role, Roles
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,14 @@ def _anchors(program: Program, structure: Structure, tensors: Tensors) -> list[i
     atoms, atom_of = structure.atoms, structure.atom_of
     anchors = list(range(len(atoms)))
     if structure.written:
-        roles = Roles(tensors.schema, lambda variable: True)
-        roles.add(list(program.nodes.values()))
+        outline = Outline(tensors.library, tensors.schema)
+        roles = Roles(outline, lambda variable: True)
+        roles.extend(outline.extend(program.nodes.values()))
         for index, (name, *others) in enumerate(atoms):
             if others or not roles[name] & (Role.GRADIENT | Role.AFTER_GRADIENT):
                 continue
-            forward = [roles.forward_of[name]] if name in roles.forward_of else []
-            sources = forward or map(node_name, data_inputs(program.nodes[name]))
+            forward = roles.forward_of(name)
+            sources = [forward] if forward else map(node_name, data_inputs(program.nodes[name]))
             earlier = [anchors[atom_of[source]] for source in sources if source in atom_of]
             anchors[index] = (min if Role.GRADIENT in roles[name] else max)(earlier, default=index)
 

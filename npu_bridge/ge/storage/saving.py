@@ -11,7 +11,6 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
-from npu_bridge.engine.nodes import VARIABLE_OPS, make_node
 from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.parts import cut_out
 from npu_bridge.ge.program import Place
@@ -21,6 +20,8 @@ from npu_bridge.ge.storage.weights_file import write_weights
 from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import infer_tensors
 from npu_bridge.ge.variables import holding_of
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import make_node
 from npu_bridge.options import rules
 from npu_bridge.options.messages import must_be
 
@@ -111,7 +112,7 @@ def _results(graph: HeldGraph) -> Iterator[tuple[str, list[tf.NodeDef]]]:
 
 def _values(graph: HeldGraph, nodes: list[tf.NodeDef]) -> Iterator[tuple[str, NDArray[Any]]]:
     for node in nodes:
-        if node.op in VARIABLE_OPS:
+        if node.op in facts.VARIABLES:
             holding = holding_of(node)
             if (value := graph.stores.of(holding).share_of(holding)) is not None:
                 yield node.name, value

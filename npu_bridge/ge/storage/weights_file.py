@@ -12,8 +12,8 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from npu_bridge.engine.nodes import Nodes
 from npu_bridge.ge.variables import Holding, holding_of
+from npu_bridge.graph.nodes import Nodes
 
 
 def write_weights(path: Path, values: Iterable[tuple[str, NDArray[Any]]]) -> None:

@@ -1,5 +1,4 @@
-// A float32 matrix multiply, batched or not, for the sizes at which TensorFlow's spends more time
-// preparing than multiplying.
+// A float32 matrix multiply, batched or not, that gives a row the same bits in any batch.
 
 #include <algorithm>
 
@@ -48,6 +47,7 @@ class MatMulOp : public tensorflow::OpKernel {
   explicit MatMulOp(tensorflow::OpKernelConstruction* context) : OpKernel(context) {
     OP_REQUIRES_OK(context, context->GetAttr("adj_x", &transposes_a_));
     OP_REQUIRES_OK(context, context->GetAttr("adj_y", &transposes_b_));
+    OP_REQUIRES_OK(context, context->GetAttr("is_batched", &is_batched_));
   }
 
   void Compute(OpKernelContext* context) override {
@@ -58,6 +58,7 @@ class MatMulOp : public tensorflow::OpKernel {
                                                      ", In[1]: ", y.shape().DebugString()));
     };
     OP_REQUIRES(context, x.dims() >= 2 && y.dims() >= 2, mismatch());
+    OP_REQUIRES(context, is_batched_ || x.dims() + y.dims() == 4, mismatch());
     const tensorflow::MatMulBCast batches(x.shape().dim_sizes(), y.shape().dim_sizes());
     const Operand a(x, transposes_a_), b(y, transposes_b_);
     OP_REQUIRES(context, batches.IsValid() && a.columns == b.rows, mismatch());
@@ -102,7 +103,7 @@ class MatMulOp : public tensorflow::OpKernel {
     ForEachBlock(context, blocks, multiply, threads == 1 ? blocks : Pieces(blocks, 8 * threads));
   }
 
-  bool transposes_a_, transposes_b_;
+  bool transposes_a_, transposes_b_, is_batched_;
 };
 
 REGISTER_OP("NpuMatMul")
@@ -111,6 +112,7 @@ REGISTER_OP("NpuMatMul")
     .Output("output: float")
     .Attr("adj_x: bool")
     .Attr("adj_y: bool")
+    .Attr("is_batched: bool = true")
     .SetShapeFn(tensorflow::shape_inference::BatchMatMulV2Shape);
 REGISTER_KERNEL_BUILDER(Name("NpuMatMul").Device(tensorflow::DEVICE_CPU), MatMulOp);
 

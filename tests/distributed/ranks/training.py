@@ -1,7 +1,6 @@
 """Trains one model in each style, on this rank's share of every batch, and saves the weights."""
 
 import contextlib
-import os
 
 import numpy as np
 
@@ -77,9 +76,7 @@ def with_a_strategy():
 
 
 def in_a_session():
-    os.environ["NPU_BRIDGE_BACKEND"] = "xla"
     with tf.Graph().as_default(), contextlib.ExitStack() as stack:
-        stack.callback(os.environ.pop, "NPU_BRIDGE_BACKEND")
         npu.set_split_strategy_by_idx([1, 4])
         loss = loss_of(*batches().make_one_shot_iterator().get_next())
         train_op = npu.npu_distributed_optimizer_wrapper(adam()).minimize(loss)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from npu_bridge.engine import op_lists
-from npu_bridge.engine.precision import files
+from npu_bridge.engine.passes.precision import files, lists
+from npu_bridge.graph import facts
 from tests.models import device_session
 
 THIRD, ROUNDED = np.float32(1 / 3), np.float32(np.float16(1 / 3))
@@ -81,8 +81,8 @@ def test_a_broken_file_is_named(saved, read, text, message):
 
 
 def test_every_name_that_we_suggest_is_read_back():
-    for family in op_lists.CUBE | op_lists.GREY | op_lists.BLACK | op_lists.MOVING:
-        assert op_lists.find_family(op_lists.device_name(family)) == family
+    for family in lists.WHITE | lists.GREY | lists.BLACK | facts.MOVES.families:
+        assert lists.find_family(lists.device_name(family)) == family
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_customize_dtypes_pins_an_op_in_any_mode(saved, text, mode, expected):
 
 @pytest.mark.parametrize(
     ("row", "members"),
-    [("White", op_lists.CUBE), ("Grey", op_lists.GREY), ("Black", op_lists.BLACK)],
+    [("White", lists.WHITE), ("Grey", lists.GREY), ("Black", lists.BLACK)],
 )
 def test_the_manual_publishes_the_lists(request, row, members):
     manual = (request.config.rootpath / "docs/precision.md").read_text(encoding="utf-8")

@@ -1,0 +1,147 @@
+"""Chooses the steps and the ops that one session dumps."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import log
+from npu_bridge.engine.observers.dump.operands import Operand, is_computing, operands_of
+from npu_bridge.engine.observers.dump.overflow import OverflowTest, overflow_test
+from npu_bridge.engine.observers.dump.taps import Tap, Taps, Values
+from npu_bridge.engine.observers.dump.variables import VariableReader
+from npu_bridge.engine.observers.dump.writer import Destination, StepWriter
+from npu_bridge.engine.passes import positions
+from npu_bridge.engine.passes.precision import Precision
+from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.engine.work import Work
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph.outline import Outline, caller_of, shown
+from npu_bridge.options import Options
+from npu_bridge.options.messages import show
+
+#: A loss scale that is backing off overflows the same ops step after step.
+MAX_OVERFLOWS_PER_OP = 10
+
+
+class TappedPlan(NamedTuple):
+    #: The taps that a step must run as its extra targets.
+    targets: list[str]
+    is_due: Callable[[int], bool]
+    #: The context in which to run the step of a number.
+    dumping: Callable[[int], AbstractContextManager[Any]]
+
+
+class Dumper:
+    """One kind of dump: that of ``enable_dump``, or if `only_overflows`, ``enable_dump_debug``."""
+
+    def __init__(self, options: Options, device_id: int, *, only_overflows: bool) -> None:
+        self._options = options
+        self._only_overflows = only_overflows
+        self._steps = _step_ranges(None if only_overflows else options.dump_step)
+        self._layers = {
+            node_name(word) for word in re.findall(r"[^\s,]+", options.dump_layer or "")
+        }
+        self._overflows: dict[str, set[int]] = defaultdict(set)
+        kind = "overflow" if only_overflows else "dump"
+        self._taps = Taps(kind)
+        self._destination = Destination(
+            Path(options.dump_path or "").absolute(),
+            kind,
+            device_id,
+            saves_tensors=options.dump_data == "tensor",
+        )
+
+    def tap(self, work: Work, next_step: int) -> TappedPlan | None:
+        """Add the taps for a plan. None if it will never have anything to dump."""
+        if self._destination.has_failed or all(steps.stop <= next_step for steps in self._steps):
+            return None
+        mirror, outline = work.mirror, work.mirror.outline
+        self._warn_of_layers(outline)
+        overlay: list[tf.NodeDef] = []
+        positions.start(overlay)
+        targets, variables = [], set()
+        for name in work.ops:
+            if name in work.nodes and self._is_chosen(name, outline):
+                operands = operands_of(outline, name, work.signature.supplied, work.nodes)
+                if tap := self._tap_of(name, operands, outline, mirror.precision):
+                    overlay += self._taps.beside(tap, outline)
+                    targets.append(overlay[-1].name)
+                    variables |= {operand.variable for operand in tap.operands if operand.variable}
+        if not targets and outline.calls.keys().isdisjoint(work.ops):
+            return None
+        mirror.add(overlay)
+        read_variables = VariableReader(mirror, sorted(variables))
+
+        def dumping(step: int) -> AbstractContextManager[None]:
+            return self._taps.writing_to(StepWriter(self._destination, step), read_variables())
+
+        return TappedPlan(targets, self._is_due, dumping)
+
+    def tap_inside(
+        self, node: tf.NodeDef, scope: Scope, precision: Precision | None
+    ) -> list[tf.NodeDef]:
+        name, outline = scope.prefix + node.name, scope.outline
+        if not scope.is_function or name not in outline.nodes or not self._is_chosen(name, outline):
+            return [node]
+        tap = self._tap_of(name, operands_of(outline, name, (), outline.nodes), outline, precision)
+        return [node] if tap is None else self._taps.around(tap, node, outline)
+
+    def _is_due(self, step: int) -> bool:
+        return any(step in steps for steps in self._steps) and not self._destination.has_failed
+
+    def _is_chosen(self, name: str, outline: Outline) -> bool:
+        """To name a call is to name all that is inside it."""
+        if not is_computing(outline.nodes[name]):
+            return False
+        while self._layers and name and shown(name) not in self._layers:
+            name = caller_of(name)
+        return bool(name)
+
+    def _tap_of(
+        self, name: str, found: Iterable[Operand], outline: Outline, precision: Precision | None
+    ) -> Tap | None:
+        operands, options = list(found), self._options
+        if not self._only_overflows:
+            chosen = [operand for operand in operands if options.dump_mode in (operand.side, "all")]
+            return Tap(name, chosen) if chosen else None
+        test = overflow_test(outline.nodes[name], operands, precision, options.dump_debug_mode)
+        if test is None:
+            return None
+        operands = list(dict.fromkeys([*operands, *test.rounded]))
+        return Tap(name, operands, functools.partial(self._is_new_overflow, name, test))
+
+    def _warn_of_layers(self, outline: Outline) -> None:
+        names = {shown(name): name for name in outline.nodes} if self._layers else {}
+        for layer in sorted(self._layers):
+            if layer not in names:
+                log.warn_once(f"dump_layer names {show(layer)}, which is no op of the graph.")
+                continue
+            node = outline.original(names[layer])
+            if not is_computing(node) or node.op == "Placeholder":
+                log.warn_once(
+                    f"dump_layer names {show(layer)}, a {node.op}, which computes "
+                    "nothing. Name an op that takes it, and dump that op's inputs."
+                )
+
+    def _is_new_overflow(self, name: str, test: OverflowTest, step: int, values: Values) -> bool:
+        steps = self._overflows[name]
+        if (step not in steps and len(steps) >= MAX_OVERFLOWS_PER_OP) or not test.is_met(values):
+            return False
+        steps.add(step)
+        return True
+
+
+def _step_ranges(text: str | None) -> list[range]:
+    if text is None:
+        return [range(sys.maxsize)]
+    bounds = (item.split("-") for item in text.split("|"))
+    return [range(int(ends[0]), int(ends[-1]) + 1) for ends in bounds]

@@ -1,0 +1,33 @@
+"""The one interface through which steps are watched."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from npu_bridge.engine.signature import Compile, Request, Signature, Step
+from npu_bridge.engine.work import Work
+
+
+class Observer(Protocol):
+    def watch(self, work: Work, compile: Compile) -> Step:
+        """Give the step for `work`. `compile` makes one, also later and of a longer signature."""
+
+    def close(self) -> None: ...
+
+
+def also_fetching(
+    signature: Signature,
+    compile: Compile,
+    tensors: Sequence[str],
+    receive: Callable[[Sequence[Any], list[Any]], None],
+) -> Step:
+    """A step that then hands `receive` what it was fed, and the values of `tensors`."""
+    step, count = compile(signature.plus(fetches=tensors)), len(signature.fetches)
+
+    def watched_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+        values = step(feeds, request)
+        receive(feeds, values[count:])
+        return values[:count]
+
+    return watched_step

@@ -1,0 +1,98 @@
+"""Finds the user's op, and the phase of the step, that a kernel in a trace worked for."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from typing import NamedTuple
+
+from npu_bridge.distributed.collectives import COLLECTIVE_TAG
+from npu_bridge.engine.mirror import Mirror
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import node_name, user_name
+from npu_bridge.graph.outline import is_joint, shown
+from npu_bridge.graph.roles import Role
+from npu_bridge.runtime import profile
+
+# What TensorFlow's graph optimizers put in the name of a node that they replace.
+_OPTIMIZER_MARK = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:Leaf_\d+_)?|ConstantFolding/")
+# A fused kernel has the name of its last op, though the cube op at its start does the work.
+_FUSED_CUBE = re.compile(r"_.*(Fused.*(MatMul|Conv)|Conv.*WithBias)")
+# What TensorFlow puts between a part of a call and the nodes that it inlines there.
+_INLINE_NUMBER = re.compile(r"/_\d+(?=/)")
+_MAX_FUSED_OPS = 8
+_DATA_WAIT = facts.READS_INPUT | facts.ITERATORS
+
+
+class Owner(NamedTuple):
+    name: str
+    type: str
+    phase: str
+
+
+class Owners:
+    """Those of one session's kernels."""
+
+    def __init__(self) -> None:
+        self._mirror: Mirror
+        #: The outline's name for each name that users know.
+        self._names: dict[str, str] = {}
+        self._learned = 0
+        self._found: dict[tuple[str, str], Owner] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def learn(self, mirror: Mirror) -> None:
+        """Take in the nodes that `mirror` has gained."""
+        self._mirror, nodes = mirror, mirror.outline.nodes
+        with mirror.lock:
+            for name in itertools.islice(nodes, self._learned, None):
+                if name in mirror.outline.calls or not is_joint(nodes[name]):
+                    self._names.setdefault(shown(name), name)
+            self._learned = len(nodes)
+
+    def of(self, kernel: str, kernel_type: str) -> Owner:
+        if (kernel, kernel_type) not in self._found:
+            self._found[kernel, kernel_type] = self._owner(kernel, kernel_type)
+        return self._found[kernel, kernel_type]
+
+    def _owner(self, kernel: str, kernel_type: str) -> Owner:
+        """A kernel that stands for no op of the graph keeps its own name."""
+        label = _INLINE_NUMBER.sub("", user_name(kernel))
+        if label not in self._names:
+            label = _OPTIMIZER_MARK.sub("", label)
+        if name := self._names.get(label):
+            if _FUSED_CUBE.match(kernel_type):
+                name = self._cube_op_before(name)
+            return Owner(shown(name), self._mirror.outline.original(name).op, self._phase(name))
+        caller = label
+        while caller and caller not in self._names:
+            caller = caller.rpartition("/")[0]
+        if caller:
+            return Owner(label, kernel_type, self._phase(self._names[caller]))
+        return Owner(
+            label, kernel_type, profile.BACKWARD if "gradient" in label else profile.FORWARD
+        )
+
+    def _cube_op_before(self, name: str) -> str:
+        nodes = self._mirror.outline.nodes
+        level = [nodes[name]]
+        for _ in range(_MAX_FUSED_OPS):
+            for node in level:
+                if node.op in facts.CUBE:
+                    return str(node.name)
+            level = [nodes[node_name(source)] for node in level for source in node.input[:2]]
+        return name
+
+    def _phase(self, name: str) -> str:
+        node, role = self._mirror.outline.nodes[name], self._mirror.roles[name]
+        if COLLECTIVE_TAG in node.attr:
+            return profile.COLLECTIVES
+        if node.op in _DATA_WAIT:
+            return profile.DATA_WAIT
+        if Role.GRADIENT in role:
+            return profile.BACKWARD
+        running = self._mirror.nodes.get(name, node)
+        is_update = Role.AFTER_GRADIENT in role or running.op in facts.UPDATES_VARIABLE
+        return profile.UPDATE if is_update else profile.FORWARD

@@ -1,0 +1,184 @@
+"""Collects the profile of one session, and keeps its files up to date."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import log
+from npu_bridge.engine.observers.dump import TAP_MARK
+from npu_bridge.engine.observers.profiling import phases
+from npu_bridge.engine.observers.profiling.attribution import Owner, Owners
+from npu_bridge.engine.work import Work
+from npu_bridge.graph.nodes import node_name, user_name
+from npu_bridge.options.messages import show
+from npu_bridge.options.profiling import Request
+from npu_bridge.runtime import output, profile
+
+#: Tracing ends at the first of these two.
+MAX_TRACED_STEPS = 100
+MAX_TRACED_KERNELS = 500_000
+MAX_TIMELINE_SLICES = 50_000
+#: A process that is killed loses no more than this.
+_WRITE_INTERVAL_S = 30
+
+
+class _Kernel(NamedTuple):
+    """One run of a kernel, in nanoseconds from the start of its step."""
+
+    start: int
+    end: int
+    name: str
+    owner: Owner
+
+
+class Profiler:
+    """Thread-safe. It makes no file until there has been a step."""
+
+    def __init__(self, request: Request, device_id: int) -> None:
+        self._request = request
+        self._parent = Path(request.output).absolute()
+        self._folder: Path | None = None
+        self._profile = profile.Profile(device_id)
+        self._ops: dict[Owner, profile.OpTime] = {}
+        self._owners = Owners()
+        self._slices: list[profile.Slice] = []
+        self._written_slices = 0
+        self._kernel_count = 0
+        self._origin = time.time_ns()
+        self._next_write = 0.0
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+        #: Whether the next step is to be traced.
+        self.is_tracing = request.task_trace or request.training_trace
+        atexit.register(self.close)
+
+    def record(
+        self, work: Work, step: int, start: int, duration: int, trace: tf.RunMetadata | None
+    ) -> None:
+        """Add a step that began at the ``time_ns()`` `start`, and took `duration` nanoseconds."""
+        with self._lock:
+            self._profile.step_count += 1
+            self._profile.total_us = _us(self._profile.total_us * 1000 + duration)
+            if trace is not None and self.is_tracing:
+                self._owners.learn(work.mirror)
+                self._add_trace(step, start, duration, trace)
+            if time.monotonic() >= self._next_write:
+                self._write()
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        if os.getpid() == self._process and self._profile.step_count:
+            with self._lock:
+                self._write()
+
+    def _add_trace(self, step: int, start: int, duration: int, trace: tf.RunMetadata) -> None:
+        kernels = sorted(self._kernels(trace, start, duration))
+        if self._request.training_trace:
+            self._add_step_time(step, duration, kernels)
+        if self._request.task_trace:
+            self._add_op_times(kernels)
+            self._add_slices(step, max(start - self._origin, 0), duration, kernels)
+        self._profile.traced_steps += 1
+        self._kernel_count += len(kernels)
+        traced = self._profile.traced_steps
+        if traced >= MAX_TRACED_STEPS or self._kernel_count >= MAX_TRACED_KERNELS:
+            self.is_tracing = False
+            self._next_write = 0.0
+            log.info(f"Profiling has traced {traced} steps. Later ones are only counted and timed.")
+
+    def _kernels(self, trace: tf.RunMetadata, origin: int, duration: int) -> Iterator[_Kernel]:
+        for device in trace.step_stats.dev_stats:
+            for stats in device.node_stats:
+                name, label = stats.node_name, stats.timeline_label
+                # TensorFlow's own nodes, for feeds and fetches, start with an underscore.
+                if name.startswith("_") or TAP_MARK in name or " = " not in label:
+                    continue
+                owner = self._owners.of(name, label.partition(" = ")[2].partition("(")[0])
+                start = min(max(stats.all_start_nanos - origin, 0), duration)
+                end = min(start + max(stats.all_end_rel_nanos, 0), duration)
+                yield _Kernel(start, end, name, owner)
+
+    def _add_step_time(self, step: int, duration: int, kernels: list[_Kernel]) -> None:
+        first = self._at_point("fp_point", self._request.fp_point, kernels)
+        trains = any(kernel.owner.phase == profile.BACKWARD for kernel in kernels)
+        last = self._at_point("bp_point", self._request.bp_point, kernels) if trains else []
+        spans = phases.between_points(
+            ((kernel.owner.phase, kernel.start, kernel.end) for kernel in kernels),
+            min((kernel.start for kernel in first), default=None),
+            max((kernel.end for kernel in last), default=None),
+        )
+        parts = list(phases.divide(spans).values())
+        idle = max(duration - sum(parts), 0)
+        self._profile.steps.append(profile.StepTime(step, *map(_us, (duration, *parts, idle))))
+
+    def _at_point(self, key: str, point: str, kernels: list[_Kernel]) -> Collection[_Kernel]:
+        if not point:
+            return []
+        name = node_name(point)
+        found = [
+            kernel for kernel in kernels if name in (kernel.owner.name, user_name(kernel.name))
+        ]
+        if not found:
+            is_known = name in self._owners
+            fault = "has no kernel of its own in a step" if is_known else "is no op of the graph"
+            log.warn_once(f"{key} {show(point)} {fault}, so the phases are found from the graph.")
+        return found
+
+    def _add_op_times(self, kernels: list[_Kernel]) -> None:
+        for start, end, _, owner in kernels:
+            if owner not in self._ops:
+                self._ops[owner] = profile.OpTime(*owner)
+            row = self._ops[owner]
+            row.total_us = _us(row.total_us * 1000 + end - start)
+        # One call of a lowered op is several kernels, each with a name of its own.
+        runs = Counter((kernel.owner, kernel.name) for kernel in kernels)
+        calls = {owner: count for (owner, _), count in reversed(runs.most_common())}
+        for owner, count in calls.items():
+            self._ops[owner].calls += count
+
+    def _add_slices(self, step: int, offset: int, duration: int, kernels: list[_Kernel]) -> None:
+        """The timeline holds whole steps, unless the first one alone is too much."""
+        if self._slices and len(self._slices) + len(kernels) >= MAX_TIMELINE_SLICES:
+            return
+        whole = f"Step {step}", profile.STEP, profile.STEP
+        self._slices.append(profile.Slice(*whole, step, 0, _us(offset), _us(duration)))
+        busy_until: list[int] = []
+        for start, end, _, owner in kernels[: MAX_TIMELINE_SLICES - 1]:
+            lane = next((i for i, t in enumerate(busy_until) if t <= start), len(busy_until))
+            busy_until[lane : lane + 1] = [end]
+            bar = profile.Slice(*owner, step, lane + 1, _us(offset + start), _us(end - start))
+            self._slices.append(bar)
+
+    def _write(self) -> None:
+        self._next_write = time.monotonic() + _WRITE_INTERVAL_S
+        self._profile.ops = sorted(self._ops.values(), key=lambda row: -row.total_us)
+        device = self._profile.device
+        try:
+            if self._folder is None:
+                self._folder = output.make_session_folder(self._parent, "profile", device)
+                log.warn(
+                    f"The profile goes to {self._folder}. See it with `npu-bridge profile`. "
+                    + profile.CLOCK_NOTE
+                )
+            profile.write_summary(self._folder, self._profile)
+            if len(self._slices) > self._written_slices:
+                profile.write_trace(self._folder, device, self._slices)
+                self._written_slices = len(self._slices)
+        except OSError as error:
+            log.warn_once(
+                f"The profile cannot be written to {self._parent}: {error.strerror or error}. "
+                "The script goes on."
+            )
+
+
+def _us(nanoseconds: float) -> float:
+    return round(nanoseconds / 1000, 3)

@@ -1,0 +1,100 @@
+"""Numbers the steps of a session, and runs each with the tracing and the taps that are due."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine import adapter
+from npu_bridge.engine.observers.dump import Dumper
+from npu_bridge.engine.observers.profiling import Profiler
+from npu_bridge.engine.passes import positions
+from npu_bridge.engine.signature import Compile, Request, Step
+from npu_bridge.engine.work import Work
+from npu_bridge.options import Options, profiling
+
+
+class Recorder:
+    def __init__(self, options: Options, device_id: int) -> None:
+        self._profiler: Profiler | None = None
+        if options.profiling_mode:
+            self._profiler = Profiler(profiling.to_request(options.profiling_options), device_id)
+        kinds = ((options.enable_dump, False), (options.enable_dump_debug, True))
+        self._dumpers = [
+            Dumper(options, device_id, only_overflows=only_overflows)
+            for is_on, only_overflows in kinds
+            if is_on
+        ]
+        #: The passes that tap the insides of functions, where no overlay can reach.
+        self.taps = [dumper.tap_inside for dumper in self._dumpers]
+        self._next_step = 0
+        self._numbering = threading.Lock()
+
+    def watch(self, work: Work, compile: Compile) -> Step:
+        if not work.is_step:
+            return compile(work.signature)
+        tapped = [taps for dumper in self._dumpers if (taps := dumper.tap(work, self._next_step))]
+        profiler = self._profiler
+
+        @functools.cache
+        def form(targets: tuple[str, ...] | None) -> Step:
+            if targets is None:
+                return compile(work.signature)
+            return compile(work.signature.plus(feeds=[f"{positions.START}:0"], targets=targets))
+
+        def recorded_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+            trace = tf.RunMetadata() if profiler is not None and profiler.is_tracing else None
+            with self._numbered() as number, ExitStack() as stack:
+                due = [taps for taps in tapped if taps.is_due(number)]
+                for taps in due:
+                    stack.enter_context(taps.dumping(number))
+                if trace is not None:
+                    request = stack.enter_context(_tracing_into(trace, request))
+                step = form(tuple(name for taps in due for name in taps.targets) if due else None)
+                feeds = (*feeds, np.array([number], np.int64)) if due else feeds
+                start, clock = time.time_ns(), time.perf_counter_ns()
+                values = step(feeds, request)
+                duration = time.perf_counter_ns() - clock
+            if profiler is not None:
+                profiler.record(work, number, start, duration, trace)
+            return values
+
+        return recorded_step
+
+    def close(self) -> None:
+        if self._profiler is not None:
+            self._profiler.close()
+
+    @contextmanager
+    def _numbered(self) -> Iterator[int]:
+        with self._numbering:
+            number = self._next_step
+            self._next_step += 1
+        try:
+            yield number
+        except tf.errors.OutOfRangeError:  # Meeting the end of the input is no step.
+            with self._numbering:
+                if self._next_step == number + 1:
+                    self._next_step = number
+            raise
+
+
+@contextmanager
+def _tracing_into(trace: tf.RunMetadata, request: Request) -> Iterator[Request]:
+    """The script gets the metadata that it asks for, and no other."""
+    options = tf.RunOptions.FromString(request.options)
+    script_asks = options.trace_level or options.output_partition_graphs
+    options.trace_level = options.trace_level or tf.RunOptions.SOFTWARE_TRACE
+    if script_asks and request.metadata is not None:
+        yield Request(options.SerializeToString(), request.metadata)
+        adapter.read_metadata(request.metadata, trace)
+    else:
+        with adapter.filling(trace) as buffer:
+            yield Request(options.SerializeToString(), buffer)

@@ -1,0 +1,116 @@
+"""Sends the bodies of a call through the pipeline too, and gives the call the results.
+
+Each call gets functions of its own, since their form follows from its inputs, and since the same
+function may serve an input pipeline. They are named by their content.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.graph.functions import calling
+from npu_bridge.graph.nodes import control_inputs, data_inputs, make_node
+from npu_bridge.graph.outline import Call
+
+#: XLA has no kernels for what the passes add.
+_COMPILE_ATTRS = ("_XlaCompile", "_XlaMustCompile")
+
+
+class Extra(NamedTuple):
+    """A tensor that passes in or out of a call, beyond its signature.
+
+    On the side where it starts, it is named as a tensor. On the other, a node of that name is made.
+    """
+
+    dtype: int
+    outside: str
+    #: By the part that each function plays.
+    inside: Mapping[str, str]
+
+
+@dataclass
+class Extension:
+    """In a loop, each argument has the result of the same index."""
+
+    arguments: list[Extra] = field(default_factory=list)
+    results: list[Extra] = field(default_factory=list)
+    #: The nodes that these need: outside, and in each part.
+    outside: list[tf.NodeDef] = field(default_factory=list)
+    inside: dict[str, list[tf.NodeDef]] = field(default_factory=dict)
+
+
+Extender = Callable[[Call, Scope, Extension], None]
+
+
+class Calls:
+    def __init__(
+        self,
+        rewrite: Callable[[Iterable[tf.NodeDef], Scope], list[tf.NodeDef]],
+        extenders: Sequence[Extender],
+        define: Callable[[Any], None],
+    ) -> None:
+        self._rewrite = rewrite
+        self._extenders = extenders
+        self._define = define
+
+    def __call__(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+        call = scope.outline.calls.get(scope.prefix + node.name)
+        if call is None:
+            return [node]
+        extension = Extension()
+        for extend in self._extenders:
+            extend(call, scope, extension)
+        functions = {part: self._function(call, part, scope, extension) for part in call.bodies}
+        if all(functions[part] == body.name for part, body in call.bodies.items()):
+            return [node]
+
+        count = len(scope.outline.schema.output_types(node))
+        results = [
+            _copy(extra.outside, f"{node.name}:{count + index}", extra.dtype)
+            for index, extra in enumerate(extension.results)
+        ]
+        return [*extension.outside, _extended(calling(node, functions), extension), *results]
+
+    def _function(self, call: Call, part: str, scope: Scope, extension: Extension) -> str:
+        body, outline = call.bodies[part], scope.outline
+        nodes = self._rewrite(body.nodes, Scope(scope.roles, call.prefix(part), is_function=True))
+        arguments = {f"npu_argument_{i}": extra for i, extra in enumerate(extension.arguments)}
+        results = [(e.inside[part], e.dtype) for e in extension.results if part in e.inside]
+        if nodes == body.nodes and not arguments and not results:
+            return body.name
+
+        nodes += (_copy(extra.inside[part], name, extra.dtype) for name, extra in arguments.items())
+        nodes += extension.inside.get(part, ())
+        types = {name: extra.dtype for name, extra in arguments.items()}
+        function = outline.library.redefined(body, nodes, types, results)
+        for name in _COMPILE_ATTRS:
+            function.attr.pop(name, None)
+        digest = hashlib.sha256(function.SerializeToString(deterministic=True)).hexdigest()
+        function.signature.name = f"{body.name}_npu_{digest[:12]}"
+        outline.schema.declare(function.signature)
+        self._define(function)
+        return str(function.signature.name)
+
+
+def _extended(call: tf.NodeDef, extension: Extension) -> tf.NodeDef:
+    given = (extra.outside for extra in extension.arguments)
+    call.input[:] = [*data_inputs(call), *given, *control_inputs(call)]
+    typed = {"T": extension.arguments, "Tin": extension.arguments, "Tout": extension.results}
+    for name in typed.keys() & set(call.attr):
+        call.attr[name].list.type.extend(extra.dtype for extra in typed[name])
+    if "output_shapes" in call.attr and (shapes := call.attr["output_shapes"].list.shape):
+        shapes.extend(tf.TensorShape(None).as_proto() for _ in extension.results)
+    for name in (*_COMPILE_ATTRS, "_output_shapes"):
+        call.attr.pop(name, None)
+    call.ClearField("experimental_type")
+    return call
+
+
+def _copy(name: str, source: str, dtype: int) -> tf.NodeDef:
+    return make_node(name, "Identity", [source], T=tf.as_dtype(dtype))

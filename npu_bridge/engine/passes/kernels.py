@@ -1,0 +1,70 @@
+"""Swaps this package's kernels in, for the ops, types and forms listed here and for no others.
+
+Each is tested against a stock session for equal errors, NaNs, infs and values.
+"""
+
+from __future__ import annotations
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import Nodes, make_node, node_name
+from npu_bridge.graph.walks import origin_of
+from npu_bridge.ops import _adamw_tags, native
+
+_ADAM_OPS = ("ApplyAdam", "ResourceApplyAdam")
+_TRANSPOSES = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
+
+
+def fused_update(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+    """The node that ends a marked AdamW update becomes the kernel, and needs none of the rest."""
+    nodes = scope.outline.nodes
+    if scope.is_function:  # There the standard ops would run as well, needed or not.
+        return [node]
+    if _adamw_tags.UPDATE_TAG in node.attr and native.ops_or_warn() is not None:
+        return [_adamw_tags.kernel_node(node, nodes)]
+    if node.op in _ADAM_OPS and _is_plain_adam(node, nodes) and _can_swap(node):
+        return [
+            tf.NodeDef(name=node.name, op=f"Npu{node.op}", input=node.input, device=node.device)
+        ]
+    return [node]
+
+
+def row_exact_matmul(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+    """A matrix multiply that gives a row the same bits in any batch, as merged requests need."""
+    if node.op not in _TRANSPOSES or scope.is_function or not _can_swap(node):
+        return [node]
+    adj_x, adj_y = (name in node.attr and node.attr[name].b for name in _TRANSPOSES[node.op])
+    attrs = {"adj_x": adj_x, "adj_y": adj_y, "is_batched": node.op != "MatMul"}
+    return [make_node(node.name, "NpuMatMul", node.input, **attrs)]
+
+
+def check_whole(running: Nodes, originals: Nodes) -> None:
+    """Refuse a run that would update a weight twice: by the AdamW kernel, and by a part of it."""
+    for kernel in running.values():
+        if kernel.op in facts.UPDATES_VARIABLE and originals[kernel.name].op == "NoOp":
+            for name in map(node_name, originals[kernel.name].input):
+                if name in running and _adamw_tags.is_store(running[name]):
+                    raise tf.errors.UnimplementedError(
+                        None,
+                        None,
+                        f"{name} is a part of the AdamW update {kernel.name}, which the device "
+                        "runs as one op. A run can ask for the one or the other, not for both.",
+                    )
+
+
+def _is_plain_adam(node: tf.NodeDef, nodes: Nodes) -> bool:
+    origins = [origin_of(nodes, source) for source in node.input[:3]]
+    variables = {
+        origin.attr.get("shared_name", tf.AttrValue()).s or origin.name
+        for origin in origins
+        if origin.op in facts.VARIABLES
+    }
+    is_nesterov = "use_nesterov" in node.attr and node.attr["use_nesterov"].b
+    return len(variables) == 3 and not is_nesterov
+
+
+def _can_swap(node: tf.NodeDef) -> bool:
+    is_float32 = node.attr["T"].type == tf.float32.as_datatype_enum
+    return is_float32 and "_XlaCompile" not in node.attr and native.available()

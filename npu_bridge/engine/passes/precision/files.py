@@ -1,0 +1,110 @@
+"""The files that adjust a precision mode: ``modify_mixlist`` and ``customize_dtypes``."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import log
+from npu_bridge.engine.passes.precision import lists
+from npu_bridge.options.files import read_json, read_text
+from npu_bridge.options.messages import must_be, show, suggestion
+
+WHITE, GREY, BLACK = "white-list", "gray-list", "black-list"
+
+_TYPES = {"float16": tf.float16, "bfloat16": tf.bfloat16, "float32": None, "float": None}
+_OTHER_TYPE = re.compile(r"u?int(4|8|16|32|64)|bool|float64|double")
+_PIN = re.compile(
+    r"(?P<by_type>OpType::)?(?P<op>[^:]+)::?InputDtype:(?P<inputs>[^:]*?),?OutputDtype:(?P<outputs>[^:]*)",
+    re.IGNORECASE,
+)
+_PIN_FORM = "OpType::MatMulV2:InputDtype:float16,float16,OutputDtype:float32"
+
+
+def read_mixlist(path: str) -> dict[str, str]:
+    """The list that each family named in the file is on now."""
+    what = f"modify_mixlist {path!r}"
+    edits: dict[tuple[str, str], list[str]] = {}
+    for colour, section in _sections(read_json(path, "modify_mixlist"), what, WHITE, GREY, BLACK):
+        for action, names in _sections(section, f"{colour} in {what}", "to-add", "to-remove"):
+            if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+                raise ValueError(must_be(f"{colour}.{action} in {what}", "a list of names", names))
+            found = (_family(name, what) for name in names if name.strip())
+            edits.setdefault((colour, action), []).extend(filter(None, found))
+
+    moves: dict[str, str] = {}
+    for colour, members, then in (
+        (WHITE, lists.WHITE, GREY),
+        (BLACK, lists.BLACK, GREY),
+        (GREY, lists.GREY, BLACK),
+    ):
+        moves |= {name: then for name in edits.get((colour, "to-remove"), ()) if name in members}
+    for colour in (GREY, WHITE, BLACK):  # An op that is added twice takes the safer list.
+        moves |= dict.fromkeys(edits.get((colour, "to-add"), ()), colour)
+    return moves
+
+
+def _sections(content: Any, what: str, *known: str) -> list[tuple[str, Any]]:
+    if not isinstance(content, dict):
+        raise ValueError(must_be(what, f"a JSON object with any of {', '.join(known)}", content))
+    sections = []
+    for key, value in content.items():
+        name = key.strip().lower().replace("_", "-").replace("grey", "gray")
+        if name not in known:
+            log.warn_once(f"{what} has an unknown key {show(key)}.{suggestion(key, known)}")
+        elif value is not None:
+            sections.append((name, value))
+    return sections
+
+
+def _family(name: str, what: str) -> str | None:
+    found = lists.find_family(name)
+    if found is None:
+        spellings = [spelling for spelling, _ in lists.known_names().values()]
+        log.warn_once(
+            f"{what} names the op {show(name)}, which is unknown here and is ignored."
+            + suggestion(name, spellings)
+        )
+    return found
+
+
+class Pin(NamedTuple):
+    """The types of an op's floating-point inputs and outputs, in order. None is float32."""
+
+    inputs: tuple[tf.DType | None, ...]
+    outputs: tuple[tf.DType | None, ...]
+
+
+class Pins(NamedTuple):
+    by_family: dict[str, Pin]
+    by_node: dict[str, Pin]
+
+
+def read_pins(path: str) -> Pins:
+    pins = Pins({}, {})
+    for number, line in enumerate(read_text(path, "customize_dtypes").splitlines(), 1):
+        where = f"customize_dtypes {path!r}, line {number},"
+        text = "".join(re.split(r"#|(?:^|\s)//", line, maxsplit=1)[0].split())
+        if not text:
+            continue
+        match = _PIN.fullmatch(text)
+        if match is None:
+            raise ValueError(must_be(where, f"of the form {_PIN_FORM}", line.strip()))
+        pin = Pin(_types(match["inputs"], where), _types(match["outputs"], where))
+        if not match["by_type"]:
+            pins.by_node[match["op"]] = pin
+        elif family := _family(match["op"], where):
+            pins.by_family[family] = pin
+    return pins
+
+
+def _types(text: str, where: str) -> tuple[tf.DType | None, ...]:
+    names = [name for name in text.lower().split(",") if name and not _OTHER_TYPE.fullmatch(name)]
+    for name in names:
+        if name not in _TYPES:
+            raise ValueError(
+                f"{where} has the unknown type {show(name)}.{suggestion(name, _TYPES)}"
+            )
+    return tuple(_TYPES[name] for name in names)

@@ -1,0 +1,201 @@
+"""Rewrites nodes so that they compute as a precision policy asks.
+
+A lowered op moves to the name ``<name>/_npu_raw``, and its old name gives the rounded result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.passes.calls import Extension
+from npu_bridge.engine.passes.precision import masks, twins
+from npu_bridge.engine.passes.precision.policy import Policy, Reach
+from npu_bridge.engine.passes.precision.rounders import Rounder, Site, default_rounder
+from npu_bridge.engine.passes.precision.traits import Plan, Traits
+from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import altered, data_inputs, make_node, split_input, type_list
+from npu_bridge.graph.outline import Call
+from npu_bridge.graph.roles import Role, Roles
+
+_RAW = "/_npu_raw"
+#: TensorFlow's own float16 kernels for these sum in float16, where the device sums in float32.
+_SUMS_IN_FLOAT16 = facts.CONVOLUTIONS - facts.Ops("Conv2D")
+
+
+class Risks(NamedTuple):
+    """Where a lowered op can raise the overflow flag, and the type that each value must fit."""
+
+    inputs: dict[int, tf.DType]
+    #: With the tensor that is rounded.
+    outputs: dict[int, tuple[str, tf.DType]]
+
+
+class Precision:
+    """The pass, and what plans need to know of its work. Nodes are named as in the outline."""
+
+    def __init__(self, policy: Policy, roles: Roles, rounder: Rounder | None = None) -> None:
+        self.traits = Traits(policy, roles)
+        self.rounder = rounder or default_rounder()
+        self._policy = policy
+        self._roles = roles
+        self._outline = roles.outline
+
+    def lower(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+        name = scope.prefix + node.name
+        role = self._roles[name]
+        if name in self._outline.calls:
+            return [node]
+        if node.op in facts.STORES or (Role.AFTER_GRADIENT in role and node.op != "IdentityN"):
+            return [twins.reading_twins(node, scope, self.traits)]
+        if node.op == "NoOp" and Role.GRADIENT in role:
+            return [self._waiting_for_raw_ops(node, scope)]
+        if node.op in _SUMS_IN_FLOAT16 and self._is_declared_cube(node, name):
+            return _summing_in_float32(node, scope)
+
+        added = []
+        if twin := twins.twin_of(node, scope, self.traits):
+            added.append(twin)
+            is_exposed = any(Role.REFERENCE in scope.role(s) for s in data_inputs(node))
+            if is_exposed and node.op not in facts.MOVES:
+                # An update that waits for this op must wait for the twin's read too.
+                node = altered(node, [*node.input, f"^{twin.name}"])
+        plan = self.traits.plan(name)
+        return [*added, node] if plan is None else self._lowered(node, scope, plan, added)
+
+    def through_call(self, call: Call, scope: Scope, extension: Extension) -> None:
+        twins.through_call(call, scope, extension, self.traits)
+
+    def twins_of(self, tensors: Iterable[str]) -> dict[str, str]:
+        """For those of a graph's `tensors` that have one."""
+        users = (tensor for tensor in tensors if tensor in self.traits)
+        return {t: twins.exact(t, "", self.traits) for t in users if self.traits[t].has_twin}
+
+    def rounding_of_feed(self, tensor: str) -> list[tf.NodeDef]:
+        """A placeholder and its rounding, if the ops that take `tensor` trust it to be rounded."""
+        dtype = self.traits[tensor].rounded_to if tensor in self.traits else None
+        if dtype is None:
+            return []
+        name, index = split_input(tensor)
+        fed = make_node(f"{name}/_npu_fed_{index}", "Placeholder", dtype=tf.float32)
+        site = self._site(name, dtype, tensor, is_input=False)._replace(is_silent=False)
+        return [fed, self.rounder.round(f"{fed.name}/rounded", fed.name, site)]
+
+    def risks(self, name: str) -> Risks:
+        plan, node = self.traits.plan(name), self._outline.nodes[name]
+        if plan is None:
+            return Risks({}, {})
+        is_masked = masks.operands(node, self.traits)
+        inputs = {
+            position: dtype
+            for position, dtype in plan.inputs.items()
+            if self.traits[node.input[position]].rounded_to is not dtype
+            and Role.VARIES in self._roles[node.input[position]]
+            and position not in is_masked
+        }
+        if not self._rounds_result(node, plan) or Role.VARIES not in self._roles[name]:
+            return Risks(inputs, {})
+        raw = name + (masks.SPARED if is_masked else _RAW)
+        return Risks(inputs, {i: (f"{raw}:{i}", dtype) for i, dtype in plan.outputs.items()})
+
+    def _is_declared_cube(self, node: tf.NodeDef, name: str) -> bool:
+        is_half = node.attr["T"].type == tf.float16.as_datatype_enum
+        return (
+            is_half and self._policy.reach is not Reach.NOTHING and not self.traits.is_exempt(name)
+        )
+
+    def _waiting_for_raw_ops(self, gate: tf.NodeDef, scope: Scope) -> tf.NodeDef:
+        """Rounding has a side effect, so waiting for it would compute unused gradients."""
+
+        def is_renamed(name: str) -> bool:
+            plan = self.traits.plan(name)
+            return plan is not None and self._rounds_result(self._outline.nodes[name], plan)
+
+        return altered(
+            gate, (s + _RAW if is_renamed(scope.prefix + s[1:]) else s for s in gate.input)
+        )
+
+    def _rounds_result(self, node: tf.NodeDef, plan: Plan) -> bool:
+        if node.op not in facts.SELECTS:
+            return bool(plan.outputs)
+        inputs, _ = self._outline.schema.retypable_positions(node, tf.float32, tf.float16)
+        is_exact = {plan.inputs.get(position) for position in inputs} == set(plan.outputs.values())
+        return bool(plan.outputs) and not is_exact
+
+    def _lowered(
+        self, node: tf.NodeDef, scope: Scope, plan: Plan, added: list[tf.NodeDef]
+    ) -> list[tf.NodeDef]:
+        name = scope.prefix + node.name
+        masked = masks.operands(self._outline.nodes[name], self.traits)
+        raw = altered(node, node.input)
+        for position, dtype in plan.inputs.items():
+            raw.input[position] = self._input(
+                node, scope, position, dtype, position in masked, added
+            )
+        added.append(raw)
+        if not self._rounds_result(node, plan):
+            return added
+
+        raw.name += _RAW
+        types = self._outline.schema.output_types(node)
+        results = [f"{raw.name}:{index}" for index in range(len(types))]
+        for index, dtype in plan.outputs.items():
+            site = self._site(name, dtype, name, is_input=False)
+            if masked:
+                operands = [raw.input[position] for position in masked]
+                results[index] = masks.spare_sum(
+                    node.name, raw.name, operands, site, self.rounder, added
+                )
+            rounded = node.name if len(results) == 1 else f"{node.name}/_npu_round_{index}"
+            added.append(self.rounder.round(rounded, results[index], site))
+            results[index] = rounded
+        if len(results) > 1:
+            added.append(make_node(node.name, "IdentityN", results, T=type_list(types)))
+        return added
+
+    def _input(
+        self,
+        node: tf.NodeDef,
+        scope: Scope,
+        position: int,
+        dtype: tf.DType,
+        is_masked: bool,
+        added: list[tf.NodeDef],
+    ) -> str:
+        source = node.input[position]
+        trait, shares = self.traits[scope.prefix + source], self.rounder.shares_inputs
+        if shares and trait.rounded_to is dtype:
+            return source
+        site = self._site(scope.prefix + node.name, dtype, scope.prefix + source, is_input=True)
+        is_masked = is_masked and not site.is_silent
+        if shares and not is_masked and not scope.is_unsettled(source):
+            producer, index = split_input(source)
+            name = f"{producer}/_npu_as_{dtype.name}_{index}"
+        else:
+            name, source = (
+                f"{node.name}/_npu_input_{position}",
+                scope.as_read_by(node, position, added),
+            )
+        if is_masked:
+            source = masks.spare_input(name, source, trait.mask, site, self.rounder, added)
+        added.append(self.rounder.round(name, source, site))
+        return name
+
+    def _site(self, name: str, dtype: tf.DType, value: str, *, is_input: bool) -> Site:
+        role, op = self._roles[value], self._outline.original(name).op
+        return Site(name, op, is_input, Role.GRADIENT in role, dtype, Role.VARIES not in role)
+
+
+def _summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+    """An op that the script declares float16. Its result still overflows to inf."""
+    wide, added = altered(node, node.input, node.name + _RAW), list[tf.NodeDef]()
+    wide.attr["T"].type = tf.float32.as_datatype_enum
+    for position in scope.outline.schema.retypable_positions(node, tf.float16, tf.float32)[0]:
+        name, source = f"{node.name}/_npu_input_{position}", scope.as_read_by(node, position, added)
+        added.append(make_node(name, "Cast", [source], SrcT=tf.float16, DstT=tf.float32))
+        wide.input[position] = name
+    narrow = make_node(node.name, "Cast", [wide.name], SrcT=tf.float32, DstT=tf.float16)
+    return [*added, wide, narrow]

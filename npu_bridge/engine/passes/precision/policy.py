@@ -1,0 +1,89 @@
+"""What a precision mode and its files ask of each type of op."""
+
+from __future__ import annotations
+
+import enum
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.passes.precision import files, lists
+from npu_bridge.options import Options
+from npu_bridge.options.messages import must_be
+
+_SWITCH = "NPU_BRIDGE_PRECISION"
+
+
+class Reach(enum.Enum):
+    """Which ops a mode lowers."""
+
+    NOTHING = enum.auto()
+    CUBE_INPUTS = enum.auto()
+    CUBE = enum.auto()
+    LISTS = enum.auto()
+    EVERYTHING = enum.auto()
+
+
+MODES = {
+    None: (Reach.NOTHING, tf.float16),
+    "must_keep_origin_dtype": (Reach.NOTHING, tf.float16),
+    "origin": (Reach.NOTHING, tf.float16),
+    "force_fp32": (Reach.CUBE_INPUTS, tf.float16),
+    "cube_fp16in_fp32out": (Reach.CUBE_INPUTS, tf.float16),
+    "allow_fp32_to_fp16": (Reach.CUBE, tf.float16),
+    "allow_fp32_to_bf16": (Reach.CUBE, tf.bfloat16),
+    "allow_mix_precision": (Reach.LISTS, tf.float16),
+    "allow_mix_precision_fp16": (Reach.LISTS, tf.float16),
+    "mixed_float16": (Reach.LISTS, tf.float16),
+    "allow_mix_precision_bf16": (Reach.LISTS, tf.bfloat16),
+    "mixed_bfloat16": (Reach.LISTS, tf.bfloat16),
+    "force_fp16": (Reach.EVERYTHING, tf.float16),
+    "fp16": (Reach.EVERYTHING, tf.float16),
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    reach: Reach
+    dtype: tf.DType
+    #: The families that ``modify_mixlist`` has moved, and their lists.
+    moves: Mapping[str, str] = field(default_factory=dict)
+    pins: files.Pins = field(default_factory=lambda: files.Pins({}, {}))
+
+    def colour(self, family: str) -> str:
+        """The list that `family` is on, in effect."""
+        moved = self.moves.get(family)
+        if self.reach is Reach.LISTS and moved:
+            return moved
+        if self.reach is Reach.NOTHING or moved == files.BLACK:
+            return files.BLACK
+        if self.reach is Reach.EVERYTHING or family in lists.WHITE:
+            return files.WHITE
+        return files.GREY if self.reach is Reach.LISTS and family in lists.GREY else files.BLACK
+
+    def pin(self, node_name: str, family: str) -> files.Pin | None:
+        return self.pins.by_node.get(node_name) or self.pins.by_family.get(family)
+
+
+def is_switched_off() -> bool:
+    value = os.environ.get(_SWITCH, "").strip().lower()
+    if value not in ("", "device", "float32"):
+        raise ValueError(must_be(_SWITCH, "'device' or 'float32'", os.environ[_SWITCH]))
+    return value == "float32"
+
+
+def policy_for(options: Options) -> Policy | None:
+    """None if nothing is to be lowered. `Options` has warned of a file that is missing."""
+    if is_switched_off():
+        return None
+    reach, dtype = MODES[options.precision_mode or options.precision_mode_v2]
+    mixlist, pinned = (
+        path if path and os.path.isfile(path) else None
+        for path in (options.modify_mixlist, options.customize_dtypes)
+    )
+    if reach is Reach.NOTHING and pinned is None:
+        return None
+    moves = files.read_mixlist(mixlist) if mixlist else {}
+    return Policy(reach, dtype, moves, files.read_pins(pinned) if pinned else files.Pins({}, {}))

@@ -1,0 +1,24 @@
+"""The tags by which a script tells the engine how to treat some of its ops."""
+
+from __future__ import annotations
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.distributed.collectives import COLLECTIVE_TAG
+from npu_bridge.ops.float_status import STATUS_TAG
+
+#: Ops that stay on the host, and so in their own type.
+HOST_TAG = "_npu_on_host"
+#: Ops that keep their type in every precision mode.
+KEEP_DTYPE_TAG = "_npu_keep_dtype"
+#: Where a variable lives: a value of ``NpuExecutePlacement``.
+PLACEMENT_TAG = "_npu_placement"
+#: The pipeline stage that ops belong to.
+STAGE_TAG = "_npu_stage"
+#: Options that hold for the runs that fetch an op, as JSON.
+RUN_OPTIONS_TAG = "_npu_run_options"
+
+
+def stands_for_device_op(node: tf.NodeDef) -> bool:
+    """Whether the node only looks like a copy of its input."""
+    return COLLECTIVE_TAG in node.attr or STATUS_TAG in node.attr
