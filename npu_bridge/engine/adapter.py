@@ -19,7 +19,6 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import pywrap_tf_session as c_api
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.framework import c_api_util
-from tensorflow.python.grappler import tf_optimizer
 
 from npu_bridge.engine.signature import Request, Signature, Step
 from npu_bridge.graph import facts
@@ -184,18 +183,6 @@ class Backend:
     def _output(self, tensor: str) -> Any:
         name, index = split_input(tensor)
         return c_api_util.tf_output(self._c_ops[name], index)
-
-
-def inline_calls(graph_def: tf.GraphDef, kept: Sequence[str]) -> tf.GraphDef:
-    """Put the bodies of functions in place of their calls. The nodes `kept` keep their names."""
-    meta = tf.MetaGraphDef(graph_def=graph_def)
-    meta.collection_def["train_op"].node_list.value.extend(kept)
-    config = tf.ConfigProto()
-    rewrites = config.graph_options.rewrite_options
-    rewrites.min_graph_nodes = -1
-    rewrites.function_optimization = rewrites.AGGRESSIVE
-    rewrites.optimizers.extend(["function", "dependency"])
-    return tf_optimizer.OptimizeGraph(config, meta)
 
 
 def unchanging(graph: tf.Graph) -> Any:

@@ -18,7 +18,7 @@ from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.engine.pipeline import Pipeline, Tapper
 from npu_bridge.engine.signature import Signature, Step
 from npu_bridge.graph.functions import Library
-from npu_bridge.graph.nodes import abridged, make_node
+from npu_bridge.graph.nodes import abridged, make_placeholder
 from npu_bridge.graph.outline import Outline
 from npu_bridge.graph.roles import Roles
 from npu_bridge.graph.schema import Schema
@@ -110,10 +110,7 @@ class Mirror:
         if self._pipeline.runs_as_it_is(function.node_def):
             return function
         body, outline = library.body(name), Outline(library, self.schema)
-        arguments = [
-            make_node(argument, "Placeholder", dtype=tf.as_dtype(dtype))
-            for argument, dtype in body.arguments.items()
-        ]
+        arguments = [make_placeholder(name, dtype) for name, dtype in body.arguments.items()]
         roles = Roles(outline, self._is_weight)
         roles.extend(outline.extend([*arguments, *body.nodes]))
         nodes = self._pipeline.make_runnable(body.nodes, Scope(roles, is_function=True))

@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
-from npu_bridge.engine import adapter, models
+from npu_bridge.engine import models
 from npu_bridge.engine.models.ports import find_ports
 from npu_bridge.engine.models.reading import import_graph
 from npu_bridge.engine.models.weights import lift_weights, reading
@@ -30,6 +30,7 @@ from npu_bridge.graph.nodes import (
 from npu_bridge.graph.schema import Schema
 from npu_bridge.options import Options
 from npu_bridge.options.messages import must_be, suggestion
+from npu_bridge.tf1.internals import inline_calls
 
 Names = list[str] | None
 
@@ -125,7 +126,7 @@ def _program(
     nodes = in_working_order(_plain(nodes.values(), fed), program.roots)
     functions = {function.signature.name for function in shell.library.function}
     if any(node.op in facts.PLAIN_CALLS or node.op in functions for node in nodes.values()):
-        flat = adapter.inline_calls(program.graph_def(nodes.values()), program.roots)
+        flat = inline_calls(program.graph_def(nodes.values()), program.roots)
         flat_nodes = _plain(flat.node, {}) | {name: nodes[name] for _, name, _ in inputs}
         nodes = in_working_order(flat_nodes, program.roots)
         shell = tf.GraphDef(library=flat.library, versions=flat.versions)

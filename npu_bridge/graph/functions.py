@@ -10,9 +10,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
+from tensorflow.core.framework import function_pb2
 
 from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import abridged, altered, is_abridged, tensor_name
+from npu_bridge.graph.nodes import (
+    abridged,
+    altered,
+    is_abridged,
+    make_node,
+    make_placeholder,
+    tensor_name,
+)
 from npu_bridge.graph.schema import Schema
 from npu_bridge.graph.walks import inputs_first, reachable
 from npu_bridge.tf1 import internals
@@ -38,12 +46,13 @@ class Library:
         self._schema = schema
         self._graph = schema.graph
         self._bodies: dict[str, Body] = {}
+        self._derived: dict[str, Any] = {}
 
     def __iter__(self) -> Iterator[str]:
         return iter(internals.function_names(self._graph))
 
     def definition(self, name: str) -> Any:
-        return internals.function_of(self._graph, name)
+        return self._derived.get(name) or internals.function_of(self._graph, name)
 
     def gradient(self, name: str) -> str | None:
         return internals.gradient_function_of(self._graph, name)
@@ -62,9 +71,7 @@ class Library:
         if node.op in facts.CALLS:
             return {part: function.name for part, function in _function_attrs(node)}
         if node.op == "SymbolicGradient":
-            forward = node.attr["f"].func.name
-            is_known = internals.has_function(self._graph, forward)
-            gradient = self.gradient(forward) if is_known else None
+            gradient = self._gradient_run_by(node)
             return {"": gradient} if gradient else {}
         return {"": node.op} if internals.has_function(self._graph, node.op) else {}
 
@@ -77,7 +84,19 @@ class Library:
                     if internals.has_function(self._graph, name):
                         yield name
 
-        return reachable(referred_to(nodes), lambda name: referred_to(self.body(name).nodes))
+        def needed_for(name: str) -> list[str]:
+            return [*referred_to(self.body(name).nodes), *filter(None, [self.gradient(name)])]
+
+        return reachable(referred_to(nodes), needed_for)
+
+    def graph_def(self, nodes: Sequence[tf.NodeDef]) -> tf.GraphDef:
+        """`nodes`, and the functions behind them."""
+        graph_def = tf.GraphDef(node=nodes, versions=self._graph.graph_def_versions)
+        for name in self.behind(nodes):
+            graph_def.library.function.append(self.definition(name))
+            if gradient := self.gradient(name):
+                graph_def.library.gradient.add(function_name=name, gradient_func=gradient)
+        return graph_def
 
     def redefined(
         self,
@@ -108,6 +127,46 @@ class Library:
             function.signature.output_arg.add(name=f"npu_result_{index}", type=dtype)
             function.ret[f"npu_result_{index}"] = named(result)
         function.signature.is_stateful |= any(node.op in facts.STATEFUL for node in nodes)
+        return function
+
+    def _gradient_run_by(self, node: tf.NodeDef) -> str | None:
+        """None if TensorFlow cannot differentiate the function, which the run will report."""
+        forward = node.attr["f"].func.name
+        if not internals.has_function(self._graph, forward):
+            return None
+        if registered := self.gradient(forward):
+            return registered
+        name = f"{forward}_npu_gradient"
+        if name not in self._derived:
+            self._derived[name] = self._spelled_out(node, name)
+        return name if self._derived[name] else None
+
+    def _spelled_out(self, call: tf.NodeDef, name: str) -> Any:
+        """The function that TensorFlow makes for `call` at run time, or None."""
+        function = function_pb2.FunctionDef()
+        signature, nodes = function.signature, []
+        signature.name = name
+        for index, dtype in enumerate(self._schema.input_types(call)):
+            argument = signature.input_arg.add(name=f"input_{index}", type=dtype)
+            nodes.append(make_placeholder(argument.name, dtype))
+        arguments = [node.name for node in nodes]
+        attrs = {key: call.attr[key] for key in ("f", "Tin", "Tout")}
+        nodes.append(make_node("gradients", call.op, arguments, **attrs))
+        for index, dtype in enumerate(self._schema.output_types(call)):
+            result = signature.output_arg.add(name=f"output_{index}", type=dtype).name
+            nodes.append(
+                make_node(result, "Identity", [f"gradients:{index}"], T=tf.as_dtype(dtype))
+            )
+            function.ret[result] = f"{result}:output:0"
+        inlined = internals.inline_calls(self.graph_def(nodes), list(function.ret)).node
+        if any(node.op == call.op for node in inlined):
+            return None
+        body = [node for node in inlined if node.name not in arguments]
+        inner = self._inner_names(body)
+        for node in body:
+            function.node_def.append(
+                altered(node, (inner.get(tensor_name(s), s) for s in node.input))
+            )
         return function
 
     def _read(self, function: Any) -> Body:

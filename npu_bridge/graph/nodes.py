@@ -62,6 +62,11 @@ def make_const(name: str, value: Any, dtype: tf.DType, after: str | None = None)
     return make_node(name, "Const", [f"^{after}"] if after else [], dtype=dtype, value=tensor)
 
 
+def make_placeholder(name: str, dtype: int | tf.DType, shape: Any = None) -> tf.NodeDef:
+    declared = tf.AttrValue(shape=tf.TensorShape(shape).as_proto())
+    return make_node(name, "Placeholder", dtype=tf.as_dtype(dtype), shape=declared)
+
+
 def altered(node: tf.NodeDef, inputs: Iterable[str], name: str | None = None) -> tf.NodeDef:
     """A copy with other inputs. Graphs share their nodes, so none is changed in place."""
     copied = tf.NodeDef()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -11,6 +11,7 @@ from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended
 from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.framework.op_def_registry import get as registered_op
 from tensorflow.python.framework.ops import colocate_with
+from tensorflow.python.grappler import tf_optimizer
 from tensorflow.python.ops import script_ops
 from tensorflow.python.ops.control_flow_ops import get_enclosing_xla_context
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
@@ -27,6 +28,7 @@ __all__ = [
     "gradient_function_of",
     "has_function",
     "initialized_keras_variables",
+    "inline_calls",
     "is_resource_variable",
     "keras_model_to_estimator",
     "register_py_func",
@@ -63,6 +65,18 @@ def gradient_function_of(graph: tf.Graph, name: str) -> str | None:
     """The name of what ``Defun(grad_func=...)`` registered."""
     gradient = getattr(graph._functions[name], "grad_func_name", None)
     return tf.compat.as_str(gradient) if gradient else None
+
+
+def inline_calls(graph_def: tf.GraphDef, kept: Sequence[str]) -> tf.GraphDef:
+    """Put the bodies of functions in place of their calls. The nodes `kept` keep their names."""
+    meta = tf.MetaGraphDef(graph_def=graph_def)
+    meta.collection_def["train_op"].node_list.value.extend(kept)
+    config = tf.ConfigProto()
+    rewrites = config.graph_options.rewrite_options
+    rewrites.min_graph_nodes = -1
+    rewrites.function_optimization = rewrites.AGGRESSIVE
+    rewrites.optimizers.extend(["function", "dependency"])
+    return tf_optimizer.OptimizeGraph(config, meta)
 
 
 def register_py_func(function: Callable[..., Any]) -> str:

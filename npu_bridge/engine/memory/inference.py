@@ -9,7 +9,14 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine.signature import Signature
 from npu_bridge.engine.work import Work
 from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import Nodes, altered, data_inputs, make_node, tensor_name
+from npu_bridge.graph.nodes import (
+    Nodes,
+    altered,
+    data_inputs,
+    make_node,
+    make_placeholder,
+    tensor_name,
+)
 from npu_bridge.graph.outline import Outline, caller_of, is_joint
 from npu_bridge.graph.walks import needed_by
 
@@ -65,23 +72,20 @@ def _inferred(
     """TensorFlow infers them, in a copy of the run's nodes that starts from fixed placeholders."""
     users_graph = outline.schema.graph
     stand_ins = {name: name.replace(":", "/_npu_given_") for name in (*signature.supplied, *given)}
-    graph_def = tf.GraphDef(versions=users_graph.graph_def_versions)
+    copies = []
     for name, stand_in in stand_ins.items():
         tensor = users_graph.get_tensor_by_name(name)
-        shape = tf.AttrValue(shape=tf.TensorShape(given.get(name, tensor.shape)).as_proto())
-        dtype = tensor.dtype.base_dtype
-        graph_def.node.append(make_node(stand_in, "Placeholder", dtype=dtype, shape=shape))
+        shape = given.get(name, tensor.shape)
+        copies.append(make_placeholder(stand_in, tensor.dtype.base_dtype, shape))
 
     for name in needed_by(nodes, signature.roots, stand_ins):
         node = altered(nodes[name], (stand_ins.get(tensor_name(s), s) for s in nodes[name].input))
         node.attr.pop("_class", None)  # It may name a node that is left out.
-        graph_def.node.append(node)
-    library = outline.library
-    graph_def.library.function.extend(map(library.definition, library.behind(graph_def.node)))
+        copies.append(node)
 
     with tf.Graph().as_default() as graph:
         try:
-            tf.import_graph_def(graph_def, name="")
+            tf.import_graph_def(outline.library.graph_def(copies), name="")
         except ValueError:  # The shapes contradict each other, which the run itself will report.
             return {}
     shapes = {tensor.name: tensor.shape for op in graph.get_operations() for tensor in op.outputs}

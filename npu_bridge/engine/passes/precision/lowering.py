@@ -17,7 +17,14 @@ from npu_bridge.engine.passes.precision.rounders import Rounder, Site, default_r
 from npu_bridge.engine.passes.precision.traits import Plan, Traits
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import altered, data_inputs, make_node, split_input, type_list
+from npu_bridge.graph.nodes import (
+    altered,
+    data_inputs,
+    make_node,
+    make_placeholder,
+    split_input,
+    type_list,
+)
 from npu_bridge.graph.outline import Call
 from npu_bridge.graph.roles import Role, Roles
 
@@ -80,7 +87,7 @@ class Precision:
         if dtype is None:
             return []
         name, index = split_input(tensor)
-        fed = make_node(f"{name}/_npu_fed_{index}", "Placeholder", dtype=tf.float32)
+        fed = make_placeholder(f"{name}/_npu_fed_{index}", tf.float32)
         site = self._site(name, dtype, tensor, is_input=False)._replace(is_silent=False)
         return [fed, self.rounder.round(f"{fed.name}/rounded", fed.name, site)]
 
