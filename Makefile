@@ -9,13 +9,16 @@ pip_install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN
 # Only `make install` compiles all bytecode. Otherwise a module's is kept from its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench lint install clean
+.PHONY: run test differential bench lint install clean
 
 run: $(INSTALLED)
 	$(BIN)/python examples/train_digits.py
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+differential: $(INSTALLED)
+	$(BIN)/python -m tests.differential.long_run 0 5000
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks

@@ -41,14 +41,7 @@ def main(kind: str, model_name: str, options: str) -> None:
             if self.steps_left <= 0:
                 seconds = (time.perf_counter() - self.started) / self.steps
                 answer = {"seconds": seconds, "loss": float(run_values.results)}
-                print(json.dumps(answer | describe(run_context.session)), flush=True)
-
-    def describe(session: Any) -> dict[str, str]:
-        if kind != "ours":
-            return {}
-        from npu_bridge import engine
-
-        return {"backend": engine.device_session(session).chooser.chosen()[-1]}
+                print(json.dumps(answer), flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
         settings |= {"model_dir": folder, "tf_random_seed": 1}

@@ -82,16 +82,14 @@ def compare(model: str) -> None:
         trainers = contenders(model)
         for trainer in trainers.values():
             stack.callback(trainer.close)
-        # The first block holds the planning, the trials and any compile.
+        # The first block holds the planning.
         first = {name: trainer.train(block) * block for name, trainer in trainers.items()}
         check_agreement(model, {name: trainer.last["loss"] for name, trainer in trainers.items()})
         times = in_turn({name: lambda t=t: t.train(block) for name, t in trainers.items()})
-        backends = {name: trainer.last.get("backend") for name, trainer in trainers.items()}
 
     def line(label: str, above: str, below: str, **bound: float | None) -> None:
         if above in times:
-            backend = backends[above] or backends[below]
-            report(f"{model}: {label} [{backend}]", times[above], times[below], **bound)
+            report(f"{model}: {label}", times[above], times[below], **bound)
 
     line("stock / ours", "stock", "ours", at_least=target)
     line("TensorFlow 2.15 / ours", "2.15", "ours")

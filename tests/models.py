@@ -1,5 +1,7 @@
 """Small models and helpers that several test files share."""
 
+import contextlib
+
 import numpy as np
 import tensorflow as tf
 
@@ -97,3 +99,66 @@ class Watch(tf.train.SessionRunHook):
 
 def watch_loss():
     return Watch(lambda run: tf.get_collection(tf.GraphKeys.LOSSES)[-1])
+
+
+def outcome(function, *args, **kwargs):
+    """The result, or the type of the error."""
+    try:
+        return function(*args, **kwargs)
+    except (tf.errors.OpError, ValueError, TypeError, RuntimeError) as error:
+        return type(error)
+
+
+def assert_as_stock(program, config=None, **options):
+    """Call `program` with a stock session and with the device's, and give the equal result."""
+    on_device = device_config(**options)
+    on_device.MergeFrom(config or tf.ConfigProto())
+    with tf.Session(config=config) as stock, tf.Session(config=on_device) as device:
+        expected, actual = outcome(program, stock), outcome(program, device)
+    np.testing.assert_equal(actual, expected)
+    return expected
+
+
+def ops_run_by(session, fetches, feeds=None):
+    """Run, and give the types of the ops that it took."""
+    metadata = tf.RunMetadata()
+    session.run(fetches, feeds, tf.RunOptions(output_partition_graphs=True), metadata)
+    return {node.op for part in metadata.partition_graphs for node in part.node}
+
+
+@contextlib.contextmanager
+def control_flow_v2():
+    tf.enable_control_flow_v2()
+    try:
+        yield
+    finally:
+        tf.disable_control_flow_v2()
+
+
+def _in_cond(layer, x):
+    is_taken = tf.placeholder_with_default(True, [])
+    return tf.cond(is_taken, lambda: layer(x), lambda: layer(x), name="choice")
+
+
+def _in_loop(layer, x):
+    body = lambda i, _: (i + 1, layer(x))  # noqa: E731
+    return tf.while_loop(lambda i, _: i < 1, body, (0, tf.zeros(x.shape)), name="loop")[1]
+
+
+def _in_v2(wrap):
+    return control_flow_v2()(lambda layer, x: wrap(layer, x))
+
+
+def _in_function(layer, x):
+    return tf.function(layer, autograph=False)(x)
+
+
+#: Ways to compute ``layer(x)``, which has the shape of `x`, inside something.
+ENCLOSURES = {
+    "cond": _in_cond,
+    "loop": _in_loop,
+    "cond v2": _in_v2(_in_cond),
+    "loop v2": _in_v2(_in_loop),
+    "function": _in_function,
+    "nested": lambda layer, x: _in_function(lambda y: _in_cond(layer, y), x),
+}

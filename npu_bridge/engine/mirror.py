@@ -54,6 +54,7 @@ class Mirror:
         self._pipeline = Pipeline(
             self._define,
             is_local=not target,
+            inlines_calls=_inlines_calls(config.graph_options.rewrite_options),
             precision=self.precision,
             hccl_timeout=hccl_timeout,
             own_matmul=own_matmul,
@@ -120,6 +121,10 @@ class Mirror:
         if function.signature.name not in self._functions:
             self.backend.define(function, gradient)
             self._functions.add(function.signature.name)
+
+
+def _inlines_calls(rewrites: Any) -> bool:
+    return not rewrites.disable_meta_optimizer and rewrites.function_optimization != rewrites.OFF
 
 
 def _untrained_variables(graph: tf.Graph) -> set[str]:

@@ -35,6 +35,7 @@ class Pipeline:
         define: Callable[[Any], None],
         *,
         is_local: bool,
+        inlines_calls: bool,
         precision: Precision | None,
         hccl_timeout: int | None,
         own_matmul: bool,
@@ -52,7 +53,7 @@ class Pipeline:
             collectives,
             kernels.row_exact_matmul if own_matmul else None,
             layout.channels_last,
-            Calls(self.rewrite, extenders, define) if extenders else None,
+            Calls(self.rewrite, extenders, define, inlines_calls) if extenders else None,
             *(functools.partial(tap, precision=precision) for tap in taps),
         ]
         self._passes = [each for each in passes if each is not None]

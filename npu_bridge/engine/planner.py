@@ -38,7 +38,7 @@ class Planner:
         return self._observed(self._observers, work, work.signature)
 
     def start_partial_run(self, work: Work) -> str:
-        kernels.check_whole(work.nodes, self._mirror.outline.nodes)
+        kernels.check_whole(work.nodes, work.signature.supplied, self._mirror.outline.nodes)
         # The caller's feeds decide the order of its collectives.
         turns = collectives.turns_at_once(work.nodes)
         self._mirror.add(turns)
@@ -62,7 +62,7 @@ class Planner:
 
     def _unobserved(self, work: Work) -> Step:
         mirror = self._mirror
-        kernels.check_whole(work.nodes, mirror.outline.nodes)
+        kernels.check_whole(work.nodes, work.signature.supplied, mirror.outline.nodes)
         turns = collectives.turns_in_order(work.nodes, mirror.outline)
         mirror.add(turns)
         signature, convert = self._feeding(work.signature.plus(targets=collectives.senders(turns)))

@@ -8,7 +8,7 @@ outline is for reading only: what runs is still the call.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
@@ -22,10 +22,12 @@ from npu_bridge.graph.nodes import (
     data_inputs,
     make_node,
     node_name,
+    split_input,
+    tensor_name,
     type_list,
 )
 from npu_bridge.graph.schema import Schema
-from npu_bridge.graph.walks import Frames, inputs_first, origin_of, record_frames
+from npu_bridge.graph.walks import Frames, inputs_first, origin_of, reachable, record_frames
 
 _INSIDE = f"{OWN_MARK}in_"
 _PART = re.compile(rf"{_INSIDE}(\w*)/")
@@ -88,11 +90,32 @@ class Outline:
         """The node with its own op, also if that is a call."""
         return self.calls[name].node if name in self.calls else self.nodes[name]
 
+    def contributors(self, roots: Iterable[str], fed: Collection[str]) -> set[str]:
+        """The nodes that run even if every call is inlined, and its unused parts are dropped."""
+
+        def sources_of(source: str) -> list[str]:
+            name, index = split_input(source)
+            node = self.nodes[name]
+            if index is not None and tensor_name(source) in fed:
+                return []
+            if name not in self.calls:
+                return list(node.input)
+            count = len(self.schema.output_types(self.calls[name].node))
+            rest = (s for s in node.input[count:] if not self._is_argument(s))
+            return [*([] if index is None else [node.input[index]]), *rest]
+
+        found = reachable(roots, sources_of)
+        return {node_name(s) for s in found if s[0] == "^" or tensor_name(s) not in fed}
+
     def values_taken(self, node: tf.NodeDef) -> list[str]:
         """The tensors from whose values the node's own come."""
         if node.op in facts.SWITCHES:
             return [node.input[0]]
         return self._popped[node.name] if node.name in self._popped else data_inputs(node)
+
+    def _is_argument(self, source: str) -> bool:
+        node = self.nodes[node_name(source)]
+        return source[0] == "^" and node.op == "Identity" and is_joint(node)
 
     def _stack_of(self, node: tf.NodeDef) -> str:
         return str(origin_of(self.nodes, node.input[0]).name)

@@ -67,10 +67,19 @@ class Roles(Flow[Role]):
             prefixes += map(call.prefix, call.bodies)
         path = match[1]
         while path := path.partition("/")[2]:
-            for forward in (prefix + path for prefix in prefixes):
+            # In a body, a node whose name a result has taken gets a suffix.
+            names = [path, f"{path}_0"] if prefix else [path]
+            for forward in (start + local for start in prefixes for local in names):
                 if positions.get(forward, len(positions)) < positions[name]:
                     return forward
         return None
+
+    def is_backward(self, name: str) -> bool:
+        """Whether the node stands in the backward pass, if only to carry a tensor there."""
+        if "_grad" not in name and "gradient" not in name:
+            return False
+        is_named_so = _GRADIENT_SCOPE.search(name) or self.forward_of(name)
+        return bool(is_named_so) or self.is_backward(caller_of(name))
 
     def _transfer(self, node: tf.NodeDef, inputs: list[Role]) -> tuple[Role, ...]:
         if node.op in facts.VARIABLES:
@@ -102,14 +111,8 @@ class Roles(Flow[Role]):
             role |= Role.VARIES | Role.LIVE
         if node.op in facts.CUBE:
             role = (role | Role.LIVE | Role.AFTER_CUBE) & ~Role.AFTER_GRADIENT
-        if self._is_backward(node.name):
+        if self.is_backward(node.name):
             # What is computed there VARIES: a fixed loss scale that overflows must be noticed.
             varies = Role.CONSTANT if node.op == "Const" else Role.VARIES
             return (role | Role.GRADIENT | varies) & ~Role.AFTER_GRADIENT
         return role
-
-    def _is_backward(self, name: str) -> bool:
-        if "_grad" not in name and "gradient" not in name:
-            return False
-        is_named_so = _GRADIENT_SCOPE.search(name) or self.forward_of(name)
-        return bool(is_named_so) or self._is_backward(caller_of(name))

@@ -57,9 +57,9 @@ _RISKY = (
 class Expressions:
     """`model` has the inputs and the variables. An expression takes `leaves`, a list of values."""
 
-    def __init__(self, rng, model, *, has_mode, has_gradients, is_risky, is_random):
+    def __init__(self, rng, model, *, has_mode, adds, is_risky, is_random):
         self.rng, self.model = rng, model
-        self.has_mode, self.has_gradients = has_mode, has_gradients
+        self.has_mode, self.adds = has_mode, adds
         self.is_risky, self.is_random = is_risky, is_random
         self.loops_around = 0
 
@@ -104,7 +104,7 @@ class Expressions:
 
     def binary(self, depth):
         x, y = self.draw(depth), self.draw(self.rng.randint(0, depth))
-        function = self.rng.choice([tf.add, tf.subtract, tf.multiply, tf.maximum])
+        function = self.rng.choice([tf.subtract, tf.multiply, tf.maximum, *[tf.add] * self.adds])
         kind = {
             "is_sum": function in (tf.add, tf.subtract),
             "carries_mask": function is tf.multiply,
@@ -183,7 +183,12 @@ class Expressions:
         return build
 
     def call(self, depth):
-        argument, body = self.draw(self.rng.randint(0, depth)), self.draw(depth)
+        argument, inner = self.draw(self.rng.randint(0, depth)), self.draw(depth)
+
+        def body(a, leaves):
+            # Only an optimizer drops an unused argument, and a reference runs without any.
+            result = inner(a, leaves)
+            return a.apply("grey", tf.maximum, result, leaves[-1]) if self.has_mode else result
 
         def build(a, leaves):
             given = argument(a, leaves)

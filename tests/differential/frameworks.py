@@ -36,7 +36,8 @@ def run_keras(rng, side):
 
 def _use_keras_model(rng, side, model):
     x, y = numbers(rng, (12, COLUMNS), odd_share=0.2), numbers(rng, (12, 1))
-    optimizer = rng.choice([tf.keras.optimizers.SGD, tf.keras.optimizers.Adam])(0.01)
+    # With its default epsilon, Adam makes whole steps of a gradient that is only rounding noise.
+    optimizer = rng.choice([tf.keras.optimizers.SGD(0.01), tf.keras.optimizers.Adam(epsilon=1e-3)])
     if rng.random() < 0.5:
         dataset = tf.data.Dataset.from_tensor_slices((x, y)).batch(3)
         inputs, targets = tf.data.make_one_shot_iterator(dataset).get_next()
@@ -64,7 +65,7 @@ def run_estimator(rng, side):
         choices = random.Random(seed)
         model = Model(choices, features["ids"], tf.unstack(features["flags"]))
         kinds = {"is_risky": is_risky, "is_random": not is_risky}
-        expressions = Expressions(choices, model, has_mode=False, has_gradients=True, **kinds)
+        expressions = Expressions(choices, model, has_mode=False, adds=True, **kinds)
         value = expressions.draw(3)(Arithmetic(), [data(features["x"])]).tensor
         loss = tf.reduce_mean(tf.tanh(value) * (features["x"] @ model.kernels[0]))
         # An Estimator refuses a loss that is NaN, but sees only the last one of a loop.

@@ -22,29 +22,33 @@ def run(rng, side):
     mode = rng.choice(list(arithmetic.MODES)) if rng.random() < 0.45 else None
     trains = mode is None or (mode in arithmetic.MODES_WITH_GRADIENTS and rng.random() < 0.7)
     gives_inf = trains and mode is not None
+    config = side.config(rng, mode)
     with (
         tensorflow_set_to(control_flow_v2=rng.random() < 0.5, gives_inf=gives_inf),
-        tf.Session(config=side.config(rng, mode)) as session,
+        tf.Session(config=config) as session,
     ):
-        program = _Program(rng, side, session, mode, trains)
+        program = _Program(rng, side, session, config, mode, trains)
         for _ in range(rng.randint(4, 9)):
             program.act()
         side.note("variables", session.run, tf.global_variables())
 
 
 class _Program:
-    def __init__(self, rng, side, session, mode, trains):
+    def __init__(self, rng, side, session, config, mode, trains):
         self.rng, self.side, self.session, self.mode, self.trains = rng, side, session, mode, trains
         self.arithmetic = Arithmetic(None if side.on_device else mode, trains)
         self.is_risky = rng.random() < 0.5
         self.x = tf.placeholder(tf.float32, SHAPE)
         ids = tf.placeholder(tf.int32, [ROWS])
         self.model = Model(rng, ids, [tf.placeholder(tf.bool, []) for _ in range(2)])
+        # TensorFlow's arithmetic optimizer gets x + x wrong in a branch or when x is fed. The two
+        # sides do so alike, as test_contracts.py shows, but a reference runs without optimizers.
+        rewrites = config.graph_options.rewrite_options
         self.expressions = Expressions(
             rng,
             self.model,
             has_mode=mode is not None,
-            has_gradients=trains,
+            adds=mode is None or rewrites.arithmetic_optimization == rewrites.OFF,
             is_risky=self.is_risky,
             is_random=not self.is_risky,
         )

@@ -49,6 +49,8 @@ class Side:
         # What TensorFlow fuses loses NaNs, and the reference of a mode has nothing to fuse.
         rewrites.remapping = rewrites.OFF if mode or observer or rng.random() < 0.7 else rewrites.ON
         rewrites.disable_meta_optimizer = rng.random() < 0.1 or bool(mode and not self.on_device)
+        if mode and rng.random() < 0.6:
+            rewrites.arithmetic_optimization = rewrites.OFF
         return config
 
 

@@ -10,7 +10,7 @@ from npu_bridge.engine.observers.dump import dumper
 from npu_bridge.engine.passes.precision import rounders
 from npu_bridge.optimizers import NPUAdamWOptimizer
 from npu_bridge.options import DumpConfig
-from tests.models import batches, device_session, npu_estimator, regression_data
+from tests.models import ENCLOSURES, batches, device_session, npu_estimator, regression_data
 
 pytestmark = pytest.mark.usefixtures("graph")
 
@@ -241,3 +241,39 @@ def test_an_op_that_always_overflows_is_written_a_bounded_number_of_times(tmp_pa
         for _ in range(dumper.MAX_OVERFLOWS_PER_OP + 3):
             session.run(result, {x: 300})
     assert steps_in(tmp_path) == list(range(dumper.MAX_OVERFLOWS_PER_OP))
+
+
+@pytest.mark.parametrize("enclosure", ENCLOSURES)
+def test_the_inside_of_anything_is_dumped_like_other_ops(tmp_path, enclosure):
+    x = tf.placeholder(tf.float32, [1, 1])
+    result = ENCLOSURES[enclosure](lambda y: -tf.matmul(y, y, name="square"), x)
+    options = {"dump_step": "1", "dump_mode": "all", "enable_dump_debug": True}
+    with dumping(tmp_path, precision_mode="force_fp16", **options) as session:
+        assert [session.run(result, {x: [[v]]}).item() for v in (2, 3, 300)] == [-4, -9, -65504]
+    assert steps_in(tmp_path) == [1, 2]
+
+    def seen(step):
+        arrays = arrays_of(tmp_path, step).items()
+        return sorted((key[1], array.item()) for key, array in arrays if key[0].endswith("/square"))
+
+    assert seen(1) == [("input", 3), ("input", 3), ("output", 9)]
+    assert seen(2) == [("input", 300), ("input", 300), ("output", 65504), ("unrounded", 90000)]
+    assert not any("_npu_" in row["op"] for row in rows_of(tmp_path, 1))
+
+
+def test_iterations_are_counted_through_loops_of_both_kinds_and_calls(tmp_path):
+    x = tf.placeholder(tf.float32, [])
+
+    @tf.function(autograph=False)
+    def inner(i):
+        body = lambda j, total: (j + 1, total + tf.multiply(x, 10 * i + j, name="term"))  # noqa: E731
+        return tf.while_loop(lambda j, _: j < 3, body, [0.0, 0.0], name="inner")[1]
+
+    body = lambda i, total: (i + 1, total + inner(i))  # noqa: E731
+    result = tf.while_loop(lambda i, _: i < 2, body, [0.0, x], name="outer")[1]
+    with dumping(tmp_path, dump_layer="outer/PartitionedCall") as session:
+        assert session.run(result, {x: 2}) == 74
+    arrays = arrays_of(tmp_path)
+    terms = {k[3:]: v for k, v in arrays.items() if k[0].endswith("/inner/body/term")}
+    assert terms == {(i, j): 2 * (10 * i + j) for i in range(2) for j in range(3)}
+    assert all(key[0].startswith("outer/PartitionedCall/") for key in arrays)

@@ -12,7 +12,7 @@ from npu_bridge.distributed import collectives
 from npu_bridge.engine.observers.profiling import attribution, phases, profiler
 from npu_bridge.options import ProfilingConfig
 from npu_bridge.runtime import profile
-from tests.models import batches, device_session, npu_estimator, regressor
+from tests.models import ENCLOSURES, batches, device_session, npu_estimator, regressor
 
 pytestmark = pytest.mark.usefixtures("graph")
 
@@ -184,3 +184,18 @@ def test_the_phases_add_up_to_the_busy_time(pieces, first, last):
     busy = {moment for _, start, end in spans for moment in range(start, end)}
     times = phases.divide(phases.between_points(spans, first, last))
     assert sum(times.values()) == pytest.approx(len(busy))
+
+
+@pytest.mark.parametrize("precision_mode", ["must_keep_origin_dtype", "force_fp16"])
+@pytest.mark.parametrize("enclosure", ENCLOSURES)
+def test_the_inside_of_anything_is_profiled_like_other_ops(tmp_path, enclosure, precision_mode):
+    x, weight = tf.placeholder(tf.float32, [1, 1]), tf.Variable([[2.0]], use_resource=True)
+    result = ENCLOSURES[enclosure](lambda y: tf.matmul(y, weight, name="product") * 2, x)
+    step = tf.train.GradientDescentOptimizer(0.1).minimize(result**2)
+    with profiling(tmp_path, precision_mode) as session:
+        session.run(weight.initializer)
+        for _ in range(3):
+            session.run(step, {x: [[1]]})
+    rows = [row for row in profiles_in(tmp_path)[0].ops if row.type == "MatMul"]
+    assert {(row.phase, row.calls) for row in rows} == {("backward", 3), ("forward", 3)}
+    assert all("/product" in row.name and "_npu_" not in row.name for row in rows)

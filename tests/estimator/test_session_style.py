@@ -87,6 +87,37 @@ def test_set_iteration_per_loop_takes_that_many_batches():
         assert session.run(total) == 15
 
 
+def test_each_loop_has_its_own_size_also_in_one_run():
+    counts = [tf.Variable(0) for _ in range(3)]
+    with device_session(iterations_per_loop=9) as session:
+        session.run(tf.global_variables_initializer())
+        steps = zip((count.assign_add(1).op for count in counts), (5, 2, 3), strict=True)
+        loops = [npu.util.set_iteration_per_loop(session, *pair) for pair in steps]
+        for loop in loops:
+            session.run(loop)
+        assert session.run(counts) == [5, 2, 3]
+        session.run(loops)
+        assert session.run(counts) == [10, 4, 6]
+
+
+def test_a_script_may_keep_the_loop_size_in_a_variable_of_its_own():
+    size = tf.Variable(2, name="npu_runconfig/iterations_per_loop", dtype=tf.int64)
+    count = tf.Variable(0)
+    loop = tf.group(count.assign_add(1), name="IterationOp")
+    with device_session(iterations_per_loop=9) as session:
+        for setup in (count, size):
+            session.run(setup.initializer)
+            session.run(loop)
+        assert session.run(count) == 9 + 3
+
+
+def test_a_runs_timeout_holds_for_its_whole_loop():
+    with device_session(iterations_per_loop=10**12) as session:
+        loop = tf.group(tf.random_normal([]), name="IterationOp")
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            session.run(loop, options=tf.RunOptions(timeout_in_ms=100))
+
+
 def test_without_the_option_a_run_is_one_step_and_that_is_said(warnings_logged):
     total, step, initializers = counter()
     with device_session() as session:

@@ -46,6 +46,10 @@ def infer_element_counts(work: Work, given: Shapes) -> dict[str, int]:
             return {}
         signature = signature._replace(fetches=(), targets=tuple(call.name for call in calls))
         given = _known_inputs(calls, outline)
+    ends = [
+        name for name, node in work.ops.items() if is_joint(node) and node.op in facts.BACK_EDGES
+    ]
+    signature = signature.plus(targets=ends)
     opened = {name: _without_back_edge(node) for name, node in work.ops.items()}
     shapes = _inferred(outline, opened, signature, given)
     return {

@@ -12,6 +12,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import make_node, node_name
 
 #: Ends the name of each variable that stands for a constant.
@@ -24,7 +25,7 @@ def lift_weights(
     frozen: Sequence[tf.NodeDef],
 ) -> tuple[list[tf.NodeDef], dict[str, Callable[[], Any]]]:
     """Make large constants reads of new variables. Gives the nodes, and those variables' values."""
-    assignments = (node for node in frozen if node.op in ("Assign", "AssignVariableOp"))
+    assignments = (node for node in frozen if node.op in facts.ASSIGNS)
     initial_values = {node_name(source) for node in assignments for source in node.input}
     nodes = []
     values: dict[str, Callable[[], Any]] = {}

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.graph import facts
 from npu_bridge.graph.functions import calling
 from npu_bridge.graph.nodes import control_inputs, data_inputs, make_node
 from npu_bridge.graph.outline import Call
@@ -54,7 +55,10 @@ class Calls:
         rewrite: Callable[[Iterable[tf.NodeDef], Scope], list[tf.NodeDef]],
         extenders: Sequence[Extender],
         define: Callable[[Any], None],
+        inlines: bool,
     ) -> None:
+        """`inlines` is whether the script lets TensorFlow inline functions."""
+        self._inlines = inlines
         self._rewrite = rewrite
         self._extenders = extenders
         self._define = define
@@ -75,7 +79,11 @@ class Calls:
             _copy(extra.outside, f"{node.name}:{count + index}", extra.dtype)
             for index, extra in enumerate(extension.results)
         ]
-        return [*extension.outside, _extended(calling(node, functions), extension), *results]
+        extended = _extended(calling(node, functions), extension)
+        if self._inlines and node.op in facts.PLAIN_CALLS:
+            # Rounding and taps count as side effects, which would keep it from being inlined.
+            extended.attr["_lower_as_multi_device_function"].b = True
+        return [*extension.outside, extended, *results]
 
     def _function(self, call: Call, part: str, scope: Scope, extension: Extension) -> str:
         body, outline = call.bodies[part], scope.outline

@@ -5,12 +5,14 @@ Each is tested against a stock session for equal errors, NaNs, infs and values.
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import Nodes, make_node, node_name
-from npu_bridge.graph.walks import origin_of
+from npu_bridge.graph.walks import needed_by, origin_of
 from npu_bridge.ops import _adamw_tags, native
 
 _ADAM_OPS = ("ApplyAdam", "ResourceApplyAdam")
@@ -40,18 +42,27 @@ def row_exact_matmul(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     return [make_node(node.name, "NpuMatMul", node.input, **attrs)]
 
 
-def check_whole(running: Nodes, originals: Nodes) -> None:
-    """Refuse a run that would update a weight twice: by the AdamW kernel, and by a part of it."""
+def check_whole(running: Nodes, supplied: Collection[str], originals: Nodes) -> None:
+    """Refuse a run that needs an AdamW kernel, and feeds or repeats the ops that it stands for."""
     for kernel in running.values():
-        if kernel.op in facts.UPDATES_VARIABLE and originals[kernel.name].op == "NoOp":
-            for name in map(node_name, originals[kernel.name].input):
-                if name in running and _adamw_tags.is_store(running[name]):
-                    raise tf.errors.UnimplementedError(
-                        None,
-                        None,
-                        f"{name} is a part of the AdamW update {kernel.name}, which the device "
-                        "runs as one op. A run can ask for the one or the other, not for both.",
-                    )
+        if kernel.op not in facts.UPDATES_VARIABLE or originals[kernel.name].op != "NoOp":
+            continue
+        parts = originals[kernel.name].input
+        stores = (node_name(s) for s in parts if _adamw_tags.is_store(originals[node_name(s)]))
+        replaced = _replaced_by(kernel, running, originals)
+        reached = (running.keys() & stores) | (replaced & set(map(node_name, supplied)))
+        if reached:
+            raise tf.errors.UnimplementedError(
+                None,
+                None,
+                f"{min(reached)} is a part of the AdamW update {kernel.name}, which the device "
+                "runs as one op. A run that takes the update can neither feed nor run that part.",
+            )
+
+
+def _replaced_by(kernel: tf.NodeDef, running: Nodes, originals: Nodes) -> set[str]:
+    kept = running.keys() | set(map(node_name, kernel.input))
+    return needed_by(originals, originals[kernel.name].input, stop=lambda node: node.name in kept)
 
 
 def _is_plain_adam(node: tf.NodeDef, nodes: Nodes) -> bool:

@@ -33,7 +33,7 @@ absl::Status Apply(OpKernelContext* context) {
     scalars[i] = context->input(i).scalar<float>()();
   }
   LockedVariables variables(context);
-  TF_RETURN_IF_ERROR(variables.Lock(3));
+  TF_RETURN_IF_ERROR(variables.Lock(3, absl::StatusCode::kInternal));  // As TensorFlow's fails.
   const Tensor& grad = context->input(kGrad);
   const tensorflow::TensorShape& shape = variables.value(kVar).shape();
   TF_RETURN_IF_ERROR(Check(kGrad, grad, shape));

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from npu_bridge import engine
 from npu_bridge.estimator.npu import npu_scope
-from tests.models import device_session
+from tests.models import ENCLOSURES, device_session
 
 pytestmark = pytest.mark.usefixtures("graph")
 
@@ -79,3 +79,16 @@ def test_nodes_in_front_of_a_fed_tensor_do_not_count():
     with device_session() as session:
         session.run(square(middle), {middle: np.zeros(SHAPE)})
         assert engine.device_session(session).memory.needs().activation_bytes == 2 * UNIT
+
+
+@pytest.mark.parametrize("mode", ["must_keep_origin_dtype", "allow_mix_precision"])
+@pytest.mark.parametrize("enclosure", ENCLOSURES)
+def test_the_inside_of_anything_counts_like_other_ops(enclosure, mode):
+    weight = tf.Variable(tf.ones([64, 640]), use_resource=True)
+
+    def layer(x):
+        return tf.matmul(x @ weight, weight, transpose_b=True)
+
+    outside = peak_units(layer, precision_mode=mode)
+    inside = peak_units(lambda x: ENCLOSURES[enclosure](layer, x), precision_mode=mode)
+    assert 6 <= outside <= inside <= outside + 2  # The other branch's result, or the loop's start.

@@ -69,9 +69,11 @@ class Dumper:
         overlay: list[tf.NodeDef] = []
         positions.start(overlay)
         targets, variables = [], set()
-        for name in work.ops:
-            if name in work.nodes and self._is_chosen(name, outline):
-                operands = operands_of(outline, name, work.signature.supplied, work.nodes)
+        # A tap makes its op run, so one that TensorFlow would drop must not get any.
+        running = work.nodes.keys() & outline.contributors(work.roots, work.signature.supplied)
+        for name in outline.in_order(running):
+            if self._is_chosen(name, outline):
+                operands = operands_of(outline, name, work.signature.supplied, running)
                 if tap := self._tap_of(name, operands, outline, mirror.precision):
                     overlay += self._taps.beside(tap, outline)
                     targets.append(overlay[-1].name)

@@ -10,7 +10,7 @@ from npu_bridge.distributed.collectives import COLLECTIVE_TAG
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name, user_name
-from npu_bridge.graph.outline import is_joint, shown
+from npu_bridge.graph.outline import caller_of, is_joint, prefix_of, shown
 from npu_bridge.graph.roles import Role
 from npu_bridge.runtime import profile
 
@@ -37,6 +37,8 @@ class Owners:
         self._mirror: Mirror
         #: The outline's name for each name that users know.
         self._names: dict[str, str] = {}
+        #: The kernels of a function that TensorFlow does not inline are named without its call.
+        self._inner_names: dict[str, str] = {}
         self._learned = 0
         self._found: dict[tuple[str, str], Owner] = {}
 
@@ -50,6 +52,10 @@ class Owners:
             for name in itertools.islice(nodes, self._learned, None):
                 if name in mirror.outline.calls or not is_joint(nodes[name]):
                     self._names.setdefault(shown(name), name)
+                    inner = name
+                    while prefix := prefix_of(inner):
+                        self._inner_names.setdefault(shown(name.removeprefix(prefix)), name)
+                        inner = caller_of(inner)
             self._learned = len(nodes)
 
     def of(self, kernel: str, kernel_type: str) -> Owner:
@@ -62,7 +68,7 @@ class Owners:
         label = _INLINE_NUMBER.sub("", user_name(kernel))
         if label not in self._names:
             label = _OPTIMIZER_MARK.sub("", label)
-        if name := self._names.get(label):
+        if name := self._names.get(label) or self._inner_names.get(label):
             if _FUSED_CUBE.match(kernel_type):
                 name = self._cube_op_before(name)
             return Owner(shown(name), self._mirror.outline.original(name).op, self._phase(name))
@@ -91,8 +97,11 @@ class Owners:
             return profile.COLLECTIVES
         if node.op in _DATA_WAIT:
             return profile.DATA_WAIT
-        if Role.GRADIENT in role:
+        if self._mirror.roles.is_backward(name):
             return profile.BACKWARD
         running = self._mirror.nodes.get(name, node)
-        is_update = Role.AFTER_GRADIENT in role or running.op in facts.UPDATES_VARIABLE
+        is_update = (
+            bool(role & (Role.GRADIENT | Role.AFTER_GRADIENT))
+            or running.op in facts.UPDATES_VARIABLE
+        )
         return profile.UPDATE if is_update else profile.FORWARD

@@ -19,7 +19,6 @@ from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import (
     altered,
-    data_inputs,
     make_node,
     make_placeholder,
     split_input,
@@ -63,13 +62,7 @@ class Precision:
         if node.op in _SUMS_IN_FLOAT16 and self._is_declared_cube(node, name):
             return _summing_in_float32(node, scope)
 
-        added = []
-        if twin := twins.twin_of(node, scope, self.traits):
-            added.append(twin)
-            is_exposed = any(Role.REFERENCE in scope.role(s) for s in data_inputs(node))
-            if is_exposed and node.op not in facts.MOVES:
-                # An update that waits for this op must wait for the twin's read too.
-                node = altered(node, [*node.input, f"^{twin.name}"])
+        node, added = twins.with_twin(node, scope, self.traits)
         plan = self.traits.plan(name)
         return [*added, node] if plan is None else self._lowered(node, scope, plan, added)
 

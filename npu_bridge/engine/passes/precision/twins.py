@@ -14,8 +14,9 @@ from npu_bridge.engine.passes.calls import Extension, Extra
 from npu_bridge.engine.passes.precision.traits import Traits
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import altered, data_inputs, node_name, split_input
+from npu_bridge.graph.nodes import altered, data_inputs, make_node, node_name, split_input
 from npu_bridge.graph.outline import Call
+from npu_bridge.graph.roles import Role
 
 _SUFFIX = "/_npu_exact"
 
@@ -39,11 +40,23 @@ def reading_twins(node: tf.NodeDef, scope: Scope, traits: Traits) -> tf.NodeDef:
     return node if inputs == node.input else altered(node, inputs)
 
 
-def twin_of(node: tf.NodeDef, scope: Scope, traits: Traits) -> tf.NodeDef | None:
+def with_twin(
+    node: tf.NodeDef, scope: Scope, traits: Traits
+) -> tuple[tf.NodeDef, list[tf.NodeDef]]:
+    """Gives `node` as it must be beside its twin, and the twin's nodes, if it has one."""
     count = len(data_inputs(node)) if node.op == "IdentityN" else 1
     if not any(traits[f"{scope.prefix}{node.name}:{index}"].has_twin for index in range(count)):
-        return None
-    return altered(node, reading_twins(node, scope, traits).input, node.name + _SUFFIX)
+        return node, []
+    twin = altered(node, reading_twins(node, scope, traits).input, node.name + _SUFFIX)
+    added, inputs, waits = list[tf.NodeDef](), list(twin.input), []
+    for position, dtype in enumerate(scope.outline.schema.input_types(node)):
+        if node.op not in facts.MOVES and Role.REFERENCE in scope.role(twin.input[position]):
+            # An update that waits for the original must not overtake the twin's read.
+            inputs[position] = f"{twin.name}/read_{position}"
+            source = scope.as_read_by(twin, position, added)
+            added.append(make_node(inputs[position], "DeepCopy", [source], T=tf.as_dtype(dtype)))
+            waits.append(f"^{inputs[position]}")
+    return altered(node, [*node.input, *waits]), [*added, altered(twin, inputs)]
 
 
 def through_call(call: Call, scope: Scope, extension: Extension, traits: Traits) -> None:
