@@ -26,6 +26,8 @@ from npu_bridge.graph.nodes import OWN_MARK, is_abridged, make_node, split_input
 from npu_bridge.graph.schema import Schema
 
 _DELEGATE = "_npu_delegate"
+#: To infer a call's shapes, a graph keeps one more copy of the function and its constants.
+_NO_INFERENCE = "_disable_call_shape_inference"
 
 
 class _BackendSession(BaseSession):
@@ -163,6 +165,8 @@ class Backend:
                 yield key, whole
             else:
                 yield key, value.SerializeToString()
+        if node.op in facts.PLAIN_CALLS and _NO_INFERENCE not in node.attr:
+            yield _NO_INFERENCE, tf.AttrValue(b=True).SerializeToString()
 
     def _open_end(self, c_graph: Any, merge: tf.NodeDef) -> Any:
         """Stands for a back edge until that exists. Its shape is unknown, as a loop's may be."""

@@ -62,6 +62,7 @@ class Mirror:
         )
         self._op_count = 0
         self._functions: set[str] = set()
+        self._seen_functions: set[str] = set()
         self._untrained: set[str] = set()
 
     def catch_up(self) -> None:
@@ -72,7 +73,7 @@ class Mirror:
                 nodes = inputs_first(abridged(op.node_def) for op in ops)
             if not nodes:
                 return
-            self._copy_functions()
+            self._copy_alternatives()
             self._untrained = _untrained_variables(self.graph)
             added = self.outline.extend(nodes)
             self.roles.extend(added)
@@ -85,6 +86,7 @@ class Mirror:
         """Add those of `nodes` that are not there yet. A name must say all that a node does."""
         with self.lock:
             fresh = inputs_first(node for node in nodes if node.name not in self.nodes)
+            self._copy_functions(fresh)
             self.backend.extend(fresh)
             self.nodes.update((node.name, node) for node in fresh)
 
@@ -97,12 +99,26 @@ class Mirror:
         is_floating = tf.as_dtype(variable.attr["dtype"].type).is_floating
         return is_floating and variable.name not in self._untrained
 
-    def _copy_functions(self) -> None:
+    def _copy_functions(self, callers: Iterable[tf.NodeDef]) -> None:
+        """Only those that are called: one that a pass has replaced may hold large constants."""
+        library = self.outline.library
+        for name in sorted(library.behind(callers) - self._functions):
+            self._copy_function(name)
+
+    def _copy_alternatives(self) -> None:
+        """TensorFlow may run a function in place of another that implements the same interface."""
         library = self.outline.library
         self.backend.define()
-        for name in library:
-            if name not in self._functions:
-                self._define(self._runnable(name), library.gradient(name))
+        for name in [name for name in library if name not in self._seen_functions]:
+            self._seen_functions.add(name)
+            if "api_implements" in (function := library.definition(name)).attr:
+                self._copy_functions(function.node_def)
+                self._copy_function(name)
+
+    def _copy_function(self, name: str) -> None:
+        if name not in self._functions:
+            self.backend.define(self._runnable(name), self.outline.library.gradient(name))
+            self._functions.add(name)
 
     def _runnable(self, name: str) -> Any:
         """A function under its own name, for callers that are no part of the model."""
@@ -117,9 +133,10 @@ class Mirror:
         nodes = self._pipeline.make_runnable(body.nodes, Scope(roles, is_function=True))
         return library.redefined(body, nodes, {}, ())
 
-    def _define(self, function: Any, gradient: str | None = None) -> None:
+    def _define(self, function: Any) -> None:
         if function.signature.name not in self._functions:
-            self.backend.define(function, gradient)
+            self._copy_functions(function.node_def)
+            self.backend.define(function)
             self._functions.add(function.signature.name)
 
 

@@ -176,7 +176,9 @@ class Expressions:
                 return index + 1, *_tensors(body(a, [*leaves, _value(kind, tensors)]), kind)
 
             def run():
-                return tf.while_loop(lambda i, *_: i < count, step, (0, *_tensors(first, kind)))[1:]
+                # An optimizer drops all that only a loop of no steps needs: a dequeue too.
+                end = tf.placeholder_with_default(count, []) if self.has_mode else count
+                return tf.while_loop(lambda i, *_: i < end, step, (0, *_tensors(first, kind)))[1:]
 
             return _value(kind, a.build(run))
 

@@ -105,7 +105,7 @@ class _Program:
         self.side.note("inner feed", self.session.run, fetch, feeds)
 
     def store(self):
-        value, seen = self._draw(), self._some_tensors()
+        value, seen = self._draw(), self._awaitable_tensors()
         memory, kind = self.rng.choice(self.model.memories), self.rng.randrange(3)
         with tf.control_dependencies(seen):
             if kind == 2 and self.is_risky:
@@ -115,7 +115,7 @@ class _Program:
         self._add_update(update, seen)
 
     def train(self):
-        value, seen = self._draw(), self._some_tensors()
+        value, seen = self._draw(), self._awaitable_tensors()
         rows = tf.gather(self.model.memories[0], tf.minimum(tf.abs(self.model.ids), ROWS - 1))
         loss = tf.reduce_mean(tf.tanh(value.tensor) * rows)
         update = training_step(self.rng, loss, seen)
@@ -238,6 +238,10 @@ class _Program:
     def _some_tensors(self):
         chosen = self.rng.sample(self.values, self.rng.randint(1, min(len(self.values), 3)))
         return [value.tensor for value in chosen]
+
+    def _awaitable_tensors(self):
+        """To wait for a call that TensorFlow inlines is to wait only for its side effects."""
+        return list(map(tf.identity, self._some_tensors()))
 
     def _feeds(self, odd_share=0.2):
         feeds = {flag: self.rng.random() < 0.5 for flag in self.model.flags}

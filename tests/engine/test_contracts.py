@@ -233,3 +233,15 @@ def test_what_tensorflows_own_optimizer_gets_wrong_is_the_same_on_both(mode):
         return branches, outcome(session.run, inner + inner, {inner: [1]})
 
     assert_as_stock(program, precision_mode=mode)
+
+
+@pytest.mark.parametrize("mode", ["must_keep_origin_dtype", "allow_fp32_to_fp16"])
+def test_a_loop_of_no_steps_takes_as_much_from_a_queue_as_in_stock(mode):
+    queue = tf.FIFOQueue(4, tf.float32, [[1, 1]])
+    fill, size, taken = queue.enqueue_many(tf.ones([4, 1, 1])), queue.size(), queue.dequeue()
+    _, result = tf.while_loop(lambda i, _: i < 0, lambda i, x: (i + 1, x @ taken), (0, tf.eye(1)))
+
+    def program(session):
+        return [session.run(each) for each in (fill, result, size)]
+
+    assert assert_as_stock(program, precision_mode=mode)[-1] == 4
