@@ -6,6 +6,7 @@ A failed build does not fail the install: its cause goes into ``build.json``, fr
 ``npu_bridge.ops.native`` reports it.
 """
 
+import hashlib
 import json
 import os
 import platform
@@ -98,6 +99,7 @@ class BuildKernels(build_ext):
         record = {"format_version": 1}
         try:
             record["tensorflow"] = build_library(folder / LIBRARY)
+            record["sha256"] = hashlib.sha256((folder / LIBRARY).read_bytes()).hexdigest()
         except BuildFailure as failure:
             record["failure"] = str(failure)
             self.warn(f"the native kernels were not built: {failure}")

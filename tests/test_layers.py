@@ -7,11 +7,11 @@ import npu_bridge
 
 ROOT = Path(npu_bridge.__file__).parent
 LAYERS = [
-    {"log", "unsupported"},
+    {"base", "log", "unsupported"},
     {"tf1"},
     {"runtime", "options"},
     {"ops", "distributed"},
-    {"graph"},
+    {"graph", "saves"},
     {"engine"},
     {"optimizers"},
     {"inference", "acl", "ge"},

@@ -6,14 +6,14 @@ import os
 from typing import Any
 
 from npu_bridge.acl._status import AclError, Status
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.options import files
-from npu_bridge.options.messages import must_be
 
 
 def read_json_object(
     path: str | os.PathLike[str], what: str, unreadable: Status, malformed: Status
 ) -> dict[str, Any]:
-    name = f"{what} {os.fspath(path)!r}"
+    name = f"{what} {show(os.fspath(path))}"
     if not os.path.isfile(path):
         raise AclError(unreadable, f"{name} does not exist, or is no regular file.")
     try:

@@ -29,7 +29,7 @@ from npu_bridge.acl._status import (
     releases,
     returns_status,
 )
-from npu_bridge.options.messages import show
+from npu_bridge.base.messages import show
 from npu_bridge.runtime.locking import bookkeeping
 
 _EXIT_SECONDS = 10.0

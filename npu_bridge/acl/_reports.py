@@ -26,6 +26,7 @@ from npu_bridge.acl._status import (
     returns_pair,
     returns_status,
 )
+from npu_bridge.base.messages import show
 from npu_bridge.runtime.locking import bookkeeping
 
 #: How often a blocked stream looks whether its thread still lives.
@@ -230,7 +231,7 @@ def _run(reporter: Reporter, callback: _Callback) -> None:
         callback.call()
     except Exception as error:
         log.warn(f"A callback failed.\n{traceback.format_exc().rstrip()}")
-        raise AclError(Status.RT_MODEL_EXECUTE, f"The callback raised {error!r}") from error
+        raise AclError(Status.RT_MODEL_EXECUTE, f"The callback raised {show(error)}") from error
     finally:
         reporter.in_callback = was_in_callback
         callback.finished.set_result(None)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from npu_bridge import log, runtime
-from npu_bridge.options.messages import must_be
+from npu_bridge.base.messages import must_be
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from npu_bridge.acl import _process
 from npu_bridge.acl._reports import start_thread, stop_thread
 from npu_bridge.acl._status import integer, invalid
-from npu_bridge.options.messages import must_be
+from npu_bridge.base.messages import must_be
 
 __all__ = [
     "bytes_to_ptr",

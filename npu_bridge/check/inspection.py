@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from npu_bridge import engine, log
+from npu_bridge import engine
+from npu_bridge.base import diagnostics
 from npu_bridge.check import places, ranges, settings
 from npu_bridge.check.findings import ERROR, WARNING, Finding, Place, Report
 from npu_bridge.check.patching import Patches
@@ -32,10 +33,14 @@ class Inspection:
 
     def install(self, patches: Patches) -> None:
         patches.enter_context(engine.opening_with(self._open))
-        patches.enter_context(log.listening(self._hear))
+        patches.enter_context(diagnostics.listening(self._hear))
         patches.wrap(tf.estimator.Estimator, "train", self._train)
         saver_hook = tf.compat.v1.train.CheckpointSaverHook
         patches.wrap(saver_hook, "after_create_session", self._start_saving)
+
+    @property
+    def has_sessions(self) -> bool:
+        return bool(self._sessions)
 
     def report(self) -> Report:
         with self._lock:
@@ -85,14 +90,11 @@ class Inspection:
             raise
         with self._lock:
             self._sessions.append(session)
-            for finding in settings.of_options(options):
-                self._so_far.add(finding)
         return session
 
-    def _hear(self, notice: log.Notice) -> None:
-        known = (finding.message for finding in self._so_far.findings)
-        if notice.message not in known and (finding := settings.of_warning(notice)):
-            self._so_far.add(finding)
+    def _hear(self, diagnostic: diagnostics.Diagnostic) -> None:
+        if all(finding.message != diagnostic.message for finding in self._so_far.findings):
+            self._so_far.add(settings.of_diagnostic(diagnostic))
 
     def _count(self, step: StepGraph) -> None:
         with self._lock:

@@ -10,6 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
+from npu_bridge.base.messages import show
 from npu_bridge.check import supervisor
 from npu_bridge.cli import interpreters, job, run
 
@@ -46,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _positive(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be an integer >= 1. Received: {text!r}")
+        raise argparse.ArgumentTypeError(f"must be an integer >= 1. Received: {show(text)}")
     return int(text)
 
 
@@ -70,7 +71,7 @@ def main(arguments: list[str]) -> int:
             parser.error("Python's -E, -I and -S would run the script in full, and unprotected")
         report = supervisor.check(command, environment, options.steps)
     except OSError as error:
-        parser.error(f"cannot run {words[0]!r}: {error.strerror}")
+        parser.error(f"cannot run {show(words[0])}: {error.strerror}")
     except KeyboardInterrupt:
         return _INTERRUPTED
 

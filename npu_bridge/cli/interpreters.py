@@ -15,6 +15,8 @@ import tempfile
 from collections.abc import MutableMapping
 from pathlib import Path
 
+from npu_bridge.base import files
+
 _STARTUP = str(Path(__file__).with_name("startup"))
 _NAMES = (
     "python",
@@ -62,9 +64,7 @@ def _fill(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for name in _NAMES:
         if not (folder / name).exists():
-            # Renamed into place, because the ranks of a job all start at once.
-            draft = folder / f".{name}.{os.getpid()}"
-            draft.write_bytes(os.fsencode(_PROGRAM))
-            draft.chmod(0o755)
-            draft.replace(folder / name)
+            with files.drafting(folder / name) as draft:  # The ranks of a job all start at once.
+                draft.write_bytes(os.fsencode(_PROGRAM))
+                draft.chmod(0o755)
     return folder

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from npu_bridge.base.messages import show
+
 __all__ = ["bytescale", "fromimage", "imread", "imresize", "imrotate", "imsave", "toimage"]
 
 #: The values are Pillow's.
@@ -82,7 +84,9 @@ def toimage(
     if mode == "1":
         return _pillow().fromarray(data > high)
     if mode not in (None, "L", "P"):
-        raise ValueError(f"mode must be L, P, F, I or 1 for an array of 2 axes. Received: {mode!r}")
+        raise ValueError(
+            f"mode must be L, P, F, I or 1 for an array of 2 axes. Received: {show(mode)}"
+        )
     image = _pillow().fromarray(bytescale(data, cmin, cmax, high, low))
     if pal is None and mode == "P":
         pal = np.arange(256).repeat(3)
@@ -100,7 +104,9 @@ def _colour_image(data: Any, mode: str | None, axis: int | None) -> Any:
         raise ValueError(f"arr must have 3 or 4 channels. Received: {channels}")
     modes = _COLOUR_MODES[channels]
     if mode not in (None, *modes):
-        raise ValueError(f"mode must be one of {modes} for {channels} channels. Received: {mode!r}")
+        raise ValueError(
+            f"mode must be one of {modes} for {channels} channels. Received: {show(mode)}"
+        )
     return _pillow().frombytes(mode or modes[0], (width, height), data.tobytes())
 
 
@@ -116,7 +122,7 @@ def _stretch(data: Any, cmin: float | None, cmax: float | None, high: int, low: 
 
 def _filter(interp: str) -> int:
     if interp not in _FILTERS:
-        raise ValueError(f"interp must be one of {', '.join(_FILTERS)}. Received: {interp!r}")
+        raise ValueError(f"interp must be one of {', '.join(_FILTERS)}. Received: {show(interp)}")
     return _FILTERS[interp]
 
 

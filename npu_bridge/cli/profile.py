@@ -8,8 +8,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from npu_bridge.base.files import write_text
+from npu_bridge.base.messages import show
 from npu_bridge.cli import profile_page, profile_tables
-from npu_bridge.runtime import output, profile
+from npu_bridge.runtime import profile
 
 _PAGE_FILE = "profile.html"
 
@@ -61,22 +63,22 @@ def _report(source: Path, page: str | None, top: int) -> int:
         path = Path(page) if page else source if source.is_dir() else source.parent
         path = path / _PAGE_FILE if path.is_dir() else path
         try:
-            output.write_text(path, profile_page.page(sections))
+            write_text(path, profile_page.page(sections))
         except OSError as error:
-            raise ValueError(f"{str(path)!r} cannot be written: {error.strerror}.") from None
+            raise ValueError(f"{show(str(path))} cannot be written: {error.strerror}.") from None
         print(f"Wrote {path}")
     return 0 if len(sections) == len(files) else 1
 
 
 def _summary_files(source: Path) -> list[Path]:
     if not source.exists():
-        raise ValueError(f"There is no folder {str(source)!r}.")
+        raise ValueError(f"There is no folder {show(str(source))}.")
     if source.is_file():
         return [source]
     files = [*source.glob(profile.SUMMARY_FILE), *source.glob(f"*/{profile.SUMMARY_FILE}")]
     if not files:
         raise ValueError(
-            f"{str(source)!r} holds no {profile.SUMMARY_FILE}. Give the folder that is the "
+            f"{show(str(source))} holds no {profile.SUMMARY_FILE}. Give the folder that is the "
             "'output' of profiling_options, after the script has run a step."
         )
     return sorted(

@@ -15,6 +15,7 @@ import signal
 import sys
 from pathlib import Path
 
+from npu_bridge.base.messages import show
 from npu_bridge.cli import interpreters, job
 from npu_bridge.cli.ranks import MAX_RANKS, run_ranks
 from npu_bridge.distributed.errors import NEEDS_EXTRA
@@ -43,7 +44,9 @@ def main(arguments: list[str]) -> int:
             (option[1], arguments[1:]) if option[1] else ("".join(arguments[1:2]), arguments[2:])
         )
         if not re.fullmatch("[0-9]{1,4}", text) or not 1 <= int(text) <= MAX_RANKS:
-            parser.error(f"-n must be a number of ranks from 1 to {MAX_RANKS}. Received: {text!r}")
+            parser.error(
+                f"-n must be a number of ranks from 1 to {MAX_RANKS}. Received: {show(text)}"
+            )
         size = int(text)
     if arguments[:1] == ["--"]:
         arguments = arguments[1:]
@@ -62,7 +65,7 @@ def main(arguments: list[str]) -> int:
             signal.signal(number, signal.SIG_DFL)
         os.execvpe(command[0], command, environment)
     except OSError as error:
-        print(f"npu-bridge run: cannot run {arguments[0]!r}: {error.strerror}", file=sys.stderr)
+        print(f"npu-bridge run: cannot run {show(arguments[0])}: {error.strerror}", file=sys.stderr)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_EXECUTE
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from npu_bridge.base.messages import show
 from npu_bridge.runtime import format_bytes
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def main(arguments: list[str]) -> int:
         return 1
     print("\n".join(_lines(report)))
     if options.out:
-        print(f"Run it with ge.load_sharded({options.out!r}).run({_GRAPH_ID}, inputs).")
+        print(f"Run it with ge.load_sharded({show(options.out)}).run({_GRAPH_ID}, inputs).")
     return 0
 
 

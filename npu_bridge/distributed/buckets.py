@@ -8,8 +8,8 @@ import math
 import numbers
 from collections.abc import Callable, Collection, Sequence
 
+from npu_bridge.base.messages import must_be
 from npu_bridge.distributed import ranks
-from npu_bridge.options.messages import must_be
 from npu_bridge.options.rules import is_integer
 
 #: The most that a bucket takes, unless a strategy is set or one gradient is larger.

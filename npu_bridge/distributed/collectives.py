@@ -12,10 +12,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.distributed import job, ranks
 from npu_bridge.distributed.link import find_binding
 from npu_bridge.distributed.ranks import WORLD
-from npu_bridge.options.messages import must_be
 from npu_bridge.options.rules import is_integer
 from npu_bridge.tf1.internals import set_tag
 
@@ -198,7 +198,7 @@ def _reducible(tensor: Any, reduction: str) -> tf.Tensor:
 def _check_size(rank_size: int, group: str) -> None:
     size = ranks.get_rank_size(group)
     if rank_size != size:
-        raise ValueError(must_be("rank_size", f"the size of {group!r}, {size}", rank_size))
+        raise ValueError(must_be("rank_size", f"the size of {show(group)}, {size}", rank_size))
 
 
 def _pairing(sr_tag: int, argument: str, peer: int, group: str) -> dict[str, int]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import must_be
 from npu_bridge.distributed import buckets, collectives, ranks
-from npu_bridge.options.messages import must_be
 
 
 def allreduce(tensor: Any, average: bool = True) -> Any:

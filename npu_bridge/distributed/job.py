@@ -10,11 +10,11 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from npu_bridge.base.messages import must_be
 from npu_bridge.distributed import ranks
 from npu_bridge.distributed.group import Array, Group
 from npu_bridge.distributed.link import Errand, Link, find_binding
 from npu_bridge.distributed.mail import Inbox, Outbox
-from npu_bridge.options.messages import must_be
 
 if TYPE_CHECKING:
     from npu_bridge.distributed.rendezvous import Meeting

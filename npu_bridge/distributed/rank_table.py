@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.options.files import read_json
-from npu_bridge.options.messages import must_be
 from npu_bridge.options.rules import is_integer
 
 
@@ -62,7 +62,7 @@ class _Part:
 
 def read_rank_table(path: str, rank_size: int) -> list[Seat]:
     """The seats in the order of their ranks."""
-    file = f"RANK_TABLE_FILE {path!r}"
+    file = f"RANK_TABLE_FILE {show(path)}"
     table = _Part(read_json(path, "RANK_TABLE_FILE"), file)
     field = "group_list" if "group_list" in table else "server_list"
     listed = list(_grouped(table) if field == "group_list" else _by_server(table))

@@ -7,9 +7,9 @@ import os
 from collections.abc import Sequence
 
 from npu_bridge import log
+from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.distributed.rank_table import Seat, read_rank_table
 from npu_bridge.options import environment
-from npu_bridge.options.messages import must_be, show, suggestion
 from npu_bridge.options.rules import is_integer
 
 WORLD = "hccl_world_group"
@@ -37,9 +37,9 @@ def world_rank() -> int:
     if len(in_pod) == 1 or len(matches) == 1:
         return (matches or in_pod)[0].rank
     table = _variable("RANK_TABLE_FILE")
-    rule = f"a rank from 0 to {size - 1}, or a pod_name that has the DEVICE_ID {device!r}"
+    rule = f"a rank from 0 to {size - 1}, or a pod_name that has the DEVICE_ID {show(device)}"
     raise ValueError(
-        must_be("RANK_ID", f"{rule} in RANK_TABLE_FILE {table!r}", pod_name or rank_id)
+        must_be("RANK_ID", f"{rule} in RANK_TABLE_FILE {show(table)}", pod_name or rank_id)
     )
 
 
@@ -51,7 +51,7 @@ def _seats(size: int) -> list[Seat]:
     """Without a table, the ranks are the devices of one server."""
     path = _variable("RANK_TABLE_FILE") if size > 1 else ""
     if path and not os.path.exists(path):
-        log.warn_once(f"RANK_TABLE_FILE {path!r} does not exist, and is ignored.")
+        log.warn_once(f"RANK_TABLE_FILE {show(path)} does not exist, and is ignored.")
     elif path:
         return _read_once(os.path.abspath(path), size, os.stat(path).st_mtime_ns)
     return [Seat(rank, "", rank, None) for rank in range(size)]
@@ -74,7 +74,7 @@ def members(group: str) -> tuple[int, ...]:
         return tuple(range(environment.rank_size()))
     if not isinstance(group, str) or group not in _groups:
         hint = suggestion(str(group), [WORLD, *_groups])
-        raise ValueError(must_be("group", f"{WORLD!r} or made by create_group", group) + hint)
+        raise ValueError(must_be("group", f"{show(WORLD)} or made by create_group", group) + hint)
     return _groups[group]
 
 
@@ -100,7 +100,7 @@ def get_local_rank_id(group: str = WORLD) -> int:
 def create_group(group: str, rank_num: int, rank_ids: Sequence[int]) -> None:
     """Name a subset of the ranks, for the `group` argument of collectives."""
     if not isinstance(group, str) or not group or group == WORLD:
-        raise ValueError(must_be("group", f"a name other than {WORLD!r}", group))
+        raise ValueError(must_be("group", f"a name other than {show(WORLD)}", group))
     ranks = tuple(check_rank("Each of rank_ids", rank, WORLD) for rank in rank_ids)
     if not ranks or len(set(ranks)) != len(ranks):
         raise ValueError(must_be("rank_ids", "one or more distinct ranks", rank_ids))

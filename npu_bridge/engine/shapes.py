@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
 from npu_bridge.graph.tags import RUN_OPTIONS_TAG
 from npu_bridge.options import Options
 
@@ -107,8 +108,8 @@ def _outside_gears(kind: str, input_shape: str, dynamic_dims: str, inputs: Input
         yield _miscount("input_shape", len(names), kind, inputs)
     elif [tuple(shape) for _, shape in inputs] not in parse_gears(input_shape, dynamic_dims):
         yield (
-            f"No gear matches {_listed(inputs)}: input_shape is {input_shape!r} and dynamic_dims "
-            f"is {dynamic_dims!r}."
+            f"No gear matches {_listed(inputs)}: input_shape is {show(input_shape)} and "
+            f"dynamic_dims is {show(dynamic_dims)}."
         )
 
 

@@ -13,6 +13,7 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.engine import DeviceSession
 from npu_bridge.engine.models import array_for
 from npu_bridge.engine.models.reading import import_graph
@@ -27,7 +28,6 @@ from npu_bridge.ge.tensors import infer_tensors
 from npu_bridge.ge.variables import Holding, holding_of
 from npu_bridge.graph import facts
 from npu_bridge.options import Options
-from npu_bridge.options.messages import must_be
 
 Inputs = Sequence[Any] | Mapping[str, Any]
 
@@ -121,7 +121,7 @@ class Executable:
     def run(self, inputs: Inputs) -> list[NDArray[Any]]:
         values = self._checked(inputs)
         for store, placements in self._placements.items():
-            store.place(placements, f"the weights of the graph {self._name!r}")
+            store.place(placements, f"the weights of the graph {show(self._name)}")
         # Nothing runs, and so nothing changes, unless every part has room.
         for segment, (_, signature) in zip(self._segments, self._steps, strict=True):
             self._parts[segment.place].session.prepare(signature)

@@ -9,9 +9,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import must_be
 from npu_bridge.ge import sources
 from npu_bridge.ge.errors import as_ge_error
-from npu_bridge.options.messages import must_be
 
 _NAME = re.compile(r"\w[\w.+-]*")
 _MAX_BYTES = 160

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_bridge import log
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.engine.models.weights import WEIGHT_SUFFIX
 from npu_bridge.ge import settings
 from npu_bridge.ge.errors import SUCCESS, GeError, as_ge_error
@@ -26,7 +27,6 @@ from npu_bridge.ge.planning.search import shard
 from npu_bridge.ge.program import Layout
 from npu_bridge.ge.storage.saving import checked_folder, save
 from npu_bridge.ge.store import Store
-from npu_bridge.options.messages import must_be
 from npu_bridge.options.rules import Integer
 
 FilePath = str | bytes | os.PathLike[str]
@@ -70,12 +70,12 @@ class Session:
             raise TypeError(must_be("graph", "a ge.Graph", graph))
         with self._lock:
             if graph_id in self._entries:
-                log.warn(f"The id {graph_id} keeps the graph {self._entries[graph_id].name!r}.")
+                log.warn(f"The id {graph_id} keeps the graph {show(self._entries[graph_id].name)}.")
                 return SUCCESS
             self._refuse_if_sharded(graph_id)
             for other_id, entry in self._entries.items():
                 if entry.source is graph:
-                    raise GeError(f"The graph {graph.name!r} is already added, as {other_id}.")
+                    raise GeError(f"The graph {show(graph.name)} is already added, as {other_id}.")
             program = dataclasses.replace(
                 graph._program, layout=Layout((self._settings.device_id,))
             )
@@ -119,7 +119,9 @@ class Session:
         """The ids of the graphs that took the place of this one."""
         with self._lock:
             if not (new_ids := self._successors(original_id)):
-                raise GeError(f"The session holds no graph that was sharded from {original_id!r}.")
+                raise GeError(
+                    f"The session holds no graph that was sharded from {show(original_id)}."
+                )
             return new_ids
 
     @as_ge_error()
@@ -180,7 +182,8 @@ class Session:
             held = self._variables.get(name)
             if held is not None and not np.array_equal(held, value, value.dtype.kind == "f"):
                 raise GeError(
-                    f"The graph {graph.name!r} brings a value for the variable {name!r}, and the "
+                    f"The graph {show(graph.name)} brings a value for the variable {show(name)}, "
+                    "and the "
                     "session has another. Graphs share variables by name: use a second session."
                 )
         stores = Stores(self._variables)
@@ -207,7 +210,7 @@ class Session:
         if graph.is_spmd:
             held = {entry.name for entry in self._entries.values() if entry.graph is graph}
             if missing := [name for name in graph.results() if name not in held]:
-                raise GeError(f"The graph {graph.name!r} lacks its removed parts {missing}.")
+                raise GeError(f"The graph {show(graph.name)} lacks its removed parts {missing}.")
         return graph
 
     def _graphs(self, sharded: Mapping[int, HeldGraph]) -> list[HeldGraph]:

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from npu_bridge import log, runtime
+from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.options import Options
-from npu_bridge.options.messages import must_be, suggestion
 from npu_bridge.options.rules import is_integer
 
 ENABLE = "ge.enableGraphParallel"
@@ -37,14 +37,14 @@ def read_settings(options: Mapping[str, object] | None) -> Settings:
         raise TypeError(must_be("options", "a dict of strings", options))
     given = {key: _text(key, value) for key, value in (options or {}).items()}
     for key in given.keys() - set(_KNOWN):
-        log.warn_once(f"The option {key!r} has no effect here.{suggestion(str(key), _KNOWN)}")
+        log.warn_once(f"The option {show(key)} has no effect here.{suggestion(str(key), _KNOWN)}")
 
     switch = given.get(ENABLE, "0").strip().lower()
     if switch not in ("0", "1", "false", "true"):
         raise ValueError(must_be(ENABLE, "'0' or '1'", given[ENABLE]))
     mode = given.get(DEPLOY_MODE, "").strip().upper()
     if mode not in ("", "SPMD"):
-        log.warn_once(f"{DEPLOY_MODE}={mode!r} is not 'SPMD', so each graph gives one result.")
+        log.warn_once(f"{DEPLOY_MODE}={show(mode)} is not 'SPMD', so each graph gives one result.")
     device_ids = _device_ids(_DEVICE_ID, given.get(_DEVICE_ID, ""))
     if len(device_ids) > 1:
         raise ValueError(must_be(_DEVICE_ID, "one device's id", given[_DEVICE_ID]))

@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
+from npu_bridge.base.messages import must_be, suggestion
 from npu_bridge.engine import models
 from npu_bridge.engine.models.ports import find_ports
 from npu_bridge.engine.models.reading import import_graph
@@ -29,7 +30,6 @@ from npu_bridge.graph.nodes import (
 )
 from npu_bridge.graph.schema import Schema
 from npu_bridge.options import Options
-from npu_bridge.options.messages import must_be, suggestion
 from npu_bridge.tf1.internals import inline_calls
 
 Names = list[str] | None

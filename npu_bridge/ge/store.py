@@ -13,6 +13,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
+from npu_bridge.base.messages import show
 from npu_bridge.ge.variables import Holding
 
 Value = NDArray[Any] | None
@@ -45,7 +46,8 @@ class Store:
         )
         if value.dtype != holding.dtype or not fits:
             raise ValueError(
-                f"Graphs share the variable {holding.name!r} by name, but it holds {value.dtype} "
+                f"Graphs share the variable {show(holding.name)} by name, but it holds "
+                f"{value.dtype} "
                 f"{list(value.shape)}, and this graph needs {holding.dtype} {list(wanted or ())}."
             )
         return value[(*holding.region, ...)]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from npu_bridge.base.messages import must_be, suggests_keywords
 from npu_bridge.inference.settings import Setting, Settings, list_of, milliseconds, optional
-from npu_bridge.options.messages import must_be, suggests_keywords
 from npu_bridge.options.rules import Choice, Flag, Integer, Path, Text
 
 _count = Integer().check

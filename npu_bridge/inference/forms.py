@@ -8,10 +8,10 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.engine.models import Port, array_for
 from npu_bridge.inference.errors import InputError, PredictError
 from npu_bridge.inference.tensor import Tensor
-from npu_bridge.options.messages import must_be, show, suggestion
 
 Arrays = list[NDArray[Any]]
 Value = Tensor | NDArray[Any]
@@ -54,7 +54,7 @@ class Forms:
         ):
             if fitted is None or tensor._dtype != array.dtype:
                 rule = f"of type {array.dtype} and shape {list(array.shape)}"
-                raise PredictError(must_be(f"The tensor for the output {name!r}", rule, tensor))
+                raise PredictError(must_be(f"The tensor for the output {show(name)}", rule, tensor))
         for tensor, fitted in zip(tensors, shaped, strict=True):
             tensor._hold(fitted)
         return list(tensors)
@@ -85,14 +85,14 @@ class Forms:
                 hint = suggestion(str(key), names)
                 raise InputError(f"The model has no input {show(key)}. It has {names}.{hint}")
         if missing := [name for name in names if name not in inputs]:
-            raise InputError(f"The input {missing[0]!r} is missing. The model has {names}.")
+            raise InputError(f"The input {show(missing[0])} is missing. The model has {names}.")
         return [inputs[name] for name in names]
 
 
 def _array_for(port: Port, value: Value) -> NDArray[Any]:
     data = value._data if isinstance(value, Tensor) else value
     if data is None:
-        raise InputError(f"The input {port.name!r} holds no data. Call set_data_from_numpy().")
+        raise InputError(f"The input {show(port.name)} holds no data. Call set_data_from_numpy().")
     try:
         return array_for(port, data)
     except ValueError as error:

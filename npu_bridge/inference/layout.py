@@ -6,9 +6,9 @@ import itertools
 from typing import NamedTuple
 
 from npu_bridge import log
+from npu_bridge.base.messages import must_be
 from npu_bridge.inference.context import Cpu
 from npu_bridge.inference.topology import Topology
-from npu_bridge.options.messages import must_be
 
 _MAX_PER_CORE = 5
 _MAX_AUTOMATIC_THREADS = 8

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from npu_bridge import log, runtime
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.inference.context import Context, Parallel, RunnerConfig
 from npu_bridge.inference.errors import LoadError, PredictError
 from npu_bridge.inference.forms import Inputs
@@ -17,7 +18,6 @@ from npu_bridge.inference.service import Service
 from npu_bridge.inference.settings import milliseconds
 from npu_bridge.inference.statistics import Statistics
 from npu_bridge.inference.tensor import Tensor
-from npu_bridge.options.messages import must_be
 from npu_bridge.options.rules import Path
 
 ModelPath = str | bytes | os.PathLike[str]
@@ -126,7 +126,7 @@ class ModelParallelRunner:
         path = Path().check("model_path", model_path)
         with self._loading:
             if self._service is not None:
-                log.warn(f"The runner keeps {self._path!r}, and does not load {path!r}.")
+                log.warn(f"The runner keeps {show(self._path)}, and does not load {show(path)}.")
                 return
             try:
                 service = Service(path, context, parallel)

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log, runtime
+from npu_bridge.base.messages import show
 from npu_bridge.engine import models
 from npu_bridge.inference.backlog import Backlog
 from npu_bridge.inference.context import Context, Parallel
@@ -69,7 +70,7 @@ def _check_mergeable(model: models.Model) -> None:
         if port.shape is not None and port.shape[:1] != (None,):
             raise ValueError(
                 "max_batch_size needs a model whose inputs and outputs all have an open first "
-                f"dimension. Received: {port.name!r}, of shape {list(port.shape)}"
+                f"dimension. Received: {show(port.name)}, of shape {list(port.shape)}"
             )
 
 
@@ -81,7 +82,7 @@ def _make_workers(
 ) -> list[Worker]:
     """The host keeps one copy of the weights. Each device is charged for the copy it would keep."""
     weights, activations = model.weight_bytes, model.activation_bytes
-    label = f"the model {model.name!r}"
+    label = f"the model {show(model.name)}"
     contexts: dict[runtime.Device, runtime.Context] = {}
     workers: list[Worker] = []
     for index, cores in enumerate(layout.cores):

@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from npu_bridge.options.messages import must_be, suggestion
+from npu_bridge.base.messages import must_be, show, suggestion
 
 T = TypeVar("T")
 #: Takes a name and a value. Gives the value's normal form, or raises TypeError or ValueError.
@@ -38,7 +38,7 @@ class Settings:
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_") and name not in (known := self._names()):
             raise AttributeError(
-                f"{type(self).__name__} has no setting {name!r}.{suggestion(name, known)}"
+                f"{type(self).__name__} has no setting {show(name)}.{suggestion(name, known)}"
             )
         super().__setattr__(name, value)
 

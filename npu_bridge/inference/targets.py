@@ -6,9 +6,9 @@ import configparser
 from typing import NamedTuple
 
 from npu_bridge import log, runtime
+from npu_bridge.base.messages import brief, must_be, show, suggestion
 from npu_bridge.inference.context import Context, Parallel
 from npu_bridge.options import Options, files
-from npu_bridge.options.messages import must_be, suggestion
 
 _PRECISION_MODES = {
     "enforce_fp32": None,
@@ -60,8 +60,8 @@ def _note_unused_sections(parallel: Parallel) -> None:
         try:
             parser.read_file((line.strip() for line in lines), path)
         except configparser.Error as error:
-            raise ValueError(f"config_path must be an INI file. {error}") from None
+            raise ValueError(f"config_path must be an INI file. {brief(error)}") from None
         sections += parser.sections()
     for section in (section.strip().lower() for section in sections):
         hint = "" if section in _KNOWN_SECTIONS else suggestion(section, _KNOWN_SECTIONS)
-        log.warn_once(f"The runner's config section {section!r} has no effect here.{hint}")
+        log.warn_once(f"The runner's config section {show(section)} has no effect here.{hint}")

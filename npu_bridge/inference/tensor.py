@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.inference.settings import list_of
-from npu_bridge.options.messages import must_be
 from npu_bridge.options.rules import Integer
 
 OPEN = -1
@@ -199,7 +199,7 @@ class Tensor:
 
     @property
     def _title(self) -> str:
-        return f"The tensor {self._name!r}" if self._name else "The tensor"
+        return f"The tensor {show(self._name)}" if self._name else "The tensor"
 
     def _shaped(self, array: NDArray[Any]) -> NDArray[Any] | None:
         declared = self._declared

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_bridge import log, runtime
+from npu_bridge.base.messages import brief, show
 from npu_bridge.engine.models import LoadedModel
 from npu_bridge.inference.errors import PredictError
 from npu_bridge.inference.forms import Arrays
@@ -48,8 +49,8 @@ class Worker:
         for port, output in zip(self.model.outputs, outputs, strict=True):
             if output.shape[:1] != (total,):
                 log.warn_once(
-                    f"Requests cannot be merged: the output {port.name!r} does not have one row "
-                    "for each row of the inputs. Each runs alone. Unset max_batch_size."
+                    f"Requests cannot be merged: the output {show(port.name)} does not have one "
+                    "row for each row of the inputs. Each runs alone. Unset max_batch_size."
                 )
                 return None
         answers, start = [], 0
@@ -65,9 +66,9 @@ class Worker:
             return self.model.run(arrays, self.stream)
         except Exception as error:
             ports = zip(self.model.inputs, arrays, strict=True)
-            inputs = ", ".join(f"{port.name!r} {list(array.shape)}" for port, array in ports)
+            inputs = ", ".join(f"{show(port.name)} {list(array.shape)}" for port, array in ports)
             cause = getattr(error, "message", error)
-            failure = PredictError(f"The model failed on the inputs {inputs}: {cause}")
+            failure = PredictError(f"The model failed on the inputs {inputs}: {brief(cause)}")
             failure.__cause__ = error
             return failure
 

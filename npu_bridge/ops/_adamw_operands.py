@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 import tensorflow.compat.v2 as tf2
 
+from npu_bridge.base.messages import show
+
 WEIGHT_TYPES = (tf.float32, tf.float16, tf.bfloat16)
 
 
@@ -55,7 +57,7 @@ def check_number(name: str, value: Any) -> None:
             raise ValueError(f"{name} must be a scalar, got shape {value.shape}")
         number = value.item()
     if isinstance(number, bool) or not isinstance(number, kind):
-        raise TypeError(f"{name} must be {noun}, got {value!r}")
+        raise TypeError(f"{name} must be {noun}, got {show(value)}")
     if name in _RANGES:
         rule, holds = _RANGES[name]
         if not holds(number):
@@ -64,7 +66,7 @@ def check_number(name: str, value: Any) -> None:
 
 def check_switch(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, got {value!r}")
+        raise TypeError(f"{name} must be True or False, got {show(value)}")
 
 
 def is_variable(operand: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
 from npu_bridge.ops._adamw_operands import is_variable, unwrap_variable
 from npu_bridge.ops._floats import check_shape, to_type, working_type
 
@@ -147,7 +148,9 @@ def _moments(
 def _variable(name: str, operand: Any) -> Any:
     operand = unwrap_variable(operand)
     if not is_variable(operand):
-        raise TypeError(f"{name} is updated in place, so it must be a variable, got {operand!r}")
+        raise TypeError(
+            f"{name} is updated in place, so it must be a variable, got {show(operand)}"
+        )
     return operand
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
 from npu_bridge.ops._floats import check_rank, check_shape, to_float_tensor, to_type, working_type
 
 
@@ -41,7 +42,7 @@ def deformable_conv2d(
         name: The name scope.
     """
     if data_format not in ("NHWC", "NCHW"):
-        raise ValueError(f"data_format must be 'NHWC' or 'NCHW', got {data_format!r}")
+        raise ValueError(f"data_format must be 'NHWC' or 'NCHW', got {show(data_format)}")
     strides = _spatial("strides", (1, 1, 1, 1) if strides is None else strides, data_format)
     dilations = _spatial("dilations", dilations, data_format)
     pads = (0, 0, 0, 0) if pads is None else pads

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
 from npu_bridge.ops._floats import check_rank, check_shape, to_type
 
 
@@ -50,7 +51,7 @@ def embeddingrankid(
         uint64 [rows, 3]: each row's rank, address and size.
     """
     if mode != "mod":
-        raise ValueError(f"mode must be 'mod', got {mode!r}")
+        raise ValueError(f"mode must be 'mod', got {show(mode)}")
     if row_memory < 1:
         raise ValueError(f"row_memory must be at least 1, got {row_memory}")
     with tf.name_scope("EmbeddingRankId", values=[addr_tensor, index]):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -17,11 +18,13 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.base.messages import show
 from npu_bridge.runtime import overflow
 
 __all__ = ["available", "set_variant", "unavailable_reason", "variant", "variants"]
 
 _FOLDER = Path(__file__).with_name("kernels")
+_LIBRARY = "libkernels.so"
 _VARIANT_VARIABLE = "NPU_BRIDGE_CPU_VARIANT"
 #: Subnormal inputs and results are zero, as on the threads of TensorFlow's pools.
 FLUSHED = 3
@@ -39,7 +42,8 @@ class _Library:
     def set_variant(self, name: str, argument: str) -> None:
         if name not in self.variants():
             raise ValueError(
-                f"{argument} must be one of {', '.join(self.variants())} on this CPU, got {name!r}"
+                f"{argument} must be one of {', '.join(self.variants())} on this CPU, got "
+                f"{show(name)}"
             )
         self.functions.npu_bridge_set_variant(_VARIANTS.index(name))
 
@@ -117,7 +121,7 @@ def _load() -> _Library | str:
     problem = _build_problem()
     if problem is not None:
         return problem
-    path = str(_FOLDER / "libkernels.so")
+    path = str(_FOLDER / _LIBRARY)
     try:
         # These functions are brief, so they keep the GIL: taking it back can cost far more.
         library = _Library(tf.load_op_library(path), ctypes.PyDLL(path))
@@ -133,15 +137,20 @@ def _load() -> _Library | str:
 def _build_problem() -> str | None:
     """What setup.py's record of the build says against loading the library."""
     try:
-        record = json.loads((_FOLDER / "build.json").read_bytes())
+        record = dict(json.loads((_FOLDER / "build.json").read_bytes()))
     except FileNotFoundError:
         return "the library has not been built"
-    except (OSError, ValueError) as error:
+    except (OSError, TypeError, ValueError) as error:
         return f"the record of the library's build is unreadable ({error})"
     if "failure" in record:
         return f"the install could not build the library: {record['failure']}"
     # TensorFlow's C++ interface changes between minor releases, and a mismatch can crash.
-    built_for = record["tensorflow"]
+    built_for = str(record.get("tensorflow"))
     if built_for.split(".")[:2] != tf.__version__.split(".")[:2]:
         return f"the library was built for TensorFlow {built_for}, and this is {tf.__version__}"
-    return None
+    # The loader would not refuse a damaged library. It would crash the process.
+    try:
+        digest = hashlib.sha256((_FOLDER / _LIBRARY).read_bytes()).hexdigest()
+    except OSError as error:
+        return f"the library did not load ({error})"
+    return None if digest == record.get("sha256") else "the library has changed since it was built"

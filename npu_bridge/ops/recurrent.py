@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
 from npu_bridge.ops._floats import check_rank, to_float_tensor, to_type, working_type
 from npu_bridge.ops.dropout import dropout
 
@@ -54,7 +55,7 @@ def basic_lstm_cell(
     `state_is_tuple` changes nothing, as `h` and `c` come apart.
     """
     if activation != "tanh":
-        raise ValueError(f"activation must be 'tanh', got {activation!r}")
+        raise ValueError(f"activation must be 'tanh', got {show(activation)}")
     with tf.name_scope(name, "BasicLSTMCell", [x, h, c, w, b]):
         x = to_float_tensor("x", x)
         check_rank("x", x, "[B, I]")

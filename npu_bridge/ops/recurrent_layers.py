@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
 from npu_bridge.ops import recurrent
 from npu_bridge.ops._floats import check_rank, check_shape, to_type
 
@@ -27,7 +28,7 @@ Recurrence = Callable[[Tensors, Tensors, Tensors], Tensors]
 
 def _check_choice(name: str, value: Any, *allowed: Any) -> None:
     if value not in allowed:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, got {value!r}")
+        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, got {show(value)}")
 
 
 class _DynamicLayer(tf.layers.Layer):

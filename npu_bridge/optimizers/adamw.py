@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.base.messages import brief, show
 from npu_bridge.ops import _adamw_operands as operands
 from npu_bridge.ops._adamw_operands import Hyperparameters, Weight
 from npu_bridge.ops._adamw_update import update_variables
@@ -156,8 +157,8 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
         for pattern in self._exclusions:
             if not any(map(pattern.search, names)):
                 log.warn_once(
-                    f"The pattern {pattern.pattern!r} in exclude_from_weight_decay matches no "
-                    f"variable. Their names are like {names[0]!r}."
+                    f"The pattern {show(pattern.pattern)} in exclude_from_weight_decay matches no "
+                    f"variable. Their names are like {show(names[0])}."
                 )
 
     def _make_slot(self, var: tf.Variable, name: str) -> tf.Variable:
@@ -185,13 +186,13 @@ def _compile_patterns(patterns: Any) -> list[re.Pattern[str]]:
         patterns = [patterns]
     compiled = []
     for pattern in patterns:
-        rule = f"exclude_from_weight_decay must hold regular expressions, got {pattern!r}"
+        rule = f"exclude_from_weight_decay must hold regular expressions, got {show(pattern)}"
         if not isinstance(pattern, str | re.Pattern):
             raise TypeError(rule)
         try:
             compiled.append(re.compile(pattern))
         except re.error as error:
-            raise ValueError(f"{rule}: {error}") from error
+            raise ValueError(f"{rule}: {brief(error)}") from error
     return compiled
 
 
@@ -202,7 +203,9 @@ def _with_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[Any
         if grad is None:
             continue
         if not operands.is_variable(var):
-            raise TypeError(f"grads_and_vars must pair gradients with tf.Variables, got {var!r}")
+            raise TypeError(
+                f"grads_and_vars must pair gradients with tf.Variables, got {show(var)}"
+            )
         if id(var) in pairs:
             raise ValueError(f"grads_and_vars must hold a variable once, got {var.name} twice")
         pairs[id(var)] = grad, var

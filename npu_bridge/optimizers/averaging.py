@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import must_be
 from npu_bridge.distributed import collectives, ranks
 from npu_bridge.distributed.gradients import average_gradients, npu_allreduce
 from npu_bridge.optimizers.loss_scaling import NPULossScaleOptimizer
-from npu_bridge.options.messages import must_be
 from npu_bridge.tf1.loss_scaling import GradsAndVars, LossScaleManager, OptimizerWrapper
 
 #: The methods by which optimizers give gradients, and what averages the result of each.

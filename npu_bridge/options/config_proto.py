@@ -6,8 +6,9 @@ import os
 import re
 from typing import Any
 
-from npu_bridge import log
-from npu_bridge.options.messages import must_be, show, suggestion
+from npu_bridge.base import diagnostics
+from npu_bridge.base.diagnostics import Kind
+from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.options.rules import Flag, IntegerFlag, Rule
 from npu_bridge.options.table import KEYWORDS, OPTIONS
 from npu_bridge.options.validated import Options, is_read
@@ -15,6 +16,7 @@ from npu_bridge.options.validated import Options, is_read
 OPTIMIZER_NAME = "NpuOptimizer"
 
 
+@diagnostics.checking_options()
 def from_config_proto(config: Any) -> Options | None:
     """Return the options of a `ConfigProto`, or None if it does not ask for the device.
 
@@ -37,7 +39,8 @@ def from_config_proto(config: Any) -> Options | None:
     if "use_off_line" in attrs and not _read("use_off_line", attrs["use_off_line"]):
         return None
     for key in sorted(attrs.keys() - OPTIONS.keys()):
-        log.warn_once(
+        diagnostics.warn(
+            Kind.OPTION,
             f"{OPTIMIZER_NAME} has no option {show(key)}, so it is ignored."
             + suggestion(key, OPTIONS),
             about=key,
@@ -76,7 +79,8 @@ def _read(name: str, attr: Any) -> Any:
     if field not in ("b", "i", "f", "s"):
         raise TypeError(f"{name} must be set in the field .{wanted}. Received the field .{field}")
     checked = spec.check(name, _convert(name, value, field, spec.rule))
-    log.warn_once(
+    diagnostics.warn(
+        Kind.OPTION,
         f"{name} belongs in the field .{wanted}, not .{field}. It is read here as "
         f"{show(checked)}, but a card would misread or refuse it.",
         about=name,

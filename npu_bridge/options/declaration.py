@@ -6,6 +6,7 @@ import dataclasses
 import enum
 from typing import Any
 
+from npu_bridge.base.diagnostics import checking_options
 from npu_bridge.options.rules import Rule
 
 
@@ -25,6 +26,7 @@ class Declaration:
     nullable: bool
     """Whether None and empty text, which is what an unset flag holds, stand for the default."""
 
+    @checking_options()
     def check(self, name: str, value: object) -> Any:
         is_blank = value is None or (isinstance(value, str | bytes) and not value)
         if is_blank and self.nullable:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 
+from npu_bridge.base.diagnostics import checking_options
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.options.files import parse_json
-from npu_bridge.options.messages import must_be, show
 
 _SIZE_VARIABLES = ("RANK_SIZE", "CM_WORKER_SIZE")
 
 
+@checking_options()
 def rank_size() -> int:
     """Return the job's number of devices: ``RANK_SIZE`` or ``CM_WORKER_SIZE``, else 1."""
     given = {name: text for name in _SIZE_VARIABLES if (text := os.environ.get(name, "").strip())}
@@ -27,6 +29,7 @@ def rank_size() -> int:
     return int(text)
 
 
+@checking_options()
 def has_cluster() -> bool:
     """Whether ``TF_CONFIG`` describes a cluster."""
     text = os.environ.get("TF_CONFIG", "{}")
@@ -36,6 +39,7 @@ def has_cluster() -> bool:
     return bool(tf_config.get("cluster"))
 
 
+@checking_options()
 def check_checkpoint_interval(save_checkpoints_secs: float | None) -> None:
     """Refuse checkpoints by the clock in a job of several devices."""
     if save_checkpoints_secs and (size := rank_size()) > 1:

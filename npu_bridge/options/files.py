@@ -7,6 +7,8 @@ import os
 import re
 from typing import Any
 
+from npu_bridge.base.messages import show
+
 MAX_SIZE = 4 * 1024**2
 MAX_DEPTH = 64
 
@@ -15,7 +17,7 @@ _TOKEN = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|//[^\n]*|[^\s"/,\[\]{}]+|\S'
 
 def read_json(path: str | os.PathLike[str], what: str) -> Any:
     """Return the contents of a file, read by `read_text` and `parse_json`."""
-    return parse_json(read_text(path, what), f"{what} {os.fspath(path)!r}")
+    return parse_json(read_text(path, what), f"{what} {show(os.fspath(path))}")
 
 
 def read_text(path: str | os.PathLike[str], what: str) -> str:
@@ -23,7 +25,7 @@ def read_text(path: str | os.PathLike[str], what: str) -> str:
 
     Every failure, a missing file included, is a `ValueError` that names `what` and the path.
     """
-    name = f"{what} {os.fspath(path)!r}"
+    name = f"{what} {show(os.fspath(path))}"
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_SIZE + 1)

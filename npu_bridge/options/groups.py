@@ -7,8 +7,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from npu_bridge.base.diagnostics import checking_options
+from npu_bridge.base.messages import must_be, show, suggests_keywords
 from npu_bridge.options import profiling
-from npu_bridge.options.messages import must_be, show, suggests_keywords
 from npu_bridge.options.table import OPTIONS
 
 G = TypeVar("G", bound="type[Group]")
@@ -56,7 +57,8 @@ def group_values(argument: str, group: object, expected: type[Group]) -> dict[st
 
 
 def _suggests_keywords(cls: G) -> G:
-    cls.__init__ = suggests_keywords(cls.__init__)  # type: ignore[method-assign]
+    checked = checking_options()(suggests_keywords(cls.__init__))
+    cls.__init__ = checked  # type: ignore[method-assign]
     return cls
 
 

@@ -7,9 +7,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from npu_bridge import log
+from npu_bridge.base import diagnostics
+from npu_bridge.base.diagnostics import Kind
+from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.options.files import parse_json
-from npu_bridge.options.messages import must_be, show, suggestion
 from npu_bridge.options.rules import Choice, Path, Rule, Text
 
 _OLD_TRACES = ("training_trace", "task_trace", "op_trace")
@@ -91,12 +92,14 @@ def _check_setting(key: object, value: object) -> Any:
     if not isinstance(key, str):
         raise ValueError(must_be("A key of profiling_options", "text", key))
     if key not in _KEYS:
-        log.warn_once(
+        diagnostics.warn(
+            Kind.OPTION,
             f"profiling_options has an unknown key {show(key)}, which is ignored."
-            + suggestion(key, _KEYS)
+            + suggestion(key, _KEYS),
+            about="profiling_options",
         )
         return value
     try:
-        return _KEYS[key].check(f"profiling_options[{key!r}]", value)
+        return _KEYS[key].check(f"profiling_options[{show(key)}]", value)
     except TypeError as error:  # The argument's own type was right.
         raise ValueError(str(error)) from None

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from npu_bridge.options.messages import must_be, suggestion
+from npu_bridge.base.messages import must_be, suggestion
 
 _INT64_MAX = 2**63 - 1
 

@@ -7,12 +7,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from npu_bridge import log
+from npu_bridge.base import diagnostics
+from npu_bridge.base.diagnostics import Kind
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.options import profiling
-from npu_bridge.options.messages import must_be, show
 from npu_bridge.options.rules import InputFile
 from npu_bridge.options.table import OPTIONS, Table
 
+_CHANGE_ONE = "Change one of the two options."
 _GEAR_OPTIONS = ("input_shape", "dynamic_dims", "dynamic_node_type")
 _EXCLUSIVE_PAIRS = (
     ("precision_mode", "precision_mode_v2"),
@@ -29,6 +31,7 @@ class Options(Table):
     sets that mean the same are equal.
     """
 
+    @diagnostics.checking_options()
     def __post_init__(self) -> None:
         values = {name: spec.check(name, getattr(self, name)) for name, spec in OPTIONS.items()}
         for name, spec in OPTIONS.items():
@@ -93,26 +96,39 @@ class Options(Table):
         if not path or (os.path.exists(path) and not os.path.isdir(path)):
             raise ValueError(must_be("dump_path", "a folder when a dump is enabled", path))
         if not os.path.isdir(path):
-            log.warn_once(
+            diagnostics.warn(
+                Kind.OPTION,
                 f"dump_path {show(path)} does not exist. It is created here, but a card would "
-                "refuse it."
+                "refuse it.",
+                "Create the folder first.",
+                about="dump_path",
             )
 
     def _warn_of_card_limits(self) -> None:
         for name, value in self.changed().items():
             if isinstance(OPTIONS[name].rule, InputFile) and not os.path.isfile(value):
-                log.warn_once(f"{name} is ignored, because there is no file {show(value)}.")
-        if self.modify_mixlist and "mix" not in (
-            self.precision_mode or self.precision_mode_v2 or ""
-        ):
-            log.warn_once(
+                diagnostics.warn(
+                    Kind.MISSING_FILE,
+                    f"{name} is ignored, because there is no file {show(value)}.",
+                    "Correct the path, which starts from the working folder, or remove the option.",
+                    about=name,
+                )
+        mode = self.precision_mode or self.precision_mode_v2 or ""
+        if self.modify_mixlist and "mix" not in mode:
+            diagnostics.warn(
+                Kind.OPTION_CONFLICT,
                 "A card refuses modify_mixlist without a mixed precision_mode. Here its black list "
-                "holds in every mode."
+                "holds in every mode.",
+                _CHANGE_ONE,
+                about="modify_mixlist",
             )
         if self.iterations_per_loop > 1 and self.dynamic_graph_execute_mode == "lazy_recompile":
-            log.warn_once(
+            diagnostics.warn(
+                Kind.OPTION_CONFLICT,
                 "iterations_per_loop above 1 works here with dynamic_graph_execute_mode="
-                "'lazy_recompile', but a card would refuse it."
+                "'lazy_recompile', but a card would refuse it.",
+                _CHANGE_ONE,
+                about="iterations_per_loop",
             )
 
     def _describe(self, *names: str) -> str:

@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 
+from npu_bridge.base.messages import show
 from npu_bridge.runtime.errors import InvalidHandleError, StreamLimitError
 from npu_bridge.runtime.locking import bookkeeping
 from npu_bridge.runtime.memory import DeviceMemory
@@ -44,7 +45,7 @@ class Context:
             if stream is self.default_stream:
                 raise InvalidHandleError("A context's default stream cannot be destroyed.")
             if stream not in self._streams:
-                raise InvalidHandleError(f"{stream!r} is destroyed, or is another context's.")
+                raise InvalidHandleError(f"{show(stream)} is destroyed, or is another context's.")
             self._streams.remove(stream)
             self.device._streams_taken -= 1
         stream._destroy()
@@ -162,7 +163,7 @@ class Device:
 def use_stream(stream: Stream) -> Iterator[Stream]:
     """Make `stream` its device's current stream for this thread, within the ``with`` block."""
     if not isinstance(stream, Stream):
-        raise TypeError(f"stream must be a Stream. Received: {stream!r}")
+        raise TypeError(f"stream must be a Stream. Received: {show(stream)}")
     thread = stream.device._thread
     previous = thread.chosen
     try:

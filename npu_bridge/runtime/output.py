@@ -1,16 +1,15 @@
-"""Writing the files of profiles and dumps."""
+"""The folders and tables of profiles and dumps."""
 
 from __future__ import annotations
 
 import csv
 import io
 import itertools
-import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+
+from npu_bridge.base import files
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -29,32 +28,11 @@ def make_session_folder(parent: Path, kind: str, device_id: int) -> Path:
         return folder
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Give a file that takes the name `path` only once it is whole."""
-    unfinished = path.with_name(f".{path.name}.part")
-    try:
-        with unfinished.open("wb") as file:
-            yield file
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode(errors="backslashreplace"))
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, allow_nan=False) + "\n")
-
-
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
     text = io.StringIO()
     csv.writer(text).writerows([header, *(map(_inert, row) for row in rows)])
-    write_text(path, text.getvalue())
+    files.write_text(path, text.getvalue())
 
 
 def _inert(cell: object) -> object:

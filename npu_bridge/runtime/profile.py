@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from npu_bridge.options.messages import must_be
+from npu_bridge.base import files
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.runtime import output
 
 FORMAT_VERSION = 1
@@ -88,7 +89,7 @@ class Profile:
 
 def write_summary(folder: Path, profile: Profile) -> None:
     header = {"format_version": FORMAT_VERSION, "note": CLOCK_NOTE}
-    output.write_json(folder / SUMMARY_FILE, header | dataclasses.asdict(profile))
+    files.write_json(folder / SUMMARY_FILE, header | dataclasses.asdict(profile))
     for name, rows in (("steps.csv", profile.steps), ("ops.csv", profile.ops)):
         if rows:
             columns = [column.name for column in dataclasses.fields(rows[0])]
@@ -118,17 +119,17 @@ def write_trace(folder: Path, device: int, slices: Sequence[Slice]) -> None:
         for bar in slices
     ]
     content = {"format_version": FORMAT_VERSION, "note": CLOCK_NOTE, "traceEvents": events}
-    output.write_json(folder / TRACE_FILE, content)
+    files.write_json(folder / TRACE_FILE, content)
 
 
 def read_summary(path: Path) -> Profile:
     """Every failure is a `ValueError` that names the file."""
-    return _checked(Profile, _read(path), f"{str(path)!r}: profile")
+    return _checked(Profile, _read(path), f"{show(str(path))}: profile")
 
 
 def read_trace(path: Path) -> list[Slice]:
     """Every failure is a `ValueError` that names the file."""
-    where = f"{str(path)!r}: traceEvents"
+    where = f"{show(str(path))}: traceEvents"
     try:
         bars = [
             {
@@ -143,7 +144,7 @@ def read_trace(path: Path) -> list[Slice]:
             if event["ph"] == "X"
         ]
     except (KeyError, TypeError) as error:
-        raise ValueError(f"{where} is not as a session writes it: {error!r}.") from None
+        raise ValueError(f"{where} is not as a session writes it: {show(error)}.") from None
     return _checked(list[Slice], bars, where)
 
 

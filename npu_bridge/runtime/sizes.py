@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from fractions import Fraction
 
+from npu_bridge.base.messages import show
+
 _BINARY_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 _DECIMAL_UNITS = ("B", "kB", "MB", "GB", "TB")
 _FACTORS = {
@@ -28,5 +30,7 @@ def parse_bytes(text: str) -> int:
     """Return the whole bytes in ``4096``, ``512MiB`` or ``1.5 GB``, in any letter case."""
     match = _SIZE.fullmatch(text.strip().lower())
     if match is None or match[2] not in _FACTORS:
-        raise ValueError(f"Expected a byte count or a size such as '512MiB'. Received: {text!r}")
+        raise ValueError(
+            f"Expected a byte count or a size such as '512MiB'. Received: {show(text)}"
+        )
     return int(Fraction(match[1]) * _FACTORS[match[2]])

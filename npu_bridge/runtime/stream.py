@@ -19,6 +19,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from npu_bridge import log
+from npu_bridge.base.messages import show
 from npu_bridge.runtime.errors import (
     EventTimeError,
     InvalidHandleError,
@@ -38,7 +39,7 @@ class _Launch(futures.Future[T]):
     _report: weakref.finalize[[str], _Launch[T]] | None = None
 
     def fail(self, error: BaseException, stream_name: str) -> None:
-        message = f"Work on {stream_name} failed and nothing read the error: {error!r}"
+        message = f"Work on {stream_name} failed and nothing read the error: {show(error)}"
         self._report = weakref.finalize(self, log.warn, message)
         self.set_exception(error)
 
@@ -160,7 +161,7 @@ class Stream:
             failure, self._first_failure = self._first_failure, None
         if failure is not None and failure.failed_unread:
             error = failure.exception()
-            raise StreamWorkError(f"Work on {self.name} failed: {error!r}") from error
+            raise StreamWorkError(f"Work on {self.name} failed: {show(error)}") from error
 
     def _destroy(self) -> None:
         with self._mutex:

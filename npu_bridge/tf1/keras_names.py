@@ -14,6 +14,7 @@ from tf_keras.src.engine import functional
 from tf_keras.src.mixed_precision import loss_scale_optimizer, policy
 from tf_keras.src.optimizers import optimizer_v1
 
+from npu_bridge.base.messages import show
 from npu_bridge.tf1 import imports
 
 _DATA_FORMATS = {"tf": "channels_last", "th": "channels_first"}
@@ -32,7 +33,7 @@ def image_dim_ordering() -> str:
 
 def set_image_dim_ordering(dim_ordering: str) -> None:
     if dim_ordering not in _DATA_FORMATS:
-        raise ValueError(f"dim_ordering must be 'tf' or 'th'. Received: {dim_ordering!r}")
+        raise ValueError(f"dim_ordering must be 'tf' or 'th'. Received: {show(dim_ordering)}")
     keras.backend.set_image_data_format(_DATA_FORMATS[dim_ordering])
 
 
@@ -51,7 +52,7 @@ def multi_gpu_model(
     """A model that runs `model` on one part of the batch per GPU. Here all parts use the CPU."""
     count = gpus if isinstance(gpus, int) else len(gpus)
     if count < 2:
-        raise ValueError(f"gpus must be 2 or more, or list as many ids. Received: {gpus!r}")
+        raise ValueError(f"gpus must be 2 or more, or list as many ids. Received: {show(gpus)}")
 
     def part(batch: Any, index: int) -> Any:
         size = tf.shape(batch)[0] // count

@@ -11,6 +11,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
+
 GradsAndVars = Iterable[tuple[Any, Any]]
 
 _LARGEST_SCALE = 3.4e38
@@ -31,7 +33,7 @@ class LossScaleManager(abc.ABC):
 class FixedLossScaleManager(LossScaleManager):
     def __init__(self, loss_scale: float) -> None:
         if not loss_scale >= 1:
-            raise ValueError(f"loss_scale must be at least 1. Received: {loss_scale!r}")
+            raise ValueError(f"loss_scale must be at least 1. Received: {show(loss_scale)}")
         self._loss_scale = tf.constant(float(loss_scale), tf.float32, name="loss_scale")
 
     def get_loss_scale(self) -> tf.Tensor:
@@ -98,7 +100,7 @@ class OptimizerWrapper(tf.train.Optimizer):
 
     def __init__(self, opt: tf.train.Optimizer, name: str | None = None) -> None:
         if not hasattr(opt, "apply_gradients"):
-            raise TypeError(f"The optimizer must be a tf.train.Optimizer. Received: {opt!r}")
+            raise TypeError(f"The optimizer must be a tf.train.Optimizer. Received: {show(opt)}")
         self._opt = opt
         super().__init__(use_locking=False, name=name or type(self).__name__)
 
@@ -132,7 +134,8 @@ class LossScaleOptimizer(OptimizerWrapper):
     def __init__(self, opt: tf.train.Optimizer, loss_scale_manager: LossScaleManager) -> None:
         if not hasattr(loss_scale_manager, "get_loss_scale"):
             raise ValueError(
-                f"loss_scale_manager must be a LossScaleManager. Received: {loss_scale_manager!r}"
+                "loss_scale_manager must be a LossScaleManager. Received: "
+                f"{show(loss_scale_manager)}"
             )
         super().__init__(opt)
         self._loss_scale_manager = loss_scale_manager

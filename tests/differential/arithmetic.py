@@ -157,7 +157,7 @@ class Arithmetic:
     def _round(self, tensor, varies, is_mask):
         if self.gives_inf:
             kept = tensor if varies else tf.clip_by_value(tensor, -self.largest, self.largest)
-            kept = kept if varies else tf.where(tf.is_finite(tensor), kept, tensor)
+            kept = kept if varies else tf.where(tf.abs(tensor) < np.inf, kept, tensor)
             return tf.cast(tf.cast(kept, self.dtype), tf.float32)
         is_silent = tf.cast(is_mask if varies else True, tf.bool)
         rounded = tf.py_func(self.round_array, [tensor, is_silent], tf.float32)

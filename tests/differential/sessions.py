@@ -24,7 +24,9 @@ def run(rng, side):
     gives_inf = trains and mode is not None
     config = side.config(rng, mode)
     with (
-        tensorflow_set_to(control_flow_v2=rng.random() < 0.5, gives_inf=gives_inf),
+        tensorflow_set_to(
+            control_flow_v2=rng.random() < 0.5, gives_inf=gives_inf, fuses_in_calls=mode is None
+        ),
         tf.Session(config=config) as session,
     ):
         program = _Program(rng, side, session, config, mode, trains)
@@ -93,7 +95,12 @@ class _Program:
         inner = self.arithmetic.apply("grey", tf.maximum, source, self._product(data(self.x)))
         if self.rng.random() < 0.5:
             inner = self.arithmetic.apply("grey", tf.tanh, data(self.x))
-        outer = self.expressions.draw(2)(self.arithmetic, [self._old(inner)])
+        given = self._old(inner)
+        if self.mode:
+            # TensorFlow's optimizer has a call wait for the op behind a fed argument. The two sides
+            # do so alike, as test_contracts.py shows, but a reference runs without optimizers.
+            given = self.arithmetic.move(lambda tensor: tf.reverse(tensor, [0]), given)
+        outer = self.expressions.draw(2)(self.arithmetic, [given])
         feeds = self._feeds()
         if self.is_risky and self.rng.random() < 0.5:
             del feeds[self.x]

@@ -55,8 +55,12 @@ class Side:
 
 
 @contextlib.contextmanager
-def tensorflow_set_to(*, control_flow_v2, gives_inf=False):
-    """A fresh default graph, and settings of the whole process."""
+def tensorflow_set_to(*, control_flow_v2, gives_inf=False, fuses_in_calls=True):
+    """A fresh default graph, and settings of the whole process.
+
+    A call that is not inlined is optimized by those settings, and not by its session's.
+    """
+    tf.config.optimizer.set_experimental_options({"remapping": None if fuses_in_calls else False})
     (tf.enable_control_flow_v2 if control_flow_v2 else tf.disable_control_flow_v2)()
     runtime.set_overflow_gives_inf(gives_inf)
     try:
@@ -64,6 +68,7 @@ def tensorflow_set_to(*, control_flow_v2, gives_inf=False):
             yield
     finally:
         tf.disable_control_flow_v2()
+        tf.config.optimizer.set_experimental_options({"remapping": None})
         runtime.set_overflow_gives_inf(False)
 
 

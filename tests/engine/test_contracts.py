@@ -245,3 +245,17 @@ def test_a_loop_of_no_steps_takes_as_much_from_a_queue_as_in_stock(mode):
         return [session.run(each) for each in (fill, result, size)]
 
     assert assert_as_stock(program, precision_mode=mode)[-1] == 4
+
+
+@pytest.mark.parametrize("mode", ["must_keep_origin_dtype", "allow_fp32_to_fp16"])
+def test_a_call_that_reads_a_variable_waits_for_its_arguments(mode):
+    weight, x = tf.Variable([[1.0]], use_resource=True), tf.placeholder(tf.float32, [1, 1])
+    with tf.control_dependencies([weight.assign_add(x @ x)]):
+        argument = tf.abs(x)
+    result = tf.function(lambda y: y @ weight, autograph=False)(argument) + 0.5
+
+    def program(session):
+        session.run(weight.initializer)
+        return session.run(result, {x: [[2]]}), outcome(session.run, result, {argument: [[2]]})
+
+    assert assert_as_stock(program, precision_mode=mode)[0] == 10.5

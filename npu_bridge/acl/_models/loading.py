@@ -20,6 +20,7 @@ from npu_bridge.acl._models import shapes
 from npu_bridge.acl._models.settings import Gear, Settings, settings_for
 from npu_bridge.acl._models.shapes import Layout, Tensor
 from npu_bridge.acl._status import AclError, Status, integer, invalid, releases, returns_pair
+from npu_bridge.base.messages import brief
 from npu_bridge.options import Options
 from npu_bridge.runtime.locking import bookkeeping
 
@@ -76,7 +77,7 @@ class Model(Resource, UsedByStreams):
             raise
         except Exception as error:  # Whatever the graph does, the caller is owed a status.
             cause = getattr(error, "message", error)
-            raise AclError(Status.RT_MODEL_EXECUTE, f"The model failed: {cause}") from error
+            raise AclError(Status.RT_MODEL_EXECUTE, f"The model failed: {brief(cause)}") from error
 
     def close(self) -> None:
         if self.process_id == os.getpid():  # A forked child lacks the threads that it would join.

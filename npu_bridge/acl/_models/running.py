@@ -16,6 +16,7 @@ from npu_bridge.acl._models.loading import GEAR_INPUT, Model, find_model
 from npu_bridge.acl._models.settings import Gear
 from npu_bridge.acl._models.shapes import Layout, Tensor
 from npu_bridge.acl._status import AclError, Status, integer, invalid, returns_status
+from npu_bridge.base.messages import show
 
 _MISMATCH = {"input": Status.MODEL_INPUT_NOT_MATCH, "output": Status.MODEL_OUTPUT_NOT_MATCH}
 
@@ -70,12 +71,15 @@ class _Run:
             _check_room(side, tensor, buffer.size)
             if side == "input" and buffer.size > tensor.size and not description.gear_length:
                 log.warn_once(
-                    f"The input {tensor.name!r} has the shape {list(tensor.dims)}, so only the "
+                    f"The input {show(tensor.name)} has the shape {list(tensor.dims)}, so only the "
                     f"first {tensor.size} bytes of its buffer are read. A .json model file can "
                     "set the batch size (see docs/acl.md)."
                 )
             region = _process.current.memory.region(
-                f"The {side} {tensor.name!r}", buffer.address, buffer.size, write=side == "output"
+                f"The {side} {show(tensor.name)}",
+                buffer.address,
+                buffer.size,
+                write=side == "output",
             )
             device = self.model.context.device
             if region.allocation is None or region.allocation.device is not device:
@@ -117,7 +121,7 @@ def _choose(model_id: int, dataset: int, index: int, gear: Gear) -> None:
     description = model.description
     gears = gears_of(description, len(gear))
     if integer("index", index) != (last := len(description.declared_inputs) - 1):
-        raise invalid("index", f"{last}, which is that of {GEAR_INPUT!r}", index)
+        raise invalid("index", f"{last}, which is that of {show(GEAR_INPUT)}", index)
     if gear not in gears:
         raise invalid("The size", f"one of the gears, {[list(g) for g in gears]}", list(gear))
     found.choice = Choice(model.handle, gear)
@@ -139,6 +143,6 @@ def _check_room(side: str, tensor: Tensor, size: int) -> None:
     if size < tensor.size:
         raise AclError(
             _MISMATCH[side],
-            f"The {side} {tensor.name!r} is {tensor.dtype} of the shape {list(tensor.dims)}, which "
-            f"takes {tensor.size} bytes. Its buffer has {size}.",
+            f"The {side} {show(tensor.name)} is {tensor.dtype} of the shape {list(tensor.dims)}, "
+            f"which takes {tensor.size} bytes. Its buffer has {size}.",
         )

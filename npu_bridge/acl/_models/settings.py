@@ -9,8 +9,8 @@ from typing import Any
 
 from npu_bridge.acl._files import read_json_object
 from npu_bridge.acl._status import AclError, Status
+from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.options import Options
-from npu_bridge.options.messages import must_be, suggestion
 
 FORMAT_VERSION = 1
 #: The published limit on a model's rank, and on its gears.
@@ -91,7 +91,7 @@ def settings_for(path: str) -> Settings:
     try:
         settings = _check(content)
     except ValueError as error:
-        raise AclError(Status.PARSE_MODEL, f"{what} {path!r}: {error}") from None
+        raise AclError(Status.PARSE_MODEL, f"{what} {show(path)}: {error}") from None
     return dataclasses.replace(settings, model=os.path.join(os.path.dirname(path), settings.model))
 
 

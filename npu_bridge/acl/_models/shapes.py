@@ -10,7 +10,7 @@ import numpy as np
 
 from npu_bridge.acl._models.settings import LIMIT, Gear, Settings
 from npu_bridge.acl._status import AclError, Status
-from npu_bridge.options.messages import must_be, suggestion
+from npu_bridge.base.messages import must_be, show, suggestion
 
 if TYPE_CHECKING:
     from npu_bridge.engine.models import Port
@@ -61,8 +61,8 @@ def check_types(ports: Sequence[Port]) -> None:
             held = "strings" if port.dtype.hasobject else port.dtype
             raise AclError(
                 Status.FEATURE_UNSUPPORTED,
-                f"{port.name!r} holds {held}, which a data buffer cannot. Export a model of plain "
-                f"numbers, or name other inputs and outputs {_IN_A_MODEL_FILE}.",
+                f"{show(port.name)} holds {held}, which a data buffer cannot. Export a model of "
+                f"plain numbers, or name other inputs and outputs {_IN_A_MODEL_FILE}.",
             )
 
 
@@ -94,7 +94,8 @@ def _declare(port: Port, settings: Settings) -> Dims:
         is_settled = dims.count(OPEN) in (0, len(settings.gears[0]))
     if not is_settled:
         raise _unusable(
-            f"The input {port.name!r} has the shape {list(dims)}, with sizes that nothing settles. "
+            f"The input {show(port.name)} has the shape {list(dims)}, with sizes that nothing "
+            "settles. "
             f"Give its input_shape, or a dynamic_image_size for two sizes, {_IN_A_MODEL_FILE}."
         )
     return dims
@@ -103,15 +104,19 @@ def _declare(port: Port, settings: Settings) -> Dims:
 def _given_dims(port: Port, given: list[int] | None) -> Dims:
     if port.shape is None:
         if given is None:
-            raise _unusable(f"The input {port.name!r} needs an input_shape, {_IN_A_MODEL_FILE}.")
+            raise _unusable(
+                f"The input {show(port.name)} needs an input_shape, {_IN_A_MODEL_FILE}."
+            )
         return tuple(given)
     own = tuple(OPEN if size is None else size for size in port.shape)
     if len(own) > LIMIT:
-        raise _unusable(f"The input {port.name!r} has more than {LIMIT} dimensions.")
+        raise _unusable(f"The input {show(port.name)} has more than {LIMIT} dimensions.")
     if given is None:
         return own
     if len(given) != len(own) or any(o not in (OPEN, g) for o, g in zip(own, given, strict=True)):
-        raise _unusable(must_be(f"The input_shape of {port.name!r}", f"like {list(own)}", given))
+        raise _unusable(
+            must_be(f"The input_shape of {show(port.name)}", f"like {list(own)}", given)
+        )
     return tuple(given)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.engine.models.model import Port
-from npu_bridge.options.messages import must_be
 
 
 def array_for(port: Port, value: ArrayLike) -> NDArray[Any]:
@@ -16,10 +16,10 @@ def array_for(port: Port, value: ArrayLike) -> NDArray[Any]:
     try:  # NumPy's own strings drop trailing zeros, in which a serialized example often ends.
         array = np.asarray(value, object if port.dtype.kind == "O" else None)
     except ValueError:
-        raise ValueError(must_be(f"The input {port.name!r}", "rectangular", value)) from None
+        raise ValueError(must_be(f"The input {show(port.name)}", "rectangular", value)) from None
     if not _fits(array.shape, port.shape):
         rule = f"of shape {[-1 if size is None else size for size in port.shape or ()]}"
-        raise ValueError(must_be(f"The input {port.name!r}", rule, list(array.shape)))
+        raise ValueError(must_be(f"The input {show(port.name)}", rule, list(array.shape)))
     if array.dtype != port.dtype or array.dtype.kind == "O":
         return _converted(port, array)
     return array
@@ -35,7 +35,7 @@ def _fits(shape: tuple[int, ...], wanted: tuple[int | None, ...] | None) -> bool
 
 def _converted(port: Port, array: NDArray[Any]) -> NDArray[Any]:
     """NumPy makes float64 and int64 unasked, so a type of the same kind is taken if it fits."""
-    name, wanted = f"The input {port.name!r}", port.dtype
+    name, wanted = f"The input {show(port.name)}", port.dtype
     if wanted.kind == "O":
         for item in array.flat:
             if not isinstance(item, str | bytes):

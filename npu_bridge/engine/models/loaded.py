@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
+from npu_bridge.base.messages import brief, show
 from npu_bridge.engine.memory import NoRoomError
 from npu_bridge.engine.models.model import Model, ModelFormatError, Shape, shape_of
 from npu_bridge.engine.session import DeviceSession
@@ -84,10 +85,12 @@ class LoadedModel:
                 self._session.prepare(signature)
                 self._session.run(signature, [read() for read in run.feeds.values()])
         except NoRoomError as error:
-            memory, label = self.device.memory, f"the model {model.name!r}"
+            memory, label = self.device.memory, f"the model {show(model.name)}"
             raise runtime.OutOfMemoryError(
                 self.device.id, label, error.requested, memory.used, memory.capacity
             ) from error
         except (tf.errors.OpError, ValueError, KeyError) as error:
             cause = getattr(error, "message", error)
-            raise ModelFormatError(f"The model {model.name!r} cannot be loaded: {cause}") from None
+            raise ModelFormatError(
+                f"The model {show(model.name)} cannot be loaded: {brief(cause)}"
+            ) from None

@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from google.protobuf import message, text_format  # type: ignore[import-untyped]
 from tensorflow.core.protobuf import saved_model_pb2
 
+from npu_bridge.base.messages import brief, must_be, show
 from npu_bridge.engine.models import saved_model
 from npu_bridge.engine.models.model import (
     Model,
@@ -24,7 +25,6 @@ from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.graph.walks import needed_by
 from npu_bridge.ops import native
-from npu_bridge.options.messages import must_be
 
 _USE_INSTEAD = "Use the SavedModel folder or the frozen .pb file"
 _COMPILED = f"is compiled for a card, and only a card can run it. {_USE_INSTEAD} it was made from."
@@ -50,7 +50,7 @@ def read_model(
     if not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(must_be("model_path", "a path", path))
     file = _model_file(os.fsdecode(path))
-    what = f"The model {str(file)!r}"
+    what = f"The model {show(str(file))}"
     data = _read_bytes(file, what)
     if file.name in _SAVED_MODEL_FILES:
         saved = _parse(saved_model_pb2.SavedModel(), data, what)
@@ -72,7 +72,9 @@ def import_graph(graph_def: tf.GraphDef, what: str) -> tf.Graph:
         try:
             tf.import_graph_def(graph_def, name="")
         except (ValueError, TypeError, KeyError, tf.errors.OpError) as error:
-            raise ModelFormatError(f"{what} is not a valid TensorFlow graph: {error}") from None
+            raise ModelFormatError(
+                f"{what} is not a valid TensorFlow graph: {brief(error)}"
+            ) from None
     return graph
 
 
@@ -80,7 +82,7 @@ def _model_file(text: str) -> Path:
     path = Path(text)
     if not text or not os.path.isdir(path):
         if reason := _FOREIGN.get(path.suffix.lower()):
-            raise ModelFormatError(f"The model {text!r} {reason}")
+            raise ModelFormatError(f"The model {show(text)} {reason}")
         if not os.path.isfile(path):
             raise ModelPathError(must_be("model_path", "a file or a folder that exists", text))
         return path
@@ -93,7 +95,7 @@ def _model_file(text: str) -> Path:
             if os.path.isfile(folder / name):
                 return folder / name
     raise ModelPathError(
-        f"The folder {text!r} holds no saved_model.pb. {_USE_INSTEAD}. A checkpoint must be "
+        f"The folder {show(text)} holds no saved_model.pb. {_USE_INSTEAD}. A checkpoint must be "
         "exported first, with export_saved_model()."
     )
 
@@ -133,8 +135,8 @@ def _from_frozen(frozen: tf.GraphDef, name: str, what: str, inputs: Names, outpu
     needed = needed_by(nodes, [p.tensor for p in results], {p.tensor for p in arguments})
     if variables := sorted(name for name in needed if nodes[name].op in facts.VARIABLES):
         raise ModelFormatError(
-            f"{what} is not frozen: it has no value for the variable {variables[0]!r}. Freeze it, "
-            "or use a SavedModel."
+            f"{what} is not frozen: it has no value for the variable {show(variables[0])}. Freeze "
+            "it, or use a SavedModel."
         )
     return _whole(Model(name, graph, arguments, results, (load,)), what)
 

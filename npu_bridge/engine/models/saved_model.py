@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.engine.models.model import ModelError, ModelFormatError, Setup
 from npu_bridge.engine.models.ports import Declared
 from npu_bridge.graph.nodes import node_name
-from npu_bridge.options.messages import must_be
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = (tf.saved_model.MAIN_OP_KEY, tf.saved_model.LEGACY_INIT_OP_KEY)
@@ -25,7 +25,9 @@ def serving_graph(saved: saved_model_pb2.SavedModel, folder: Path) -> tf.MetaGra
         if tf.saved_model.SERVING in graph.meta_info_def.tags or len(graphs) == 1:
             return graph
     tags = [list(graph.meta_info_def.tags) for graph in graphs]
-    raise ModelFormatError(f"{str(folder)!r} has no graph with the tag 'serve'. Its tags: {tags}")
+    raise ModelFormatError(
+        f"{show(str(folder))} has no graph with the tag 'serve'. Its tags: {tags}"
+    )
 
 
 def declared_ports(meta: tf.MetaGraphDef, key: str | None) -> tuple[Declared, Declared] | None:
@@ -39,7 +41,9 @@ def declared_ports(meta: tf.MetaGraphDef, key: str | None) -> tuple[Declared, De
     signature = meta.signature_def[key or default]
     for name, info in (*signature.inputs.items(), *signature.outputs.items()):
         if not info.name:
-            raise ModelFormatError(f"{name!r} is sparse or ragged. A model's ports must be dense.")
+            raise ModelFormatError(
+                f"{show(name)} is sparse or ragged. A model's ports must be dense."
+            )
     return (
         {name: info.name for name, info in signature.inputs.items()},
         {name: info.name for name, info in signature.outputs.items()},

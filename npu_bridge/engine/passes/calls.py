@@ -16,7 +16,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
 from npu_bridge.graph.functions import calling
-from npu_bridge.graph.nodes import control_inputs, data_inputs, make_node
+from npu_bridge.graph.nodes import control_inputs, data_inputs, make_node, node_name
 from npu_bridge.graph.outline import Call
 
 #: XLA has no kernels for what the passes add.
@@ -83,6 +83,7 @@ class Calls:
         if self._inlines and node.op in facts.PLAIN_CALLS:
             # Rounding and taps count as side effects, which would keep it from being inlined.
             extended.attr["_lower_as_multi_device_function"].b = True
+            extended.input.extend(_waits_for_arguments(node, scope))
         return [*extension.outside, extended, *results]
 
     def _function(self, call: Call, part: str, scope: Scope, extension: Extension) -> str:
@@ -104,6 +105,20 @@ class Calls:
         outline.schema.declare(function.signature)
         self._define(function)
         return str(function.signature.name)
+
+
+def _waits_for_arguments(call: tf.NodeDef, scope: Scope) -> list[str]:
+    """What TensorFlow's optimizer adds to a call that it inlines, but not to one that asks for it.
+
+    Without them, the body could read a variable before an update that an argument waits for.
+    """
+    sources = dict.fromkeys(map(node_name, data_inputs(call)))
+    takes_handle = tf.resource.as_datatype_enum in scope.outline.schema.input_types(call)
+    given = (scope.outline.nodes.get(scope.prefix + name) for name in sources)
+    is_in_loop = any(n and n.op in facts.ENTERS and n.attr["is_constant"].b for n in given)
+    if not (is_in_loop or (takes_handle and not control_inputs(call))):
+        return []
+    return [f"^{name}" for name in sources if f"^{name}" not in call.input]
 
 
 def _extended(call: tf.NodeDef, extension: Extension) -> tf.NodeDef:

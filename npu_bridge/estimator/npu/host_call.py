@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.options.messages import must_be
+from npu_bridge.base.messages import must_be
 
 HostCall = tuple[Callable[..., Any], Any]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from npu_bridge.base.messages import must_be
 from npu_bridge.estimator.npu.npu_config import NPURunConfig
 from npu_bridge.estimator.npu.npu_estimator import NPUEstimator
-from npu_bridge.options.messages import must_be
 from npu_bridge.tf1.internals import keras_model_to_estimator
 
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import engine, log
+from npu_bridge import engine
+from npu_bridge.base import diagnostics
+from npu_bridge.base.diagnostics import Kind
 
 
 class StopLoopAtStepHook(tf.train.SessionRunHook):
@@ -28,8 +30,11 @@ class StopLoopAtStepHook(tf.train.SessionRunHook):
         )
         device.loops.limit = engine.StepLimit(global_step.op.name, last_step)
         if (last_step - first_step) % self._loop_size:
-            log.warn_once(
+            diagnostics.warn(
+                Kind.LOOP_SIZE,
                 f"iterations_per_loop={self._loop_size} does not divide the "
                 f"{last_step - first_step} steps to take. The last loop is shortened here, but a "
-                "card would finish it and overshoot."
+                "card would finish it and overshoot.",
+                "Make the number of steps a multiple of iterations_per_loop.",
+                about="iterations_per_loop",
             )

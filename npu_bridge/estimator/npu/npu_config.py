@@ -11,6 +11,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.base.diagnostics import checking_options
+from npu_bridge.base.messages import must_be, show, suggestion, suggests_keywords
 from npu_bridge.engine.session_config import decorator_tf_session
 from npu_bridge.estimator.npu import star_names
 from npu_bridge.estimator.npu.npu_scope import NpuExecutePlacement
@@ -26,7 +28,6 @@ from npu_bridge.options import (
     environment,
 )
 from npu_bridge.options.groups import Group, group_values
-from npu_bridge.options.messages import must_be, suggestion, suggests_keywords
 from npu_bridge.options.rules import is_integer
 from npu_bridge.options.table import KEYWORDS
 
@@ -88,6 +89,7 @@ class NPURunConfig(tf.estimator.RunConfig):
     horovod_mode: bool
 
     # Spelled out for editors. A test keeps it equal to the table.
+    @checking_options()
     @suggests_keywords
     def __init__(
         self,
@@ -181,16 +183,20 @@ class NPURunConfig(tf.estimator.RunConfig):
         super().__init__(**base_arguments)
 
     @property
+    @checking_options()
     def npu_options(self) -> Options:
         """The NPU's options as they are now, checked."""
         return self._build_options()
 
+    @checking_options()
     def replace(self, **kwargs: Any) -> NPURunConfig:
         """Return a copy with new values for some of RunConfig's properties or the NPU's options."""
         known = [*_NPU_ARGUMENTS, *_BASE_ARGUMENTS]
         for name in kwargs:
             if name not in known:
-                raise ValueError(f"Replacing {name!r} is not supported.{suggestion(name, known)}")
+                raise ValueError(
+                    f"Replacing {show(name)} is not supported.{suggestion(name, known)}"
+                )
         npu_arguments, base_arguments = _check_and_split(kwargs)
         config = super().replace(**base_arguments)
         config._keep(npu_arguments)
@@ -217,6 +223,7 @@ def _attribute(name: str) -> property:
     def get(config: NPURunConfig) -> Any:
         return getattr(config, f"_{name}")
 
+    @checking_options()
     def assign(config: NPURunConfig, value: object) -> None:
         setattr(config, f"_{name}", _check(name, value))
 
@@ -236,7 +243,7 @@ def _check_and_split(arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[st
     if steps is not None and secs is not None:
         raise ValueError(
             "save_checkpoints_steps and save_checkpoints_secs cannot both be set. "
-            f"Received: {steps!r} and {secs!r}"
+            f"Received: {show(steps)} and {show(secs)}"
         )
     return npu, base
 

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf  # Not compat.v1: a star import passes this name on.
 
 from npu_bridge import engine, log, runtime
+from npu_bridge.base.messages import show
 from npu_bridge.distributed import ranks
 from npu_bridge.estimator.npu import job, star_names
 from npu_bridge.estimator.npu.broadcast_hook import (
@@ -63,7 +64,7 @@ class NPUEstimator(tf.estimator.Estimator):
         warm_start_from: Any = None,
     ) -> None:
         if not isinstance(config, NPURunConfig):
-            raise ValueError(f"config must be an NPURunConfig. Received: {config!r}")
+            raise ValueError(f"config must be an NPURunConfig. Received: {show(config)}")
         check_checkpoint_interval(config.save_checkpoints_secs)
         self._npu_options = config.npu_options
         if not model_dir and not config.model_dir:

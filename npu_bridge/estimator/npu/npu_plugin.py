@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from npu_bridge import runtime
-from npu_bridge.options.messages import must_be
+from npu_bridge.base.messages import must_be
 from npu_bridge.unsupported import RDMA, unsupported
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 from contextlib import AbstractContextManager
 
+from npu_bridge.base.messages import must_be
 from npu_bridge.graph import tags
-from npu_bridge.options.messages import must_be
 from npu_bridge.options.rules import is_integer
 from npu_bridge.tf1.internals import tag_scope
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import engine, log
+from npu_bridge import engine
+from npu_bridge.base import diagnostics
+from npu_bridge.base.diagnostics import Kind
+from npu_bridge.base.messages import must_be
 from npu_bridge.graph import tags
 from npu_bridge.options import Options
-from npu_bridge.options.messages import must_be
 from npu_bridge.options.table import OPTIONS
 from npu_bridge.tf1.internals import set_tag
 
@@ -47,9 +49,12 @@ class IterationPerLoop:
         if device := engine.device_session(sess):
             device.loops.sizes[self._loop_op and self._loop_op.name] = size
         if size > 1 and (device is None or device.options.iterations_per_loop == 1):
-            log.warn_once(
+            diagnostics.warn(
+                Kind.OPTION_CONFLICT,
                 f"Each run takes one step, not {size}, here and on a card: the session's "
-                "NpuOptimizer must set iterations_per_loop too."
+                "NpuOptimizer must set iterations_per_loop too.",
+                "Give the iterations_per_loop option the same value.",
+                about="iterations_per_loop",
             )
 
 

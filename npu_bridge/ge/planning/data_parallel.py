@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
+from npu_bridge.base.messages import show
 from npu_bridge.ge.planning.draft import Known
 from npu_bridge.ge.planning.shares import Groups, Split
 from npu_bridge.ge.planning.spreading import Spreader
@@ -31,8 +32,8 @@ class DataSpreader(Spreader):
             _, _, planned, probed = infos[batch[0]]
             if not (probed and probed[0]):
                 raise ValueError(
-                    f"The first size of {batch[0]!r} is open, but the graph does not work at every "
-                    "size. Give the input its size, for replicas to divide."
+                    f"The first size of {show(batch[0])} is open, but the graph does not work at "
+                    "every size. Give the input its size, for replicas to divide."
                 )
             rows_now = self.shares.size_along(batch[0], 0, Place())
             groups = Groups(None, (planned and planned[0]) or 1, probed[0], rows_now)

@@ -7,10 +7,10 @@ import math
 from typing import Any, NamedTuple
 
 from npu_bridge import log, runtime
+from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.ge import settings
 from npu_bridge.ge.program import Layout
 from npu_bridge.options import files
-from npu_bridge.options.messages import must_be, suggestion
 from npu_bridge.options.rules import Flag, Integer
 
 _PIPELINE, _ENGINE = "pipeline_parallel_option", "engine_parallel_option"
@@ -47,7 +47,7 @@ def read_request(path: str, device_list: tuple[int, ...]) -> Request:
     try:
         return _request(content, device_list)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"In the parallel option file {path!r}: {error}") from None
+        raise ValueError(f"In the parallel option file {show(path)}: {error}") from None
 
 
 def _request(content: Any, device_list: tuple[int, ...]) -> Request:
@@ -102,9 +102,11 @@ def _section(name: str, content: Any, known: list[str]) -> dict[str, Any]:
         raise ValueError(must_be(f"The keys of {name}", "distinct", list(content)))
     for key in section.keys() - set(known):
         if key in _WITHOUT_EFFECT:
-            log.warn_once(f"The parallel option {key!r} has no effect here.")
+            log.warn_once(f"The parallel option {show(key)} has no effect here.")
         else:
-            log.warn_once(f"{key!r} is unknown in {name}, and is ignored.{suggestion(key, known)}")
+            log.warn_once(
+                f"{show(key)} is unknown in {name}, and is ignored.{suggestion(key, known)}"
+            )
     return {key: value for key, value in section.items() if key in known and value is not None}
 
 

@@ -9,6 +9,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from npu_bridge import log, runtime
+from npu_bridge.base.messages import show
 from npu_bridge.ge.planning.cuts import find_cuts
 from npu_bridge.ge.planning.data_parallel import DataSpreader
 from npu_bridge.ge.planning.draft import Known
@@ -20,7 +21,6 @@ from npu_bridge.ge.planning.units import line_up
 from npu_bridge.ge.program import Layout, Place, Program
 from npu_bridge.ge.structure import Structure
 from npu_bridge.graph import facts
-from npu_bridge.options.messages import show
 
 # These two only rank layouts. They are not a card's figures.
 _OPERATIONS_PER_BYTE = 32
@@ -44,12 +44,12 @@ def shard(name: str, program: Program, request: Request) -> Plan:
             sizes = f"{layout.stages} stages x {layout.replicas} replicas x {layout.ranks} ranks"
             reasons.append(f"As {sizes}: {error}")
     if not plans:
-        raise ValueError(f"The graph {name!r} cannot be sharded. " + " ".join(reasons))
+        raise ValueError(f"The graph {show(name)} cannot be sharded. " + " ".join(reasons))
     best = min(plans, key=lambda plan: estimated_time(plan.report))
     if replicated := best.report.replicated:
         log.warn(
-            f"In the graph {name!r}, {len(replicated)} ops cannot be split, and are replicated: "
-            f"{show(replicated)}"
+            f"In the graph {show(name)}, {len(replicated)} ops cannot be split, and are "
+            f"replicated: {show(replicated)}"
         )
     return best
 
@@ -91,7 +91,7 @@ class _Planner:
         elif self._written and layout.replicas * layout.ranks > 1:
             raise ValueError(
                 "Tensor and data parallelism are for forward graphs, and this one updates "
-                f"{self._written[0]!r}. Use pipeline stages."
+                f"{show(self._written[0])}. Use pipeline stages."
             )
         capacity = runtime.get_device(layout.devices[0]).memory.capacity
         room = capacity * layout.ranks / layout.virtual_stages

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from npu_bridge.base.files import sync_folder
+
 MANIFEST = "graphs.json"
 _NEW, _OLD = ".graphs.new", ".graphs.old"
 #: Among the old files, an empty one with this suffix stands for a file that did not exist.
@@ -51,9 +53,12 @@ def replacing_files(folder: Path, obsolete: Iterable[str]) -> Iterator[Path]:
                 (folder / name).replace(old / name)
             elif not os.path.lexists(folder / name):
                 (old / (name + _ABSENT)).touch()
+        sync_folder(old)
         for name in names:
             (new / name).replace(folder / name)
+        sync_folder(folder)
         old.replace(new)
+        sync_folder(folder)
     finally:
         _roll_back(folder)
 

@@ -16,6 +16,7 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.ge.errors import GeError, as_ge_error
 from npu_bridge.ge.execution import Inputs, Stores
 from npu_bridge.ge.held import HeldGraph
@@ -27,7 +28,6 @@ from npu_bridge.ge.storage.weights_file import read_weights
 from npu_bridge.ge.store import Store
 from npu_bridge.ge.variables import Holding
 from npu_bridge.options import rules
-from npu_bridge.options.messages import must_be
 
 
 class ShardedModel:
@@ -48,7 +48,9 @@ class ShardedModel:
         rules.Integer(0).check("original_id", original_id)
         with self._lock:
             if original_id not in self._graphs:
-                raise GeError(f"There is no graph {original_id!r}. There are {self.graph_ids()}.")
+                raise GeError(
+                    f"There is no graph {show(original_id)}. There are {self.graph_ids()}."
+                )
             return self._graphs[original_id].run(inputs)
 
     def close(self) -> None:
@@ -81,13 +83,13 @@ def load_sharded(directory: str | bytes | os.PathLike[str]) -> ShardedModel:
             return ShardedModel([_load(folder, r, Stores(shared[r["save"]])) for r in records])
         except (KeyError, IndexError, TypeError) as error:
             raise GeError(
-                f"{str(folder / MANIFEST)!r} does not match its files: {error!r}"
+                f"{show(str(folder / MANIFEST))} does not match its files: {show(error)}"
             ) from None
 
 
 def _verify(folder: Path, record: manifest.Record) -> None:
     for name, expected in record["files"].items():
-        path, what = committed(folder, name), f"The file {name!r} of {str(folder)!r}"
+        path, what = committed(folder, name), f"The file {show(name)} of {show(str(folder))}"
         if not path.is_file():
             raise GeError(f"{what} is missing.")
         if manifest.digest(path) != expected:

@@ -7,9 +7,10 @@ import re
 from pathlib import Path
 from typing import Any, TypedDict
 
+from npu_bridge.base.files import write_json
+from npu_bridge.base.messages import show
 from npu_bridge.ge.storage.folder import MANIFEST, committed
 from npu_bridge.options import files
-from npu_bridge.runtime import output
 
 FORMAT_VERSION = 1
 #: On each node that does not float, the four numbers of its `Place`.
@@ -53,15 +54,17 @@ def read_manifest(folder: Path) -> list[Record]:
     version = content.get("format_version") if isinstance(content, dict) else None
     if version != FORMAT_VERSION:
         raise ValueError(
-            f"The manifest {str(path)!r} must have format_version {FORMAT_VERSION}. Received: "
-            f"{version!r}. A higher one needs a newer npu_bridge."
+            f"The manifest {show(str(path))} must have format_version {FORMAT_VERSION}. Received: "
+            f"{show(version)}. A higher one needs a newer npu_bridge."
         )
     records = content.get("graphs")
     if not (isinstance(records, list) and all(map(_is_record, records))):
-        raise ValueError(f"The manifest {str(path)!r} is damaged: each graph needs {list(_TYPES)}.")
+        raise ValueError(
+            f"The manifest {show(str(path))} is damaged: each graph needs {list(_TYPES)}."
+        )
     for record in records:
         if not all(map(_FILE_NAME.fullmatch, record["files"])):
-            raise ValueError(f"The manifest {str(path)!r} names a file that is not a graph's.")
+            raise ValueError(f"The manifest {show(str(path))} names a file that is not a graph's.")
     return records
 
 
@@ -71,7 +74,7 @@ def _is_record(record: Any) -> bool:
 
 
 def write_manifest(folder: Path, records: list[Record]) -> None:
-    output.write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "graphs": records})
+    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "graphs": records})
 
 
 def digest(path: Path) -> str:

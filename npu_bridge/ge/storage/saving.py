@@ -11,6 +11,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
+from npu_bridge.base import files
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.parts import cut_out
 from npu_bridge.ge.program import Place
@@ -23,7 +25,6 @@ from npu_bridge.ge.variables import holding_of
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.options import rules
-from npu_bridge.options.messages import must_be
 
 
 def checked_folder(file_path: object) -> Path | None:
@@ -49,8 +50,8 @@ def save(folder: Path, graphs: Sequence[HeldGraph]) -> None:
         for record in replaced:
             if record["name"] != names[record["id"]]:
                 raise ValueError(
-                    f"{str(folder)!r} holds another graph with the id {record['id']}, "
-                    f"{record['name']!r}. Choose another folder, or another id."
+                    f"{show(str(folder))} holds another graph with the id {record['id']}, "
+                    f"{show(record['name'])}. Choose another folder, or another id."
                 )
         number = 1 + max((record["save"] for record in kept), default=0)
         obsolete = [name for record in replaced for name in record["files"]]
@@ -66,8 +67,8 @@ def _refuse_to_overwrite_others(folder: Path, graphs: Sequence[HeldGraph], own: 
     for name in map("".join, itertools.product(results, suffixes)):
         if name not in own and os.path.lexists(committed(folder, name)):
             raise ValueError(
-                f"{str(folder / name)!r} would be overwritten, and no earlier save wrote it. Move "
-                "it, or choose another folder."
+                f"{show(str(folder / name))} would be overwritten, and no earlier save wrote it. "
+                "Move it, or choose another folder."
             )
 
 
@@ -76,7 +77,9 @@ def _write(folder: Path, graph: HeldGraph, number: int) -> manifest.Record:
     for name, nodes in _results(graph):
         graph_path = folder / (name + manifest.GRAPH_SUFFIX)
         weights_path = folder / (name + manifest.WEIGHTS_SUFFIX)
-        graph_path.write_bytes(program.graph_def(nodes).SerializeToString(deterministic=True))
+        files.write_bytes(
+            graph_path, program.graph_def(nodes).SerializeToString(deterministic=True)
+        )
         write_weights(weights_path, _values(graph, nodes))
         digests |= {path.name: manifest.digest(path) for path in (graph_path, weights_path)}
     return manifest.Record(

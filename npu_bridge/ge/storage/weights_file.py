@@ -12,13 +12,14 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
+from npu_bridge.base import files
 from npu_bridge.ge.variables import Holding, holding_of
 from npu_bridge.graph.nodes import Nodes
 
 
 def write_weights(path: Path, values: Iterable[tuple[str, NDArray[Any]]]) -> None:
     """Each is named after its variable's node. Strings are the bytes of a ``TensorProto``."""
-    with zipfile.ZipFile(path, "w") as archive:
+    with files.drafting(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, value in values:
             if value.dtype.kind == "O":
                 value = np.frombuffer(tf.make_tensor_proto(value).SerializeToString(), np.uint8)

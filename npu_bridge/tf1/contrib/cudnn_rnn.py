@@ -12,6 +12,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tf_keras.src.layers.rnn.legacy_cells import GRUCell
 
+from npu_bridge.base.messages import show
 from npu_bridge.tf1.contrib.rnn.block_lstm import LSTMBlockCell, lstm_sequence
 from npu_bridge.tf1.contrib.rnn.linear import last_size
 
@@ -105,10 +106,10 @@ class _CudnnRNN(tf.layers.Layer):
         name: str | None = None,
     ) -> None:
         if input_mode != CUDNN_INPUT_LINEAR_MODE:
-            raise ValueError(f"input_mode must be 'linear_input', got {input_mode!r}")
+            raise ValueError(f"input_mode must be 'linear_input', got {show(input_mode)}")
         if direction not in (CUDNN_RNN_UNIDIRECTION, CUDNN_RNN_BIDIRECTION):
             raise ValueError(
-                f"direction must be 'unidirectional' or 'bidirectional', got {direction!r}"
+                f"direction must be 'unidirectional' or 'bidirectional', got {show(direction)}"
             )
         super().__init__(dtype=dtype, name=name)
         self.num_layers = num_layers
@@ -187,7 +188,7 @@ class _CudnnRNN(tf.layers.Layer):
             starts = [swap(part) for part in initial_state]
         else:
             raise TypeError(
-                f"initial_state must be a tuple of {self._state_count}, got {initial_state!r}"
+                f"initial_state must be a tuple of {self._state_count}, got {show(initial_state)}"
             )
         ends: list[Tensors] = []
         for layer in range(self.num_layers):

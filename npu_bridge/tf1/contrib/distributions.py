@@ -7,6 +7,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.ops.distributions.distributions import *  # noqa: F403
 
+from npu_bridge.base.messages import show
+
 _ROUNDINGS = {"lower": tf.math.ceil, "higher": tf.math.floor, "nearest": tf.math.round}
 
 
@@ -88,7 +90,9 @@ def percentile(
     """The element of `x` that lies `q` per cent of the way up `axis`, once that is sorted."""
     rounding = _ROUNDINGS.get(interpolation or "nearest")
     if rounding is None:
-        raise ValueError(f"interpolation must be one of {list(_ROUNDINGS)}, got {interpolation!r}.")
+        raise ValueError(
+            f"interpolation must be one of {list(_ROUNDINGS)}, got {show(interpolation)}."
+        )
     with tf.name_scope(name, "percentile", [x, q]):
         x = tf.convert_to_tensor(x)
         if axis is None:

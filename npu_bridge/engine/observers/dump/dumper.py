@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.base.messages import show
 from npu_bridge.engine.observers.dump.operands import Operand, is_computing, operands_of
 from npu_bridge.engine.observers.dump.overflow import OverflowTest, overflow_test
 from npu_bridge.engine.observers.dump.taps import Tap, Taps, Values
@@ -26,7 +27,6 @@ from npu_bridge.engine.work import Work
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.graph.outline import Outline, caller_of, shown
 from npu_bridge.options import Options
-from npu_bridge.options.messages import show
 
 #: A loss scale that is backing off overflows the same ops step after step.
 MAX_OVERFLOWS_PER_OP = 10

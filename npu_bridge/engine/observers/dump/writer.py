@@ -16,6 +16,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.base import files
 from npu_bridge.engine.observers.dump.operands import Operand
 from npu_bridge.runtime import output
 
@@ -96,7 +97,7 @@ class StepWriter:
                 if destination.saves_tensors:
                     parts = [destination.stem(name, op_type), operand.side, str(operand.position)]
                     file_name = ".".join([*parts, *(f"i{index}" for index in iteration), "npy"])
-                    with output.replacing(self._folder / file_name) as file:
+                    with files.replacing(self._folder / file_name) as file:
                         np.save(file, array, allow_pickle=False)
                 self._rows.append(
                     {
@@ -124,7 +125,7 @@ class StepWriter:
             if self._folder is None or not self._rows:
                 return
             index = {"format_version": FORMAT_VERSION, "step": self.step, "tensors": self._rows}
-            output.write_json(self._folder / "index.json", index)
+            files.write_json(self._folder / "index.json", index)
             cells = (row.values() for row in self._rows)
             output.write_csv(self._folder / "index.csv", list(self._rows[0]), cells)
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import log
+from npu_bridge.base import diagnostics
+from npu_bridge.base.diagnostics import Kind
+from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.engine.passes.precision import lists
 from npu_bridge.options.files import read_json, read_text
-from npu_bridge.options.messages import must_be, show, suggestion
 
 WHITE, GREY, BLACK = "white-list", "gray-list", "black-list"
 
@@ -25,7 +26,7 @@ _PIN_FORM = "OpType::MatMulV2:InputDtype:float16,float16,OutputDtype:float32"
 
 def read_mixlist(path: str) -> dict[str, str]:
     """The list that each family named in the file is on now."""
-    what = f"modify_mixlist {path!r}"
+    what = f"modify_mixlist {show(path)}"
     edits: dict[tuple[str, str], list[str]] = {}
     for colour, section in _sections(read_json(path, "modify_mixlist"), what, WHITE, GREY, BLACK):
         for action, names in _sections(section, f"{colour} in {what}", "to-add", "to-remove"):
@@ -46,6 +47,10 @@ def read_mixlist(path: str) -> dict[str, str]:
     return moves
 
 
+def _warn(message: str) -> None:
+    diagnostics.warn(Kind.OPTION, message, "Correct the file.")
+
+
 def _sections(content: Any, what: str, *known: str) -> list[tuple[str, Any]]:
     if not isinstance(content, dict):
         raise ValueError(must_be(what, f"a JSON object with any of {', '.join(known)}", content))
@@ -53,7 +58,7 @@ def _sections(content: Any, what: str, *known: str) -> list[tuple[str, Any]]:
     for key, value in content.items():
         name = key.strip().lower().replace("_", "-").replace("grey", "gray")
         if name not in known:
-            log.warn_once(f"{what} has an unknown key {show(key)}.{suggestion(key, known)}")
+            _warn(f"{what} has an unknown key {show(key)}.{suggestion(key, known)}")
         elif value is not None:
             sections.append((name, value))
     return sections
@@ -63,7 +68,7 @@ def _family(name: str, what: str) -> str | None:
     found = lists.find_family(name)
     if found is None:
         spellings = [spelling for spelling, _ in lists.known_names().values()]
-        log.warn_once(
+        _warn(
             f"{what} names the op {show(name)}, which is unknown here and is ignored."
             + suggestion(name, spellings)
         )
@@ -85,7 +90,7 @@ class Pins(NamedTuple):
 def read_pins(path: str) -> Pins:
     pins = Pins({}, {})
     for number, line in enumerate(read_text(path, "customize_dtypes").splitlines(), 1):
-        where = f"customize_dtypes {path!r}, line {number},"
+        where = f"customize_dtypes {show(path)}, line {number},"
         text = "".join(re.split(r"#|(?:^|\s)//", line, maxsplit=1)[0].split())
         if not text:
             continue

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.diagnostics import checking_options
+from npu_bridge.base.messages import must_be
 from npu_bridge.engine.passes.precision import files, lists
 from npu_bridge.options import Options
-from npu_bridge.options.messages import must_be
 
 _SWITCH = "NPU_BRIDGE_PRECISION"
 
@@ -74,6 +75,7 @@ def is_switched_off() -> bool:
     return value == "float32"
 
 
+@checking_options()
 def policy_for(options: Options) -> Policy | None:
     """None if nothing is to be lowered. `Options` has warned of a file that is missing."""
     if is_switched_off():

@@ -8,6 +8,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
+
 Ops = list[tf.Operation]
 
 
@@ -25,7 +27,7 @@ def select_ops(*selectors: Any, graph: tf.Graph | None = None) -> Ops:
         if not isinstance(selector, str | re.Pattern):
             found += as_list(selector)
         elif graph is None:
-            raise ValueError(f"The pattern {selector!r} needs the argument graph.")
+            raise ValueError(f"The pattern {show(selector)} needs the argument graph.")
         else:
             found += [op for op in graph.get_operations() if re.search(selector, op.name)]
     return list(dict.fromkeys(found))

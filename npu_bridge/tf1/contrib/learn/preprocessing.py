@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_bridge.base import files
+
 # An acronym, a capitalized part of a CamelCase word, or any other word.
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z][a-z]+(?=[A-Z])|[\w'-]+")
 
@@ -99,8 +101,7 @@ class VocabularyProcessor:
         return (" ".join(map(self.vocabulary_.reverse, ids)) for ids in documents)
 
     def save(self, filename: str) -> None:
-        with open(filename, "wb") as file:
-            pickle.dump(self, file)
+        files.write_bytes(filename, pickle.dumps(self))
 
     @classmethod
     def restore(cls, filename: str) -> VocabularyProcessor:

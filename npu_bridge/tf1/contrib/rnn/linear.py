@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
+
 
 class Linear:
     """``concat(args, 1) @ kernel + bias``, with both variables in the current variable scope."""
@@ -20,7 +22,7 @@ class Linear:
     ) -> None:
         parts = tf.nest.flatten(args)
         if not parts or any(part is None for part in parts):
-            raise ValueError(f"args must be a tensor or a list of tensors, got {args!r}")
+            raise ValueError(f"args must be a tensor or a list of tensors, got {show(args)}")
         shapes = [part.shape for part in parts]
         if any(shape.rank != 2 or shape.as_list()[1] is None for shape in shapes):
             raise ValueError(f"args must be matrices of known width, got the shapes {shapes}")

@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
+
 
 def stack_bidirectional_rnn(
     cells_fw: Sequence[Any],
@@ -63,7 +65,7 @@ def _stack(
     scope: Any,
 ) -> tuple[Any, Any, Any]:
     if not cells_fw:
-        raise ValueError(f"cells_fw must have at least one cell, got {cells_fw!r}")
+        raise ValueError(f"cells_fw must have at least one cell, got {show(cells_fw)}")
     depth = len(cells_fw)
     columns = {
         "cells_bw": cells_bw,

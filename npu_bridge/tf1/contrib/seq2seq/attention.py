@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import show
 from npu_bridge.tf1.contrib.rnn.linear import last_size
 
 
@@ -38,7 +39,7 @@ class BaseAttentionMechanism(AttentionMechanism):
         name: str | None = None,
     ) -> None:
         if not callable(probability_fn):
-            raise TypeError(f"probability_fn must be callable, got {probability_fn!r}")
+            raise TypeError(f"probability_fn must be callable, got {show(probability_fn)}")
         self._query_layer = query_layer
         self._memory_layer = memory_layer
         with tf.name_scope(name, "BaseAttentionMechanismInit"):
@@ -231,4 +232,4 @@ def monotonic_attention(p_choose_i: Any, previous_attention: Any, mode: str) -> 
     if mode == "hard":
         p *= tf.cumsum(previous, axis=1)
         return p * tf.cumprod(1 - p, axis=1, exclusive=True)
-    raise ValueError(f"mode must be 'recursive', 'parallel' or 'hard', got {mode!r}")
+    raise ValueError(f"mode must be 'recursive', 'parallel' or 'hard', got {show(mode)}")

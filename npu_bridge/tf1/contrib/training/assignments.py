@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from npu_bridge.base.messages import show
+
 _TARGET = re.compile(r"([a-zA-Z][\w.]*)(?:\[\s*(\d+)\s*\])?\s*=\s*")
 _VALUE = re.compile(r"(?:\[([^\]]*)\]|([^,\[]*))(?:,\s*|$)")
 _BOOLEANS = {"true": True, "True": True, "false": False, "False": False}
@@ -20,10 +22,12 @@ def parse_values(
         if name not in type_map:
             if ignore_unknown:
                 continue
-            raise ValueError(f"Unknown hyperparameter {name!r}, known are {sorted(type_map)}.")
+            raise ValueError(f"Unknown hyperparameter {show(name)}, known are {sorted(type_map)}.")
         holder, key = (parsed, name) if index is None else (parsed.setdefault(name, {}), index)
         if not isinstance(holder, dict) or key in holder:
-            raise ValueError(f"Hyperparameter {name!r} is assigned more than once in {values!r}.")
+            raise ValueError(
+                f"Hyperparameter {show(name)} is assigned more than once in {show(values)}."
+            )
         if isinstance(text, str):
             holder[key] = _read(name, type_map[name], text)
         elif index is None:
@@ -38,7 +42,7 @@ def _assignments(text: str) -> Iterator[tuple[str, int | None, str | list[str]]]
         target = _TARGET.match(text)
         value = _VALUE.match(text, target.end()) if target else None
         if not (target and value):
-            raise ValueError(f"Hyperparameters must be name=value or name=[a,b], got {text!r}.")
+            raise ValueError(f"Hyperparameters must be name=value or name=[a,b], got {show(text)}.")
         name, index = target.groups()
         items, single = value.groups()
         yield (
@@ -56,5 +60,5 @@ def _read(name: str, kind: type, text: str) -> Any:
         return kind(text)
     except ValueError:
         raise ValueError(
-            f"Hyperparameter {name!r} must be of type {kind.__name__}, got {text!r}."
+            f"Hyperparameter {show(name)} must be of type {kind.__name__}, got {show(text)}."
         ) from None

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from numbers import Integral, Number
 from typing import Any
 
+from npu_bridge.base.messages import show
 from npu_bridge.tf1 import missing
 from npu_bridge.tf1.contrib.training.assignments import parse_values
 
@@ -28,7 +29,7 @@ class HParams:
             raise ValueError(f"Hyperparameter name is reserved or in use: {name}")
         is_list = isinstance(value, list | tuple)
         if is_list and not value:
-            raise ValueError(f"Hyperparameter {name!r} needs an element to take its type from.")
+            raise ValueError(f"Hyperparameter {show(name)} needs an element to take its type from.")
         self._hparam_types[name] = type(value[0] if is_list else value), is_list
         setattr(self, name, value)
 
@@ -95,7 +96,7 @@ class HParams:
         kind, holds_list = self._hparam_types[name]
         if isinstance(value, list) != holds_list:
             wanted = "a list" if holds_list else "a single value"
-            raise ValueError(f"Hyperparameter {name!r} takes {wanted}, got {value!r}.")
+            raise ValueError(f"Hyperparameter {show(name)} takes {wanted}, got {show(value)}.")
         if holds_list:
             return [_convert(name, kind, item) for item in value]
         return _convert(name, kind, value)
@@ -107,5 +108,7 @@ def _convert(name: str, kind: type, value: Any) -> Any:
     families: tuple[Any, ...] = (str | bytes, bool, Integral, Number)
     family = next((each for each in families if issubclass(kind, each)), object)
     if not isinstance(value, family) or isinstance(value, bool):
-        raise ValueError(f"Hyperparameter {name!r} must be of type {kind.__name__}, got {value!r}.")
+        raise ValueError(
+            f"Hyperparameter {show(name)} must be of type {kind.__name__}, got {show(value)}."
+        )
     return kind(value)

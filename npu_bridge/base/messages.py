@@ -1,4 +1,4 @@
-"""The wording that errors about options share."""
+"""The wording that errors share. None quotes more than a short piece of its input."""
 
 from __future__ import annotations
 
@@ -11,13 +11,20 @@ from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_LONGEST_QUOTE = 400
 _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 200
 
 
+def brief(text: object) -> str:
+    """For another library's error, which may repeat all of its input."""
+    whole, half = str(text), _LONGEST_QUOTE // 2
+    return whole if len(whole) <= _LONGEST_QUOTE else f"{whole[:half]}...{whole[-half:]}"
+
+
 def show(value: object) -> str:
     """Return the value's repr, shortened if it is long."""
-    return _repr.repr(value)
+    return brief(_repr.repr(value))
 
 
 def must_be(name: str, rule: str, value: object) -> str:
@@ -28,7 +35,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """Return `` Did you mean 'x'?`` for the nearest known word, or nothing if none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(word[:200].strip().lower(), by_lower_case, n=1)
-    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    return f" Did you mean {show(by_lower_case[nearest[0]])}?" if nearest else ""
 
 
 def suggests_keywords(init: F) -> F:
@@ -40,7 +47,7 @@ def suggests_keywords(init: F) -> F:
         for keyword in kwargs:
             if keyword not in keywords:
                 raise TypeError(
-                    f"{type(self).__name__} got an unexpected keyword argument {keyword!r}."
+                    f"{type(self).__name__} got an unexpected keyword argument {show(keyword)}."
                     + suggestion(keyword, keywords)
                 )
         init(self, *args, **kwargs)

@@ -1,0 +1,1 @@
+"""What every layer needs, and what imports none of them."""

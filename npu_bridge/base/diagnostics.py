@@ -1,0 +1,64 @@
+"""What is wrong with a script, in a form that ``npu-bridge check`` can sort."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from npu_bridge import log
+
+_REFUSED = "_npu_refuses_option"
+
+
+class Kind(enum.Enum):
+    """The values are those of a check's report."""
+
+    OPTION = "option"
+    OPTION_CONFLICT = "option-conflict"
+    MISSING_FILE = "missing-file"
+    LOOP_SIZE = "loop-size"
+
+
+class Diagnostic(NamedTuple):
+    kind: Kind
+    message: str
+    remedy: str
+    #: The word in the user's code that it concerns.
+    about: str | None
+
+
+_listeners: list[Callable[[Diagnostic], None]] = []
+
+
+def warn(
+    kind: Kind, message: str, remedy: str = "Correct it, or remove it.", *, about: str | None = None
+) -> None:
+    """Log `message` once, and tell the listeners every time."""
+    for listener in tuple(_listeners):
+        listener(Diagnostic(kind, message, remedy, about))
+    log.warn_once(message)
+
+
+@contextmanager
+def listening(listener: Callable[[Diagnostic], None]) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+@contextmanager
+def checking_options() -> Iterator[None]:
+    """Mark what is raised inside as an option's refusal. It keeps the type that scripts catch."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        setattr(error, _REFUSED, True)
+        raise
+
+
+def refuses_option(error: BaseException) -> bool:
+    return hasattr(error, _REFUSED)
