@@ -48,6 +48,11 @@ class Report:
         if finding not in self.findings:
             self.findings.append(finding)
 
+    def add_unless_said(self, failures: list[Finding]) -> None:
+        """The error that refuses a session is found there, and again if it ends the script."""
+        said = {finding.message for finding in self.findings}
+        self.findings += [failure for failure in failures if failure.message not in said]
+
     def merge(self, other: Report) -> None:
         """Take in the report of another process of the same job."""
         for finding in other.findings:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +11,9 @@ import tensorflow as tf
 
 from npu_bridge import engine
 from npu_bridge.base import diagnostics
+from npu_bridge.base.patching import wrapped
 from npu_bridge.check import places, ranges, settings
 from npu_bridge.check.findings import ERROR, WARNING, Finding, Place, Report
-from npu_bridge.check.patching import Patches
 from npu_bridge.check.session import CheckedSession
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.options import from_config_proto
@@ -22,28 +23,35 @@ _PATIENCE = 20
 
 
 class Inspection:
-    def __init__(self, steps: int, stop: Callable[[], None]) -> None:
+    def __init__(
+        self, steps: int, stop: Callable[[], None], on_first_session: Callable[[], None]
+    ) -> None:
+        self._on_first_session = on_first_session
         self._steps = steps
         self._stop = stop
         self._so_far = Report()
         self._sessions: list[CheckedSession] = []
         self._can_train = False
         self._idle_training: list[Place | None] = []
-        self._lock = threading.RLock()
+        self._undo = contextlib.ExitStack()
+        self.lock = threading.RLock()
 
-    def install(self, patches: Patches) -> None:
-        patches.enter_context(engine.opening_with(self._open))
-        patches.enter_context(diagnostics.listening(self._hear))
-        patches.wrap(tf.estimator.Estimator, "train", self._train)
+    def install(self) -> contextlib.ExitStack:
+        """Closing the result undoes it."""
+        undo = self._undo
+        undo.enter_context(engine.opening_with(self._open))
+        undo.enter_context(diagnostics.listening(self._hear))
+        undo.enter_context(wrapped(tf.estimator.Estimator, "train", self._train))
         saver_hook = tf.compat.v1.train.CheckpointSaverHook
-        patches.wrap(saver_hook, "after_create_session", self._start_saving)
+        undo.enter_context(wrapped(saver_hook, "after_create_session", self._start_saving))
+        return undo
 
     @property
     def has_sessions(self) -> bool:
         return bool(self._sessions)
 
     def report(self) -> Report:
-        with self._lock:
+        with self.lock:
             report = Report()
             report.merge(self._so_far)
             families: set[str] = set()
@@ -88,8 +96,10 @@ class Inspection:
         except (TypeError, ValueError) as error:
             self._so_far.add(settings.of_error(error))  # The script may catch it.
             raise
-        with self._lock:
+        with self.lock:
             self._sessions.append(session)
+            if len(self._sessions) == 1:
+                self._on_first_session()
         return session
 
     def _hear(self, diagnostic: diagnostics.Diagnostic) -> None:
@@ -97,7 +107,7 @@ class Inspection:
             self._so_far.add(settings.of_diagnostic(diagnostic))
 
     def _count(self, step: StepGraph) -> None:
-        with self._lock:
+        with self.lock:
             counts = self._so_far
             if step.is_training:
                 counts.training_steps += 1

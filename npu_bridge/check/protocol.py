@@ -2,39 +2,59 @@
 
 from __future__ import annotations
 
-import os
+import dataclasses
+import itertools
+import json
+import secrets
 from pathlib import Path
 
-from npu_bridge.check.findings import ERROR, Finding, Report
+from npu_bridge.base import files
+from npu_bridge.check.findings import ERROR, NOTE, Finding, Report
 
-#: The environment variables that hold the check's private folder, and the number of steps.
+#: The environment variables that hold the folder for reports, and the number of steps.
 FOLDER_VARIABLE = "NPU_BRIDGE_CHECK_FOLDER"
 STEPS_VARIABLE = "NPU_BRIDGE_CHECK_STEPS"
 
-_FINISHED = "finished"
 _FAILURES = ("script-failed", "bad-option")
 
 
-def send(folder: str, report: Report, *, is_final: bool) -> None:
-    """`is_final` says that enough steps have run, so the whole job may be ended."""
-    if not os.path.isdir(folder):  # A process that has outlived the command.
-        return
-    draft = Path(folder, f"{os.getpid()}.draft")
-    draft.write_text(report.to_json())
-    draft.replace(draft.with_suffix(".report"))
-    if is_final:
-        Path(folder, _FINISHED).touch()
+def cuts(folder: Path) -> int:
+    """How often a script has been cut short. The ranks of one job count once."""
+    return next(number for number in itertools.count() if not (folder / f"cut-{number}").exists())
 
 
-def is_finished(folder: str) -> bool:
-    return Path(folder, _FINISHED).exists()
+def claim_cut(folder: Path, number: int) -> bool:
+    """Whether this process is the first of those that started after `number` cuts."""
+    try:
+        (folder / f"cut-{number}").touch(exist_ok=False)
+    except OSError:
+        return False
+    return True
 
 
-def receive(folder: str) -> Report:
+def send(folder: Path, report: Report) -> None:
+    if folder.is_dir():  # Else this process has outlived the command.
+        files.write_text(
+            folder / f"{cuts(folder):03}-{secrets.token_hex(8)}.json", report.to_json()
+        )
+
+
+def receive(folder: Path, prefix: str) -> Report:
+    """`prefix` is what the script saw in front of the real paths."""
     report = Report()
-    for path in sorted(Path(folder).glob("*.report")):
-        report.merge(Report.from_json(path.read_text()))
+    for path in sorted(folder.glob("[0-9]*.json")):
+        report.merge(Report.from_json(path.read_text().replace(json.dumps(prefix)[1:-1], "")))
+    if report.training_steps:
+        report.findings = [found for found in report.findings if found.kind != "not-trained"]
     return report
+
+
+def after_a_cut(finding: Finding) -> Finding:
+    """An evaluation, say, may fail only because the training before it did not get to save."""
+    if finding.kind != "script-failed":
+        return finding
+    remedy = "None, if it needs what the script before it would have done with more steps."
+    return dataclasses.replace(finding, grade=NOTE, remedy=remedy)
 
 
 def conclude(report: Report, status: int) -> Report:

@@ -1,94 +1,123 @@
-"""The command's side of a check: it runs the script's processes, and ends them."""
+"""The command's side of a check: it has the script run behind a guard, and gathers the reports."""
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import json
 import os
-import select
-import signal
+import re
+import shutil
 import subprocess
+import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import npu_bridge
+from npu_bridge.base import files
+from npu_bridge.base.messages import must_be
 from npu_bridge.check import protocol
-from npu_bridge.check.files.overlay import remove_empty_folders
 from npu_bridge.check.findings import Mixlist, Report
-
-_POLL_SECONDS = 0.1
-_STANDARD_ERROR = 2
-# Launch scripts clear their output folder with these, out of the overlay's sight.
-_DISARMED = ("rm", "mv")
-_DISARMED_PROGRAM = '#!/bin/sh\necho "npu-bridge check: skipped: ${0##*/} $*" >&2\n'
+from npu_bridge.check.sandbox.guard import Order
+from npu_bridge.cli import interpreters, job, run
 
 
-def check(command: Sequence[str], environment: Mapping[str, str], steps: int) -> Report:
-    """`environment` must be the launcher's. All that the script prints goes to standard error."""
-    with tempfile.TemporaryDirectory(prefix="npu-bridge-check-") as private:
-        folder = os.path.realpath(private)
-        variables = {
-            **environment,
-            protocol.FOLDER_VARIABLE: folder,
+class UnprotectedError(RuntimeError):
+    """This machine has no way to keep a script from changing files."""
+
+
+def check(
+    words: Sequence[str], steps: int, *, keep: Path | None = None, unprotected: bool = False
+) -> Report:
+    """`words` are the launcher's. All that the script prints goes to standard error."""
+    if keep is not None and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
+        raise ValueError(must_be("--keep", "a folder that is new or empty", str(keep)))
+    environment = dict(os.environ)
+    job.set_defaults(environment)
+    interpreters.add_to(environment)
+    command = run.command_line(list(words), environment["PATH"])
+    if _is_out_of_reach(command):
+        raise ValueError("Python's -E, -I and -S would run the script in full, and unchecked")
+
+    private = Path(os.path.realpath(tempfile.mkdtemp(prefix="npu-bridge-check-")))
+    try:
+        reports = private / "reports"
+        reports.mkdir()
+        environment |= {
+            protocol.FOLDER_VARIABLE: str(reports),
             protocol.STEPS_VARIABLE: str(steps),
             "NPU_BRIDGE_PRECISION": "device",
-            "PATH": os.pathsep.join([_disarmed_programs(folder), environment["PATH"]]),
         }
-        try:
-            status = _run(command, variables, folder)
-        finally:
-            remove_empty_folders(folder)
-        return protocol.conclude(protocol.receive(folder), status)
+        order = Order(command, environment, os.getcwd(), str(private))
+        outcome = _run_guarded(order, ["none"] if unprotected else ["overlay", "Landlock"], keep)
+        status = 0 if protocol.cuts(reports) else outcome["status"]
+        return protocol.conclude(protocol.receive(reports, outcome["prefix"]), status)
+    finally:
+        # TemporaryDirectory would follow a working copy's links to change their modes.
+        shutil.rmtree(private, ignore_errors=True)
 
 
-def _disarmed_programs(folder: str) -> str:
-    programs = Path(folder, "bin")
-    programs.mkdir()
-    for name in _DISARMED:
-        (programs / name).write_text(_DISARMED_PROGRAM)
-        (programs / name).chmod(0o755)
-    return str(programs)
+def _is_out_of_reach(command: list[str]) -> bool:
+    """Whether `command` starts a Python that ignores the launcher's start-up code."""
+    flags = itertools.takewhile(lambda word: word.startswith("-") and word != "-m", command[1:])
+    is_python = Path(command[0]).name.startswith("python")
+    return is_python and any(re.match(r"-[bBdOqsuv]*[EIS]", flag) for flag in flags)
 
 
-def _run(command: Sequence[str], environment: Mapping[str, str], folder: str) -> int:
-    # A shell's background jobs inherit the pipe, so it stays open until the last has ended.
-    ours, theirs = os.pipe()
-    with open(ours, "rb") as lifeline:
-        try:
-            job = subprocess.Popen(
-                command,
-                env=environment,
-                stdout=_STANDARD_ERROR,
-                pass_fds=[theirs],
-                start_new_session=True,
-            )
-        finally:
-            os.close(theirs)
-        try:
-            while not protocol.is_finished(folder):
-                if select.select([lifeline], [], [], _POLL_SECONDS)[0]:
-                    with contextlib.suppress(subprocess.TimeoutExpired):
-                        status = job.wait(_POLL_SECONDS)
-                        return 0 if protocol.is_finished(folder) else status
-            return 0
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(job.pid, signal.SIGKILL)
-            job.wait()
+def _run_guarded(order: Order, guards: list[str], keep: Path | None) -> dict[str, Any]:
+    refusals = []
+    for guard in guards:
+        outcome = _ask_warden(
+            {"guard": guard, "order": order._asdict(), "keep": keep and str(keep.absolute())}
+        )
+        if "errno" in outcome:
+            raise OSError(outcome["errno"], os.strerror(outcome["errno"]), outcome["file"])
+        if "unavailable" not in outcome:
+            return outcome
+        refusals.append(f"{guard}: {outcome['unavailable']}")
+    raise UnprotectedError(
+        "This machine has no way to keep the script from changing your files "
+        f"({'; '.join(refusals)}), so nothing was run. --unprotected runs it all the same."
+    )
+
+
+def _ask_warden(task: dict[str, Any]) -> dict[str, Any]:
+    stdin = os.dup(0)
+    try:
+        warden = subprocess.Popen(
+            [sys.executable, "-m", "npu_bridge.check.sandbox.warden"],
+            cwd=Path(npu_bridge.__file__).parents[1],  # The user's modules must not hide ours.
+            env=os.environ | {"NPU_BRIDGE_PREFIX": ""},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[stdin],
+            start_new_session=True,
+            text=True,
+        )
+    finally:
+        os.close(stdin)
+    try:
+        answer = warden.communicate(json.dumps(task | {"stdin": stdin, "supervisor": os.getpid()}))[
+            0
+        ]
+    finally:
+        warden.terminate()
+        warden.wait()
+    if warden.returncode:
+        raise ChildProcessError(f"the check's own process ended with status {warden.returncode}")
+    return dict(json.loads(answer))
 
 
 def write_mixlist(content: Mixlist, wanted: Path) -> Path:
     """Write to `wanted`, or beside it if another file has that name. Gives the path."""
     text = json.dumps(content, indent=2) + "\n"
-    path = wanted
-    for number in itertools.count(2):
-        try:
-            with path.open("x") as file:
-                file.write(text)
-            break
-        except FileExistsError:
-            if path.is_file() and path.read_bytes() == text.encode():
-                break
-            path = wanted.with_stem(f"{wanted.stem}-{number}")
+    others = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
+    path = next(
+        path
+        for path in itertools.chain([wanted], others)
+        if not os.path.lexists(path) or (path.is_file() and path.read_bytes() == text.encode())
+    )
+    if not path.exists():
+        files.write_text(path, text)
     return path.absolute()

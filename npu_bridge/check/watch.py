@@ -5,105 +5,105 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-import runpy
 import sys
-import tempfile
-from collections.abc import Callable, Sequence
+import threading
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from npu_bridge.check import protocol
-from npu_bridge.check.files import python_io
-from npu_bridge.check.files.overlay import Overlay, remove_empty_folders
-from npu_bridge.check.findings import Report
-from npu_bridge.check.patching import Patches
+from npu_bridge.check.findings import Finding, Report
 
 if TYPE_CHECKING:
     from npu_bridge.check.inspection import Inspection
 
+_POLL_SECONDS = 0.1
+
 
 class Watch:
-    """Protects the user's files from its creation on. `folder` is the check's private one."""
+    """Watches this process until it ends, and leaves the report in `folder` for the supervisor."""
 
-    def __init__(self, folder: str, steps: int, stop: Callable[[], None]) -> None:
-        self.patches = Patches()
+    def __init__(self, folder: Path, steps: int) -> None:
+        self._folder = folder
         self._steps = steps
-        self._stop = stop
-        self._overlay = Overlay(folder)
+        self._earlier_cuts = protocol.cuts(folder)
         self._inspection: Inspection | None = None
-        self._failures = Report()
-        python_io.redirect(self._overlay, self.patches)
+        self._failures: list[Finding] = []
+        self._stock_excepthook, sys.excepthook = sys.excepthook, self._excepthook
+        atexit.register(lambda: protocol.send(folder, self._report()))
 
     def attach_to_tensorflow(self) -> None:
         """TensorFlow 1 must be on."""
-        from npu_bridge.check.files import tensorflow_io
         from npu_bridge.check.inspection import Inspection
 
-        tensorflow_io.redirect(self._overlay, self.patches)
-        self._inspection = Inspection(self._steps, self._stop)
-        self._inspection.install(self.patches)
+        self._inspection = Inspection(self._steps, self._stop, self._follow_others)
+        self._inspection.install()
 
-    def record_failure(self, error: BaseException) -> None:
+    def _is_overtaken(self) -> bool:
+        """Whether a process that ran beside this one, such as another rank, has been cut short."""
+        has_sessions = self._inspection is not None and self._inspection.has_sessions
+        return has_sessions and protocol.cuts(self._folder) > self._earlier_cuts
+
+    def _follow_others(self) -> None:
+        def follow() -> None:
+            while not self._is_overtaken():
+                time.sleep(_POLL_SECONDS)
+            self._stop()
+
+        threading.Thread(target=follow, name="check", daemon=True).start()
+
+    def _excepthook(self, kind: Any, error: BaseException, trace: Any) -> None:
         from npu_bridge.check import settings
 
-        self._failures.add(settings.of_error(error))
+        if self._is_overtaken():  # A rank fails when another is gone.
+            self._stop()
+        self._stock_excepthook(kind, error, trace)
+        finding = settings.of_error(error)
+        self._failures.append(protocol.after_a_cut(finding) if self._earlier_cuts else finding)
 
-    def report(self) -> Report:
+    def _report(self) -> Report:
         report = Report() if self._inspection is None else self._inspection.report()
-        known = {finding.message for finding in report.findings}
-        report.findings += [new for new in self._failures.findings if new.message not in known]
+        report.add_unless_said(self._failures)
         return report
 
+    def _stop(self) -> NoReturn:
+        """Not by an exception: a script could catch that, and train on."""
+        import psutil
 
-def watch_this_process(folder: str, steps: int) -> Watch:
-    """Watch until the process ends, and leave the report in `folder` for the supervisor."""
-
-    def stop() -> NoReturn:
-        # Not an exception: a script could catch that, and train on.
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
-        protocol.send(folder, watch.report(), is_final=True)
-        os._exit(0)
-
-    def excepthook(stock: Callable[..., None], kind: Any, error: BaseException, trace: Any) -> None:
-        stock(kind, error, trace)
-        watch.record_failure(error)
-
-    watch = Watch(folder, steps, stop)
-    watch.patches.wrap(sys, "excepthook", excepthook)
-    atexit.register(lambda: protocol.send(folder, watch.report(), is_final=False))
-    return watch
+        assert self._inspection is not None
+        with self._inspection.lock:
+            for stream in (sys.stdout, sys.stderr):
+                with contextlib.suppress(Exception):
+                    stream.flush()
+            report = self._report()
+            if not protocol.claim_cut(self._folder, self._earlier_cuts):
+                report.training_steps = report.inference_steps = 0  # The first has counted them.
+            protocol.send(self._folder, report)
+            # A loader that lived on would hold the pipe in ``python train.py | tee log``.
+            for child in psutil.Process().children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+            os._exit(0)
 
 
-class _Enough(BaseException):
-    """Unwinds a script that runs in the caller's process."""
+def check_in_process(
+    script: str | Path, arguments: Sequence[str] = (), steps: int = 10, *, unprotected: bool = False
+) -> Report:
+    """The report of ``npu-bridge check``, for a project's own tests.
 
+    The script runs in a new process, so nothing that the caller has imported or run can change it.
 
-def check_in_process(script: str | Path, arguments: Sequence[str] = (), steps: int = 10) -> Report:
-    """Check `script` in this process, which turns TensorFlow 1 on. For a project's own tests.
-
-    Unlike the command, it cannot stop a script that catches ``BaseException``.
+    Raises:
+        UnprotectedError: This machine cannot guard the user's files, and `unprotected` is not set.
     """
-    import npu_bridge.estimator  # noqa: F401
+    from npu_bridge.base.messages import must_be
+    from npu_bridge.check import supervisor
+    from npu_bridge.options.rules import is_integer
 
-    def stop() -> NoReturn:
-        raise _Enough
-
-    status = 0
-    with tempfile.TemporaryDirectory(prefix="npu-bridge-check-") as folder:
-        watch = Watch(folder, steps, stop)
-        try:
-            watch.attach_to_tensorflow()
-            watch.patches.set(sys, "argv", [str(script), *arguments])
-            runpy.run_path(str(script), run_name="__main__")
-        except _Enough:
-            pass
-        except SystemExit as ending:
-            status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
-        except Exception as error:
-            watch.record_failure(error)
-        finally:
-            watch.patches.close()
-            remove_empty_folders(folder)
-    return protocol.conclude(watch.report(), status)
+    if not is_integer(steps) or steps < 1:
+        raise ValueError(must_be("steps", "an integer >= 1", steps))
+    if isinstance(arguments, str):
+        raise TypeError(must_be("arguments", "a list of words", arguments))
+    words = [os.fspath(script), *map(str, arguments)]
+    return supervisor.check(words, steps, unprotected=unprotected)

@@ -12,6 +12,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 
 from npu_bridge.cli import job, old_libraries, old_python
@@ -30,6 +31,7 @@ _PARTS_THAT_WAIT = {
     "",
     "__main__",
     "acl",
+    "base",
     "check",
     "cli",
     "ge",
@@ -94,7 +96,7 @@ def _start_check() -> Callable[[], None] | None:
     from npu_bridge.check import protocol, watch
 
     folder, steps = os.environ[protocol.FOLDER_VARIABLE], os.environ[protocol.STEPS_VARIABLE]
-    return watch.watch_this_process(folder, int(steps)).attach_to_tensorflow
+    return watch.Watch(Path(folder), int(steps)).attach_to_tensorflow
 
 
 def _needs_tensorflow(name: str) -> bool:

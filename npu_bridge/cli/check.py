@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import itertools
-import os
 import re
 import signal
 import sys
@@ -12,7 +10,6 @@ from pathlib import Path
 
 from npu_bridge.base.messages import show
 from npu_bridge.check import supervisor
-from npu_bridge.cli import interpreters, job, run
 
 _USAGE = """npu-bridge check [OPTIONS] script.py [ARGS]
        npu-bridge check [OPTIONS] -m module [ARGS]
@@ -25,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="npu-bridge check",
         usage=_USAGE,
         description="Run a script for a few steps, and report what to fix before it runs on a "
-        "card. Checkpoints stay as they are. The exit code is 1 if there is an error. Options go "
+        "card. Your files stay as they are. The exit code is 1 if there is an error. Options go "
         "before the script: all that follows it is its own.",
         allow_abbrev=False,
     )
@@ -40,6 +37,9 @@ def _parser() -> argparse.ArgumentParser:
         help="where to write a suggested modify_mixlist; no file is overwritten "
         "(default: %(default)s)",
     )
+    files = parser.add_mutually_exclusive_group().add_argument
+    files("--keep", type=Path, metavar="DIR", help="a new folder for all that the script writes")
+    files("--unprotected", action="store_true", help="let the script change real files")
     add("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
@@ -60,18 +60,16 @@ def main(arguments: list[str]) -> int:
     if not words or not words[0]:
         parser.error("name a script, a module (-m) or a command to check")
 
-    environment = dict(os.environ)
-    job.set_defaults(environment)
     for number in (signal.SIGTERM, signal.SIGHUP):  # The script must not outlive the command.
         signal.signal(number, signal.default_int_handler)
     try:
-        interpreters.add_to(environment)
-        command = run.command_line(words, environment["PATH"])
-        if _is_out_of_reach(command):
-            parser.error("Python's -E, -I and -S would run the script in full, and unprotected")
-        report = supervisor.check(command, environment, options.steps)
+        report = supervisor.check(
+            words, options.steps, keep=options.keep, unprotected=options.unprotected
+        )
+    except (ValueError, supervisor.UnprotectedError) as error:
+        parser.error(str(error))
     except OSError as error:
-        parser.error(f"cannot run {show(words[0])}: {error.strerror}")
+        parser.error(f"cannot run {show(words[0])}: {error}")
     except KeyboardInterrupt:
         return _INTERRUPTED
 
@@ -82,10 +80,3 @@ def main(arguments: list[str]) -> int:
             print(f"npu-bridge check: cannot write the suggested file: {error}", file=sys.stderr)
     print(report.to_json() if options.json else f"\n{report.to_text()}")
     return int(report.has_errors)
-
-
-def _is_out_of_reach(command: list[str]) -> bool:
-    """Whether `command` starts a Python that ignores the launcher's start-up code."""
-    flags = itertools.takewhile(lambda word: word.startswith("-") and word != "-m", command[1:])
-    is_python = Path(command[0]).name.startswith("python")
-    return is_python and any(re.match(r"-[bBdOqsuv]*[EIS]", flag) for flag in flags)

@@ -1,11 +1,15 @@
 import hashlib
+import runpy
+import subprocess
+import sys
 import textwrap
 
 import pytest
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
-from npu_bridge.check.watch import check_in_process
+from npu_bridge.check import protocol, settings
+from npu_bridge.check.inspection import Inspection
 
 PRELUDE = """\
 import os, shutil
@@ -62,30 +66,59 @@ def write_script(tmp_path, monkeypatch):
     return write
 
 
+class Enough(BaseException):
+    pass
+
+
 @pytest.fixture
 def check(write_script):
-    """Check `PRELUDE` followed by the given source, in this process."""
+    """Inspect `PRELUDE` followed by the given source. It runs unguarded, in this process."""
+
+    def stop():
+        raise Enough
 
     def check(body, steps=3):
+        inspection, failures, status = Inspection(steps, stop, lambda: None), [], 0
         try:
-            with tf.Graph().as_default():
-                return check_in_process(write_script(body), steps=steps)
+            with tf.Graph().as_default(), inspection.install():
+                runpy.run_path(str(write_script(body)), run_name="__main__")
+        except Enough:
+            pass
+        except SystemExit as ending:
+            status = ending.code
+        except Exception as error:
+            failures.append(settings.of_error(error))
         finally:
             runtime.set_overflow_gives_inf(False)
+        report = inspection.report()
+        report.add_unless_said(failures)
+        return protocol.conclude(report, status)
 
     return check
 
 
 @pytest.fixture
+def command(tmp_path, tmp_path_factory, monkeypatch, quick_interpreters):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+    def run(*arguments, **settings):
+        words = [sys.executable, "-m", "npu_bridge", "check", *map(str, arguments)]
+        settings = {"cwd": tmp_path, "timeout": 300} | settings
+        return subprocess.run(words, capture_output=True, text=True, **settings)
+
+    return run
+
+
+@pytest.fixture
 def contents():
-    """Gives a hash and a time for all that is in a folder."""
+    """Gives the content, the mode, the owner and the time of all that is in a folder."""
+
+    def describe(path):
+        status = path.lstat()
+        digest = path.is_file() and hashlib.sha256(path.read_bytes()).digest()
+        return digest, status.st_mode, status.st_uid, status.st_gid, status.st_mtime_ns
 
     def contents(folder):
-        return {
-            path: path.is_dir()
-            or (hashlib.sha256(path.read_bytes()).digest(), path.stat().st_mtime_ns)
-            for path in folder.rglob("*")
-            if path.name != "script.py"
-        }
+        return {path: describe(path) for path in folder.rglob("*")}
 
     return contents

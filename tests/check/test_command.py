@@ -1,6 +1,5 @@
 import json
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -9,19 +8,9 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import cli
 from npu_bridge.check import supervisor
+from npu_bridge.check.watch import check_in_process
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "overflow.py"
-
-
-@pytest.fixture
-def command(tmp_path, tmp_path_factory, monkeypatch, quick_interpreters):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-
-    def run(*arguments):
-        words = [sys.executable, "-m", "npu_bridge", "check", *map(str, arguments)]
-        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=300)
-
-    return run
 
 
 def test_the_example_overflows_and_trains_with_the_suggested_file(command, monkeypatch, capsys):
@@ -66,6 +55,47 @@ def test_a_shell_job_is_stopped_and_changes_no_file(command, write_script, tmp_p
     assert contents(tmp_path) == before
 
 
+def test_a_shell_script_runs_to_its_end(command, write_script, tmp_path):
+    write_script("""
+        import subprocess
+        subprocess.Popen(["sleep", "500"])  # It holds the pipe.
+        train(sgd.minimize(loss_of(tf.constant(DATA))))
+    """)
+    (tmp_path / "go.sh").write_text(
+        "python3 script.py | tee log\npython3 -c 'open(\"model\")'\necho end-$((6 * 7))\nfalse\n"
+    )
+    done = command("--steps", 2, "--json", "go.sh")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["training_steps"]) == (0, 2)
+    assert [(f["kind"], f["grade"]) for f in report["findings"]] == [("script-failed", "note")]
+    assert "end-42" in done.stderr
+
+
+def test_the_ranks_of_a_job_stop_together_and_count_once(command, write_script, tmp_path):
+    write_script("""
+        from npu_bridge.npu_init import NPUDistributedOptimizer
+        train(NPUDistributedOptimizer(sgd).minimize(loss_of(tf.constant(DATA))))
+    """)
+    (tmp_path / "go.sh").write_text(
+        "for i in 0 1; do JOB_ID=$$ RANK_SIZE=2 RANK_ID=$i python3 script.py & done"
+    )
+    report = json.loads(command("--steps", 3, "--json", "go.sh").stdout)
+    assert (report["findings"], report["training_steps"]) == ([], 3)
+
+
+def test_the_function_gives_the_commands_report_whatever_ran_before(command, write_script):
+    body = "import scale\ntrain(tf.layers.dense(tf.constant(DATA) * scale.SCALE, 4))"
+    for name, scale, kinds in (("good", 1, []), ("bad", 1e6, ["overflow"])):
+        Path(name).mkdir()
+        Path(name, "scale.py").write_text(f"SCALE = {scale}")
+        fed = body.replace("tf.constant(DATA)", "tf.placeholder_with_default(DATA, [8, 4])")
+        script = write_script(fed).rename(f"{name}/train.py")
+        report = check_in_process(script, steps=2)
+        assert [finding.kind for finding in report.findings] == kinds
+    printed = json.loads(command("--steps", 2, "--json", script).stdout)
+    assert json.loads(report.to_json()) == printed | {"mixlist_path": None}
+
+
 def test_a_module_that_fails_gets_its_arguments_and_its_line(command, tmp_path):
     (tmp_path / "job.py").write_text("import sys\nraise KeyError(sys.argv[1:])\n")
     done = command("-m", "job", "--steps", "--json")
@@ -79,7 +109,8 @@ def test_a_module_that_fails_gets_its_arguments_and_its_line(command, tmp_path):
     [
         ([], "name a script"),
         (["--steps", "0", "a.py"], "an integer >= 1. Received: '0'"),
-        (["python", "-I", "a.py"], "unprotected"),
+        (["python", "-I", "a.py"], "unchecked"),
+        (["--keep", "/", "a.py"], "--keep must be a folder that is new or empty"),
         (["no-such-program"], "cannot run 'no-such-program'"),
     ],
 )

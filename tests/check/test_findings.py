@@ -298,3 +298,10 @@ def test_memory_counts_activations_against_the_device(check):
     assert [finding.kind for finding in small.findings] == ["memory"]
     assert large.findings == []
     assert 8 * 4096 * 4 * 4 < large.memory_needed < large.memory_capacity
+
+
+def test_a_finished_job_is_not_clean(check):
+    job = "NPUEstimator(model_fn, 'out', NPURunConfig()).train(batches, max_steps=2)"
+    assert check(job).findings == []
+    report = check(job + ".evaluate(batches, 4)")
+    assert [(found.kind, found.grade) for found in report.findings] == [("not-trained", "error")]

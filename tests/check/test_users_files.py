@@ -1,117 +1,144 @@
 """A check leaves the user's files as they were, and the script sees its own changes."""
 
+import errno
+import json
+import os
+import platform
 import runpy
+import signal
+import subprocess
+import sys
+import time
 
+import psutil
 import pytest
 import tensorflow.compat.v1 as tf
 
-ESTIMATOR = """
-config = NPURunConfig(model_dir="out", save_checkpoints_steps=1, keep_checkpoint_max=2,
-                      save_summary_steps=1)
-estimator = NPUEstimator(model_fn, config=config)
-"""
+from npu_bridge.check.sandbox import landlock
+from npu_bridge.check.sandbox.guard import libc
+
+UNSHARE = {"x86_64": 272, "aarch64": 97}[platform.machine()]
+LANDLOCK, DROP_CAPABILITY, CAP_SYS_ADMIN = 444, 24, 21
+
+
+def without_privileges():
+    if os.geteuid() == 0:
+        libc("prctl", DROP_CAPABILITY, CAP_SYS_ADMIN, 0, 0, 0)
+
+
+def in_a_container():
+    landlock.skip_calls({UNSHARE: errno.EPERM})
+
+
+def with_no_guard():
+    landlock.skip_calls({UNSHARE: errno.EPERM, LANDLOCK: errno.ENOSYS})
+
+
+@pytest.fixture(params=[None, without_privileges, in_a_container])
+def machine(request, command):
+    """What turns a process into one on another kind of machine."""
+    if command("true", preexec_fn=request.param).returncode == 2:
+        pytest.skip("the kernel allows no guard there")
+    return request.param
 
 
 @pytest.fixture
-def check_in_job(check, write_script, tmp_path, contents):
-    """Check a script beside a real job of two steps, and require that no file changes."""
-    with tf.Graph().as_default():
-        runpy.run_path(str(write_script(ESTIMATOR + "estimator.train(batches, max_steps=2)")))
-    (tmp_path / "out" / "notes.txt").write_text("mine")
-    before = contents(tmp_path)
-
-    def run(body, steps=100):
-        report = check(ESTIMATOR + body, steps)
-        assert contents(tmp_path) == before
-        return report
-
-    return run
+def project(tmp_path):
+    """And a folder outside it. The names have what mount options cannot hold."""
+    for folder in (tmp_path / "my, project: 1", tmp_path / "outside"):
+        (folder / "out").mkdir(parents=True)
+        for name in ("out/model", "source", "copy", "log", "native", "data.bz2", "mode", "moved"):
+            (folder / name).write_text("mine\n")
+    return tmp_path / "my, project: 1"
 
 
-def test_a_job_resumes_saves_prunes_evaluates_and_exports(check_in_job):
-    report = check_in_job("""
-hook = tf.train.ProfilerHook(save_steps=1, output_dir="out")
-estimator.train(batches, max_steps=6, hooks=[hook])
-assert not tf.gfile.Glob("out/model.ckpt-2*")
-assert estimator.evaluate(batches, steps=1)["global_step"] == 6
-assert estimator.get_variable_value("global_step") == 6
-
-def serve():
-    x = tf.placeholder(tf.float32, [8, 4])
-    return tf.estimator.export.TensorServingInputReceiver(x, x)
-
-def predict_fn(features, mode):
-    return tf.estimator.EstimatorSpec(mode, loss_of(features))
-
-export = NPUEstimator(predict_fn, config=config).export_saved_model("out/export", serve)
-with tf.Session(graph=tf.Graph()) as sess:
-    tf.saved_model.load(sess, ["serve"], export)
-    assert sess.run("global_step:0") == 6
-""")
-    assert (report.findings, report.training_steps) == ([], 4)
+VANDAL = """
+cd "$1" || exit
+rm -rf out && mkdir out
+sed -i s/mine/changed/ source
+cp source copy
+echo changed > log
+chmod 600 mode; chown 1:1 mode; touch mode
+mv moved away
+ln "$HOME_OF_TEST/native" link && echo changed >> link
+python3 -c 'import bz2, io; bz2.open("data.bz2", "w").close(); io.FileIO("native", "w")'
+python3 -c 'import os; os.truncate("mode", 0)'
+echo seen $(cat source copy log) $(ls out native) >&2
+"""
 
 
-@pytest.mark.parametrize(
-    "clear",
-    [
-        "shutil.rmtree('out'); os.mkdir('out')",
-        "tf.gfile.DeleteRecursively('out'); assert not os.path.exists('out')",
-        "[os.remove(entry.path) for entry in os.scandir('out')]; assert not os.listdir('out')",
-        "shutil.move('out', 'old'); assert open('old/notes.txt').read() == 'mine'",
-    ],
-)
-def test_a_script_that_clears_its_folder_starts_afresh(check_in_job, clear):
-    report = check_in_job(f"{clear}\nestimator.train(batches, max_steps=2)")
-    assert (report.findings, report.training_steps) == ([], 2)
-
-
-def test_a_finished_job_is_not_clean(check_in_job):
-    report = check_in_job(
-        "estimator.train(batches, max_steps=2)\nestimator.evaluate(batches, 4)", 3
+def test_no_program_changes_a_file(command, machine, project, tmp_path, contents, monkeypatch):
+    (project / "vandal.sh").write_text(VANDAL)
+    (project / "go.sh").write_text(
+        'bash vandal.sh .; bash vandal.sh "$1"; bash vandal.sh "$HOME_OF_TEST"'
     )
-    assert [(found.kind, found.grade) for found in report.findings] == [("not-trained", "error")]
+    monkeypatch.setenv("HOME_OF_TEST", str(project))
+    before = contents(tmp_path)
+    done = command("bash", "go.sh", tmp_path / "outside", cwd=project, preexec_fn=machine)
+    assert contents(tmp_path) == before
+    assert done.stderr.count("seen changed changed changed native out:\n") >= 2, done.stderr
 
 
-def test_savers_keras_dumps_and_plain_writes(check_in_job):
-    report = check_in_job("""
-with open("out/notes.txt", "a") as notes:
-    notes.write(" and more")
-assert tf.gfile.GFile("out/notes.txt").read() == "mine and more"
-shutil.copy2("out/notes.txt", "out/graph.pbtxt")
+def test_tensorflows_writers_change_no_file(
+    command, machine, write_script, project, tmp_path, contents
+):
+    job = """
+import sys
+config = NPURunConfig(model_dir=MODEL_DIR, save_checkpoints_steps=1, keep_checkpoint_max=2)
+estimator = NPUEstimator(model_fn, config=config)
+"""
+    model_dir = tmp_path / "outside" / "out"
+    with tf.Graph().as_default():
+        script = write_script(job + "estimator.train(batches, max_steps=2)")
+        runpy.run_path(str(script), {"MODEL_DIR": str(model_dir)})
+    body = """
+tf.Session().run(tf.write_file("native", "changed"))
+assert open("native").read() == "changed"
+estimator.train(batches, max_steps=6)
+assert not tf.gfile.Glob(sys.argv[1] + "/model.ckpt-2*")
+assert estimator.evaluate(batches, steps=1)["global_step"] == 6
+NPURunConfig(precision_mode="wrong")
+"""
+    write_script(job.replace("MODEL_DIR", "sys.argv[1]") + body).rename(project / "train.py")
+    before = contents(tmp_path)
+    done = command("--json", "train.py", model_dir, cwd=project, preexec_fn=machine)
+    report = json.loads(done.stdout)
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["file"]) == ("bad-option", str(project / "train.py"))
+    assert report["training_steps"] == 4
+    assert contents(tmp_path) == before
 
-options = dict(enable_dump=True, dump_path="out", profiling_mode=True,
-               profiling_options='{"output": "profile", "task_trace": "on"}')
-sess = tf.Session(config=config_of(**options))
-tf.keras.backend.set_session(sess)
-try:
-    model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[4])])
-    model.compile("sgd", "mse")
-    callbacks = [tf.keras.callbacks.ModelCheckpoint("out/best.h5"),
-                 tf.keras.callbacks.TensorBoard("board")]
-    model.fit(DATA, DATA[:, 0], batch_size=4, epochs=2, verbose=0, callbacks=callbacks)
-    model.load_weights("out/best.h5")
-    model.save_weights("weights/last")
-    model.load_weights("weights/last")
-    saver = tf.train.Saver()
-    saver.save(sess, "out/model.ckpt", global_step=2)
-    saver.restore(sess, "out/model.ckpt-2")
-finally:
-    tf.keras.backend.set_session(None)
-    sess.close()
-""")
-    assert (report.findings, report.training_steps) == ([], 4)
+
+def test_a_killed_check_leaves_nothing(machine, project, tmp_path, tmp_path_factory, contents):
+    before, private = contents(tmp_path), tmp_path_factory.mktemp("private")
+    script = "rm -rf out; echo changed > log; setsid sleep 500 & echo ready; sleep 500"
+    check = subprocess.Popen(
+        [sys.executable, "-m", "npu_bridge", "check", "bash", "-c", script],
+        cwd=project,
+        env=os.environ | {"TMPDIR": str(private)},
+        stderr=subprocess.PIPE,
+        preexec_fn=machine,
+    )
+    assert b"ready\n" in iter(check.stderr.readline, b"")
+    family = psutil.Process(check.pid).children(recursive=True)
+    check.send_signal(signal.SIGKILL)
+    check.communicate(timeout=100)  # The pipe is open until all of them have ended.
+    assert len(family) >= 3
+    time.sleep(0.1)
+    assert (contents(tmp_path), list(private.iterdir())) == (before, [])
 
 
-def test_data_that_a_script_writes_can_be_read_by_its_pipeline(check, tmp_path):
-    (tmp_path / "old.txt").write_text("1\n")
-    report = check("""
-        for name in ("old.txt", "new.txt"):
-            with open(name, "w") as file:
-                file.write("2\\n")
-        lines = tf.data.make_one_shot_iterator(tf.data.TextLineDataset(["old.txt", "new.txt"]))
-        with session() as sess:
-            assert [sess.run(lines.get_next()) for _ in range(2)] == [b"2", b"2"]
-        train(loss_of(tf.constant(DATA)))
-    """)
-    assert report.findings == []
-    assert (tmp_path / "old.txt").read_text() == "1\n"
+def test_what_the_script_wrote_can_be_kept(command, machine, project, tmp_path):
+    script = "echo new >> log; mkdir -p new/folder; echo new > new/folder/file; rm source"
+    command("--keep", tmp_path / "kept", "bash", "-c", script, cwd=project, preexec_fn=machine)
+    kept = {path.name: path.read_text() for path in tmp_path.glob("kept/**/*") if path.is_file()}
+    assert kept == {"log": "mine\nnew\n", "file": "new\n"}
+
+
+def test_with_no_guard_nothing_runs_unless_the_user_asks(command, project):
+    words = ["bash", "-c", "echo changed > log"]
+    done = command(*words, cwd=project, preexec_fn=with_no_guard)
+    assert (done.returncode, (project / "log").read_text()) == (2, "mine\n")
+    assert "--unprotected" in done.stderr.splitlines()[-1]
+    command("--unprotected", *words, cwd=project, preexec_fn=with_no_guard)
+    assert (project / "log").read_text() == "changed\n"
