@@ -99,12 +99,16 @@ def _start(
 def _supervise(ranks: list[subprocess.Popen[bytes]], place: Path) -> int | None:
     """Wait for all, or for a failure. Gives the first rank whose failure was its own."""
     failed: list[int] = []
+    gone: set[int] = set()
 
     def wait(seconds: float | None) -> None:
         """Without a limit, until the first failure."""
         deadline = time.monotonic() + (seconds or 0)
         while True:
             codes = [process.poll() for process in ranks]
+            for rank in {rank for rank, code in enumerate(codes) if code is not None} - gone:
+                gone.add(rank)
+                (place / f"gone-{rank}.json").touch()  # For those that still wait to meet it.
             failed.extend(rank for rank, code in enumerate(codes) if code and rank not in failed)
             is_over = time.monotonic() > deadline if seconds else bool(failed)
             if is_over or None not in codes:

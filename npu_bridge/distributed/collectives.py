@@ -17,7 +17,7 @@ from npu_bridge.distributed import job, ranks
 from npu_bridge.distributed.link import find_binding
 from npu_bridge.distributed.ranks import WORLD
 from npu_bridge.options.rules import is_integer
-from npu_bridge.tf1.internals import set_tag
+from npu_bridge.tf1.internals import function_names, function_of, set_tag
 
 COLLECTIVE_TAG = "_npu_collective"
 #: Marks the op that fails wherever the engine has not replaced the collective.
@@ -172,6 +172,16 @@ def all_to_all_v_c(
     sent, wanted = matrix[ranks.check_rank("rank", rank, group)], matrix[:, rank]
     starts, places = (tf.cumsum(counts, exclusive=True) for counts in (sent, wanted))
     return all_to_all_v(send_data, sent, starts, wanted, places, group)
+
+
+def kinds_in(graph: tf.Graph) -> set[str]:
+    """The kinds of collective among several ranks that `graph` and its functions have."""
+    nodes = [op.node_def for op in graph.get_operations() if op.type == "IdentityN"]
+    nodes += (node for name in function_names(graph) for node in function_of(graph, name).node_def)
+    tags = (
+        n.attr[COLLECTIVE_TAG].s for n in nodes if n.op == "IdentityN" and COLLECTIVE_TAG in n.attr
+    )
+    return {json.loads(tag)["kind"] for tag in tags}
 
 
 def _is_numeric(dtype: tf.DType) -> bool:

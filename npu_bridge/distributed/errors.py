@@ -17,6 +17,10 @@ class CollectiveError(RuntimeError):
     """
 
 
+class PeerLeft(CollectiveError):
+    """Another rank has ended its training in good order, and no data has been exchanged."""
+
+
 def name_ranks(ranks: Iterable[int]) -> str:
     numbers = [str(rank) for rank in sorted(ranks)]
     return f"rank{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}"

@@ -24,8 +24,10 @@ _REDUCTIONS = {"sum": "SUM", "prod": "PRODUCT", "min": "MIN", "max": "MAX"}
 def load_binding(path: str) -> Any:
     """By its file: importing its package would load pandas and SciPy."""
     spec = importlib.util.spec_from_file_location("xoscar_pygloo", path)
-    assert spec is not None
-    return importlib.util.module_from_spec(spec)
+    assert spec is not None and spec.loader is not None
+    binding = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(binding)
+    return binding
 
 
 def open_context(gloo: Any, rank: int, size: int, store: str, address: str) -> Any:
@@ -50,6 +52,9 @@ class _Server:
         if size != len(self._map):
             self._map = mmap.mmap(self._descriptor, size)
             self._start = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
+
+    def ping(self) -> None:
+        """The answer says that this process has started."""
 
     def connect(self, **where: Any) -> None:
         self._context = open_context(self._gloo, **where)

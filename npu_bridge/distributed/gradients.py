@@ -40,11 +40,7 @@ def average_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[A
 
 def is_in_step_with_other_ranks(graph: tf.Graph) -> bool:
     """Whether `graph` has a collective among several ranks."""
-    operations = graph.get_operations() if ranks.get_rank_size() > 1 else ()
-    return any(
-        op.type == "IdentityN" and collectives.COLLECTIVE_TAG in op.node_def.attr
-        for op in operations
-    )
+    return ranks.get_rank_size() > 1 and bool(collectives.kinds_in(graph))
 
 
 def _combine(values: Sequence[Any], reduction: str, group: str) -> list[Any]:

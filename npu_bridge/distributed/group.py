@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_bridge.distributed.errors import CollectiveError, name_ranks
+from npu_bridge.distributed.errors import CollectiveError, PeerLeft, name_ranks
 from npu_bridge.distributed.link import Bytes, Errand, Link
 
 Array = NDArray[Any]
 
+_LEAVING = "the end of training"
 _HEADER_BYTES = 1024
 _SHOWN_CHARACTERS = 400
 # What Gloo lacks, or would sum with less care, travels in a wider type.
@@ -58,10 +59,13 @@ class Group:
         ]
         for piece, array in zip(pieces, arrays, strict=True):
             piece[...] = array
-        if flat.size:
-            self._link.call(
-                errand, "allreduce", count=flat.size, dtype=dtype.name, reduction=reduction
-            )
+        if dtype.kind == "f" and reduction in ("max", "min"):
+            # Gloo compares floats with <, and so loses a NaN. As integers, one beats all numbers.
+            flat[np.isnan(flat)] = np.copysign(np.nan, 1 if reduction == "max" else -1)
+            self._reduce(errand, _flip_negatives(flat.view(np.int32)), reduction)
+            _flip_negatives(flat.view(np.int32))
+        else:
+            self._reduce(errand, flat, reduction)
         with np.errstate(over="ignore"):
             return [_aligned_copy(piece, arrays[0].dtype) for piece in pieces]
 
@@ -125,6 +129,16 @@ class Group:
             result[place : place + count] = row[:count]
         return result
 
+    def leave(self, errand: Errand) -> None:
+        """Answer each collective of the others with `PeerLeft`, until all of them leave too."""
+        while any(header[2] != _LEAVING for header in self._headers(errand, _LEAVING, 0)):
+            pass
+
+    def _reduce(self, errand: Errand, flat: Array, reduction: str) -> None:
+        if flat.size:
+            terms = {"count": flat.size, "dtype": flat.dtype.name, "reduction": reduction}
+            self._link.call(errand, "allreduce", **terms)
+
     def _gather(self, errand: Errand, content: Bytes, length: int) -> Bytes:
         """A row of `length` bytes from each rank, valid until the next call."""
         memory = self._link.memory((1 + self._size) * length)
@@ -133,8 +147,8 @@ class Group:
             self._link.call(errand, "allgather", length=length)
         return memory[length:].reshape(self._size, length)
 
-    def _agree(self, errand: Errand, terms: str, number: int = 0) -> list[int]:
-        """Check that all ranks have the same `terms`, and give the `number` of each."""
+    def _headers(self, errand: Errand, terms: str, number: int) -> list[list[str]]:
+        """From each rank: a digest of its terms, its number, its terms and its label."""
         digest = hashlib.blake2b(terms.encode(), digest_size=12).hexdigest()
         shown = (
             text.encode("ascii", "replace")[:_SHOWN_CHARACTERS].decode()
@@ -142,14 +156,29 @@ class Group:
         )
         header = "\0".join([digest, str(number), *shown]).encode().ljust(_HEADER_BYTES)
         table = self._gather(errand, np.frombuffer(header, np.uint8), _HEADER_BYTES)
-        headers = [row.tobytes().decode().rstrip().split("\0") for row in table]
-        if any(theirs[0] != digest for theirs in headers):
+        return [row.tobytes().decode().rstrip().split("\0") for row in table]
+
+    def _agree(self, errand: Errand, terms: str, number: int = 0) -> list[int]:
+        """Check that all ranks have the same `terms`, and give the `number` of each."""
+        headers = self._headers(errand, terms, number)
+        if left := [r for r, h in zip(self._members, headers, strict=True) if h[2] == _LEAVING]:
+            raise PeerLeft(
+                f"Training has ended on {name_ranks(left)}, as it does when the input ends, so "
+                f"{errand.label} cannot run."
+            )
+        if len({theirs[0] for theirs in headers}) > 1:
             sides = defaultdict(list)
             for rank, (_, _, their_terms, label) in zip(self._members, headers, strict=True):
                 sides[f"{label}, {their_terms}"].append(rank)
             accounts = "; ".join(f"{name_ranks(ranks)}: {side}" for side, ranks in sides.items())
             raise CollectiveError(f"The ranks disagree on a collective. {accounts}.")
         return [int(theirs[1]) for theirs in headers]
+
+
+def _flip_negatives(bits: Array) -> Array:
+    """In place, turn the bits of floats into integers of the same order, or back."""
+    bits ^= (bits >> 31) & 0x7FFFFFFF
+    return bits
 
 
 def _aligned_copy(array: Array, dtype: np.dtype[Any]) -> Array:

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import math
-import os
 import threading
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from npu_bridge.base.messages import must_be
-from npu_bridge.distributed import ranks
+from npu_bridge.base.messages import show
+from npu_bridge.distributed import ranks, rendezvous
 from npu_bridge.distributed.group import Array, Group
 from npu_bridge.distributed.link import Errand, Link, find_binding
 from npu_bridge.distributed.mail import Inbox, Outbox
+from npu_bridge.distributed.rendezvous import Meeting
+from npu_bridge.options import environment
 
-if TYPE_CHECKING:
-    from npu_bridge.distributed.rendezvous import Meeting
-
-_JOIN_SECONDS, _COLLECTIVE_SECONDS = 300, 1800
+#: With its kind and the types and shapes of its tensors, these tell a collective from all others.
+_IDENTITY = ("group", "reduction", "root", "place")
 
 
 class Job:
@@ -41,29 +39,27 @@ class Job:
     ) -> list[Array]:
         """Carry out what a tag describes. There is a result of the same type for each array."""
         kind, members = collective["kind"], tuple(collective["members"])
-        seconds = timeout or _seconds("HCCL_EXEC_TIMEOUT") or _seconds("HCCL_CONNECT_TIMEOUT")
-        errand = Errand(f"the {kind} {name!r}", seconds or _COLLECTIVE_SECONDS)
+        errand = Errand(f"the {kind} {show(name)}", timeout or environment.execution_timeout())
         with self._turn:
             if self.meeting is None:
-                self.meeting = self._meet(_seconds("HCCL_CONNECT_TIMEOUT") or timeout)
+                self.meeting = self._meet()
             if kind in ("send", "receive"):
                 return self._pass_on(errand, collective, members[collective["peer"]], arrays[0])
             return self._in_group(errand, collective, self._end("group", members, errand), arrays)
 
-    def _meet(self, timeout: float | None) -> Meeting:
+    def _meet(self) -> Meeting:
         find_binding()
-        from npu_bridge.distributed import rendezvous  # It needs the extra too.
-
-        return rendezvous.meet(self._rank, ranks.get_rank_size(), timeout or _JOIN_SECONDS)
+        return rendezvous.meet(self._rank, ranks.get_rank_size(), environment.connect_timeout())
 
     def _in_group(
         self, errand: Errand, collective: Mapping[str, Any], group: Group, arrays: Sequence[Array]
     ) -> list[Array]:
         kind = collective["kind"]
-        details = (
-            f"{key}={collective[key]}" for key in ("reduction", "root", "node") if key in collective
-        )
+        details = (f"{key}={collective[key]}" for key in _IDENTITY if key in collective)
         terms = " ".join([kind, *details])
+        if kind == "leave":
+            group.leave(errand)
+            return []
         if kind == "broadcast":
             return group.broadcast(errand, terms, arrays, collective["root"])
         if kind == "allgather":
@@ -102,14 +98,3 @@ class Job:
 @functools.cache
 def current() -> Job:
     return Job()
-
-
-def _seconds(variable: str) -> float | None:
-    text = os.environ.get(variable, "").strip()
-    try:
-        seconds = float(text or 0)
-    except ValueError:
-        seconds = math.nan
-    if not seconds >= 0:
-        raise ValueError(must_be(variable, "a number of seconds", text))
-    return seconds or None

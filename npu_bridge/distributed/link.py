@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
+import functools
 import importlib.machinery
 import importlib.util
 import json
@@ -12,6 +15,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +24,7 @@ from numpy.typing import NDArray
 
 from npu_bridge.distributed import interrupts
 from npu_bridge.distributed.errors import NEEDS_EXTRA, CollectiveError, name_ranks
+from npu_bridge.options import environment
 
 if TYPE_CHECKING:
     from npu_bridge.distributed.rendezvous import Meeting
@@ -27,6 +32,8 @@ if TYPE_CHECKING:
 Bytes = NDArray[np.uint8]
 
 _ANNOUNCE_AFTER = 0.5
+_CONNECT = "HCCL_CONNECT_TIMEOUT"
+_CLOSE_ON_EXEC = 1
 
 
 class Errand(NamedTuple):
@@ -34,6 +41,7 @@ class Errand(NamedTuple):
 
     label: str
     timeout: float
+    setting: str = "hccl_timeout or HCCL_EXEC_TIMEOUT"
 
 
 def find_binding() -> str:
@@ -50,7 +58,8 @@ class Link:
 
     def __init__(self, meeting: Meeting, name: str, members: tuple[int, ...], rank: int) -> None:
         self._meeting, self._name, self._members, self._rank = meeting, name, members, rank
-        self._descriptor = os.memfd_create("npu_bridge")
+        self._others = [member for member in members if member != rank]
+        self._descriptor = _anonymous_memory()
         self._memory: Bytes = np.empty(0, np.uint8)
         self.memory(mmap.PAGESIZE)
         self._process = _start(self._descriptor)
@@ -59,7 +68,22 @@ class Link:
     def connect(self, errand: Errand) -> None:
         store = self._meeting.folder / self._name
         store.mkdir(0o700, parents=True, exist_ok=True)
-        address = os.environ.get("NPU_BRIDGE_ADDRESS", "").strip() or "127.0.0.1"
+        # Gloo gives up on a peer after 30 s, so it is asked only once all of them are there.
+        self.call(errand._replace(timeout=environment.connect_timeout()), "ping")
+        (store / f"ready-{self._rank}").touch()
+
+        def are_ready(seconds: float) -> bool:
+            deadline = time.monotonic() + seconds
+            while not all((store / f"ready-{rank}").exists() for rank in self._members):
+                if time.monotonic() > deadline:
+                    return False
+                interrupts.wait([], 0.01)
+            return True
+
+        with self._failing_for_good():
+            self._wait(errand, are_ready)
+        errand = Errand(f"the link for {errand.label}", environment.connect_timeout(), _CONNECT)
+        address = environment.variable("NPU_BRIDGE_ADDRESS") or "127.0.0.1"
         where = {"rank": self._members.index(self._rank), "size": len(self._members)}
         self.call(errand, "connect", store=str(store), address=address, **where)
 
@@ -71,10 +95,15 @@ class Link:
         return self._memory[:length]
 
     def call(self, errand: Errand, call: str, **arguments: Any) -> None:
+        with self._failing_for_good():
+            self._exchange(errand, {"call": call, **arguments})
+
+    @contextlib.contextmanager
+    def _failing_for_good(self) -> Iterator[None]:
         if self._failure is not None:
             raise CollectiveError(f"An earlier collective has failed. {self._failure}")
         try:
-            self._exchange(errand, {"call": call, **arguments})
+            yield
         except BaseException as error:
             self._failure = str(error) or type(error).__name__
             self._process.kill()  # So that the peers stop waiting too.
@@ -87,36 +116,38 @@ class Link:
             requests.write(json.dumps(request).encode() + b"\n")
         except BrokenPipeError:
             raise self._lost(errand, "its Gloo process has ended") from None
-        if not interrupts.wait([answers.fileno()], min(_ANNOUNCE_AFTER, errand.timeout)):
-            self._wait_openly(errand, answers.fileno())
+        self._wait(errand, functools.partial(interrupts.wait, [answers.fileno()]))
         error = json.loads(answers.readline() or '"its Gloo process has ended"')
         if error is not None:
             raise self._lost(errand, error)
 
-    def _wait_openly(self, errand: Errand, answers: int) -> None:
+    def _wait(self, errand: Errand, is_done_within: Callable[[float], bool]) -> None:
+        deadline = time.monotonic() + errand.timeout
+        if is_done_within(min(_ANNOUNCE_AFTER, errand.timeout)):
+            return
         self._meeting.announce(errand.label)
-        deadline = time.monotonic() + errand.timeout - _ANNOUNCE_AFTER
-        while not interrupts.wait([answers], 0.5):
+        while not is_done_within(0.5):
             # While connecting, Gloo has no connection whose end would tell.
-            if self._meeting.ended_first(self._members) and not interrupts.wait([answers], 3):
+            if self._meeting.ended(self._others) and not is_done_within(3):
                 raise self._lost(errand, "no connection")
             if time.monotonic() > deadline:
-                absent = self._meeting.not_waiting(self._members)
+                absent = self._meeting.holding_up(self._members)
                 self._meeting.announce_loss()
+                who = name_ranks(absent or self._others)
+                why = "may be stuck" if absent else "is waiting too, for something else"
                 raise CollectiveError(
                     f"Rank {self._rank} has waited {errand.timeout:g} s in {errand.label} for "
-                    f"{name_ranks(absent) if absent else 'ranks that wait for something else'}. "
-                    "A rank may be stuck, or its input may have ended early. hccl_timeout sets "
-                    "the wait."
+                    f"{who}, which {why}. {errand.setting} sets the wait."
                 )
         self._meeting.announce(None)
 
     def _lost(self, errand: Errand, cause: str) -> CollectiveError:
         self._meeting.announce_loss()
         time.sleep(0.2)  # A process closes its connections a moment before it is gone.
-        ended = self._meeting.ended_first(self._members)
+        ended = self._meeting.ended_first(self._others)
         if not ended:
-            others = name_ranks(set(self._members) - {self._rank})
+            # Another rank may have given up on one that is stuck.
+            others = name_ranks(self._meeting.holding_up(self._others) or self._others)
             return CollectiveError(
                 f"Rank {self._rank} cannot reach {others} in {errand.label}: {cause}"
             )
@@ -124,6 +155,14 @@ class Link:
             f"Rank {self._rank} has lost {name_ranks(ended)} in {errand.label}: a process has "
             "failed or was killed, or its input ended early."
         )
+
+
+def _anonymous_memory() -> int:
+    """It has no name, so no kill can leave it behind. Not every Python has ``os.memfd_create``."""
+    descriptor = int(ctypes.CDLL(None, use_errno=True).memfd_create(b"npu_bridge", _CLOSE_ON_EXEC))
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _start(memory: int) -> subprocess.Popen[bytes]:

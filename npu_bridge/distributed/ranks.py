@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from npu_bridge import log
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.distributed.rank_table import Seat, read_rank_table
+from npu_bridge.distributed.roll_call import RollCall
 from npu_bridge.options import environment
+from npu_bridge.options.environment import variable
 from npu_bridge.options.rules import is_integer
 
 WORLD = "hccl_world_group"
@@ -22,34 +25,83 @@ def world_rank() -> int:
     size = environment.rank_size()
     if size == 1:
         return 0
-    seats = _seats(size)
-    pod_name, rank_id = _variable("POD_NAME"), _variable("RANK_ID")
+    rank = stated_rank(os.environ, size)
+    if _has_chief(os.environ):
+        own = _server(os.environ), _device(os.environ)
+        roll = _roll_call(*own, rank, size)
+        if rank is None:
+            return next(seat.rank for seat in roll.seats() if (seat.server, seat.device_id) == own)
+    assert rank is not None
+    return rank
+
+
+def stated_rank(given: Mapping[str, str], size: int) -> int | None:
+    """The rank that the variables `given` tell. None if it takes a roll call."""
+    seats = _listed_seats(given, size)
+    pod_name = variable("POD_NAME", given)
+    rank_id = variable("RANK_ID", given) or variable("DEVICE_INDEX", given)
     in_pod = [seat for seat in seats if seat.pod_name == (pod_name or rank_id)]
     if rank_id.isdecimal() and not (pod_name and in_pod):
         if int(rank_id) >= size:
             raise ValueError(must_be("RANK_ID", f"a rank from 0 to {size - 1}", rank_id))
         return int(rank_id)
+    if _has_chief(given):
+        # The block of `size` devices around the chief's comes first.
+        rank = _device(given) - _number(given, "CM_CHIEF_DEVICE") // size * size
+        is_near = _server(given) == variable("CM_CHIEF_IP", given) and 0 <= rank < size
+        return rank if is_near else None
 
-    # RANK_ID names a pod, within which the device tells the ranks apart.
-    device = _variable("DEVICE_ID") or _variable("ASCEND_DEVICE_ID")
+    # RANK_ID is unset, or names a pod. The device tells the ranks apart.
+    device = variable("DEVICE_ID", given) or variable("ASCEND_DEVICE_ID", given)
     unnamed = [seat for seat in seats if seat.pod_name is None]
     matches = [seat for seat in in_pod or unnamed if str(seat.device_id) == device]
     if len(in_pod) == 1 or len(matches) == 1:
         return (matches or in_pod)[0].rank
-    table = _variable("RANK_TABLE_FILE")
+    table = variable("RANK_TABLE_FILE", given)
     rule = f"a rank from 0 to {size - 1}, or a pod_name that has the DEVICE_ID {show(device)}"
     raise ValueError(
         must_be("RANK_ID", f"{rule} in RANK_TABLE_FILE {show(table)}", pod_name or rank_id)
     )
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
+def _has_chief(given: Mapping[str, str]) -> bool:
+    """Whether the ``CM_*`` variables stand in for a rank table."""
+    has_table = os.path.exists(variable("RANK_TABLE_FILE", given))
+    return bool(variable("CM_WORKER_SIZE", given)) and not has_table
+
+
+def _server(given: Mapping[str, str]) -> str:
+    return variable("CM_WORKER_IP", given) or variable("CM_CHIEF_IP", given)
+
+
+def _device(given: Mapping[str, str]) -> int:
+    return _number(
+        given, "ASCEND_DEVICE_ID" if variable("ASCEND_DEVICE_ID", given) else "DEVICE_ID"
+    )
+
+
+def _number(given: Mapping[str, str], name: str) -> int:
+    text = variable(name, given) or "0"
+    if not re.fullmatch("[0-9]{1,9}", text):
+        raise ValueError(must_be(name, "an integer >= 0", text))
+    return int(text)
+
+
+@functools.cache
+def _roll_call(server: str, device: int, rank: int | None, size: int) -> RollCall:
+    return RollCall(server, device, rank, size)
 
 
 def _seats(size: int) -> list[Seat]:
+    if size > 1 and _has_chief(os.environ) and variable("CM_WORKER_IP"):
+        rank = stated_rank(os.environ, size)
+        return _roll_call(_server(os.environ), _device(os.environ), rank, size).seats()
+    return _listed_seats(os.environ, size)
+
+
+def _listed_seats(given: Mapping[str, str], size: int) -> list[Seat]:
     """Without a table, the ranks are the devices of one server."""
-    path = _variable("RANK_TABLE_FILE") if size > 1 else ""
+    path = variable("RANK_TABLE_FILE", given) if size > 1 else ""
     if path and not os.path.exists(path):
         log.warn_once(f"RANK_TABLE_FILE {show(path)} does not exist, and is ignored.")
     elif path:

@@ -10,7 +10,6 @@ import secrets
 import shutil
 import socket
 import time
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -19,12 +18,13 @@ import psutil
 
 from npu_bridge import log
 from npu_bridge.distributed import interrupts
-from npu_bridge.distributed.discovery import Discovery
 from npu_bridge.distributed.errors import CollectiveError, name_ranks
 from npu_bridge.distributed.notes import read_note, write_note
+from npu_bridge.distributed.place import claim_rank, meeting_place
 
 _POLL_SECONDS = 0.1
 _QUIET_SECONDS = 20
+_STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
 
 class Meeting:
@@ -46,67 +46,74 @@ class Meeting:
         with contextlib.suppress(OSError):
             write_note(self._place / f"follower-{self._rank}.json", {"run": self.folder.name})
 
-    def not_waiting(self, ranks: Collection[int]) -> list[int]:
-        notes = {rank: read_note(self.folder / f"state-{rank}.json") for rank in ranks}
-        idle = [rank for rank, note in notes.items() if not (note and note["waiting_for"])]
-        return [rank for rank in idle if rank != self._rank]
+    def holding_up(self, ranks: Collection[int]) -> list[int]:
+        """Those that are stopped, or else those that wait for nothing."""
+        others = [rank for rank in ranks if rank != self._rank]
+        stopped = [rank for rank in others if self._status(rank) in _STOPPED]
+        notes = {rank: read_note(self.folder / f"state-{rank}.json") for rank in others}
+        return stopped or [r for r, note in notes.items() if not (note and note["waiting_for"])]
+
+    def ended(self, ranks: Collection[int]) -> list[int]:
+        """Those whose process is known to be gone."""
+        return [rank for rank in ranks if self._status(rank) == psutil.STATUS_ZOMBIE]
 
     def ended_first(self, ranks: Collection[int]) -> list[int]:
-        """Those whose process is known to be gone, and not because of another's failure."""
-        return [rank for rank in ranks if self._has_ended(rank) and not self._followed(rank)]
+        """Those that have ended. For one that only followed another, it is that other."""
+        ended = self.ended(ranks)
+        if ended and all(map(self._followed, ended)):
+            ended = self.ended(range(len(self._peers)))
+        return [rank for rank in ended if not self._followed(rank)]
+
+    def leave(self) -> None:
+        """The last rank to leave clears the run's folder."""
+        if self._peers[self._rank]["pid"] != os.getpid():  # A forked child.
+            return
+        with contextlib.suppress(OSError):
+            write_note(self.folder / f"left-{self._rank}.json", {})
+        if len(self.ended(range(len(self._peers)))) == len(self._peers):
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def _followed(self, rank: int) -> bool:
         note = read_note(self._place / f"follower-{rank}.json")
         return bool(note) and note["run"] == self.folder.name
 
-    def _has_ended(self, rank: int) -> bool:
+    def _status(self, rank: int) -> str | None:
         peer = self._peers[rank]
+        if (self.folder / f"left-{rank}.json").exists():
+            return str(psutil.STATUS_ZOMBIE)
         if peer["host"] != socket.gethostname():
-            return False
+            return None
         try:
-            return bool(psutil.Process(peer["pid"]).status() == psutil.STATUS_ZOMBIE)
+            return str(psutil.Process(peer["pid"]).status())
         except psutil.NoSuchProcess:
-            return True
+            return str(psutil.STATUS_ZOMBIE)
 
 
 def meet(rank: int, size: int, timeout: float) -> Meeting:
-    given = os.environ.get("NPU_BRIDGE_RENDEZVOUS", "").strip()
-    discovery = None if given else Discovery(rank, size)
-    handshake = _Handshake(rank, size)
-    started = time.monotonic()
-    try:
-        while True:
-            # A peer that has met the others takes its card away, so the last place still holds.
-            place = (
-                Path(given).absolute() if discovery is None else discovery.look() or handshake.place
+    place = meeting_place()
+    claim_rank(place, rank)
+    handshake, started = _Handshake(place, rank, size), time.monotonic()
+    while not (meeting := handshake.attempt()):
+        missing = set(range(size)) - set(handshake.seen)
+        if gone := [other for other in missing if (place / f"gone-{other}.json").exists()]:
+            write_note(place / f"follower-{rank}.json", {"run": None})
+            raise CollectiveError(
+                f"Rank {rank} has lost {name_ranks(gone)}, which ended before its first collective."
             )
-            if place is not None and (meeting := handshake.attempt(place)):
-                return meeting
-            waited = time.monotonic() - started
-            trouble = _describe(handshake.seen if discovery is None else discovery.seen, size)
-            if waited > timeout:
-                raise CollectiveError(
-                    f"Rank {rank} has waited {timeout:g} s for the {size} ranks of its job: "
-                    f"{trouble}. All need the same RANK_SIZE and JOB_ID, and each its own RANK_ID. "
-                    "HCCL_CONNECT_TIMEOUT sets the wait."
-                )
-            if waited > _QUIET_SECONDS:
-                log.warn_once(f"Rank {rank} is waiting for the {size} ranks of its job: {trouble}.")
-            interrupts.wait([], _POLL_SECONDS)
-    finally:
-        if discovery is not None:
-            discovery.leave()
-            if handshake.place is not None and rank == 0:
-                atexit.register(shutil.rmtree, handshake.place, ignore_errors=True)
-
-
-def _describe(seen: list[int], size: int) -> str:
-    missing = set(range(size)) - set(seen)
-    repeated = [rank for rank, count in Counter(seen).items() if count > 1]
-    troubles = [f"{name_ranks(missing)} did not arrive"] if missing else []
-    if repeated:
-        troubles.append(f"{name_ranks(repeated)} arrived twice, so give each job its own JOB_ID")
-    return " and ".join(troubles) or "they have arrived, but have not all answered"
+        waited, trouble = time.monotonic() - started, f"{name_ranks(missing)} did not arrive"
+        if waited > timeout:
+            raise CollectiveError(
+                f"Rank {rank} has waited {timeout:g} s for the {size} ranks of its job: {trouble}. "
+                "All need the same RANK_SIZE, JOB_ID and RANK_TABLE_FILE, and each its own "
+                "RANK_ID. HCCL_CONNECT_TIMEOUT sets the wait."
+            )
+        if waited > _QUIET_SECONDS:
+            log.warn_once(f"Rank {rank} is waiting for the {size} ranks of its job: {trouble}.")
+        interrupts.wait([], _POLL_SECONDS)
+    for earlier in set(place.glob("run-*")) - {meeting.folder}:  # What killed runs have left.
+        shutil.rmtree(earlier, ignore_errors=True)
+    atexit.register(meeting.leave)
+    return meeting
 
 
 class _Handshake:
@@ -115,8 +122,8 @@ class _Handshake:
     They have met when the digests agree. What a killed run left cannot hold this rank's word.
     """
 
-    def __init__(self, rank: int, size: int) -> None:
-        self.place: Path | None = None
+    def __init__(self, place: Path, rank: int, size: int) -> None:
+        self._place = place
         self.seen: list[int] = []
         self._rank, self._size = rank, size
         self._note = {
@@ -124,20 +131,19 @@ class _Handshake:
             "host": socket.gethostname(),
             "pid": os.getpid(),
         }
-        self._posted: tuple[Path, str] | None = None
+        self._posted: str | None = None
 
-    def attempt(self, place: Path) -> Meeting | None:
-        self.place = place
-        place.mkdir(0o700, parents=True, exist_ok=True)
+    def attempt(self) -> Meeting | None:
+        place = self._place
         notes = [read_note(place / f"rank-{rank}.json") for rank in range(self._size)]
-        if self._posted and self._posted[0] == place and self._is_taken(notes[self._rank]):
+        if self._posted and self._is_taken(notes[self._rank]):
             raise CollectiveError(f"Two processes have come to {place} as rank {self._rank}.")
         notes[self._rank] = self._note
         words = " ".join(note["word"] if note else "" for note in notes)
         digest = hashlib.sha256(words.encode()).hexdigest()[:16]
-        if self._posted != (place, digest):
+        if self._posted != digest:
             write_note(place / f"rank-{self._rank}.json", self._note | {"digest": digest})
-            self._posted = place, digest
+            self._posted = digest
 
         answers = {rank: note.get("digest") for rank, note in enumerate(notes) if note}
         self.seen = [rank for rank in answers if rank == self._rank or answers[rank] == digest]

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.distributed import shared_files
 from npu_bridge.engine import adapter
 from npu_bridge.engine.loop import LOOP_OP_NAME, StepLimit, make_loop_op
 from npu_bridge.engine.observers import watch_for_skips
@@ -38,7 +37,6 @@ _openers: list[adapter.Opener] = []
 def install() -> None:
     """From now on, run each ``tf.Session`` that has an ``NpuOptimizer`` on the device."""
     adapter.intercept_sessions(_open, _configure)
-    shared_files.install()
 
 
 def use_device_by_default(enabled: bool = True) -> None:

@@ -35,6 +35,8 @@ class HostOps:
         def call(*arrays: Any) -> Any:
             try:
                 return function(*arrays)
+            except StopIteration:  # TensorFlow makes it an OutOfRangeError.
+                raise
             except BaseException as failure:
                 _failures.append(failure)
                 raise RuntimeError(_FAILED) from None

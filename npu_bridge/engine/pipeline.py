@@ -14,11 +14,12 @@ from typing import Any, Protocol
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.passes import float_status, kernels, layout, placement, positions
+from npu_bridge.engine.passes import float_status, kernels, layout, placement, positions, turns
 from npu_bridge.engine.passes.calls import Calls, Extender
-from npu_bridge.engine.passes.collectives import Collectives, is_collective
+from npu_bridge.engine.passes.collectives import Collectives
 from npu_bridge.engine.passes.precision import Precision
 from npu_bridge.engine.passes.scope import Pass, Scope
+from npu_bridge.graph.outline import is_collective
 
 
 class Tapper(Protocol):
@@ -50,15 +51,16 @@ class Pipeline:
             kernels.fused_update,
             precision.lower if precision else None,
             float_status.Connected(precision.rounder) if precision else None,
+            turns.take_turn,
             collectives,
             kernels.row_exact_matmul if own_matmul else None,
             layout.channels_last,
-            Calls(self.rewrite, extenders, define, inlines_calls) if extenders else None,
+            Calls(self.rewrite, extenders, define, inlines_calls),
             *(functools.partial(tap, precision=precision) for tap in taps),
         ]
         self._passes = [each for each in passes if each is not None]
         #: What a function needs to run at all, whoever calls it: an input pipeline too.
-        self._essential: list[Pass] = [collectives, layout.channels_last]
+        self._essential: list[Pass] = [turns.take_turn, collectives, layout.channels_last]
 
     def rewrite(self, nodes: Iterable[tf.NodeDef], scope: Scope) -> list[tf.NodeDef]:
         """The nodes to run in place of those of a graph, or of the body of one of its calls."""

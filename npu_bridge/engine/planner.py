@@ -15,7 +15,7 @@ import numpy as np
 from npu_bridge.engine import scheduling
 from npu_bridge.engine.mirror import Mirror
 from npu_bridge.engine.observers import Observer
-from npu_bridge.engine.passes import collectives, kernels
+from npu_bridge.engine.passes import collectives, kernels, turns
 from npu_bridge.engine.signature import PLAIN, Request, Signature, Step
 from npu_bridge.engine.work import Work
 
@@ -40,9 +40,9 @@ class Planner:
     def start_partial_run(self, work: Work) -> str:
         kernels.check_whole(work.nodes, work.signature.supplied, self._mirror.outline.nodes)
         # The caller's feeds decide the order of its collectives.
-        turns = collectives.turns_at_once(work.nodes)
-        self._mirror.add(turns)
-        signature = work.signature.plus(targets=collectives.senders(turns))
+        overlay = turns.turns_at_once(work.nodes, self._mirror.outline)
+        self._mirror.add(overlay)
+        signature = work.signature.plus(targets=turns.senders(overlay))
         return self._mirror.backend.start_partial_run(self._feeding(signature)[0])
 
     def continue_partial_run(
@@ -63,13 +63,13 @@ class Planner:
     def _unobserved(self, work: Work) -> Step:
         mirror = self._mirror
         kernels.check_whole(work.nodes, work.signature.supplied, mirror.outline.nodes)
-        turns = collectives.turns_in_order(work.nodes, mirror.outline)
-        mirror.add(turns)
-        signature, convert = self._feeding(work.signature.plus(targets=collectives.senders(turns)))
+        overlay = turns.turns_in_order(work.nodes, mirror.outline)
+        mirror.add(overlay)
+        signature, convert = self._feeding(work.signature.plus(targets=turns.senders(overlay)))
         step = mirror.compile(signature)
         if self._allows_order and scheduling.can_run_in_order(work, self._is_deterministic):
             step = scheduling.in_order(step)
-        if any(map(collectives.is_collective, work.ops.values())):
+        if any(name in work.ops for name in mirror.outline.collectives):
             step = collectives.interruptible(step)
         if convert is None:
             return step

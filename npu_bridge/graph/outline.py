@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.distributed.collectives import COLLECTIVE_TAG
 from npu_bridge.graph import facts
 from npu_bridge.graph.functions import Body, Library
 from npu_bridge.graph.nodes import (
@@ -66,6 +67,8 @@ class Outline:
         self.frames: dict[str, Frames] = {}
         #: The ``LoopCond`` of each v1 loop, by the prefix of its body and its frames.
         self.conditions: dict[tuple[str, Frames], str] = {}
+        #: Those among several ranks, in the order in which the script made them.
+        self.collectives: list[str] = []
         self._pushed: dict[str, list[str]] = {}
         self._popped: dict[str, list[str]] = {}
 
@@ -75,7 +78,9 @@ class Outline:
         for node in added:
             self.nodes[node.name] = node
             self.positions.setdefault(node.name, len(self.positions))
-            if node.op == "LoopCond":
+            if is_collective(node):
+                self.collectives.append(node.name)
+            elif node.op == "LoopCond":
                 self.conditions[prefix_of(node.name), self.frames.get(node.name, ())] = node.name
             elif node.op in facts.STACK_PUSHES:
                 self._pushed.setdefault(self._stack_of(node), []).append(node.input[1])
@@ -176,6 +181,11 @@ class Outline:
         if not types:
             return make_node(node.name, "NoOp", inputs, **{_JOINT_TAG: True})
         return make_node(node.name, "IdentityN", inputs, T=type_list(types), **{_JOINT_TAG: True})
+
+
+def is_collective(node: tf.NodeDef) -> bool:
+    """In a group of one, the tag is on an ``Identity``, which is all that there is to do."""
+    return node.op == "IdentityN" and COLLECTIVE_TAG in node.attr
 
 
 def is_joint(node: tf.NodeDef) -> bool:

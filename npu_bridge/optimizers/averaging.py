@@ -12,7 +12,8 @@ from npu_bridge.base.messages import must_be
 from npu_bridge.distributed import collectives, ranks
 from npu_bridge.distributed.gradients import average_gradients, npu_allreduce
 from npu_bridge.optimizers.loss_scaling import NPULossScaleOptimizer
-from npu_bridge.tf1.loss_scaling import GradsAndVars, LossScaleManager, OptimizerWrapper
+from npu_bridge.tf1.loss_scaling import LossScaleManager
+from npu_bridge.tf1.optimizer_wrapper import GradsAndVars, OptimizerWrapper
 
 #: The methods by which optimizers give gradients, and what averages the result of each.
 _AVERAGING: dict[str, Callable[[Any], Any]] = {
@@ -38,7 +39,6 @@ class NPUDistributedOptimizer(OptimizerWrapper):
         name: str | None = None,
     ) -> None:
         super().__init__(optimizer, name)
-        self._optimizer = optimizer
         self._is_weight_update_sharding = is_weight_update_sharding
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
@@ -112,13 +112,29 @@ def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
     """Make `optimizer` itself average. It is a ``tf.train`` or Keras optimizer, or Keras's name."""
     if isinstance(optimizer, str):
         optimizer = tf.keras.optimizers.get(optimizer)
-    methods = [name for name in _AVERAGING if hasattr(type(optimizer), name)]
-    if not methods:
-        raise TypeError(must_be("optimizer", "a tf.train or Keras optimizer", optimizer))
-    for name in methods:
-        if not hasattr(getattr(optimizer, name), "averages"):
-            setattr(optimizer, name, _averaging(getattr(optimizer, name), _AVERAGING[name]))
+    if not averages(optimizer):
+        if not any(hasattr(type(optimizer), name) for name in _AVERAGING):
+            raise TypeError(must_be("optimizer", "a tf.train or Keras optimizer", optimizer))
+        # A class of its own, since Keras copies an optimizer by its class and its config.
+        optimizer.__class__ = _averaging_class(type(optimizer))
     return optimizer
+
+
+def averages(optimizer: object) -> bool:
+    """Whether `npu_distributed_optimizer_wrapper` has made it so."""
+    return hasattr(type(optimizer), "_npu_averages")
+
+
+@functools.cache
+def _averaging_class(stock: type) -> type:
+    """It has the name of `stock`, so that a saved model loads without this package."""
+    members = {
+        name: _averaging(getattr(stock, name), average)
+        for name, average in _AVERAGING.items()
+        if hasattr(stock, name)
+    }
+    marks = {"__module__": stock.__module__, "_npu_averages": True}
+    return type(stock)(tf.keras.utils.get_registered_name(stock), (stock,), members | marks)
 
 
 def _averaging(method: Callable[..., Any], average: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -126,5 +142,4 @@ def _averaging(method: Callable[..., Any], average: Callable[[Any], Any]) -> Cal
     def averaged(*args: Any, **kwargs: Any) -> Any:
         return average(method(*args, **kwargs))
 
-    averaged.averages = True  # type: ignore[attr-defined]
     return averaged

@@ -2,20 +2,49 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
+from collections.abc import Mapping
 
 from npu_bridge.base.diagnostics import checking_options
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.options.files import parse_json
 
+DEFAULT_JOB_ID = "10086"
 _SIZE_VARIABLES = ("RANK_SIZE", "CM_WORKER_SIZE")
+_CONNECT_SECONDS, _EXECUTION_SECONDS = 300, 1836
+
+
+def variable(name: str, given: Mapping[str, str] = os.environ) -> str:
+    """Empty if it is unset or blank."""
+    return given.get(name, "").strip()
+
+
+def connect_timeout() -> float:
+    """The seconds that the ranks have to find each other, and to set up a link."""
+    return _seconds("HCCL_CONNECT_TIMEOUT", _CONNECT_SECONDS) or _CONNECT_SECONDS
+
+
+def execution_timeout() -> float:
+    """The seconds that any later wait for another rank may take. 0 means no limit."""
+    return _seconds("HCCL_EXEC_TIMEOUT", _EXECUTION_SECONDS) or math.inf
+
+
+def _seconds(name: str, default: float) -> float:
+    try:
+        seconds = float(variable(name) or default)
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise ValueError(must_be(name, "a number of seconds", variable(name)))
+    return seconds
 
 
 @checking_options()
 def rank_size() -> int:
     """Return the job's number of devices: ``RANK_SIZE`` or ``CM_WORKER_SIZE``, else 1."""
-    given = {name: text for name in _SIZE_VARIABLES if (text := os.environ.get(name, "").strip())}
+    given = {name: text for name in _SIZE_VARIABLES if (text := variable(name))}
     if not given:
         return 1
     if len(given) > 1:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.checkpoint.checkpoint import TrackableSaver
 from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended
 from tensorflow.python.eager.context import eager_mode
 from tensorflow.python.framework.op_def_registry import get as registered_op
 from tensorflow.python.framework.ops import colocate_with
 from tensorflow.python.grappler import tf_optimizer
+from tensorflow.python.lib.io import file_io
 from tensorflow.python.ops import script_ops
 from tensorflow.python.ops.control_flow_ops import get_enclosing_xla_context
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable
@@ -19,8 +22,10 @@ from tensorflow.python.util.function_utils import fn_args
 
 __all__ = [
     "OneDeviceExtended",
+    "TrackableSaver",
     "colocate_with",
     "eager_mode",
+    "file_io",
     "fn_args",
     "function_names",
     "function_of",
@@ -31,6 +36,7 @@ __all__ = [
     "inline_calls",
     "is_resource_variable",
     "keras_model_to_estimator",
+    "keras_saving",
     "register_py_func",
     "registered_op",
     "set_tag",
@@ -85,11 +91,18 @@ def register_py_func(function: Callable[..., Any]) -> str:
 
 
 def initialized_keras_variables() -> list[tf.Variable]:
+    """In the order in which they were made."""
     from tf_keras.src import backend
 
     variables = backend._get_variables(backend.get_graph())
+    made = {v.ref(): i for i, v in enumerate(tf.global_variables())}
     ready = [v for v in variables if getattr(v, "_keras_initialized", False)]
-    return sorted(ready, key=lambda variable: variable.name)
+    return sorted(ready, key=lambda variable: (made.get(variable.ref(), -1), variable.name))
+
+
+def keras_saving(module: str = "saving_utils") -> Any:
+    """A module of the code by which Keras writes and reads its files."""
+    return importlib.import_module(f"tf_keras.src.saving.legacy.{module}")
 
 
 def keras_model_to_estimator(**arguments: Any) -> Any:

@@ -6,14 +6,12 @@ Scripts subclass these classes, so the protected members have their 1.15 names t
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import show
-
-GradsAndVars = Iterable[tuple[Any, Any]]
+from npu_bridge.tf1.optimizer_wrapper import GradsAndVars, OptimizerWrapper
 
 _LARGEST_SCALE = 3.4e38
 
@@ -95,39 +93,6 @@ def _state(name: str, value: Any, dtype: tf.DType) -> tf.Variable:
     return tf.Variable(value, trainable=False, name=name, dtype=dtype)
 
 
-class OptimizerWrapper(tf.train.Optimizer):
-    """Passes everything on to `opt`. Subclasses change a part."""
-
-    def __init__(self, opt: tf.train.Optimizer, name: str | None = None) -> None:
-        if not hasattr(opt, "apply_gradients"):
-            raise TypeError(f"The optimizer must be a tf.train.Optimizer. Received: {show(opt)}")
-        self._opt = opt
-        super().__init__(use_locking=False, name=name or type(self).__name__)
-
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
-        return self._opt.compute_gradients(*args, **kwargs)
-
-    def apply_gradients(
-        self, grads_and_vars: GradsAndVars, global_step: Any = None, name: str | None = None
-    ) -> tf.Operation:
-        return self._opt.apply_gradients(grads_and_vars, global_step, name)
-
-    def get_slot(self, *args: Any, **kwargs: Any) -> tf.Variable | None:
-        return self._opt.get_slot(*args, **kwargs)
-
-    def get_slot_names(self) -> list[str]:
-        return self._opt.get_slot_names()
-
-    def variables(self) -> list[tf.Variable]:
-        return self._opt.variables()
-
-    def __getattr__(self, name: str) -> Any:
-        # TensorFlow probes for its own bookkeeping, which each optimizer must keep apart.
-        if name == "_opt" or name.startswith(("__", "_self_")):
-            raise AttributeError(name)
-        return getattr(self._opt, name)
-
-
 class LossScaleOptimizer(OptimizerWrapper):
     """Scales the loss, unscales the gradients, and skips a step whose gradients are not finite."""
 
@@ -139,6 +104,8 @@ class LossScaleOptimizer(OptimizerWrapper):
             )
         super().__init__(opt)
         self._loss_scale_manager = loss_scale_manager
+        for name, variable in self._manager_state().items():
+            self._track_trackable(variable, f"manager{name}", overwrite=True)
 
     def compute_gradients(self, loss: Any, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
         scale = self._loss_scale_manager.get_loss_scale()
@@ -163,11 +130,11 @@ class LossScaleOptimizer(OptimizerWrapper):
 
     def variables(self) -> list[tf.Variable]:
         """With the manager's, since Keras initializes only the variables listed here."""
-        state = vars(self._loss_scale_manager).values()
-        return [
-            *super().variables(),
-            *(item for item in state if isinstance(item, tf.compat.v2.Variable)),
-        ]
+        return [*super().variables(), *self._manager_state().values()]
+
+    def _manager_state(self) -> dict[str, tf.Variable]:
+        state = vars(self._loss_scale_manager).items()
+        return {name: item for name, item in state if isinstance(item, tf.compat.v2.Variable)}
 
     def _scaled(self, loss: tf.Tensor, scale: Any) -> tf.Tensor:
         return loss * tf.cast(scale, loss.dtype.base_dtype)

@@ -157,7 +157,7 @@ class Expressions:
             with a.dry():
                 kind = joined([branch(a, leaves) for branch in branches])
             bodies = [lambda b=branch: _tensors(b(a, leaves), kind) for branch in branches]
-            return _value(kind, a.build(lambda: tf.cond(switch, *bodies, strict=True)))
+            return _value(kind, a.build(_waiting(lambda: tf.cond(switch, *bodies, strict=True))))
 
         return build
 
@@ -178,9 +178,13 @@ class Expressions:
             def run():
                 # An optimizer drops all that only a loop of no steps needs: a dequeue too.
                 end = tf.placeholder_with_default(count, []) if self.has_mode else count
-                return tf.while_loop(lambda i, *_: i < end, step, (0, *_tensors(first, kind)))[1:]
+                # A body that ignores its variable could end the loop before an error in `first`.
+                with tf.control_dependencies([tf.abs(first.tensor)] if self.is_risky else []):
+                    begin = tf.constant(0)
+                starts = (begin, *_tensors(first, kind))
+                return tf.while_loop(lambda i, *_: i < end, step, starts)[1:]
 
-            return _value(kind, a.build(run))
+            return _value(kind, a.build(_waiting(run)))
 
         return build
 
@@ -201,7 +205,7 @@ class Expressions:
             def function(*tensors):
                 return _tensors(body(a, [*leaves, _value(given, tensors)]), kind)
 
-            return _value(kind, a.build(lambda: function(*_tensors(given, given))))
+            return _value(kind, a.build(_waiting(lambda: function(*_tensors(given, given)))))
 
         return build
 
@@ -238,6 +242,17 @@ class Expressions:
             return replace(kind, tensor=a.build(run))
 
         return build
+
+
+def _waiting(build):
+    """TensorFlow drops a call's control inputs if an argument has them. Its body would race."""
+
+    def waiting():
+        is_inside_waits = tf.get_default_graph()._current_control_dependencies()
+        with tf.control_dependencies([tf.no_op()] if is_inside_waits else []):
+            return build()
+
+    return waiting
 
 
 def _settled(first, body):

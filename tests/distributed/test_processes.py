@@ -1,5 +1,6 @@
 """How ranks meet, fail and end."""
 
+import json
 import os
 import signal
 import subprocess
@@ -36,16 +37,94 @@ wait
 """
 
 
-def test_two_shell_loops_with_equal_variables_do_not_mix(start, rank_script):
+@pytest.mark.parametrize(
+    "jobs",
+    [
+        [{"JOB_ID": 100861}, {"JOB_ID": 1}],
+        [{"RANK_TABLE_FILE": "a.json"}, {"RANK_TABLE_FILE": "b.json"}],
+    ],
+)
+def test_two_jobs_at_once_do_not_mix(start, rank_script, tmp_path, jobs):
+    table = {"server_list": [{"device": [{"device_id": 0}, {"device_id": 1}]}]}
+    for name in ("a.json", "b.json"):
+        (tmp_path / name).write_text(json.dumps(table))
     rank_script("""
         number = int(sys.argv[1])
         time.sleep(1.5 * ((number + RANK) % 2))  # A different rank of each job comes first.
         os.write(1, b"sum %.1f " % total(number))
     """)
-    jobs = [start("bash", "-c", LOOP, "loop", n, PYTHON=sys.executable, JOB_ID=1) for n in "12"]
+    jobs = [
+        start("bash", "-c", LOOP, "loop", n, PYTHON=sys.executable, **jobs[int(n) - 1])
+        for n in "12"
+    ]
     assert [job.communicate(timeout=100)[0].split() for job in jobs] == [
         ["sum", n] * 2 for n in ("2.0", "4.0")
     ]
+
+
+def test_a_second_process_of_one_rank_is_refused_and_the_job_goes_on(start, by_hand, rank_script):
+    script = rank_script("""
+        total(1); print(flush=True)
+        while not os.path.exists("refused"):
+            time.sleep(0.05)
+        print(total(2))
+    """)
+    ranks = [start(sys.executable, script, RANK_SIZE=2, RANK_ID=rank) for rank in (0, 1)]
+    ranks[0].stdout.readline()
+    ((code, output),) = by_hand(script, 2, only=[1])
+    assert (code, "Another process is already rank 1" in output) == (1, True)
+    start("touch", "refused")
+    assert [rank.communicate(timeout=100)[0].split() for rank in ranks] == [["4.0"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("chief", "seats", "local"),
+    [
+        (0, [("a", 0), ("a", 1)], [0, 1]),
+        (4, [("a", 4), ("a", 5)], [0, 1]),
+        (0, [("a", 0), ("a", 3), ("a", 7)], [0, 1, 2]),
+        (0, [("a", 0), ("a", 1), ("b", 0), ("b", 1)], [0, 1, 0, 1]),
+    ],
+)
+def test_ranks_come_from_the_cm_variables(start, rank_script, chief, seats, local):
+    script = rank_script("print(RANK, ranks.get_local_rank_id(), total(1))")
+    addresses = {"a": "192.0.2.9", "b": "192.0.2.1"}  # Never dialled.
+    job = {"CM_WORKER_SIZE": len(seats), "CM_CHIEF_IP": addresses["a"], "CM_CHIEF_DEVICE": chief}
+    ranks = [
+        start(sys.executable, script, CM_WORKER_IP=addresses[host], ASCEND_DEVICE_ID=device, **job)
+        for host, device in seats
+    ]
+    expected = [f"{rank} {place} {len(seats)}.0\n" for rank, place in enumerate(local)]
+    assert [rank.communicate(timeout=100)[0] for rank in ranks] == expected
+
+
+def test_once_the_ranks_have_met_no_wait_heeds_the_connect_timeout(by_hand, rank_script):
+    """Nor Gloo's own 30 s for a new link."""
+    script = rank_script("""
+        vars(os).pop("memfd_create")  # As in conda-forge's Python.
+        total(1)
+        os.environ["HCCL_CONNECT_TIMEOUT"] = "10"
+        time.sleep(33 * (RANK == 0))
+        if RANK < 2:
+            kind = ("send", "receive")[RANK]
+            print(*collective(kind, RANK + 7, peer=1 - RANK, sr_tag=0))
+        total(1)
+    """)
+    assert by_hand(script, 3) == [(0, "7\n"), (0, "7\n"), (0, "")]
+
+
+def test_max_and_min_pass_a_nan_on_and_order_all_else(by_hand, rank_script):
+    script = rank_script("""
+        import ml_dtypes
+        odd = [np.nan, -np.nan, np.inf, -np.inf, 0, 1e-42, -1e-42, 1, -1, 2.5, -2.5]
+        for dtype in (np.float32, np.float16, ml_dtypes.bfloat16):
+            rows = np.random.default_rng(0).choice(odd, (SIZE, 3000)).astype(dtype)
+            for name in ("max", "min"):
+                (result,) = collective("allreduce", rows[RANK], reduction=name)
+                expected = getattr(np, name)(rows.astype("f"), 0)
+                np.testing.assert_array_equal(result.astype("f"), expected)
+    """)
+    assert by_hand(script, 3) == [(0, "")] * 3
 
 
 @pytest.mark.parametrize("is_explicit", [False, True])
@@ -128,6 +207,28 @@ def test_a_rank_that_is_stuck_causes_a_bounded_wait(launch, rank_script):
     output = job.communicate(timeout=100)[0]
     assert job.returncode == 1
     assert "has waited 1 s in the allreduce 'x' for rank 1" in output
+
+
+def test_a_rank_that_is_stopped_in_its_own_wait_is_named_and_ended(launch, rank_script):
+    script = rank_script("""
+        total(1)
+        print("pid", os.getpid())
+        job.current().meeting.announce("x")
+        os.kill(os.getpid(), 19) if RANK == 1 else total(1)
+    """)
+    shared_memory = set(os.listdir("/dev/shm"))
+    job = launch(3, *PLAIN_PYTHON, script, HCCL_EXEC_TIMEOUT=3)
+    lines = job.communicate(timeout=100)[0].splitlines()
+    errors = [line for line in lines if "CollectiveError: " in line]
+    assert [" rank 1" in error for error in errors] == [True, True], errors
+    pids = [int(line.split()[-1]) for line in lines if "] pid " in line]
+    until(lambda: all(not psutil.pid_exists(p) or is_gone(psutil.Process(p)) for p in pids))
+    assert not [name for name in set(os.listdir("/dev/shm")) - shared_memory if "npu" in name]
+
+
+def test_a_rank_that_ends_before_the_first_collective_is_named_at_once(launch, rank_script):
+    job = launch(2, *PLAIN_PYTHON, rank_script("RANK or total(1)"), HCCL_CONNECT_TIMEOUT=1000)
+    assert "Rank 0 has lost rank 1" in job.communicate(timeout=100)[0]
 
 
 def test_the_launcher_marks_lines_and_names_the_first_failure(launch, rank_script):

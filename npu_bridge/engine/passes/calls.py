@@ -65,7 +65,7 @@ class Calls:
 
     def __call__(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
         call = scope.outline.calls.get(scope.prefix + node.name)
-        if call is None:
+        if call is None or not (self._extenders or _holds_collective(call, scope)):
             return [node]
         extension = Extension()
         for extend in self._extenders:
@@ -105,6 +105,12 @@ class Calls:
         outline.schema.declare(function.signature)
         self._define(function)
         return str(function.signature.name)
+
+
+def _holds_collective(call: Call, scope: Scope) -> bool:
+    """Two calls of one function are two different collectives."""
+    prefixes = tuple(map(call.prefix, call.bodies))
+    return any(name.startswith(prefixes) for name in scope.outline.collectives)
 
 
 def _waits_for_arguments(call: tf.NodeDef, scope: Scope) -> list[str]:

@@ -1,18 +1,19 @@
-"""Makes the ranks start from one state."""
+"""Makes the ranks start from one state, and end together."""
 
 from __future__ import annotations
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import engine
+from npu_bridge import engine, log
 from npu_bridge.distributed import collectives, job, ranks
+from npu_bridge.distributed.errors import CollectiveError
 
 
-def steps_of_all_ranks(step: int, timeout: int | None) -> list[int]:
-    collective = {"kind": "allgather", "members": ranks.members(ranks.WORLD)}
-    (steps,) = job.current().run(collective, "restored step", [np.array([step], np.int64)], timeout)
-    return steps.tolist()
+def from_all_ranks(number: int, what: str, timeout: int | None = None) -> list[int]:
+    collective = {"kind": "allgather", "members": ranks.members(ranks.WORLD), "place": what}
+    (numbers,) = job.current().run(collective, what, [np.array([number], np.int64)], timeout)
+    return numbers.tolist()
 
 
 class NPUBroadcastGlobalVariablesHook(tf.train.SessionRunHook):
@@ -20,6 +21,9 @@ class NPUBroadcastGlobalVariablesHook(tf.train.SessionRunHook):
 
     If the ranks have restored different steps, it copies every global variable. `index` is this
     process's rank, which is known without it.
+
+    When the session ends on one rank, as it does with its input, the others take that for the end
+    of theirs. So all keep the steps that they took together.
     """
 
     def __init__(self, root_rank: int | None = None, index: int | None = None) -> None:
@@ -37,6 +41,18 @@ class NPUBroadcastGlobalVariablesHook(tf.train.SessionRunHook):
         if ranks.get_rank_size() == 1:
             return
         device = engine.device_session(session)
+        self._timeout = None if device is None else device.options.hccl_timeout
         step = 0 if self._step is None else int(session.run(self._step))
-        steps = steps_of_all_ranks(step, None if device is None else device.options.hccl_timeout)
+        steps = from_all_ranks(step, "restored step", self._timeout)
         session.run(self._copy_weights if len(set(steps)) == 1 else self._copy_all)
+        # Ranks that train apart from here on need not wait for each other.
+        steps_together = not collectives.kinds_in(session.graph) <= {"broadcast"}
+        self._ends_together = any(from_all_ranks(steps_together, "lockstep", self._timeout))
+
+    def end(self, session: tf.Session) -> None:
+        if ranks.get_rank_size() > 1 and self._ends_together:
+            leave = {"kind": "leave", "members": ranks.members(ranks.WORLD)}
+            try:
+                job.current().run(leave, "end of training", [], self._timeout)
+            except CollectiveError as error:  # The hooks that follow have yet to save.
+                log.warn(str(error))

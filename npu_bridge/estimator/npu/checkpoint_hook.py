@@ -8,12 +8,14 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge import saves
+
 
 class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
     """A ``CheckpointSaverHook`` that never overwrites the checkpoint it resumed from.
 
     The stock hook saves as soon as its session exists, so it rewrites the newest checkpoint in
-    place. A kill at that moment leaves an index that does not match its data.
+    place. Ranks that share a folder would all write each step, and there the first one's stays.
     """
 
     def __init__(
@@ -25,6 +27,7 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
         checkpoint_basename: str = "model.ckpt",
         scaffold: tf.train.Scaffold | None = None,
         listeners: Sequence[tf.train.CheckpointSaverListener] | None = None,
+        save_graph_def: bool = True,
     ) -> None:
         super().__init__(
             checkpoint_dir,
@@ -34,9 +37,11 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
             checkpoint_basename,
             scaffold,
             list(listeners or ()),
+            save_graph_def,
         )
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        saves.tidy(self._checkpoint_dir)
         saver = self._get_saver()
         # Only the scaffold's saver is told of earlier checkpoints, and so removes them in turn.
         state = tf.train.get_checkpoint_state(self._checkpoint_dir)
@@ -45,19 +50,27 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
         super().after_create_session(session, coord)
 
     def _save(self, session: tf.Session, step: int) -> bool:
-        prefix = f"{self._save_path}-{step}"
-        latest = tf.train.latest_checkpoint(self._checkpoint_dir)
-        if latest is None or os.path.abspath(latest) != os.path.abspath(prefix):
-            return super()._save(session, step)
-
-        if latest not in self._get_saver().last_checkpoints:  # Another rank has written it.
-            state = tf.train.get_checkpoint_state(self._checkpoint_dir)
-            self._get_saver().set_last_checkpoints(list(state.all_model_checkpoint_paths))
+        """Gives whether a listener wants training to stop."""
         for listener in self._listeners:
             listener.before_save(session, step)
-        if self._save_graph_def and not tf.gfile.Exists(f"{prefix}.meta"):
-            self._get_saver().export_meta_graph(f"{prefix}.meta")  # It is written last.
+        with saves.turn(self._checkpoint_dir):  # Not for the listeners: they may run collectives.
+            self._write_unless_there(session, step)
         return any([listener.after_save(session, step) for listener in self._listeners])  # noqa: C419
+
+    def _write_unless_there(self, session: tf.Session, step: int) -> None:
+        prefix, saver = f"{self._save_path}-{step}", self._get_saver()
+        state = tf.train.get_checkpoint_state(self._checkpoint_dir)
+        latest = tf.train.latest_checkpoint(self._checkpoint_dir)
+        if latest is None or os.path.abspath(latest) != os.path.abspath(prefix):
+            tf.logging.info("Saving checkpoints for %d into %s.", step, self._save_path)
+            saver.save(session, self._save_path, step, write_meta_graph=self._save_graph_def)
+            event = tf.SessionLog(status=tf.SessionLog.CHECKPOINT, checkpoint_path=self._save_path)
+            self._summary_writer.add_session_log(event, step)
+            return
+        if latest not in saver.last_checkpoints:  # Another rank has written it.
+            saver.set_last_checkpoints(list(state.all_model_checkpoint_paths))
+        if self._save_graph_def and not tf.gfile.Exists(f"{prefix}.meta"):
+            saver.export_meta_graph(f"{prefix}.meta")  # It is written last.
 
 
 def saves_everything(saver: Any) -> bool:

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.optimizers.averaging import npu_distributed_optimizer_wrapper
+from npu_bridge import log
+from npu_bridge.base import patching
+from npu_bridge.distributed import ranks
+from npu_bridge.optimizers.averaging import averages, npu_distributed_optimizer_wrapper
+from npu_bridge.tf1.internals import keras_saving
+from npu_bridge.tf1.optimizer_wrapper import SavedAsInner
+
+_AVERAGES = "npu_averages_gradients"
 
 
-class KerasDistributeOptimizer(tf.keras.optimizers.Optimizer):
+class KerasDistributeOptimizer(SavedAsInner, tf.keras.optimizers.Optimizer):
     """Has the Keras `optimizer` average its gradients over the ranks.
 
     All state is the inner optimizer's, so callbacks that set ``lr`` reach it.
@@ -18,8 +27,10 @@ class KerasDistributeOptimizer(tf.keras.optimizers.Optimizer):
     _optimizer: Any
 
     def __init__(self, optimizer: Any, name: str = "NpuKerasOptimizer", **kwargs: Any) -> None:
-        super().__init__(name, **kwargs)
-        self._optimizer = npu_distributed_optimizer_wrapper(optimizer)
+        inner = npu_distributed_optimizer_wrapper(optimizer)
+        SavedAsInner.__init__(self, inner)
+        tf.keras.optimizers.Optimizer.__init__(self, name, **kwargs)
+        self._optimizer = inner
 
     def get_updates(self, loss: tf.Tensor, params: list[tf.Variable]) -> list[Any]:
         return self._optimizer.get_updates(loss, params)
@@ -68,11 +79,49 @@ class KerasDistributeOptimizer(tf.keras.optimizers.Optimizer):
 
     def __setattr__(self, name: str, value: Any) -> None:
         inner = vars(self).get("_optimizer")
-        if not name.startswith("_") and inner is not None and hasattr(inner, name):
+        # Not hasattr: to read `iterations` creates it.
+        if not name.startswith("_") and inner is not None and name in dir(inner):
             setattr(inner, name, value)
         else:
             super().__setattr__(name, value)
 
 
-# So that load_model() finds the class that a saved model names.
-tf.keras.utils.get_custom_objects()[KerasDistributeOptimizer.__name__] = KerasDistributeOptimizer
+def _note_averaging(stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
+    """In a key of the saved model that Keras itself ignores."""
+    metadata = stock(model, *args, **kwargs)
+    if "training_config" in metadata:
+        metadata["training_config"][_AVERAGES] = averages(model.optimizer)
+    return metadata
+
+
+def _restore_averaging(stock: Callable[..., Any], config: Any, *args: Any, **kwargs: Any) -> Any:
+    arguments = stock(config, *args, **kwargs)
+    optimizer = arguments["optimizer"]
+    if config.get(_AVERAGES):
+        npu_distributed_optimizer_wrapper(optimizer)
+    elif ranks.get_rank_size() > 1 and not isinstance(optimizer, KerasDistributeOptimizer):
+        log.warn_once(
+            "The optimizer of a loaded model does not average its gradients over the ranks. To "
+            "train the model, call npu_distributed_optimizer_wrapper(model.optimizer) first."
+        )
+    return arguments
+
+
+def _load_with_optimizer(stock: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
+    """A SavedModel holds its optimizer's state, which Keras would drop."""
+    model = stock(path, *args, **kwargs)
+    optimizer = getattr(model, "optimizer", None)
+    if isinstance(optimizer, KerasDistributeOptimizer) or averages(optimizer):
+        model.optimizer._create_all_weights(model.trainable_variables)
+        model.load_weights(os.path.join(path, "variables", "variables")).expect_partial()
+    return model
+
+
+def install() -> None:
+    """Have Keras save and load an optimizer that averages."""
+    tf.keras.utils.get_custom_objects()[KerasDistributeOptimizer.__name__] = (
+        KerasDistributeOptimizer
+    )
+    patching.wrap(keras_saving("saved_model.load"), "load", _load_with_optimizer)
+    patching.wrap(keras_saving(), "model_metadata", _note_averaging)
+    patching.wrap(keras_saving(), "compile_args_from_training_config", _restore_averaging)

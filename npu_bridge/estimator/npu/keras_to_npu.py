@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
+from npu_bridge import saves
 from npu_bridge.base.messages import must_be
 from npu_bridge.estimator.npu.npu_config import NPURunConfig
 from npu_bridge.estimator.npu.npu_estimator import NPUEstimator
@@ -23,14 +25,18 @@ def model_to_npu_estimator(
     """As ``tf.keras.estimator.model_to_estimator``. Training starts from the model's weights."""
     if config is not None and not isinstance(config, NPURunConfig):
         raise ValueError(must_be("config", "an NPURunConfig", config))
-    stock = keras_model_to_estimator(
-        keras_model=keras_model,
-        keras_model_path=keras_model_path and os.fspath(keras_model_path),
-        custom_objects=custom_objects,
-        model_dir=model_dir and os.fspath(model_dir),
-        config=config or NPURunConfig(),
-        checkpoint_format=checkpoint_format,
-    )
+    config = config or NPURunConfig()
+    folder = model_dir or config.model_dir
+    # The first rank writes the model's weights there, and the others find them.
+    with saves.turn(saves.created(folder)) if folder else contextlib.nullcontext():
+        stock = keras_model_to_estimator(
+            keras_model=keras_model,
+            keras_model_path=keras_model_path and os.fspath(keras_model_path),
+            custom_objects=custom_objects,
+            model_dir=model_dir and os.fspath(model_dir),
+            config=config,
+            checkpoint_format=checkpoint_format,
+        )
     return NPUEstimator(
         stock._model_fn,
         config=stock.config,

@@ -10,13 +10,13 @@ from typing import Any
 
 import tensorflow as tf  # Not compat.v1: a star import passes this name on.
 
-from npu_bridge import engine, log, runtime
+from npu_bridge import engine, log, runtime, saves
 from npu_bridge.base.messages import show
 from npu_bridge.distributed import ranks
 from npu_bridge.estimator.npu import job, star_names
 from npu_bridge.estimator.npu.broadcast_hook import (
     NPUBroadcastGlobalVariablesHook,
-    steps_of_all_ranks,
+    from_all_ranks,
 )
 from npu_bridge.estimator.npu.checkpoint_hook import NPUCheckpointSaverHook, saves_everything
 from npu_bridge.estimator.npu.host_call import NPUEstimatorSpec, wire_host_call
@@ -102,10 +102,12 @@ class NPUEstimator(tf.estimator.Estimator):
         saving_listeners: list[tf.train.CheckpointSaverListener] | None = None,
     ) -> NPUEstimator:
         """As ``Estimator.train``. Among several ranks, rank 0's checkpoint says what is left."""
+        if self._saves_checkpoints():
+            saves.tidy(self._model_dir)
         if self._broadcasts() and steps is None and max_steps is not None and max_steps > 0:
             has_saved = self.latest_checkpoint() is not None
             step = int(self.get_variable_value(tf.GraphKeys.GLOBAL_STEP)) if has_saved else 0
-            if steps_of_all_ranks(step, self._npu_options.hccl_timeout)[0] >= max_steps:
+            if from_all_ranks(step, "saved step", self._npu_options.hccl_timeout)[0] >= max_steps:
                 tf.logging.info("Skipping training since max_steps has already saved.")
                 return self
             hooks, max_steps = [*(hooks or ()), tf.train.StopAtStepHook(last_step=max_steps)], None
@@ -177,6 +179,7 @@ class NPUEstimator(tf.estimator.Estimator):
             self._model_dir,
             config.save_checkpoints_secs or None,
             config.save_checkpoints_steps or None,
+            save_graph_def=config.checkpoint_save_graph_def,
             **source,
         )
 

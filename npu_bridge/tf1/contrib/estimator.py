@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.tf1.contrib._wrapper import OptimizerWrapper
+from npu_bridge.tf1.optimizer_wrapper import OptimizerWrapper
 
 add_metrics = tf.estimator.add_metrics
 

@@ -79,14 +79,74 @@ def groups_and_control_flow():
     if RANK != 1:
         same(hccl_ops.allgather([RANK], 2, "ends"), [2, 0])
 
-    def summed(x):
-        return hccl_ops.allreduce(x, "sum")
-
     same(tf.while_loop(lambda x: x < 20, summed, [1.0]), 27)
     same(
         tf.cond(tf.placeholder_with_default(True, []), lambda: summed(1.0), lambda: summed(2.0)), 3
     )
     same(tf.function(summed, autograph=False)(tf.constant(2.0)), 6)
+
+
+def summed(x):
+    return hccl_ops.allreduce(x, "sum")
+
+
+def late(x, seconds):
+    """A rank's executor then comes to its collectives in another order than the others'."""
+    return tf.reshape(
+        tf.py_func(lambda x, s: time.sleep(float(s)) or x, [x, seconds], x.dtype), x.shape
+    )
+
+
+def iterations_and_enclosures_keep_their_order():
+    """Each of these collectives could take another's place."""
+
+    def both(x):
+        return summed(late(x, 0.03 * (RANK == 0))) + 100 * summed(late(x + 1, 0.03 * (RANK == 1)))
+
+    def rows(x):
+        delays = np.roll(np.float32([0.05, 0, 0]), RANK)
+        elements = (x + tf.range(3.0), delays)
+        return tf.tensordot(
+            tf.map_fn(lambda e: summed(late(*e)), elements, tf.float32), [1.0, 10, 100], 1
+        )
+
+    for is_v2 in (False, True):
+        (tf.enable_control_flow_v2 if is_v2 else tf.disable_control_flow_v2)()
+        config = tf.ConfigProto(inter_op_parallelism_threads=4, use_per_session_threads=True)
+        with tf.Graph().as_default(), tf.Session(config=config) as own:
+            is_taken = tf.placeholder_with_default(True, [])
+            function = tf.function(both, autograph=False)
+            ways = [
+                function,
+                function,
+                lambda x, p=is_taken: tf.cond(p, lambda: both(x), lambda: summed(x)),
+                lambda x, p=is_taken: tf.cond(~p, lambda: summed(x), lambda: both(x)),
+                lambda x: tf.while_loop(lambda n, _: n < 2, lambda n, _: (n + 1, both(x)), (0, x))[
+                    1
+                ],
+                both,
+            ]
+            starts = [late(tf.constant(1.0 * i), 0.03 * ((i + RANK) % 3)) for i in range(len(ways))]
+            results = [way(start) for way, start in zip(ways, starts, strict=True)]
+            expected = [3 * i + 300 * (i + 1) for i in range(len(ways))]
+            assert own.run([*results, rows(starts[0])]) == [*expected, 630]
+    tf.disable_control_flow_v2()
+
+
+def different_ops_of_one_shape_are_never_summed():
+    is_taken, function = tf.placeholder_with_default(True, []), tf.function(summed, autograph=False)
+    ways = [
+        summed,
+        function,
+        lambda x: tf.cond(is_taken, lambda: summed(x), lambda: x),
+        lambda x: tf.while_loop(lambda y: y < 2, summed, [x]),
+    ]
+    for way in ways:
+        pair = [way(tf.constant(1.0)) for _ in range(2)]
+        with pytest.raises(RuntimeError, match="The ranks disagree"):
+            session.run(pair[RANK == 0])
+    with tf.name_scope(f"tower_{RANK}"):
+        same(summed(1.0), 3)
 
 
 def one_decision_on_an_overflow():
@@ -129,6 +189,8 @@ other_collectives()
 broadcast_overwrites_variables()
 a_ring_that_sends_first()
 groups_and_control_flow()
+iterations_and_enclosures_keep_their_order()
+different_ops_of_one_shape_are_never_summed()
 one_decision_on_an_overflow()
 a_host_session_refuses()
 ctrl_c_ends_a_wait()

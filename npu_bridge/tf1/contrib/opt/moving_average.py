@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.training.saving.saveable_object_util import op_list_to_dict
 
-from npu_bridge.tf1.contrib._wrapper import OptimizerWrapper
+from npu_bridge.tf1.optimizer_wrapper import OptimizerWrapper
 
 
 class MovingAverageOptimizer(OptimizerWrapper):

@@ -1,0 +1,62 @@
+"""The base of optimizers that add a step to another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tensorflow.python.trackable.base import Trackable
+from tensorflow.python.trackable.base_delegate import DelegatingTrackableMixin
+
+from npu_bridge.base.messages import show
+
+GradsAndVars = Iterable[tuple[Any, Any]]
+
+
+class SavedAsInner(DelegatingTrackableMixin):
+    """In an object's checkpoint, the wrapper is its inner optimizer. So either loads the "
+    "other's."""
+
+    def __init__(self, inner: Any) -> None:
+        DelegatingTrackableMixin.__init__(
+            self, inner if isinstance(inner, Trackable) else Trackable()
+        )
+        self.__inner = inner
+
+    def get_slot(self, *args: Any, **kwargs: Any) -> tf.Variable | None:
+        return self.__inner.get_slot(*args, **kwargs)
+
+    def get_slot_names(self) -> list[str]:
+        return self.__inner.get_slot_names() if hasattr(self.__inner, "get_slot_names") else []
+
+    def _create_or_restore_slot_variable(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__inner._create_or_restore_slot_variable(*args, **kwargs)
+
+
+class OptimizerWrapper(SavedAsInner, tf.train.Optimizer):
+    """Passes everything on to `opt`. Subclasses change a part."""
+
+    def __init__(self, opt: tf.train.Optimizer, name: str | None = None) -> None:
+        if not hasattr(opt, "apply_gradients"):
+            raise TypeError(f"The optimizer must be a tf.train.Optimizer. Received: {show(opt)}")
+        self._opt = self._optimizer = opt  # Scripts' subclasses use both names.
+        SavedAsInner.__init__(self, opt)
+        tf.train.Optimizer.__init__(self, use_locking=False, name=name or type(self).__name__)
+
+    def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
+        return self._opt.compute_gradients(*args, **kwargs)
+
+    def apply_gradients(
+        self, grads_and_vars: GradsAndVars, global_step: Any = None, name: str | None = None
+    ) -> tf.Operation:
+        return self._opt.apply_gradients(grads_and_vars, global_step, name)
+
+    def variables(self) -> list[tf.Variable]:
+        return self._opt.variables()
+
+    def __getattr__(self, name: str) -> Any:
+        # TensorFlow probes for its own bookkeeping, which each optimizer must keep apart.
+        if name == "_opt" or name.startswith(("__", "_self_")):
+            raise AttributeError(name)
+        return getattr(self._opt, name)
