@@ -9,7 +9,7 @@ pip_install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN
 # Only `make install` compiles all bytecode. Otherwise a module's is kept from its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test differential bench lint install clean
+.PHONY: run test differential kills bench lint install clean
 
 run: $(INSTALLED)
 	$(BIN)/python examples/train_digits.py
@@ -19,6 +19,10 @@ test: $(INSTALLED)
 
 differential: $(INSTALLED)
 	$(BIN)/python -m tests.differential.long_run 0 5000
+
+kills: $(INSTALLED)
+	$(BIN)/python -m tests.saves.kills 1 100
+	$(BIN)/python -m tests.saves.kills 2 100
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks

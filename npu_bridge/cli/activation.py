@@ -80,6 +80,7 @@ class _FirstImport:
 
 def prepare() -> None:
     job.set_defaults(os.environ)
+    job.heed_later_exports()
     old_python.restore()
     enable_tensorflow = functools.partial(_enable_tensorflow, _start_check())
     sys.meta_path[:0] = [

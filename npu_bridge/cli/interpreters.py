@@ -18,6 +18,7 @@ from pathlib import Path
 from npu_bridge.base import files
 
 _STARTUP = str(Path(__file__).with_name("startup"))
+_DEFAULTS = str(Path(_STARTUP, "defaults.sh"))
 _NAMES = (
     "python",
     "python3",
@@ -36,10 +37,25 @@ esac
 export NPU_BRIDGE_PREFIX={shlex.quote(sys.prefix)}
 exec {shlex.quote(sys.executable)} "$@"
 """
+#: Unlike bash, sh reads no file before a script.
+_SHELL = f"""#!/bin/sh
+first={shlex.quote(f". {shlex.quote(_DEFAULTS)}")}
+case "${{1--}}" in
+-c) [ $# -gt 1 ] && command=$2 && shift 2 && exec /bin/sh -c "$first; $command" "$@" ;;
+[-+]*) ;;
+*/*) [ -f "$1" ] && exec /bin/sh -c "$first"'; . "$0"' "$@" ;;
+*) [ -f "$1" ] && exec /bin/sh -c "$first"'; . "./$0"' "$@" ;;
+esac
+exec /bin/sh "$@"
+"""
+_PROGRAMS = dict.fromkeys(_NAMES, _PROGRAM) | {"sh": _SHELL}
 
 
 def add_to(environment: MutableMapping[str, str]) -> None:
     environment["NPU_BRIDGE_PREFIX"] = sys.prefix
+    if environment.get("BASH_ENV", _DEFAULTS) != _DEFAULTS:
+        environment["NPU_BRIDGE_BASH_ENV"] = environment["BASH_ENV"]
+    environment["BASH_ENV"] = _DEFAULTS
     environment["PYTHONPATH"] = _prepend(_STARTUP, environment.get("PYTHONPATH", ""))
     environment["PATH"] = _prepend(str(_programs()), environment.get("PATH", os.defpath))
 
@@ -51,7 +67,7 @@ def _prepend(folder: str, search_path: str) -> str:
 
 def _programs() -> Path:
     """The folder of programs. It stays, since background jobs outlive the launcher."""
-    digest = hashlib.sha256(os.fsencode(_PROGRAM)).hexdigest()[:16]
+    digest = hashlib.sha256(os.fsencode(_PROGRAM + _SHELL)).hexdigest()[:16]
     with contextlib.suppress(OSError, RuntimeError):  # No home, or one that is read-only.
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
         folder = _fill(cache / "npu_bridge" / f"bin-{digest}")
@@ -62,9 +78,9 @@ def _programs() -> Path:
 
 def _fill(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in _NAMES:
+    for name, program in _PROGRAMS.items():
         if not (folder / name).exists():
             with files.drafting(folder / name) as draft:  # The ranks of a job all start at once.
-                draft.write_bytes(os.fsencode(_PROGRAM))
+                draft.write_bytes(os.fsencode(program))
                 draft.chmod(0o755)
     return folder

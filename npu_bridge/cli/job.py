@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, MutableMapping
+import os
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any
+
+from npu_bridge.base.patching import wrap
 
 #: Lists the values that are ours, as "NAME=value ...".
 _RECORD = "NPU_BRIDGE_DEFAULTS"
@@ -23,13 +27,22 @@ def set_defaults(environment: MutableMapping[str, str]) -> None:
     environment[_RECORD] = " ".join(f"{name}={value}" for name, value in added.items())
 
 
+def heed_later_exports() -> None:
+    """A variable that this process sets is no default any more, even if its value is the same."""
+
+    def put(stock: Callable[..., None], name: Any, value: Any) -> None:
+        stock(name, value)
+        entries = os.environ.get(_RECORD, "").split()
+        kept = [entry for entry in entries if not entry.startswith(f"{os.fsdecode(name)}=")]
+        if kept != entries:
+            os.environ[_RECORD] = " ".join(kept)
+
+    wrap(os, "putenv", put)
+
+
 def _defaults(given: Mapping[str, str]) -> dict[str, str]:
     device = _number(given, "ASCEND_DEVICE_ID", "DEVICE_ID")
-    size = _number(given, "RANK_SIZE", "CM_WORKER_SIZE")
-    # RANK_ID may be the name of a pod. DEVICE_INDEX is then the rank.
-    rank = _number(given, "RANK_ID", "DEVICE_INDEX")
-    if rank >= size:
-        rank = 0
+    rank = _rank({"ASCEND_DEVICE_ID": str(device), **given})
     defaults = {
         "ASCEND_DEVICE_ID": device,
         "DEVICE_ID": device,
@@ -40,7 +53,23 @@ def _defaults(given: Mapping[str, str]) -> dict[str, str]:
     }
     if "CM_WORKER_SIZE" not in given:  # It is an error to set both.
         defaults["RANK_SIZE"] = 1
-    return {name: str(value) for name, value in defaults.items()}
+    return {name: str(value) for name, value in defaults.items() if value is not None}
+
+
+def _rank(given: Mapping[str, str]) -> int | None:
+    """None if the variables do not tell it, and the ranks must find it out among themselves."""
+    size = _number(given, "RANK_SIZE", "CM_WORKER_SIZE")
+    if size <= 1:
+        return 0
+    if "RANK_ID" in given or "DEVICE_INDEX" in given:  # RANK_ID may be the name of a pod.
+        rank = _number(given, "RANK_ID", "DEVICE_INDEX")
+        return rank if rank < size else 0
+    from npu_bridge.distributed.ranks import stated_rank  # Seldom needed, and slow to import.
+
+    try:
+        return stated_rank(given, size)
+    except ValueError:  # The script is told when it asks for its rank.
+        return None
 
 
 def _number(given: Mapping[str, str], *names: str) -> int:

@@ -24,6 +24,12 @@ def restore() -> None:
     )
     if sys.version_info >= (3, 12):
         sys.modules.setdefault("imp", imp_module())
+    if sys.version_info >= (3, 14):
+        import multiprocessing.context
+
+        # Scripts hand lambdas to their workers, and have no guard around their main part.
+        default = multiprocessing.context._default_context
+        default._default_context = multiprocessing.get_context("fork")
 
 
 def imp_module() -> ModuleType:

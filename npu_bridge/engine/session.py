@@ -22,6 +22,7 @@ from npu_bridge.engine.pipeline import Tapper
 from npu_bridge.engine.planner import Planner
 from npu_bridge.engine.signature import PLAIN, Request, Signature, Step
 from npu_bridge.engine.work import Work
+from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import OPTIMIZER_NAME, Options
 
@@ -93,6 +94,13 @@ class DeviceSession:
     def prepare(self, signature: Signature) -> None:
         """Make the plan of a run ahead of it."""
         in_users_terms(self._plan, signature)
+
+    def has_effect(self, signature: Signature) -> bool:
+        """Whether such a run may change what a later one gives, or anything outside."""
+        with self._mirror.lock:
+            self._mirror.catch_up()
+            ops = Work(self._mirror, signature).ops.values()
+        return any(node.op in facts.LEAVES_A_TRACE for node in ops)
 
     def infer_shapes(self, signature: Signature, given: Shapes) -> dict[str, tf.TensorShape]:
         with self._mirror.lock:

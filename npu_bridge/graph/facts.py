@@ -187,6 +187,10 @@ STATEFUL = (
 _ONLY_LOOKS = VARIABLES | READS_VARIABLE | READS_NO_VALUES | PASSES_ON | Ops("DeepCopy Empty")
 #: Running them changes something: a variable, a random stream, an input's position, the log.
 HAS_EFFECT = (STATEFUL - _ONLY_LOOKS) | Ops("Print")
+#: Of those, the ones whose effect outlasts the run.
+LEAVES_A_TRACE = HAS_EFFECT - (
+    CONTAINERS | Ops("Assert HashTable LookupTableFind LookupTableSize MutableHashTable")
+)
 #: May change a variable or another resource whose handle they take.
 WRITES_STATE = HAS_EFFECT & _TAKES_HANDLE
 #: Their inputs are kept beyond the run: in a variable, a table or an input pipeline.

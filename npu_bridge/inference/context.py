@@ -83,7 +83,8 @@ class Parallel(Settings):
     max_queue_size = Setting(1000, _positive)
     #: The deadline of a request that gives none.
     timeout_ms = Setting[float | None](None, optional(milliseconds))
-    warm_up = Setting(True, _flag)
+    #: None warms up only a model whose graph shows that a run changes nothing.
+    warm_up = Setting[bool | None](None, optional(_flag))
     input_names = Setting[list[str] | None](None, optional(list_of(_text)))
     output_names = Setting[list[str] | None](None, optional(list_of(_text)))
     signature = Setting[str | None](None, optional(_text))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import threading
 import weakref
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 
 from npu_bridge.inference.backlog import Backlog
@@ -48,7 +50,11 @@ class Pool:
         self._threads.append(threading.Thread(target=self._watch, name="runner clock", daemon=True))
         for thread in self._threads:
             thread.start()
-        self._own_threads = {thread.ident for thread in self._threads}
+        self._own_threads = own = {thread.ident for thread in self._threads}
+        #: They run the callbacks that no other thread may wait for. Each starts on demand.
+        self._couriers = ThreadPoolExecutor(
+            capacity + len(workers), "runner callback", lambda: own.add(threading.get_ident())
+        )
 
     @property
     def is_own_thread(self) -> bool:
@@ -58,7 +64,7 @@ class Pool:
     def run(self, request: BlockingRequest) -> Arrays:
         caller = threading.get_ident()
         if caller in self._own_threads:
-            self._finish(None, [request], self._workers[0].answer([request]), request.arrived)
+            self._answer_aside(request)
             return request.result()
         worker = None
         outcomes: Sequence[Outcome] = ()
@@ -96,6 +102,30 @@ class Pool:
             self._wake_all()
         for thread in self._threads:
             thread.join()
+        self._couriers.shutdown()
+
+    def _answer_aside(self, request: BlockingRequest) -> None:
+        """For a future's callback, whose thread may be the only one that could take the request."""
+
+        def answer() -> None:
+            self._finish(None, [request], self._workers[0].answer([request]), request.arrived)
+
+        if request.timeout_ms is None:
+            answer()
+            return
+        with self._lock:
+            self._time(request)
+        self._couriers.submit(answer)
+
+    def _deliver(self, due: Sequence[tuple[Request, Outcome]], *, may_wait: bool) -> None:
+        """A future's callback may be slow, and must not make another request miss its deadline."""
+        has_deadline = any(request.timeout_ms is not None for request, _ in due[1:])
+        for request, outcome in due:
+            if isinstance(request, AsyncRequest) and (has_deadline or not may_wait):
+                with contextlib.suppress(RuntimeError):  # Python is ending, and starts no thread.
+                    self._couriers.submit(request.deliver, outcome)
+                    continue
+            request.deliver(outcome)
 
     # The methods from here to `_work` are called under the lock.
 
@@ -126,11 +156,14 @@ class Pool:
             )
         is_urgent = self._backlog.add(request)
         if request.timeout_ms is not None:
-            self._timed.add(request)
-            if request.deadline < self._next_look:
-                self._deadline_or_end.notify()
+            self._time(request)
         if self._free and (is_urgent or not waiting):
             self._work_or_end.notify()
+
+    def _time(self, request: Request) -> None:
+        self._timed.add(request)
+        if request.deadline < self._next_look:
+            self._deadline_or_end.notify()
 
     def _settle(self, request: Request) -> bool:
         """True for whoever is first, who then delivers the outcome."""
@@ -198,8 +231,8 @@ class Pool:
                 self._wake_all()
             elif self._backlog and not self.is_own_thread:  # Else this thread comes back for it.
                 self._work_or_end.notify()
-        for request, outcome in due:
-            request.deliver(outcome)
+        if due:
+            self._deliver(due, may_wait=True)
 
     def _withdraw(self, request: AsyncRequest | None) -> None:
         """Give the place of a cancelled request to another."""
@@ -224,7 +257,7 @@ class Pool:
                 self._deadline_or_end.wait(min(self._next_look - now, threading.TIMEOUT_MAX))
             late = [r for r in late if not self._backlog.discard(r) or self._start(r)]
             self._tally.expired += sum(map(self._settle, late))
-        for request in late:
-            message = f"The request was not answered within timeout_ms={request.timeout_ms:g}."
-            request.deliver(DeadlineExceededError(message))
+        message = "The request was not answered within timeout_ms={:g}."
+        errors = [(r, DeadlineExceededError(message.format(r.timeout_ms))) for r in late]
+        self._deliver(errors, may_wait=False)
         return True

@@ -19,6 +19,7 @@ from npu_bridge.inference.settings import milliseconds
 from npu_bridge.inference.statistics import Statistics
 from npu_bridge.inference.tensor import Tensor
 from npu_bridge.options.rules import Path
+from npu_bridge.runtime import forks
 
 ModelPath = str | bytes | os.PathLike[str]
 
@@ -140,6 +141,8 @@ class ModelParallelRunner:
         if (service := self._service) is None:
             state = "has been freed" if self._path else "has no model"
             raise PredictError(f"The runner {state}. Call init() or build_from_file() first.")
+        if service.process_id != os.getpid():
+            raise PredictError(forks.NO_THREADS)
         return service
 
     def _check_outputs(self, outputs: object) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 
 import numpy as np
@@ -13,18 +14,23 @@ from npu_bridge.base.messages import show
 from npu_bridge.engine import models
 from npu_bridge.inference.backlog import Backlog
 from npu_bridge.inference.context import Context, Parallel
+from npu_bridge.inference.errors import LoadError
 from npu_bridge.inference.forms import Forms
 from npu_bridge.inference.layout import Layout, lay_out
 from npu_bridge.inference.pool import Pool
 from npu_bridge.inference.targets import choose_target
 from npu_bridge.inference.topology import read_topology
 from npu_bridge.inference.worker import Worker
+from npu_bridge.runtime import forks
 
 _MAX_WARM_UP_ROWS = 64
 
 
 class Service:
     def __init__(self, path: str, context: Context, parallel: Parallel) -> None:
+        if forks.has_lost_tensorflows_threads():
+            raise LoadError(forks.NO_THREADS)
+        self.process_id = os.getpid()
         target, topology = choose_target(context, parallel), read_topology()
         layout = lay_out(context.cpu, parallel.workers_num, topology)
         model = models.read_model(
@@ -49,7 +55,7 @@ class Service:
             )
             held.callback(loaded.close)
             workers = _make_workers(loaded, target.devices, layout, held)
-            if parallel.warm_up:
+            if parallel.warm_up or (parallel.warm_up is None and not loaded.has_effect):
                 _warm_up(workers[0], parallel.max_batch_size)
             backlog = Backlog(parallel.max_batch_size, parallel.batch_timeout_ms / 1000)
             lone_threads = None if context.cpu.thread_num else topology.usable
@@ -57,6 +63,8 @@ class Service:
             self._held = held.pop_all()
 
     def close(self) -> None:
+        if self.process_id != os.getpid():  # The threads, and so the requests, are the parent's.
+            return
         if self.pool.is_own_thread:
             threading.Thread(target=self.close, name="runner closing").start()
             return

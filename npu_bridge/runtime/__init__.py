@@ -3,6 +3,7 @@
 It does not import TensorFlow.
 """
 
+from npu_bridge.runtime import forks as forks  # It must see every fork.
 from npu_bridge.runtime.device import Context, Device, use_stream
 from npu_bridge.runtime.errors import (
     ConfigurationError,

@@ -33,6 +33,13 @@ def completed(environment):
         ({"RANK_ID": "npu8p"}, {}),
         ({"RANK_SIZE": " "}, {"RANK_SIZE": "1"}),
         ({"CM_WORKER_SIZE": "2"}, {"RANK_SIZE": None}),
+        *(
+            (
+                {size: "8", "DEVICE_ID": "3"},
+                {"ASCEND_DEVICE_ID": "3", "RANK_ID": "3", "DEVICE_INDEX": "3", "RANK_SIZE": stated},
+            )
+            for size, stated in (("CM_WORKER_SIZE", None), ("RANK_SIZE", "8"))
+        ),
     ],
 )
 @pytest.mark.parametrize("before", [{}, completed({})], ids=["by the user", "by a shell script"])

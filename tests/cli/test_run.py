@@ -168,3 +168,34 @@ def test_info(capsys, monkeypatch):
     monkeypatch.setenv("DEVICE_ID", "x")
     assert cli.main(["info"]) == 1
     assert "DEVICE_ID must be" in capsys.readouterr().err
+
+
+DEVICES = 'python3 -c \'import os; print(*map(os.getenv, ["ASCEND_DEVICE_ID", "DEVICE_ID"]))\''
+
+
+@pytest.mark.parametrize(
+    ("exports", "expected"),
+    [
+        ("", "0 0"),
+        ("export DEVICE_ID=3;", "3 3"),
+        ("export ASCEND_DEVICE_ID=0 DEVICE_ID=3;", "0 3"),
+        ("ASCEND_DEVICE_ID=3 DEVICE_ID=0", "3 0"),
+    ],
+)
+@pytest.mark.parametrize("shell", ["bash", "sh"])
+def test_what_a_shell_script_exports_wins(write, run, shell, exports, expected):
+    write("go.sh", f"set -u; echo $0 $1 $ASCEND_DEVICE_ID $RANK_ID\n{exports} {DEVICES}")
+    for words in ([shell, "go.sh", "a"], ["bash", "-c", f"{shell} go.sh a"]):
+        assert run(*LAUNCH, *words)[:2] == (0, f"go.sh a 0 0\n{expected}\n")
+
+
+def test_what_a_python_script_exports_wins(run):
+    source = (
+        f"import os; os.environ.update(ASCEND_DEVICE_ID='0', DEVICE_ID='3'); os.system({DEVICES!r})"
+    )
+    assert run(*LAUNCH, "-c", source)[1] == "0 3\n"
+
+
+def test_multiprocessing_forks_as_it_did(run):
+    source = "import multiprocessing as m; print(m.get_start_method())"
+    assert run(*LAUNCH, "-c", source)[1] == "fork\n"

@@ -157,7 +157,13 @@ class Expressions:
             with a.dry():
                 kind = joined([branch(a, leaves) for branch in branches])
             bodies = [lambda b=branch: _tensors(b(a, leaves), kind) for branch in branches]
-            return _value(kind, a.build(_waiting(lambda: tf.cond(switch, *bodies, strict=True))))
+
+            def run():
+                # An optimizer would drop a branch that it proves dead, and a dequeue with it.
+                is_first = tf.placeholder_with_default(switch, []) if self.has_mode else switch
+                return tf.cond(is_first, *bodies, strict=True)
+
+            return _value(kind, a.build(_waiting(run)))
 
         return build
 

@@ -19,6 +19,10 @@ def test_every_collective(launch):
     assert finish(launch(3, SCRIPTS / "ops.py")).count("all well") == 3
 
 
+def test_ranks_that_share_a_folder_lose_nothing(launch):
+    assert finish(launch(2, SCRIPTS / "saving.py")).count("all well") == 2
+
+
 def test_ranks_with_small_batches_equal_one_with_the_whole_batch(launch, tmp_path):
     sizes = [int(size) for size in os.environ.get("TEST_RANKS", "2").split(",")]
     for size in (1, *sizes):

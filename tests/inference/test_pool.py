@@ -1,6 +1,7 @@
 """Concurrency, merging, the queue's bound and deadlines."""
 
 import os
+import queue
 import threading
 from concurrent import futures
 
@@ -15,6 +16,7 @@ from npu_bridge.inference.backlog import Backlog
 from npu_bridge.inference.request import Request
 from tests.stored_models import expected, rows
 
+WAIT = 60
 FOR_EVER = 1e9
 
 
@@ -204,3 +206,30 @@ def test_batches_hold_each_request_once_and_the_oldest_first(shapes, max_rows):
         for request in batch:
             waiting.remove(request)
     assert len(backlog) == 0
+
+
+def test_a_slow_callback_holds_up_no_other_deadline(start, gate):
+    runner, release = start(workers_num=1), threading.Event()
+    gate.occupy(runner, [rows(1)])
+    first = runner.predict_async([rows(1)], timeout_ms=200)
+    first.add_done_callback(lambda _: release.wait(2 * WAIT))
+    second = runner.predict_async([rows(1)], timeout_ms=300)
+    try:
+        assert isinstance(second.exception(WAIT), lite.DeadlineExceededError)
+    finally:
+        release.set()
+
+
+def test_a_deadline_holds_for_a_request_that_a_callback_makes(start, gate):
+    runner, outcomes = start(workers_num=1), queue.SimpleQueue()
+
+    def ask_again(_):
+        gate.shut()
+        try:
+            runner.predict([rows(1)], timeout_ms=50)
+        except lite.DeadlineExceededError as error:
+            outcomes.put(error)
+
+    gate.occupy(runner, [rows(1)]).add_done_callback(ask_again)
+    gate.open()
+    assert "timeout_ms=50" in str(outcomes.get(timeout=WAIT / 2))

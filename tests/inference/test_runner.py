@@ -202,3 +202,68 @@ def test_it_warms_up_at_load_unless_told_not_to(start, gate):
     assert gate.runs == []
     assert start(max_batch_size=8).statistics().batches == 0
     assert [shapes for _, shapes in gate.runs] == [[(1, 16)], [(8, 16)]]
+
+
+def _counting():
+    calls = tf.Variable(0.0, use_resource=True)
+    inputs, outputs = mlp(tf.Variable)
+    return inputs, {"y": outputs["y"] + calls.assign_add(1.0)}
+
+
+def _noisy():
+    inputs, outputs = mlp(tf.Variable)
+    return inputs, {"y": outputs["y"] + tf.random_uniform([], seed=1)}
+
+
+@pytest.mark.parametrize("build", [_counting, _noisy])
+def test_by_default_no_warm_up_changes_an_answer(tmp_path, build):
+    def first_answer(**settings):
+        with lite.ModelParallelRunner() as runner:
+            runner.init(path, lite.RunnerConfig(**settings))
+            return runner.predict([rows(1)])[0].tolist()
+
+    path = export(tmp_path / "model", build)
+    assert first_answer() == first_answer(warm_up=False) != first_answer(warm_up=True)
+
+
+def test_a_forked_child_answers_or_raises(run_python, mlp_path):
+    done = run_python(
+        """
+        import os, signal, sys
+        import numpy as np
+        from npu_bridge.inference import ModelParallelRunner
+
+        def loaded():
+            runner = ModelParallelRunner()
+            runner.init(sys.argv[1])
+            return runner
+
+        def in_a_child(work):
+            if not os.fork():
+                signal.alarm(100)
+                try:
+                    print(len(work()))
+                except RuntimeError as error:
+                    print(type(error).__name__)
+                sys.exit()
+            assert os.wait()[1] == 0
+
+        x = [np.ones([1, 16], "f")]
+        in_a_child(lambda: loaded().predict(x))
+        runner = loaded()
+        in_a_child(lambda: runner.predict(x, timeout_ms=500))
+        in_a_child(lambda: runner.predict_async(x))
+        in_a_child(lambda: runner.free() or loaded())
+        print(len(runner.predict(x)))
+        """,
+        mlp_path,
+    )
+    assert done.stdout.split() == ["1", "PredictError", "PredictError", "LoadError", "1"]
+
+
+@pytest.mark.parametrize("content", ["[" * 2_000_000, "[a]\n" + "junk\n" * 20_000])
+def test_the_error_for_a_wrong_config_file_is_short(start, tmp_path, content):
+    (tmp_path / "config.ini").write_text(content)
+    with pytest.raises(lite.LoadError, match="INI") as caught:
+        start(config_path=tmp_path / "config.ini")
+    assert len(str(caught.value)) < 500

@@ -61,7 +61,8 @@ def test_the_environment_forces_a_variant(reload, monkeypatch):
         ("{", "unreadable"),
         (json.dumps({"failure": "the disk was full"}), "the disk was full"),
         (json.dumps({"tensorflow": "2.15.1"}), "built for TensorFlow 2.15.1"),
-        (json.dumps({"tensorflow": tf.__version__}), "did not load"),
+        (json.dumps({"tensorflow": tf.__version__}), "has changed since it was built"),
+        ("[1]", "unreadable"),
     ],
 )
 def test_without_the_library_there_is_one_warning_with_the_cause(

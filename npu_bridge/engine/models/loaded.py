@@ -59,6 +59,11 @@ class LoadedModel:
         """The estimated peak of one run, as far as the graph's own shapes prove it."""
         return self._session.memory.needs().activation_bytes
 
+    @property
+    def has_effect(self) -> bool:
+        """Whether a run may change the model's state, a random stream included."""
+        return self._session.has_effect(self._signature)
+
     def run(
         self, inputs: Sequence[NDArray[Any]], stream: runtime.Stream | None = None
     ) -> list[NDArray[Any]]:
