@@ -56,7 +56,7 @@ class CheckedSession(DeviceSession):
         self._found: list[Finding] = []
         self._has_looped = False
         self._opened_at = places.naming(None)
-        probing = {"precision_mode": "allow_fp32_to_fp16"} if self.is_probe else {}
+        probing: dict[str, Any] = {"precision_mode": "allow_fp32_to_fp16"} if self.is_probe else {}
         options = dataclasses.replace(options, **_NO_OUTPUT, **probing)
         super().__init__(
             graph,

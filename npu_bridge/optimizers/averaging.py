@@ -116,7 +116,8 @@ def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
         if not any(hasattr(type(optimizer), name) for name in _AVERAGING):
             raise TypeError(must_be("optimizer", "a tf.train or Keras optimizer", optimizer))
         # A class of its own, since Keras copies an optimizer by its class and its config.
-        optimizer.__class__ = _averaging_class(type(optimizer))
+        stock: type = type(optimizer)
+        optimizer.__class__ = _averaging_class(stock)
     return optimizer
 
 

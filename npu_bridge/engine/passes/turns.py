@@ -106,7 +106,7 @@ def _ends(holder: str, running: Nodes, outline: Outline) -> list[str]:
 
 def _ended(name: str, others: Sequence[str], outline: Outline, prefix: str) -> list[tf.NodeDef]:
     """Nodes of which the last runs after `others`, also if those are in a branch not taken."""
-    added, waits = [], []
+    added, waits = list[tf.NodeDef](), []
     for other in others:
         waits.append(f"^{other}")
         # To wait for a call that is inlined is not to wait for its results.
