@@ -21,7 +21,7 @@ from benchmarks.models import MODELS
 _IMPORT_STOCK = """
 import os; os.environ["TF_USE_LEGACY_KERAS"] = "1"
 import tensorflow
-from npu_bridge.tf1 import estimator
+from npu_bridge.compat.tf1 import estimator
 estimator.install()
 """
 _IMPORT_OURS = "from npu_bridge.npu_init import *"

@@ -15,7 +15,7 @@ from typing import Any
 
 def main(kind: str, model_name: str, options: str) -> None:
     if kind != "tf2.15":
-        from npu_bridge import tf1
+        from npu_bridge.compat import tf1
 
         tf1.enable()  # Estimator needs it on this TensorFlow. It changes nothing in sessions.
     import tensorflow.compat.v1 as tf

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NoReturn
 
-from npu_bridge.unsupported import EMBEDDING_SERVICE, unsupported
+from npu_bridge.base.unsupported import EMBEDDING_SERVICE, unsupported
 
 
 def __getattr__(name: str) -> Callable[..., NoReturn]:

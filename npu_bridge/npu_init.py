@@ -32,16 +32,14 @@ from npu_bridge.engine.session_config import (
     npu_optimizer_options,
 )
 from npu_bridge.estimator import npu_ops
-from npu_bridge.estimator.npu import (
-    keras_to_npu,
-    npu_plugin,
-    npu_rnn,
-    npu_scope,
-    npu_strategy,
-    star_names,
-    util,
-)
-from npu_bridge.estimator.npu.conversion import (
+from npu_bridge.estimator.npu import keras_to_npu
+from npu_bridge.estimator.npu import npu_plugin
+from npu_bridge.estimator.npu import npu_rnn
+from npu_bridge.estimator.npu import npu_scope
+from npu_bridge.estimator.npu import npu_strategy
+from npu_bridge.base import star_names
+from npu_bridge.estimator.npu import util
+from npu_bridge.training.conversion import (
     close_session,
     get_npu_local_rank_id,
     get_npu_local_rank_size,

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf2
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.tf1.internals import eager_mode
+from npu_bridge.compat.tf1.internals import eager_mode
 
 _rng = np.random.default_rng(0)
 W1 = _rng.standard_normal((16, 32), np.float32)

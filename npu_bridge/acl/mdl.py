@@ -1,13 +1,13 @@
 """Models, their descriptions and their datasets."""
 
-from npu_bridge.acl._datasets import (
+from npu_bridge.acl.models.datasets import (
     add_dataset_buffer,
     create_dataset,
     destroy_dataset,
     get_dataset_buffer,
     get_dataset_num_buffers,
 )
-from npu_bridge.acl._models.describing import (
+from npu_bridge.acl.models.describing import (
     create_desc,
     destroy_desc,
     get_cur_output_dims,
@@ -25,8 +25,8 @@ from npu_bridge.acl._models.describing import (
     get_output_index_by_name,
     get_output_size_by_index,
 )
-from npu_bridge.acl._models.loading import load_from_file, load_from_mem, unload
-from npu_bridge.acl._models.running import (
+from npu_bridge.acl.models.loading import load_from_file, load_from_mem, unload
+from npu_bridge.acl.models.running import (
     execute,
     execute_async,
     set_dynamic_batch_size,

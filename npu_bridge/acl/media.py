@@ -1,7 +1,7 @@
 """The allocator of the image unit (DVPP). Its other calls raise ``NotImplementedError``."""
 
-from npu_bridge.acl._absent import absent_calls
-from npu_bridge.acl._memory.calls import dvpp_free, dvpp_malloc
+from npu_bridge.acl.absent import absent_calls
+from npu_bridge.acl.memory.calls import dvpp_free, dvpp_malloc
 
 __all__ = ["dvpp_free", "dvpp_malloc"]
 

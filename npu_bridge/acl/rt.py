@@ -1,6 +1,6 @@
 """Devices, contexts, streams, events, callbacks and memory."""
 
-from npu_bridge.acl._devices import (
+from npu_bridge.acl.core.devices import (
     create_context,
     create_stream,
     destroy_context,
@@ -16,7 +16,7 @@ from npu_bridge.acl._devices import (
     synchronize_stream,
     synchronize_stream_with_timeout,
 )
-from npu_bridge.acl._events import (
+from npu_bridge.acl.core.events import (
     create_event,
     destroy_event,
     event_elapsed_time,
@@ -27,7 +27,7 @@ from npu_bridge.acl._events import (
     stream_wait_event,
     synchronize_event,
 )
-from npu_bridge.acl._memory.calls import (
+from npu_bridge.acl.memory.calls import (
     free,
     free_host,
     get_mem_info,
@@ -38,7 +38,7 @@ from npu_bridge.acl._memory.calls import (
     memset,
     memset_async,
 )
-from npu_bridge.acl._reports import (
+from npu_bridge.acl.core.reports import (
     launch_callback,
     process_report,
     subscribe_report,

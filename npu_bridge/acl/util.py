@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_bridge.acl import _process
-from npu_bridge.acl._reports import start_thread, stop_thread
-from npu_bridge.acl._status import integer, invalid
+from npu_bridge.acl.core import state
+from npu_bridge.acl.core.reports import start_thread, stop_thread
+from npu_bridge.acl.status import integer, invalid
 from npu_bridge.base.messages import must_be
 
 __all__ = [
@@ -31,7 +31,7 @@ def bytes_to_ptr(data: bytes) -> int:
     """Return the real address of `data`, which may be copied into. Keep `data` while you use it."""
     if not isinstance(data, bytes):
         raise TypeError(must_be("data", "a bytes object", data))
-    return _process.current.memory.loans.lend_bytes(data)
+    return state.current.memory.loans.lend_bytes(data)
 
 
 def numpy_to_ptr(array: NDArray[Any]) -> int:
@@ -42,7 +42,7 @@ def numpy_to_ptr(array: NDArray[Any]) -> int:
             f"array must be C-contiguous, and has the strides {array.strides} for the shape "
             f"{array.shape}. Use numpy_contiguous_to_ptr."
         )
-    memory, address = _process.current.memory, array.ctypes.data
+    memory, address = state.current.memory, array.ctypes.data
     if not memory.is_allocated(address):
         memory.loans.lend_array(array)
     return address
@@ -57,7 +57,7 @@ def numpy_contiguous_to_ptr(array: NDArray[Any]) -> tuple[int, NDArray[Any]]:
 
 def ptr_to_bytes(ptr: int, size: int) -> bytes:
     """Return a copy of host memory."""
-    return _process.current.memory.host_region(ptr, integer("size", size)).to_bytes()
+    return state.current.memory.host_region(ptr, integer("size", size)).to_bytes()
 
 
 def ptr_to_numpy(ptr: int, shape: Sequence[int], npy_type: int) -> NDArray[Any]:
@@ -71,7 +71,7 @@ def ptr_to_numpy(ptr: int, shape: Sequence[int], npy_type: int) -> NDArray[Any]:
     sizes = tuple(integer("Each size in shape", size) for size in shape)
     if (dtype := _NUMPY_TYPES.get(integer("npy_type", npy_type))) is None:
         raise invalid("npy_type", "the dtype.num of a NumPy number type", npy_type)
-    region = _process.current.memory.host_region(ptr, math.prod(sizes) * dtype.itemsize)
+    region = state.current.memory.host_region(ptr, math.prod(sizes) * dtype.itemsize)
     array = region.as_array(dtype, sizes)
     if region.holder is None:
         return array.copy()

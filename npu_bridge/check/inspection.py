@@ -12,7 +12,9 @@ import tensorflow as tf
 from npu_bridge import engine
 from npu_bridge.base import diagnostics
 from npu_bridge.base.patching import wrapped
-from npu_bridge.check import places, ranges, settings
+from npu_bridge.check import places
+from npu_bridge.check.rules import ranges
+from npu_bridge.check import settings
 from npu_bridge.check.findings import ERROR, WARNING, Finding, Place, Report
 from npu_bridge.check.session import CheckedSession
 from npu_bridge.check.step_graph import StepGraph

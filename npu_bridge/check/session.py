@@ -8,18 +8,19 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.check import places, structure
+from npu_bridge.check import places
+from npu_bridge.check.rules import structure
 from npu_bridge.check.findings import ERROR, WARNING, Finding, Place
-from npu_bridge.check.input_shapes import ShapeHistory
-from npu_bridge.check.ranges import RangeRecorder
-from npu_bridge.check.scaling import Scaling
+from npu_bridge.check.rules.input_shapes import ShapeHistory
+from npu_bridge.check.rules.ranges import RangeRecorder
+from npu_bridge.check.rules.scaling import Scaling
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.engine import DeviceSession
 from npu_bridge.engine.loop import is_loop_op
 from npu_bridge.engine.observers import also_fetching
 from npu_bridge.engine.passes.precision import policy_for
-from npu_bridge.engine.signature import Compile, Step
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.signature import Compile, Step
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.options import Options
 
 _NO_OUTPUT: dict[str, Any] = dict.fromkeys(

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.check import places
 from npu_bridge.check.findings import Place
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs, node_name, tensor_name
 from npu_bridge.graph.outline import caller_of

@@ -20,7 +20,9 @@ from npu_bridge.base.messages import must_be
 from npu_bridge.check import protocol
 from npu_bridge.check.findings import Mixlist, Report
 from npu_bridge.check.sandbox.guard import Order
-from npu_bridge.cli import interpreters, job, run
+from npu_bridge.launch import interpreters
+from npu_bridge.launch import defaults
+from npu_bridge.cli import run
 
 
 class UnprotectedError(RuntimeError):
@@ -34,7 +36,7 @@ def check(
     if keep is not None and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
         raise ValueError(must_be("--keep", "a folder that is new or empty", str(keep)))
     environment = dict(os.environ)
-    job.set_defaults(environment)
+    defaults.set_defaults(environment)
     interpreters.add_to(environment)
     command = run.command_line(list(words), environment["PATH"])
     if _is_out_of_reach(command):

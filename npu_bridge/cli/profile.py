@@ -10,8 +10,9 @@ from pathlib import Path
 
 from npu_bridge.base.files import write_text
 from npu_bridge.base.messages import show
-from npu_bridge.cli import profile_page, profile_tables
-from npu_bridge.runtime import profile
+from npu_bridge.profiles import page as profile_page
+from npu_bridge.profiles import tables
+from npu_bridge.profiles import records
 
 _PAGE_FILE = "profile.html"
 
@@ -49,16 +50,16 @@ def _report(source: Path, page: str | None, top: int) -> int:
     sections = []
     for file in files:
         try:
-            summary = profile.read_summary(file)
+            summary = records.read_summary(file)
             print(*_lines(file.absolute().parent.name, summary, top), sep="\n", end="\n\n")
-            trace = file.with_name(profile.TRACE_FILE)
-            slices = profile.read_trace(trace) if page is not None and trace.exists() else []
+            trace = file.with_name(records.TRACE_FILE)
+            slices = records.read_trace(trace) if page is not None and trace.exists() else []
         except ValueError as error:
             _complain(error)
         else:
             sections.append(profile_page.section(file.absolute().parent.name, summary, slices, top))
     if sections:
-        print(profile.CLOCK_NOTE)
+        print(records.CLOCK_NOTE)
     if sections and page is not None:
         path = Path(page) if page else source if source.is_dir() else source.parent
         path = path / _PAGE_FILE if path.is_dir() else path
@@ -75,10 +76,10 @@ def _summary_files(source: Path) -> list[Path]:
         raise ValueError(f"There is no folder {show(str(source))}.")
     if source.is_file():
         return [source]
-    files = [*source.glob(profile.SUMMARY_FILE), *source.glob(f"*/{profile.SUMMARY_FILE}")]
+    files = [*source.glob(records.SUMMARY_FILE), *source.glob(f"*/{records.SUMMARY_FILE}")]
     if not files:
         raise ValueError(
-            f"{show(str(source))} holds no {profile.SUMMARY_FILE}. Give the folder that is the "
+            f"{show(str(source))} holds no {records.SUMMARY_FILE}. Give the folder that is the "
             "'output' of profiling_options, after the script has run a step."
         )
     return sorted(
@@ -86,10 +87,10 @@ def _summary_files(source: Path) -> list[Path]:
     )
 
 
-def _lines(title: str, summary: profile.Profile, top: int) -> Iterator[str]:
+def _lines(title: str, summary: records.Profile, top: int) -> Iterator[str]:
     yield _printable(title)
-    yield profile_tables.headline(summary)
-    for table in profile_tables.tables(summary, top):
+    yield tables.headline(summary)
+    for table in tables.tables(summary, top):
         yield ""
         yield table.title
         yield from _aligned([table.header, *table.rows], table.number_columns)

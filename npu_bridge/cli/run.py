@@ -1,7 +1,7 @@
 """``npu-bridge run``: becomes the script's interpreter, in an environment prepared for it.
 
 The launcher replaces its own process, so arguments, signals, tracebacks and the exit code are the
-interpreter's own. TensorFlow 1 is put in place from inside: see `npu_bridge.cli.activation`.
+interpreter's own. TensorFlow 1 is put in place from inside: see `npu_bridge.launch.activation`.
 """
 
 from __future__ import annotations
@@ -16,8 +16,9 @@ import sys
 from pathlib import Path
 
 from npu_bridge.base.messages import show
-from npu_bridge.cli import interpreters, job
-from npu_bridge.cli.ranks import MAX_RANKS, run_ranks
+from npu_bridge.launch import interpreters
+from npu_bridge.launch import defaults
+from npu_bridge.launch.ranks import MAX_RANKS, run_ranks
 from npu_bridge.distributed.errors import NEEDS_EXTRA
 
 _USAGE = """npu-bridge run [PYTHON_FLAGS] script.py [ARGS]
@@ -54,7 +55,7 @@ def main(arguments: list[str]) -> int:
         parser.error("name a script, a module (-m) or a command to run")
 
     environment = dict(os.environ)
-    job.set_defaults(environment)
+    defaults.set_defaults(environment)
     try:
         interpreters.add_to(environment)
         command = command_line(arguments, environment["PATH"])

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import adapter
+from npu_bridge.engine.backend import adapter
 from npu_bridge.engine.loop import LOOP_OP_NAME, StepLimit, make_loop_op
 from npu_bridge.engine.observers import watch_for_skips
 from npu_bridge.engine.session import DeviceSession, open_sessions

@@ -10,18 +10,18 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
-from npu_bridge.engine import scheduling
-from npu_bridge.engine.errors import in_users_terms
+from npu_bridge.engine.planning import scheduling
+from npu_bridge.engine.backend.errors import in_users_terms
 from npu_bridge.engine.loop import Loops
 from npu_bridge.engine.memory import MemoryLedger
 from npu_bridge.engine.memory.inference import Shapes, infer_shapes
-from npu_bridge.engine.mirror import Mirror
+from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.observers import Observer, SkipWatcher
 from npu_bridge.engine.passes.precision import Rounder, policy_for
 from npu_bridge.engine.pipeline import Tapper
-from npu_bridge.engine.planner import Planner
-from npu_bridge.engine.signature import PLAIN, Request, Signature, Step
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.planner import Planner
+from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import OPTIMIZER_NAME, Options

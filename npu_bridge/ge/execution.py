@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from npu_bridge import runtime
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.engine import DeviceSession
-from npu_bridge.engine.models import array_for
-from npu_bridge.engine.models.reading import import_graph
-from npu_bridge.engine.models.weights import assignment, reading
-from npu_bridge.engine.signature import Signature
+from npu_bridge.models import array_for
+from npu_bridge.models.reading import import_graph
+from npu_bridge.models.weights import assignment, reading
+from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.ge.parts import cut_out, receiver_name, sender, sender_name
 from npu_bridge.ge.program import Place, Program
 from npu_bridge.ge.segments import Segment, find_segments

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from npu_bridge import log
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.engine.models.weights import WEIGHT_SUFFIX
+from npu_bridge.models.weights import WEIGHT_SUFFIX
 from npu_bridge.ge import settings
 from npu_bridge.ge.errors import SUCCESS, GeError, as_ge_error
 from npu_bridge.ge.execution import Inputs, Stores

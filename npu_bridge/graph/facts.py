@@ -14,7 +14,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.tf1.internals import registered_op
+from npu_bridge.compat.tf1.internals import registered_op
 
 
 @functools.cache

@@ -23,7 +23,7 @@ from npu_bridge.graph.nodes import (
 )
 from npu_bridge.graph.schema import Schema
 from npu_bridge.graph.walks import inputs_first, reachable
-from npu_bridge.tf1 import internals
+from npu_bridge.compat.tf1 import internals
 
 #: Tensors by name, and their types.
 Typed = Mapping[str, int]

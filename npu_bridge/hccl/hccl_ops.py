@@ -12,7 +12,7 @@ from npu_bridge.distributed.collectives import (
     reduce_scatter,
     send,
 )
-from npu_bridge.unsupported import RDMA, unsupported
+from npu_bridge.base.unsupported import RDMA, unsupported
 
 __all__ = [
     "all_to_all_v",

@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import log, runtime
 from npu_bridge.base.messages import show
-from npu_bridge.engine import models
+from npu_bridge import models
 from npu_bridge.inference.backlog import Backlog
 from npu_bridge.inference.context import Context, Parallel
 from npu_bridge.inference.errors import LoadError

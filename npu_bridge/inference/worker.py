@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from npu_bridge import log, runtime
 from npu_bridge.base.messages import brief, show
-from npu_bridge.engine.models import LoadedModel
+from npu_bridge.models import LoadedModel
 from npu_bridge.inference.errors import PredictError
 from npu_bridge.inference.forms import Arrays
 from npu_bridge.inference.request import Outcome, Request

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.tf1.internals import set_tag
+from npu_bridge.compat.tf1.internals import set_tag
 
 STATUS_TAG = "_npu_float_status"
 STATUS_SIZE = 8

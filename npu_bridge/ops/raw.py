@@ -1,7 +1,7 @@
 """The one namespace that holds the device's ops under their snake_case names."""
 
-from npu_bridge.ops.activations import fast_gelu, gelu
-from npu_bridge.ops.adam_lamb import (
+from npu_bridge.ops.layers.activations import fast_gelu, gelu
+from npu_bridge.ops.updates.adam_lamb import (
     adam_apply_one_assign,
     adam_apply_one_with_decay_assign,
     lamb_apply_optimizer_assign,
@@ -14,8 +14,8 @@ from npu_bridge.ops.float_status import (
     npu_get_float_status,
     npu_get_float_status_v2,
 )
-from npu_bridge.ops.lars import lars
-from npu_bridge.ops.recurrent import basic_lstm_cell
+from npu_bridge.ops.updates.lars import lars
+from npu_bridge.ops.layers.recurrent import basic_lstm_cell
 
 __all__ = [
     "adam_apply_one_assign",

@@ -12,8 +12,8 @@ from npu_bridge.base.messages import must_be
 from npu_bridge.distributed import collectives, ranks
 from npu_bridge.distributed.gradients import average_gradients, npu_allreduce
 from npu_bridge.optimizers.loss_scaling import NPULossScaleOptimizer
-from npu_bridge.tf1.loss_scaling import LossScaleManager
-from npu_bridge.tf1.optimizer_wrapper import GradsAndVars, OptimizerWrapper
+from npu_bridge.compat.tf1.loss_scaling import LossScaleManager
+from npu_bridge.compat.tf1.optimizer_wrapper import GradsAndVars, OptimizerWrapper
 
 #: The methods by which optimizers give gradients, and what averages the result of each.
 _AVERAGING: dict[str, Callable[[Any], Any]] = {

@@ -19,7 +19,7 @@ from npu_bridge.base.patching import wrap
 from npu_bridge.distributed import ranks
 from npu_bridge.saves.leftovers import keeping_earlier, repair, tidy
 from npu_bridge.saves.turns import created, turn
-from npu_bridge.tf1 import internals
+from npu_bridge.compat.tf1 import internals
 
 Stock = Callable[..., Any]
 #: Takes the arguments of a call by name, and may change them. The call is made inside it.

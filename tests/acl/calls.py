@@ -7,8 +7,8 @@ import numpy as np
 
 import acl
 from npu_bridge import runtime
-from npu_bridge.acl import _lifetime
-from npu_bridge.acl._contexts import find_stream
+from npu_bridge.acl import lifetime
+from npu_bridge.acl.core.contexts import find_stream
 
 H2H, H2D, D2H, D2D = range(4)
 CAPACITY = 64 * 1024**2
@@ -31,7 +31,7 @@ STILL_IN_USE = 207002
 
 
 def start_afresh(**machine):
-    _lifetime.start_afresh()
+    lifetime.start_afresh()
     runtime.reset()
     runtime.configure(**machine)
 

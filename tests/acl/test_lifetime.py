@@ -129,7 +129,7 @@ acl.rt.subscribe_report(thread, stream)
 assert acl.rt.launch_callback(print, [], 1, stream) == 0
 assert acl.rt.memset_async(ptr, 8, 0, 8, stream) == 0
 resource = Resource()
-assert not {"tensorflow", "npu_bridge.tf1"} & set(sys.modules)
+assert not {"tensorflow", "npu_bridge.compat.tf1"} & set(sys.modules)
 """
 
 

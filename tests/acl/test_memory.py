@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import acl
-from npu_bridge.acl._memory import loans, pages
+from npu_bridge.acl.memory import loans
+from npu_bridge.acl.memory import pages
 from tests.acl.calls import (
     BAD_ADDRESS,
     CAPACITY,

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import acl
-from npu_bridge.acl import _reports
+from npu_bridge.acl.core import reports
 from tests.acl.calls import (
     BAD_HANDLE,
     D2D,
@@ -176,7 +176,7 @@ def test_stop_thread_gives_up_on_a_thread_that_goes_on(monkeypatch):
     leave = threading.Event()
     thread = ok(acl.util.start_thread(lambda _: leave.wait(), []))
     with monkeypatch.context() as patch:
-        patch.setattr(_reports, "STOP_SECONDS", 0.01)
+        patch.setattr(reports, "STOP_SECONDS", 0.01)
         refused(acl.util.stop_thread(thread), 507012, "neither returned")
     leave.set()
     ok(acl.util.stop_thread(thread))

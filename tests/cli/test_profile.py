@@ -7,7 +7,8 @@ from html.parser import HTMLParser
 import pytest
 
 from npu_bridge.cli.profile import main
-from npu_bridge.runtime import output, profile
+from npu_bridge.base import output
+from npu_bridge.profiles import records
 
 HOSTILE = '=1+1,"><script>alert(1)</script>\x1b[2J'
 
@@ -16,17 +17,17 @@ HOSTILE = '=1+1,"><script>alert(1)</script>\x1b[2J'
 def folder(tmp_path):
     folder = output.make_session_folder(tmp_path, "profile", 0)
     steps = [
-        profile.StepTime(0, 9000, 9000, 0, 0, 0, 0, 0),
-        profile.StepTime(1, 4000, 1000, 500, 2000, 250, 0, 250),
-        profile.StepTime(2, 4000, 1000, 1500, 1000, 250, 0, 250),
+        records.StepTime(0, 9000, 9000, 0, 0, 0, 0, 0),
+        records.StepTime(1, 4000, 1000, 500, 2000, 250, 0, 250),
+        records.StepTime(2, 4000, 1000, 1500, 1000, 250, 0, 250),
     ]
     ops = [
-        profile.OpTime("dense/MatMul", "MatMul", "forward", 3, 1000),
-        profile.OpTime(HOSTILE, HOSTILE, HOSTILE, 3, 3000),
+        records.OpTime("dense/MatMul", "MatMul", "forward", 3, 1000),
+        records.OpTime(HOSTILE, HOSTILE, HOSTILE, 3, 3000),
     ]
-    profile.write_summary(folder, profile.Profile(0, 500, 2e6, 3, steps, ops))
-    step = profile.Slice("Step 1", "step", "step", 1, 0, 100, 4000)
-    profile.write_trace(folder, 0, [step, profile.Slice(*[HOSTILE] * 3, 1, 1, 1100, 2000)])
+    records.write_summary(folder, records.Profile(0, 500, 2e6, 3, steps, ops))
+    step = records.Slice("Step 1", "step", "step", 1, 0, 100, 4000)
+    records.write_trace(folder, 0, [step, records.Slice(*[HOSTILE] * 3, 1, 1, 1100, 2000)])
     return folder
 
 
@@ -61,9 +62,9 @@ def test_names_stay_text_in_a_spreadsheet(folder):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_that_was_saved_again_reads_the_same(folder, encoding):
     file = folder / "profile.json"
-    before = profile.read_summary(file)
+    before = records.read_summary(file)
     file.write_text(json.dumps(json.loads(file.read_text()), indent=2), encoding, newline="\r\n")
-    assert profile.read_summary(file) == before
+    assert records.read_summary(file) == before
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_a_file_that_was_saved_again_reads_the_same(folder, encoding):
 )
 def test_a_damaged_file_is_named_and_the_rest_shown(folder, capsys, name, old, new, message):
     other = output.make_session_folder(folder.parent, "profile", 0)
-    profile.write_summary(other, profile.Profile(0, 1, 5.0))
+    records.write_summary(other, records.Profile(0, 1, 5.0))
     (folder / name).write_text((folder / name).read_text().replace(old, new))
     assert main([str(folder.parent), "--html"]) == 1
     out, error = capsys.readouterr()
@@ -90,7 +91,7 @@ def test_paths_that_lead_nowhere(folder, tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     for arguments, message in [
         ([tmp_path / "none"], "There is no folder"),
-        ([tmp_path / "empty"], "holds no profile.json"),
+        ([tmp_path / "empty"], "holds no records.json"),
         ([folder, "--html", tmp_path / "none/page.html"], "cannot be written"),
     ]:
         assert main(list(map(str, arguments))) == 1

@@ -10,7 +10,7 @@ from tests.differential.arithmetic import Arithmetic, data
 from tests.differential.expressions import COLUMNS, Expressions
 from tests.differential.models import Model, numbers, row_ids, training_step
 from tests.differential.sides import tensorflow_set_to
-from tests.models import weights
+from tests.support import weights
 
 
 def run_keras(rng, side):

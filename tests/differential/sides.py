@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from npu_bridge import runtime
-from tests.models import device_config
+from tests.support import device_config
 
 #: The rounding of a reordered sum, against the largest finite value in the array.
 TOLERANCE = 1e-5

@@ -5,7 +5,7 @@ from hccl.manage import api
 from hccl.split.api import set_split_strategy_by_idx, set_split_strategy_by_size
 from npu_bridge.hccl import hccl_ops
 from npu_bridge.npu_init import NPUDistributedOptimizer, npu_allreduce
-from tests.models import device_session
+from tests.support import device_session
 
 pytestmark = pytest.mark.usefixtures("graph")
 

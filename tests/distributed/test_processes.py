@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from npu_bridge.cli import ranks as launcher
+from npu_bridge.launch import ranks as launcher
 from npu_bridge.distributed import link
 
 # In a Python that the launcher has prepared, the prelude's imports would load TensorFlow.

@@ -7,7 +7,7 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework.function import Defun
 
 from npu_bridge import engine
-from tests.models import ENCLOSURES, assert_as_stock, device_session, outcome
+from tests.support import ENCLOSURES, assert_as_stock, device_session, outcome
 
 pytestmark = pytest.mark.usefixtures("graph")
 each_mode = pytest.mark.parametrize("mode", ["must_keep_origin_dtype", "force_fp16"])

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from npu_bridge import engine
 from npu_bridge.optimizers import NPUAdamWOptimizer
-from tests.models import device_session
+from tests.support import device_session
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from npu_bridge.engine.models import LoadedModel
+from npu_bridge.models import LoadedModel
 from npu_bridge.inference import ModelParallelRunner, RunnerConfig
 from tests.stored_models import freeze
 

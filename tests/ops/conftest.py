@@ -1,6 +1,6 @@
 import pytest
 
-from npu_bridge.tf1.internals import eager_mode
+from npu_bridge.compat.tf1.internals import eager_mode
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from npu_bridge.npu_init import (
     npu_plugin,
     util,
 )
-from tests.models import device_session
+from tests.support import device_session
 
 
 class Job:

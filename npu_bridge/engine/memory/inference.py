@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.signature import Signature
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.signature import Signature
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import (
     Nodes,

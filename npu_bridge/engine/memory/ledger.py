@@ -12,7 +12,7 @@ from npu_bridge.engine.memory.inference import Shapes, infer_element_counts
 from npu_bridge.engine.memory.lifetimes import Peak, estimate_peak
 from npu_bridge.engine.memory.needs import MemoryNeeds, largest
 from npu_bridge.engine.memory.sizes import variable_sizes
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.options import Options
 
 _MAX_OBSERVED = 256

@@ -16,7 +16,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.memory.needs import TensorSize, largest
 from npu_bridge.engine.memory.sizes import TensorSizes
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import tensor_name
 from npu_bridge.graph.outline import shown

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.mirror import Mirror
+from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.graph import facts
 from npu_bridge.graph.outline import caller_of
 from npu_bridge.graph.tags import PLACEMENT_TAG

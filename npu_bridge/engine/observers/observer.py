@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from npu_bridge.engine.signature import Compile, Request, Signature, Step
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.signature import Compile, Request, Signature, Step
+from npu_bridge.engine.planning.work import Work
 
 
 class Observer(Protocol):

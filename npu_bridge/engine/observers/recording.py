@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine import adapter
+from npu_bridge.engine.backend import adapter
 from npu_bridge.engine.observers.dump import Dumper
 from npu_bridge.engine.observers.profiling import Profiler
 from npu_bridge.engine.passes import positions
-from npu_bridge.engine.signature import Compile, Request, Step
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.signature import Compile, Request, Step
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.options import Options, profiling
 
 

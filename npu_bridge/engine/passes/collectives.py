@@ -19,9 +19,9 @@ from npu_bridge import log
 from npu_bridge.distributed import interrupts, job
 from npu_bridge.distributed.collectives import COLLECTIVE_TAG, GUARD_TAG
 from npu_bridge.distributed.errors import PeerLeft
-from npu_bridge.engine.host_ops import HostOps
+from npu_bridge.engine.backend.host_ops import HostOps
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.engine.signature import Request, Step
+from npu_bridge.engine.planning.signature import Request, Step
 from npu_bridge.graph.nodes import make_node, node_name
 from npu_bridge.graph.outline import Outline, is_collective, shown
 

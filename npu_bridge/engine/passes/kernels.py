@@ -13,7 +13,8 @@ from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import Nodes, make_node, node_name
 from npu_bridge.graph.walks import needed_by, origin_of
-from npu_bridge.ops import _adamw_tags, native
+from npu_bridge.ops.adam_w import tags
+from npu_bridge.ops import native
 
 _ADAM_OPS = ("ApplyAdam", "ResourceApplyAdam")
 _TRANSPOSES = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
@@ -24,8 +25,8 @@ def fused_update(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     nodes = scope.outline.nodes
     if scope.is_function:  # There the standard ops would run as well, needed or not.
         return [node]
-    if _adamw_tags.UPDATE_TAG in node.attr and native.ops_or_warn() is not None:
-        return [_adamw_tags.kernel_node(node, nodes)]
+    if tags.UPDATE_TAG in node.attr and native.ops_or_warn() is not None:
+        return [tags.kernel_node(node, nodes)]
     if node.op in _ADAM_OPS and _is_plain_adam(node, nodes) and _can_swap(node):
         return [
             tf.NodeDef(name=node.name, op=f"Npu{node.op}", input=node.input, device=node.device)
@@ -48,7 +49,7 @@ def check_whole(running: Nodes, supplied: Collection[str], originals: Nodes) -> 
         if kernel.op not in facts.UPDATES_VARIABLE or originals[kernel.name].op != "NoOp":
             continue
         parts = originals[kernel.name].input
-        stores = (node_name(s) for s in parts if _adamw_tags.is_store(originals[node_name(s)]))
+        stores = (node_name(s) for s in parts if tags.is_store(originals[node_name(s)]))
         replaced = _replaced_by(kernel, running, originals)
         reached = (running.keys() & stores) | (replaced & set(map(node_name, supplied)))
         if reached:

@@ -10,7 +10,7 @@ from npu_bridge import saves
 from npu_bridge.base.messages import must_be
 from npu_bridge.estimator.npu.npu_config import NPURunConfig
 from npu_bridge.estimator.npu.npu_estimator import NPUEstimator
-from npu_bridge.tf1.internals import keras_model_to_estimator
+from npu_bridge.compat.tf1.internals import keras_model_to_estimator
 
 
 def model_to_npu_estimator(

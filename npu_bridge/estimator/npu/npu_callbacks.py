@@ -9,8 +9,8 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
 from npu_bridge.distributed import collectives, ranks
-from npu_bridge.estimator.npu.broadcast_hook import from_all_ranks
-from npu_bridge.tf1.internals import initialized_keras_variables
+from npu_bridge.training.hooks.broadcast import from_all_ranks
+from npu_bridge.compat.tf1.internals import initialized_keras_variables
 
 
 class NPUBroadcastGlobalVariablesCallback(tf.keras.callbacks.Callback):

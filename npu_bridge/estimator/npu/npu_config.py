@@ -14,7 +14,7 @@ from npu_bridge import log
 from npu_bridge.base.diagnostics import checking_options
 from npu_bridge.base.messages import must_be, show, suggestion, suggests_keywords
 from npu_bridge.engine.session_config import decorator_tf_session
-from npu_bridge.estimator.npu import star_names
+from npu_bridge.base import star_names
 from npu_bridge.estimator.npu.npu_scope import NpuExecutePlacement
 from npu_bridge.options import (
     DumpConfig,

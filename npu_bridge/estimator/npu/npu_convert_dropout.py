@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.ops.dropout import dropout
+from npu_bridge.ops.layers.dropout import dropout
 
 _stock_call = tf.keras.layers.Dropout.call
 

@@ -1,6 +1,6 @@
 """The vendor's path to the recurrent layers."""
 
-from npu_bridge.ops.recurrent_layers import (
+from npu_bridge.ops.layers.recurrent_layers import (
     DYNAMIC_RNN_BIDIRECTION,
     DYNAMIC_RNN_REDIRECTIONAL,
     DYNAMIC_RNN_UNIDIRECTION,

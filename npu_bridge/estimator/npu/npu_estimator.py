@@ -13,14 +13,15 @@ import tensorflow as tf  # Not compat.v1: a star import passes this name on.
 from npu_bridge import engine, log, runtime, saves
 from npu_bridge.base.messages import show
 from npu_bridge.distributed import ranks
-from npu_bridge.estimator.npu import job, star_names
-from npu_bridge.estimator.npu.broadcast_hook import (
+from npu_bridge.training import warm_start
+from npu_bridge.base import star_names
+from npu_bridge.training.hooks.broadcast import (
     NPUBroadcastGlobalVariablesHook,
     from_all_ranks,
 )
-from npu_bridge.estimator.npu.checkpoint_hook import NPUCheckpointSaverHook, saves_everything
-from npu_bridge.estimator.npu.host_call import NPUEstimatorSpec, wire_host_call
-from npu_bridge.estimator.npu.loop_hook import StopLoopAtStepHook
+from npu_bridge.training.hooks.checkpoint import NPUCheckpointSaverHook, saves_everything
+from npu_bridge.training.host_call import NPUEstimatorSpec, wire_host_call
+from npu_bridge.training.hooks.loop import StopLoopAtStepHook
 from npu_bridge.estimator.npu.npu_config import NPURunConfig
 from npu_bridge.options import append_to_config_proto, check_checkpoint_interval
 
@@ -76,7 +77,7 @@ class NPUEstimator(tf.estimator.Estimator):
             model_dir,
             config,
             params,
-            warm_start_from or job.warm_start_source(job_start_file),
+            warm_start_from or warm_start.warm_start_source(job_start_file),
         )
         session_config = tf.ConfigProto()
         session_config.CopyFrom(self._session_config)

@@ -9,9 +9,9 @@ import tensorflow as tf  # Not compat.v1: a star import passes this name on.
 
 from npu_bridge import engine
 from npu_bridge.base.messages import must_be
-from npu_bridge.estimator.npu import star_names
-from npu_bridge.estimator.npu.broadcast_hook import NPUBroadcastGlobalVariablesHook
-from npu_bridge.estimator.npu.checkpoint_hook import NPUCheckpointSaverHook
+from npu_bridge.base import star_names
+from npu_bridge.training.hooks.broadcast import NPUBroadcastGlobalVariablesHook
+from npu_bridge.training.hooks.checkpoint import NPUCheckpointSaverHook
 from npu_bridge.options.rules import is_integer
 from npu_bridge.options.table import OPTIONS
 

@@ -1,7 +1,7 @@
 """The vendor's import path of the distributed optimizers."""
 
 from npu_bridge.distributed.gradients import allreduce, npu_allreduce
-from npu_bridge.estimator.npu.keras_optimizer import KerasDistributeOptimizer
+from npu_bridge.optimizers.keras_averaging import KerasDistributeOptimizer
 from npu_bridge.estimator.npu_ops import gen_npu_ops
 from npu_bridge.optimizers.averaging import (
     NPUDistributedOptimizer,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from npu_bridge import runtime
 from npu_bridge.base.messages import must_be
-from npu_bridge.unsupported import RDMA, unsupported
+from npu_bridge.base.unsupported import RDMA, unsupported
 
 
 def set_device_sat_mode(mode: int) -> None:

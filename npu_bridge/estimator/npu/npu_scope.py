@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from npu_bridge.base.messages import must_be
 from npu_bridge.graph import tags
 from npu_bridge.options.rules import is_integer
-from npu_bridge.tf1.internals import tag_scope
+from npu_bridge.compat.tf1.internals import tag_scope
 
 
 class NpuExecutePlacement(enum.Enum):

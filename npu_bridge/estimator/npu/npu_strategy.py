@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.distributed import gradients, ranks
-from npu_bridge.tf1.internals import OneDeviceExtended
+from npu_bridge.compat.tf1.internals import OneDeviceExtended
 
 
 class NPUExtended(OneDeviceExtended):

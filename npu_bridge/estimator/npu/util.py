@@ -15,7 +15,7 @@ from npu_bridge.base.messages import must_be
 from npu_bridge.graph import tags
 from npu_bridge.options import Options
 from npu_bridge.options.table import OPTIONS
-from npu_bridge.tf1.internals import set_tag
+from npu_bridge.compat.tf1.internals import set_tag
 
 
 def set_iteration_per_loop(

@@ -6,7 +6,7 @@ import math
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.models.weights import is_weight
+from npu_bridge.models.weights import is_weight
 from npu_bridge.ge.planning.labels import PRODUCTS, product_labels
 from npu_bridge.ge.tensors import TensorInfo, Tensors
 from npu_bridge.ge.variables import holding_of

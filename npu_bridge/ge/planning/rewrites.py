@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.models.model import shape_of
-from npu_bridge.engine.models.weights import reading
+from npu_bridge.models.model import shape_of
+from npu_bridge.models.weights import reading
 from npu_bridge.ge.planning.draft import Draft, Known
 from npu_bridge.ge.structure import written_variables
 from npu_bridge.ge.tensors import TensorInfo

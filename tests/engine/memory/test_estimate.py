@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from npu_bridge import engine
-from tests.models import device_session
+from tests.support import device_session
 
 pytestmark = pytest.mark.usefixtures("graph")
 

@@ -3,10 +3,10 @@ import pytest
 import tensorflow as tf
 
 from npu_bridge import engine, runtime
-from npu_bridge.engine.signature import Signature
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.signature import Signature
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.options import Options
-from tests.models import device_session
+from tests.support import device_session
 
 pytestmark = pytest.mark.usefixtures("graph")
 

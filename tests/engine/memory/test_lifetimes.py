@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from npu_bridge import engine
 from npu_bridge.estimator.npu import npu_scope
-from tests.models import ENCLOSURES, device_session
+from tests.support import ENCLOSURES, device_session
 
 pytestmark = pytest.mark.usefixtures("graph")
 

@@ -23,7 +23,7 @@ from npu_bridge.engine.observers.dump.writer import Destination, StepWriter
 from npu_bridge.engine.passes import positions
 from npu_bridge.engine.passes.precision import Precision
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.graph.outline import Outline, caller_of, shown
 from npu_bridge.options import Options

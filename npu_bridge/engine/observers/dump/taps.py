@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.host_ops import HostOps
+from npu_bridge.engine.backend.host_ops import HostOps
 from npu_bridge.engine.observers.dump.operands import Operand
 from npu_bridge.engine.observers.dump.writer import StepWriter
 from npu_bridge.engine.passes import positions

@@ -18,7 +18,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import log
 from npu_bridge.base import files
 from npu_bridge.engine.observers.dump.operands import Operand
-from npu_bridge.runtime import output
+from npu_bridge.base import output
 
 FORMAT_VERSION = 1
 _MAX_STEM = 160

@@ -7,12 +7,12 @@ import re
 from typing import NamedTuple
 
 from npu_bridge.distributed.collectives import COLLECTIVE_TAG
-from npu_bridge.engine.mirror import Mirror
+from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name, user_name
 from npu_bridge.graph.outline import caller_of, is_joint, prefix_of, shown
 from npu_bridge.graph.roles import Role
-from npu_bridge.runtime import profile
+from npu_bridge.profiles import records
 
 # What TensorFlow's graph optimizers put in the name of a node that they replace.
 _OPTIMIZER_MARK = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:Leaf_\d+_)?|ConstantFolding/")
@@ -78,7 +78,7 @@ class Owners:
         if caller:
             return Owner(label, kernel_type, self._phase(self._names[caller]))
         return Owner(
-            label, kernel_type, profile.BACKWARD if "gradient" in label else profile.FORWARD
+            label, kernel_type, records.BACKWARD if "gradient" in label else records.FORWARD
         )
 
     def _cube_op_before(self, name: str) -> str:
@@ -94,14 +94,14 @@ class Owners:
     def _phase(self, name: str) -> str:
         node, role = self._mirror.outline.nodes[name], self._mirror.roles[name]
         if COLLECTIVE_TAG in node.attr:
-            return profile.COLLECTIVES
+            return records.COLLECTIVES
         if node.op in _DATA_WAIT:
-            return profile.DATA_WAIT
+            return records.DATA_WAIT
         if self._mirror.roles.is_backward(name):
-            return profile.BACKWARD
+            return records.BACKWARD
         running = self._mirror.nodes.get(name, node)
         is_update = (
             bool(role & (Role.GRADIENT | Role.AFTER_GRADIENT))
             or running.op in facts.UPDATES_VARIABLE
         )
-        return profile.UPDATE if is_update else profile.FORWARD
+        return records.UPDATE if is_update else records.FORWARD

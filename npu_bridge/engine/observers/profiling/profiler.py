@@ -18,10 +18,11 @@ from npu_bridge.base.messages import show
 from npu_bridge.engine.observers.dump import TAP_MARK
 from npu_bridge.engine.observers.profiling import phases
 from npu_bridge.engine.observers.profiling.attribution import Owner, Owners
-from npu_bridge.engine.work import Work
+from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph.nodes import node_name, user_name
 from npu_bridge.options.profiling import Request
-from npu_bridge.runtime import output, profile
+from npu_bridge.base import output
+from npu_bridge.profiles import records
 
 #: Tracing ends at the first of these two.
 MAX_TRACED_STEPS = 100
@@ -47,10 +48,10 @@ class Profiler:
         self._request = request
         self._parent = Path(request.output).absolute()
         self._folder: Path | None = None
-        self._profile = profile.Profile(device_id)
-        self._ops: dict[Owner, profile.OpTime] = {}
+        self._profile = records.Profile(device_id)
+        self._ops: dict[Owner, records.OpTime] = {}
         self._owners = Owners()
-        self._slices: list[profile.Slice] = []
+        self._slices: list[records.Slice] = []
         self._written_slices = 0
         self._kernel_count = 0
         self._origin = time.time_ns()
@@ -109,7 +110,7 @@ class Profiler:
 
     def _add_step_time(self, step: int, duration: int, kernels: list[_Kernel]) -> None:
         first = self._at_point("fp_point", self._request.fp_point, kernels)
-        trains = any(kernel.owner.phase == profile.BACKWARD for kernel in kernels)
+        trains = any(kernel.owner.phase == records.BACKWARD for kernel in kernels)
         last = self._at_point("bp_point", self._request.bp_point, kernels) if trains else []
         spans = phases.between_points(
             ((kernel.owner.phase, kernel.start, kernel.end) for kernel in kernels),
@@ -118,7 +119,7 @@ class Profiler:
         )
         parts = list(phases.divide(spans).values())
         idle = max(duration - sum(parts), 0)
-        self._profile.steps.append(profile.StepTime(step, *map(_us, (duration, *parts, idle))))
+        self._profile.steps.append(records.StepTime(step, *map(_us, (duration, *parts, idle))))
 
     def _at_point(self, key: str, point: str, kernels: list[_Kernel]) -> Collection[_Kernel]:
         if not point:
@@ -136,7 +137,7 @@ class Profiler:
     def _add_op_times(self, kernels: list[_Kernel]) -> None:
         for start, end, _, owner in kernels:
             if owner not in self._ops:
-                self._ops[owner] = profile.OpTime(*owner)
+                self._ops[owner] = records.OpTime(*owner)
             row = self._ops[owner]
             row.total_us = _us(row.total_us * 1000 + end - start)
         # One call of a lowered op is several kernels, each with a name of its own.
@@ -149,13 +150,13 @@ class Profiler:
         """The timeline holds whole steps, unless the first one alone is too much."""
         if self._slices and len(self._slices) + len(kernels) >= MAX_TIMELINE_SLICES:
             return
-        whole = f"Step {step}", profile.STEP, profile.STEP
-        self._slices.append(profile.Slice(*whole, step, 0, _us(offset), _us(duration)))
+        whole = f"Step {step}", records.STEP, records.STEP
+        self._slices.append(records.Slice(*whole, step, 0, _us(offset), _us(duration)))
         busy_until: list[int] = []
         for start, end, _, owner in kernels[: MAX_TIMELINE_SLICES - 1]:
             lane = next((i for i, t in enumerate(busy_until) if t <= start), len(busy_until))
             busy_until[lane : lane + 1] = [end]
-            bar = profile.Slice(*owner, step, lane + 1, _us(offset + start), _us(end - start))
+            bar = records.Slice(*owner, step, lane + 1, _us(offset + start), _us(end - start))
             self._slices.append(bar)
 
     def _write(self) -> None:
@@ -167,11 +168,11 @@ class Profiler:
                 self._folder = output.make_session_folder(self._parent, "profile", device)
                 log.warn(
                     f"The profile goes to {self._folder}. See it with `npu-bridge profile`. "
-                    + profile.CLOCK_NOTE
+                    + records.CLOCK_NOTE
                 )
-            profile.write_summary(self._folder, self._profile)
+            records.write_summary(self._folder, self._profile)
             if len(self._slices) > self._written_slices:
-                profile.write_trace(self._folder, device, self._slices)
+                records.write_trace(self._folder, device, self._slices)
                 self._written_slices = len(self._slices)
         except OSError as error:
             log.warn_once(

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
-from npu_bridge.engine.host_ops import HostOps
+from npu_bridge.engine.backend.host_ops import HostOps
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.ops import native, rounding
 

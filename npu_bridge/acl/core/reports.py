@@ -1,0 +1,237 @@
+"""Callbacks, which a stream hands to the thread that subscribed to it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import queue
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent import futures
+from functools import partial
+from typing import Any
+
+from npu_bridge import log
+from npu_bridge.acl.core import state
+from npu_bridge.acl.core.contexts import Hold, Stream, find_stream
+from npu_bridge.acl.core.devices import timeout_seconds
+from npu_bridge.acl.core.state import Process
+from npu_bridge.acl.status import (
+    AclError,
+    Status,
+    integer,
+    invalid,
+    releases,
+    returns_pair,
+    returns_status,
+)
+from npu_bridge.base.messages import show
+from npu_bridge.runtime.locking import bookkeeping
+
+#: How often a blocked stream looks whether its thread still lives.
+_POLL_SECONDS = 0.05
+STOP_SECONDS = 10.0
+
+_hold_numbers = itertools.count()
+
+
+class _Callback:
+    def __init__(self, call: Callable[[], object]) -> None:
+        self.call = call
+        self.finished: futures.Future[None] = futures.Future()
+
+
+class _StartedThread(threading.Thread):
+    """It lives until `stop_thread`, so that no other thread gets its id meanwhile."""
+
+    def __init__(self, call: Callable[[], object]) -> None:
+        super().__init__(name="acl.util thread", daemon=True)
+        self._call = call
+        self.must_stop = False
+        self.has_returned = False
+        self.may_end = threading.Event()
+
+    def run(self) -> None:
+        try:
+            self._call()
+        except SystemExit:
+            pass
+        except Exception:
+            log.warn(f"A thread of start_thread failed.\n{traceback.format_exc().rstrip()}")
+        self.has_returned = True
+        self.may_end.wait()
+
+
+class Reporter:
+    """A thread that runs callbacks."""
+
+    def __init__(self, thread_id: int, thread: threading.Thread | None) -> None:
+        self.thread_id = thread_id
+        self.thread = thread
+        self.streams: set[Stream] = set()
+        #: None only wakes the thread.
+        self.inbox: queue.SimpleQueue[_Callback | None] = queue.SimpleQueue()
+        self.in_callback = False
+
+    @property
+    def is_alive(self) -> bool:
+        if isinstance(self.thread, _StartedThread) and self.thread.has_returned:
+            return False
+        return self.thread is not None and self.thread.is_alive()
+
+
+@returns_status
+def subscribe_report(thread_id: int, stream: int) -> None:
+    """Name the thread that runs the stream's callbacks, by its `threading.get_ident`."""
+    with bookkeeping:
+        found = find_stream(stream)
+        thread_id = integer("thread_id", thread_id)
+        if found.reporter is not None:
+            message = "The stream already has a thread. Call unsubscribe_report first."
+            raise AclError(Status.RT_STREAM_SUBSCRIBE, message)
+        found.reporter = reporter_of(state.current, thread_id)
+        found.reporter.streams.add(found)
+
+
+@releases
+def unsubscribe_report(thread_id: int, stream: int) -> None:
+    """Callbacks that are already launched still go to the thread."""
+    with bookkeeping:
+        found = find_stream(stream)
+        thread_id = integer("thread_id", thread_id)
+        if found.reporter is None:
+            raise AclError(Status.RT_STREAM_SUBSCRIBE, "No thread is subscribed to the stream.")
+        if found.reporter.thread_id != thread_id:
+            message = f"The stream's thread is {found.reporter.thread_id}, not {thread_id}."
+            raise AclError(Status.RT_THREAD_SUBSCRIBE, message)
+        found.reporter.streams.discard(found)
+        found.reporter = None
+
+
+@returns_status
+def launch_callback(fn: Callable[[Any], object], user_data: Any, block: int, stream: int) -> None:
+    """Queue ``fn(user_data)``. With `block` 1, the stream's later work waits for it to return."""
+    found = find_stream(stream)
+    if not callable(fn):
+        raise invalid("fn", "callable", fn)
+    blocks = bool(integer("block", block, 0, 1))
+    if (reporter := found.reporter) is None:
+        message = "No thread is subscribed to the stream. Call subscribe_report first."
+        raise AclError(Status.RT_STREAM_NO_CB_REG, message)
+    callback = _Callback(partial(fn, user_data))
+    is_noted = threading.Event()
+    try:
+        launch = found.launch(
+            partial(_deliver, state.current, reporter, callback, is_noted, blocks)
+        )
+        if blocks:
+            number = next(_hold_numbers)
+            hold = Hold(reporter.thread, found.queue, number, launch, callback.finished)
+            with bookkeeping:
+                found.holds = found.holds.plus(hold)
+    finally:
+        is_noted.set()
+
+
+@returns_status
+def process_report(timeout: int) -> None:
+    """Run one callback. Wait at most `timeout` milliseconds for it, or without a limit for -1."""
+    thread = threading.current_thread()
+    reporter = reporter_of(state.current, threading.get_ident())
+    if isinstance(thread, _StartedThread) and thread.must_stop and reporter.inbox.empty():
+        raise SystemExit
+    state.initialized()
+    seconds = timeout_seconds(timeout)
+    if not reporter.streams:
+        # Loops start before they are subscribed and ignore the status, so they must not spin.
+        seconds = _POLL_SECONDS if seconds is None else min(seconds, _POLL_SECONDS)
+    callback = None
+    with contextlib.suppress(queue.Empty):
+        callback = reporter.inbox.get(timeout=seconds)
+    if callback is not None and callback.finished.set_running_or_notify_cancel():
+        _run(reporter, callback)
+    elif reporter.streams:
+        raise AclError(Status.RT_REPORT_TIMEOUT, f"No callback came within {timeout} ms.")
+    else:
+        raise AclError(Status.RT_THREAD_SUBSCRIBE, "This thread is subscribed to no stream.")
+
+
+@returns_pair(int)
+def start_thread(fn: Callable[[Any], object], user_data: Any) -> int:
+    """Run ``fn(user_data)`` on a new thread, which does not keep the program from ending."""
+    if not callable(fn):
+        raise invalid("fn", "callable", fn)
+    process = state.unfinalized()
+    thread = _StartedThread(partial(fn, user_data))
+    try:
+        thread.start()
+    except RuntimeError as error:
+        raise AclError(Status.RT_MEMORY_ALLOCATION, f"No thread can start: {error}.") from None
+    assert thread.ident is not None
+    process.started_threads[thread.ident] = thread
+    return thread.ident
+
+
+@releases
+def stop_thread(thread_id: int) -> None:
+    """Wait for a thread of `start_thread`, which ends at its next idle `process_report`."""
+    process = state.current
+    thread = process.started_threads.get(integer("thread_id", thread_id))
+    if not isinstance(thread, _StartedThread):
+        raise invalid("thread_id", "that of a thread from start_thread, not yet stopped", thread_id)
+    if thread is threading.current_thread():
+        raise invalid("thread_id", "that of another thread", thread_id)
+    thread.must_stop = True
+    reporter_of(process, thread_id).inbox.put(None)
+    thread.may_end.set()
+    thread.join(STOP_SECONDS)
+    if thread.is_alive():
+        message = f"The thread neither returned nor called process_report in {STOP_SECONDS} s."
+        raise AclError(Status.RT_REPORT_TIMEOUT, message)
+    with bookkeeping:
+        if process.started_threads.get(thread_id) is thread:
+            del process.started_threads[thread_id]
+
+
+def reporter_of(process: Process, thread_id: int) -> Reporter:
+    with bookkeeping:
+        reporter = process.reporters.get(thread_id)
+        # The system gives the id of a thread that has ended to a new one.
+        if reporter is None or not reporter.is_alive:
+            thread = next((t for t in threading.enumerate() if t.ident == thread_id), None)
+            reporter = process.reporters[thread_id] = Reporter(thread_id, thread)
+        return reporter
+
+
+def _deliver(
+    process: Process,
+    reporter: Reporter,
+    callback: _Callback,
+    is_noted: threading.Event,
+    blocks: bool,
+) -> None:
+    is_noted.wait()  # Else the callback could wait for its own stream before the hold is known.
+    if reporter.is_alive:
+        reporter.inbox.put(callback)
+    while reporter.is_alive:
+        if not blocks or futures.wait([callback.finished], _POLL_SECONDS).done or process.exiting:
+            return
+        if process.closing and callback.finished.cancel():
+            log.warn("acl.finalize dropped a callback that no process_report had run.")
+            return
+    if not callback.finished.done():
+        message = f"A callback cannot run: its thread, {reporter.thread_id}, is not running."
+        raise AclError(Status.RT_THREAD_SUBSCRIBE, message)
+
+
+def _run(reporter: Reporter, callback: _Callback) -> None:
+    was_in_callback, reporter.in_callback = reporter.in_callback, True
+    try:
+        callback.call()
+    except Exception as error:
+        log.warn(f"A callback failed.\n{traceback.format_exc().rstrip()}")
+        raise AclError(Status.RT_MODEL_EXECUTE, f"The callback raised {show(error)}") from error
+    finally:
+        reporter.in_callback = was_in_callback
+        callback.finished.set_result(None)

@@ -1,0 +1,59 @@
+"""What AscendCL keeps for the whole process."""
+
+from __future__ import annotations
+
+import enum
+import threading
+from typing import TYPE_CHECKING
+
+from npu_bridge.acl.core.handles import Handles
+from npu_bridge.acl.memory.space import AddressSpace
+from npu_bridge.acl.status import AclError, Status
+
+if TYPE_CHECKING:
+    from npu_bridge.acl.core.contexts import Context
+    from npu_bridge.acl.core.reports import Reporter
+
+
+class Phase(enum.Enum):
+    NEW = enum.auto()
+    READY = enum.auto()
+    FINALIZED = enum.auto()
+
+
+class _ThreadState(threading.local):
+    context: Context | None = None
+    #: The device whose default context a null context means.
+    device_id: int | None = None
+
+
+class Process:
+    def __init__(self) -> None:
+        self.phase = Phase.NEW
+        self.handles = Handles()
+        self.memory = AddressSpace()
+        self.default_contexts: dict[int, Context] = {}
+        self.reporters: dict[int, Reporter] = {}
+        self.started_threads: dict[int, threading.Thread] = {}
+        self.thread = _ThreadState()
+        #: Set by `finalize`. Callbacks that have not started are then dropped.
+        self.closing = False
+        #: Set when the program ends. No queued work starts after that.
+        self.exiting = False
+
+
+#: Tests put a fresh one here, since `init` works once.
+current = Process()
+
+
+def unfinalized() -> Process:
+    """Return the state, for a call that may come before `init`."""
+    if current.phase is Phase.FINALIZED:
+        raise AclError(Status.UNINITIALIZE, "Nothing is usable after acl.finalize().")
+    return current
+
+
+def initialized() -> Process:
+    if current.phase is Phase.NEW:
+        raise AclError(Status.UNINITIALIZE, "Call acl.init() first.")
+    return unfinalized()

@@ -1,0 +1,137 @@
+"""The calls on the process as a whole: its start, its end and its log."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import os
+import threading
+import time
+
+from npu_bridge import log
+from npu_bridge.acl.core import state
+from npu_bridge.acl.core.contexts import Context, Stream
+from npu_bridge.acl.models.datasets import DataBuffer, Dataset
+from npu_bridge.acl.core.devices import forget_context
+from npu_bridge.acl.core.events import Event
+from npu_bridge.acl.files import read_json_object
+from npu_bridge.acl.core.handles import Handles, Resource
+from npu_bridge.acl.models.describing import Desc
+from npu_bridge.acl.models.loading import Model
+from npu_bridge.acl.core.state import Phase, Process
+from npu_bridge.acl.core.reports import reporter_of
+from npu_bridge.acl.status import (
+    AclError,
+    Status,
+    integer,
+    invalid,
+    recent,
+    releases,
+    returns_status,
+)
+from npu_bridge.base.messages import show
+from npu_bridge.runtime.locking import bookkeeping
+
+_EXIT_SECONDS = 10.0
+_ACL_WARNING = 2
+
+
+@returns_status
+def init(config_path: str | os.PathLike[str] | None = None) -> None:
+    """Once per process. The file holds a JSON object, whose settings have no effect here."""
+    process = state.current
+    if process.phase is Phase.NEW and config_path is not None:
+        _check_config(config_path)
+    with bookkeeping:
+        if process.phase is not Phase.NEW:
+            raise AclError(Status.REPEAT_INITIALIZE, "acl.init() works once in a process.")
+        process.phase = Phase.READY
+
+
+@releases
+def finalize() -> None:
+    """Wait for queued work, release what is left, and warn of what the program did not release."""
+    with bookkeeping:
+        process = state.current
+        if process.closing:
+            raise AclError(Status.REPEAT_FINALIZE, "acl.finalize() works once in a process.")
+        state.initialized()
+        if reporter_of(process, threading.get_ident()).in_callback:
+            raise AclError(Status.RT_THREAD_SUBSCRIBE, "A callback cannot call acl.finalize().")
+        process.closing = True
+    if leaks := _close(process):
+        recent.message = f"acl.finalize found leaks, and released them: {'; '.join(leaks)}."
+        log.warn(recent.message)
+
+
+def get_soc_name() -> str:
+    """The chip that the adapter's training scripts were written for."""
+    return "Ascend910"
+
+
+@returns_status
+def app_log(level: int, text: str) -> None:
+    """Write to this package's log: a warning for the levels 2 and 3, else at INFO."""
+    if not isinstance(text, str):
+        raise invalid("text", "a string", text)
+    (log.warn if integer("level", level, 0, 3) >= _ACL_WARNING else log.info)(text)
+
+
+def start_afresh() -> None:
+    """For tests: release everything, and allow another `init`."""
+    process = state.current
+    process.closing = True
+    _close(process)
+    recent.message = ""
+    state.current = Process()
+
+
+def _check_config(path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise invalid("config_path", "a path", path)
+    if path == "":
+        return
+    config = read_json_object(path, "The config file", Status.INVALID_FILE, Status.PARSE_FILE)
+    if config:
+        log.warn_once(f"These settings of acl.init have no effect here: {show(sorted(config))}.")
+
+
+def _close(process: Process) -> list[str]:
+    with bookkeeping:
+        process.phase = Phase.FINALIZED
+        leaks = _leaked_handles(process.handles)
+        contexts = process.handles.of_kind(Context)
+        for context in contexts:
+            forget_context(process, context)
+        process.default_contexts.clear()
+    for reporter in process.reporters.copy().values():
+        reporter.inbox.put(None)
+    for context in contexts:
+        context.owner.destroy()
+    for model in process.handles.of_kind(Model):
+        model.close()
+    process.handles = Handles()
+    return process.memory.release_all() + leaks
+
+
+def _leaked_handles(handles: Handles) -> list[str]:
+    kinds: tuple[type[Resource], ...] = (Model, Context, Stream, Event, Desc, Dataset, DataBuffer)
+    counts = collections.Counter(
+        resource.kind
+        for kind in kinds
+        for resource in handles.of_kind(kind)
+        if not (isinstance(resource, Context) and resource.is_default)
+    )
+    return [f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items()]
+
+
+@atexit.register
+def _let_running_work_end() -> None:
+    """A thread that is still inside TensorFlow when the interpreter goes down can abort it."""
+    process = state.current
+    process.exiting = True
+    contexts = process.handles.of_kind(Context)
+    queues = [stream.queue for context in contexts for stream in context.streams.copy()]
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while not all(queue.idle for queue in queues) and time.monotonic() < deadline:
+        time.sleep(0.01)

@@ -1,0 +1,89 @@
+"""What `malloc`, `dvpp_malloc` and `malloc_host` hand out."""
+
+from __future__ import annotations
+
+import ctypes
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from npu_bridge import runtime
+from npu_bridge.acl.memory.pages import Block
+from npu_bridge.runtime.locking import bookkeeping
+
+#: NaN as a float of any width, and -1 as an integer.
+FRESH_BYTE = 0xFF
+_CHUNK = 2 * 1024**2
+
+
+class Allocator(NamedTuple):
+    name: str
+    free_name: str
+
+
+DEVICE = Allocator("acl.rt.malloc", "acl.rt.free")
+DVPP = Allocator("acl.media.dvpp_malloc", "acl.media.dvpp_free")
+HOST = Allocator("acl.rt.malloc_host", "acl.rt.free_host")
+
+
+class UsedByStreams:
+    """Something that queued work may need. The latest work in each stream stands for the rest."""
+
+    __slots__ = ("_latest_uses",)
+
+    def __init__(self) -> None:
+        self._latest_uses: tuple[tuple[runtime.Stream, Future[None]], ...] = ()
+
+    def note_use(self, stream: runtime.Stream, launch: Future[None]) -> None:
+        with bookkeeping:
+            pending = {other: use for other, use in self._latest_uses if not use.done()}
+            self._latest_uses = tuple({**pending, stream: launch}.items())
+
+    def busy_stream(self) -> runtime.Stream | None:
+        return next((stream for stream, use in self._latest_uses if not use.done()), None)
+
+
+class Allocation(UsedByStreams):
+    """`size` bytes at `start`. The rest of its `span` is a margin, which tells of overruns."""
+
+    __slots__ = (
+        "_fresh_chunks",
+        "allocator",
+        "block",
+        "device",
+        "is_freed",
+        "reservation",
+        "size",
+        "span",
+        "start",
+    )
+
+    def __init__(
+        self, allocator: Allocator, block: Block, start: int, size: int, span: int
+    ) -> None:
+        super().__init__()
+        self.allocator = allocator
+        self.block = block
+        self.start, self.size, self.span = start, size, span
+        self.device: runtime.Device | None = None
+        self.reservation: runtime.Reservation | None = None
+        self.is_freed = False
+        self._fresh_chunks: bytearray | None = None
+
+    def fill_with_junk(self) -> None:
+        """A large one is filled piece by piece as it is used, so the rest takes no host memory."""
+        if self.size <= 4096:
+            ctypes.memset(self.block.address, FRESH_BYTE, self.size)
+        else:
+            self._fresh_chunks = bytearray(b"\1") * -(-self.size // _CHUNK)
+
+    def touch(self, offset: int, count: int, *, overwrites: bool) -> None:
+        """Call this before these bytes are read or written."""
+        if (fresh := self._fresh_chunks) is None or not count:
+            return
+        chunk, stop = offset // _CHUNK, (offset + count - 1) // _CHUNK + 1
+        while (chunk := fresh.find(1, chunk, stop)) >= 0:
+            low, high = chunk * _CHUNK, min((chunk + 1) * _CHUNK, self.size)
+            with bookkeeping:
+                if fresh[chunk] and not (overwrites and offset <= low and high <= offset + count):
+                    ctypes.memset(self.block.address + low, FRESH_BYTE, high - low)
+                fresh[chunk] = 0

@@ -1,0 +1,162 @@
+"""The calls that ask about a model's inputs, outputs and gears."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from npu_bridge.acl.core import state
+from npu_bridge.acl.models.datasets import index_below
+from npu_bridge.acl.core.handles import Resource
+from npu_bridge.acl.models.loading import GEAR_INPUT, Description, find_model
+from npu_bridge.acl.models.settings import Gear
+from npu_bridge.acl.models.shapes import DATA_TYPES, Tensor
+from npu_bridge.acl.status import (
+    AclError,
+    Status,
+    integer,
+    invalid,
+    releases,
+    returns_pair,
+    returns_status,
+    returns_value,
+)
+
+_UNDEFINED_TYPE = -1
+_GEAR_KEYS = {1: "dynamic_batch_size", 2: "dynamic_image_size"}
+
+
+class Desc(Resource):
+    kind = "model description"
+    description: Description | None = None
+
+
+def _no_dims() -> dict[str, Any]:
+    return {"name": "", "dimCount": 0, "dims": []}
+
+
+@returns_value(0)
+def create_desc() -> int:
+    return state.unfinalized().handles.add(Desc())
+
+
+@releases
+def destroy_desc(desc: int) -> None:
+    state.current.handles.remove(_find(desc))
+
+
+@returns_status
+def get_desc(desc: int, model_id: int) -> None:
+    _find(desc).description = find_model(model_id).description
+
+
+@returns_value(0)
+def get_num_inputs(desc: int) -> int:
+    return len(_filled(desc).declared_inputs)
+
+
+@returns_value(0)
+def get_num_outputs(desc: int) -> int:
+    return len(_filled(desc).largest_outputs)
+
+
+@returns_value(0)
+def get_input_size_by_index(desc: int, index: int) -> int:
+    """In bytes, at the largest gear."""
+    return _at(_filled(desc).largest_inputs, index).size
+
+
+@returns_value(0)
+def get_output_size_by_index(desc: int, index: int) -> int:
+    """In bytes, at the largest gear."""
+    return _at(_filled(desc).largest_outputs, index).size
+
+
+@returns_value(_UNDEFINED_TYPE)
+def get_input_data_type(desc: int, index: int) -> int:
+    return DATA_TYPES[_at(_filled(desc).declared_inputs, index).dtype.name]
+
+
+@returns_value(_UNDEFINED_TYPE)
+def get_output_data_type(desc: int, index: int) -> int:
+    return DATA_TYPES[_at(_filled(desc).largest_outputs, index).dtype.name]
+
+
+@returns_pair(_no_dims)
+def get_input_dims(desc: int, index: int) -> dict[str, Any]:
+    """A size that a gear gives is -1."""
+    return _dims(_at(_filled(desc).declared_inputs, index))
+
+
+@returns_pair(_no_dims)
+def get_output_dims(desc: int, index: int) -> dict[str, Any]:
+    """At the largest gear."""
+    return _dims(_at(_filled(desc).largest_outputs, index))
+
+
+@returns_pair(_no_dims)
+def get_cur_output_dims(desc: int, index: int) -> dict[str, Any]:
+    """At the gear that was chosen last."""
+    return _dims(_at(_filled(desc).current_outputs, index))
+
+
+@returns_pair(int)
+def get_input_index_by_name(desc: int, name: str) -> int:
+    description = _filled(desc)
+    if isinstance(name, str) and name == GEAR_INPUT and not description.gear_length:
+        raise AclError(Status.INVALID_PARAM, _no_gears(" or ".join(_GEAR_KEYS.values())))
+    return _index_of(description.declared_inputs, name)
+
+
+@returns_pair(int)
+def get_output_index_by_name(desc: int, name: str) -> int:
+    return _index_of(_filled(desc).largest_outputs, name)
+
+
+@returns_pair(lambda: {"batchCount": 0, "batch": []})
+def get_dynamic_batch(desc: int) -> dict[str, Any]:
+    sizes = [size for (size,) in gears_of(_filled(desc), 1)]
+    return {"batchCount": len(sizes), "batch": sizes}
+
+
+@returns_pair(lambda: {"hwCount": 0, "hw": []})
+def get_dynamic_hw(desc: int, index: int) -> dict[str, Any]:
+    """`index` is not used. Programs pass -1, or that of the gear input."""
+    integer("index", index, -1)
+    pairs = [list(gear) for gear in gears_of(_filled(desc), 2)]
+    return {"hwCount": len(pairs), "hw": pairs}
+
+
+def gears_of(description: Description, length: int) -> list[Gear]:
+    if description.gear_length != length:
+        raise AclError(Status.MODEL_NOT_DYNAMIC, _no_gears(_GEAR_KEYS[length]))
+    return list(description.layouts)
+
+
+def _no_gears(key: str) -> str:
+    return f"The model has no {key}. Give it in a .json model file (see docs/acl.md)."
+
+
+def _find(handle: object) -> Desc:
+    return state.unfinalized().handles.get(Desc, handle)
+
+
+def _filled(handle: object) -> Description:
+    if (description := _find(handle).description) is None:
+        raise AclError(Status.INVALID_PARAM, "The description is empty. Call get_desc first.")
+    return description
+
+
+def _at(tensors: Sequence[Tensor], index: object) -> Tensor:
+    return tensors[index_below(len(tensors), index)]
+
+
+def _dims(tensor: Tensor) -> dict[str, Any]:
+    return {"name": tensor.name, "dimCount": len(tensor.dims), "dims": list(tensor.dims)}
+
+
+def _index_of(tensors: Sequence[Tensor], name: object) -> int:
+    names = [tensor.name for tensor in tensors]
+    if not isinstance(name, str) or name not in names:
+        raise invalid("name", f"one of {names}", name)
+    return names.index(name)

@@ -1,0 +1,101 @@
+"""Follows the shapes of a step's inputs from one step to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from npu_bridge.check import places
+from npu_bridge.check.findings import ERROR, NOTE, WARNING, Finding
+from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules import declared_shapes
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.options import Options
+
+_REMEDY = (
+    "Batch with drop_remainder=True and pad to one length, or set dynamic_input and "
+    "dynamic_inputs_shape_range."
+)
+
+
+class ShapeHistory:
+    """One session's. Training and each kind of inference are compiled apart, so they may differ."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._first: dict[tuple[Hashable, str], tuple[int, ...]] = {}
+        self._changes: dict[str, Finding] = {}
+        self._may_change: dict[str, Finding] = {}
+        self._undeclared: Finding | None = None
+
+    def follow(self, step: StepGraph) -> InputWatcher:
+        roots = map(node_name, (*step.signature.fetches, *step.signature.targets))
+        fetched = [step.nodes[name] for name in roots if name in step.nodes]
+        return InputWatcher(self, step, declared_shapes.options_of_run(self._options, fetched))
+
+    def findings(self) -> Iterator[Finding]:
+        yield from {**self._may_change, **self._changes}.values()
+        if self._undeclared is not None:
+            yield self._undeclared
+
+    def record(
+        self, step: StepGraph, options: Options, fed: declared_shapes.Inputs, read: declared_shapes.Inputs
+    ) -> None:
+        if options.dynamic_input or options.dynamic_dims:
+            self._compare_with_declared(options, fed, read)
+            return
+        run = "training" if step.is_training else step.signature.fetches
+        for name, shape in (*fed, *read):
+            first, op = self._first.setdefault((run, name), tuple(shape)), node_name(name)
+            if first != tuple(shape) and op not in self._changes:
+                message = (
+                    f"The shape of {name} changes from {list(first)} to {list(shape)} between "
+                    "steps, but a card compiles a step for one set of shapes."
+                )
+                self._changes[op] = Finding(
+                    "changing-shape", WARNING, message, _REMEDY, step.place(op), op
+                )
+        for name, _ in read:
+            op, declared = node_name(name), step.tensor(name).shape
+            if not declared.is_fully_defined() and op not in self._may_change:
+                message = (
+                    f"The shape of {name} is {declared}, so it may change later, as with a short "
+                    "last batch."
+                )
+                self._may_change[op] = Finding(
+                    "unknown-shape", NOTE, message, _REMEDY, step.place(op), op
+                )
+
+    def _compare_with_declared(
+        self, options: Options, fed: declared_shapes.Inputs, read: declared_shapes.Inputs
+    ) -> None:
+        if self._undeclared is None and (faults := declared_shapes.outside_declared(options, fed, read)):
+            option = "dynamic_dims" if options.dynamic_dims else "dynamic_inputs_shape_range"
+            remedy = f"Make {option} cover every shape, or pad the input to fit it."
+            self._undeclared = Finding(
+                "undeclared-shape", ERROR, " ".join(faults), remedy, places.naming(option)
+            )
+
+
+class InputWatcher:
+    """Hands the inputs of one kind of step to a `ShapeHistory`."""
+
+    def __init__(self, history: ShapeHistory, step: StepGraph, options: Options) -> None:
+        self._history, self._step, self._options = history, step, options
+        graph, feeds = step.mirror.graph, step.signature.feeds
+        readers = (node.name for node in step.readers if not step.is_in_function(node.name))
+        outputs = (t for name in readers for t in graph.get_operation_by_name(name).outputs)
+        #: The tensors whose values a call needs.
+        self.fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
+        order = step.mirror.outline.positions
+        self._fed = sorted(
+            (index for index, name in enumerate(feeds) if step.uses(name)),
+            key=lambda index: order[node_name(feeds[index])],
+        )
+
+    def __call__(self, feeds: Sequence[Any], values: Sequence[Any]) -> None:
+        fed = [(self._step.signature.feeds[index], np.shape(feeds[index])) for index in self._fed]
+        read = list(zip(self.fetches, map(np.shape, values), strict=True))
+        self._history.record(self._step, self._options, fed, read)

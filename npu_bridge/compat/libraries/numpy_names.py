@@ -1,0 +1,126 @@
+"""The names of NumPy 1.18 that scripts use and later releases removed, and its way of printing."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import gc
+import importlib
+import math
+import pickle
+import sys
+import warnings
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from npu_bridge.compat.libraries import arguments
+
+#: A removed name: today's.
+_RENAMED = {
+    "Inf": "inf",
+    "Infinity": "inf",
+    "NAN": "nan",
+    "NaN": "nan",
+    "PINF": "inf",
+    "alltrue": "all",
+    "bool8": "bool_",
+    "complex_": "complex128",
+    "cumproduct": "cumprod",
+    "float_": "float64",
+    "infty": "inf",
+    "int0": "intp",
+    "mat": "asmatrix",
+    "product": "prod",
+    "round_": "round",
+    "row_stack": "vstack",
+    "sometrue": "any",
+    "string_": "bytes_",
+    "trapz": "trapezoid",
+    "uint0": "uintp",
+    "unicode_": "str_",
+}
+_parse_text = np.fromstring
+
+
+class _Casts:
+    """``np.cast[dtype](values)``."""
+
+    def __getitem__(self, dtype: Any) -> Any:
+        return lambda values: np.asarray(values).astype(dtype)
+
+
+def _asfarray(a: Any, dtype: Any = float) -> Any:
+    return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else float)
+
+
+def _in1d(ar1: Any, ar2: Any, assume_unique: bool = False, invert: bool = False) -> Any:
+    return np.isin(ar1, ar2, assume_unique, invert).ravel()
+
+
+def _obj2sctype(rep: Any, default: Any = None) -> Any:
+    try:
+        return (rep.dtype if isinstance(rep, np.ndarray) else np.dtype(rep)).type
+    except (TypeError, ValueError):
+        return default
+
+
+def _recfromtxt(fname: Any, **options: Any) -> Any:
+    options = {"dtype": None, "encoding": "bytes", **options}
+    return np.genfromtxt(fname, **options).view(np.recarray)
+
+
+@functools.wraps(_parse_text)
+def _fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> Any:
+    if sep:
+        return _parse_text(string, dtype, count, sep=sep)
+    data = string.encode() if isinstance(string, str) else string
+    return np.frombuffer(data, dtype, count).copy()
+
+
+def restore() -> None:
+    names = vars(np)
+    removed = {
+        **{old: names[new] for old, new in _RENAMED.items() if new in names},
+        **{kind.__name__: kind for kind in (bool, complex, float, int, object, str)},
+        "NINF": -np.inf,
+        "asfarray": _asfarray,
+        "asscalar": lambda a: a.item(),
+        "cast": _Casts(),
+        "in1d": _in1d,
+        "loads": pickle.loads,
+        "math": math,
+        "obj2sctype": _obj2sctype,
+        "recfromtxt": _recfromtxt,
+        "unicode": str,
+    }
+    for name, member in removed.items():
+        names.setdefault(name, member)
+    names["fromstring"] = _fromstring
+    arguments.amend_numpy(np)
+    vars(np.lib).setdefault("pad", np.pad)
+    for kind in (np.ndarray, np.generic):
+        _add_method(kind, "tostring", lambda self, order="C": self.tobytes(order))
+    if int(np.__version__.partition(".")[0]) >= 2:
+        _restore_private_paths()
+        # Scripts cut numbers out of printed lists and dicts, which would say "np.float32(0.5)".
+        np.set_printoptions(legacy="1.25")
+
+
+def _add_method(kind: type, name: str, method: object) -> None:
+    """Add to a type written in C, which setattr refuses to do."""
+    (members,) = gc.get_referents(vars(kind))
+    members.setdefault(name, method)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+
+
+def _restore_private_paths() -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        vars(importlib.import_module("numpy.core.numeric")).update(Inf=np.inf, NaN=np.nan)
+    gufuncs = ModuleType("numpy.core.umath_tests")
+    vars(gufuncs).update(matrix_multiply=np.matmul, inner1d=np.vecdot)
+    sys.modules[gufuncs.__name__] = vars(sys.modules["numpy.core"])["umath_tests"] = gufuncs
+    if implementation := sys.modules.get("numpy.lib._format_impl"):
+        vars(np.lib.format).setdefault("_read_array_header", implementation._read_array_header)

@@ -1,0 +1,119 @@
+"""Brings back what 1.15 did where today's ``compat.v1`` has the name but acts otherwise."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
+from tensorflow.python.ops import parsing_ops
+
+from npu_bridge.compat.tf1 import imports
+from npu_bridge.compat.tf1 import missing
+
+#: The release that the Ascend adapter requires, and so the one that scripts test for.
+SCRIPT_VERSION = "1.15.0"
+
+_VARIABLE_PARAMETERS = (
+    "initial_value",
+    "trainable",
+    "collections",
+    "validate_shape",
+    "caching_device",
+    "name",
+    "variable_def",
+    "dtype",
+    "expected_shape",
+    "import_scope",
+    "constraint",
+    "use_resource",
+    "synchronization",
+    "aggregation",
+    "shape",
+)
+
+
+def install() -> None:
+    _restore_variable_parameters()
+    for message in (tf.AttrValue, tf.ConfigProto, tf.OptimizerOptions, RewriterConfig):
+        _accept_bool_as_int(message)
+    _show_scripts_their_version()
+    _leave_control_inputs_unchanged()
+    _parse_examples_as_a_vector()
+
+
+def _restore_variable_parameters() -> None:
+    create = tf.Variable._variable_call.__func__
+
+    def _variable_call(cls: type, *args: Any, **kwargs: Any) -> Any:
+        if cls is not tf.Variable:  # A subclass has its own parameters.
+            return create(cls, *args, **kwargs)
+        if len(args) > len(_VARIABLE_PARAMETERS):
+            raise TypeError(
+                f"tf.Variable takes at most {len(_VARIABLE_PARAMETERS)} positional arguments. "
+                f"Received: {len(args)}"
+            )
+        return create(cls, **dict(zip(_VARIABLE_PARAMETERS, args, strict=False)), **kwargs)
+
+    tf.Variable._variable_call = classmethod(_variable_call)
+
+
+def _accept_bool_as_int(message: Any) -> None:
+    fields = message.DESCRIPTOR.fields
+    integers = {
+        field.name
+        for field in fields
+        if field.cpp_type in (field.CPPTYPE_INT32, field.CPPTYPE_INT64, field.CPPTYPE_ENUM)
+    }
+    assign = message.__setattr__
+
+    def __setattr__(self: Any, name: str, value: object) -> None:
+        assign(self, name, int(value) if isinstance(value, bool) and name in integers else value)
+
+    message.__setattr__ = __setattr__
+
+
+def _show_scripts_their_version() -> None:
+    """Scripts choose the 1.x or the 2.x API by the version. Libraries need the installed one."""
+    installed = tf.__version__
+
+    def version_lookup(module: str, attribute: str) -> object:
+        def __getattr__(name: str) -> str:
+            if name != attribute:
+                raise AttributeError(missing.message(f"{module}.{name}"))
+            return installed if imports.is_library(sys._getframe(1)) else SCRIPT_VERSION
+
+        return __getattr__
+
+    others = {name: getattr(tf.version, name) for name in dir(tf.version) if name.isupper()}
+    del others["VERSION"], tf.__version__
+    imports.provide(
+        "tensorflow.version", **others, __getattr__=version_lookup("tensorflow.version", "VERSION")
+    )
+    vars(tf).update(VERSION=SCRIPT_VERSION, __getattr__=version_lookup("tensorflow", "__version__"))
+
+
+def _leave_control_inputs_unchanged() -> None:
+    """TensorFlow now marks an op that becomes a control input, then warns that the op changed."""
+    set_attr = tf.Operation._set_attr
+
+    def _set_attr(self: tf.Operation, attr_name: str, attr_value: tf.AttrValue) -> None:
+        # Only functions read the mark.
+        if attr_name != "_has_manual_control_dependencies" or self.graph.building_function:
+            set_attr(self, attr_name, attr_value)
+
+    tf.Operation._set_attr = _set_attr
+
+
+def _parse_examples_as_a_vector() -> None:
+    """``parse_example`` took only vectors, so features had a rank even if the input had none."""
+    parse = parsing_ops.parse_example_v2
+
+    def parse_example_v2(serialized: Any, *args: Any, **kwargs: Any) -> Any:
+        if tf.is_symbolic_tensor(serialized) and serialized.shape.rank is None:
+            serialized = tf.ensure_shape(serialized, [None])
+        return parse(serialized, *args, **kwargs)
+
+    # Version 1's function looks this name up on each call. Version 2's API keeps the original.
+    parsing_ops.parse_example_v2 = parse_example_v2

@@ -1,0 +1,88 @@
+"""``tf.contrib``, loaded one module at a time, on first use.
+
+``tensorflow.contrib.NAME`` shows the names of the module or package ``NAME`` in this folder, so
+adding a file is all it takes. Files that start with an underscore are not shown.
+
+Scripts also import from deep inside 1.15's source tree. A module lists those paths, relative to
+itself, in ``SUBMODULES``. Each value says whose names the path shows: a module, the name of a
+module to import on first use, or a tuple of these in which the first to have a name wins::
+
+    SUBMODULES = {
+        "python.ops.rnn_cell": __name__,  # tensorflow.contrib.rnn.python.ops.rnn_cell
+        "python.ops.core_rnn_cell": (__name__, "some.other.module"),
+    }
+
+The packages on the way (``python``, ``python.ops``) need no entry.
+"""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+import sys
+from types import ModuleType
+
+import tensorflow as tf
+
+from npu_bridge.compat.tf1 import imports
+from npu_bridge.compat.tf1 import missing
+from npu_bridge.compat.tf1 import examples
+from npu_bridge.compat.tf1.contrib_view import View
+
+_ROOT = "tensorflow.contrib"
+_EXAMPLES = "tensorflow.examples"
+
+
+def install() -> None:
+    tf.contrib = imports.provide(
+        _ROOT,
+        __path__=[],
+        __getattr__=_attribute,
+        __dir__=_module_names,
+        _warning=None,  # 1.15's notice of deprecation, which scripts clear.
+    )
+    imports.redirect(_ROOT, _resolve)
+    imports.redirect(_EXAMPLES, _resolve_examples)
+
+
+def _module_names() -> list[str]:
+    return [found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
+
+
+def _attribute(name: str) -> ModuleType:
+    if name not in _module_names():
+        raise AttributeError(missing.message(f"{_ROOT}.{name}"))
+    path = f"{_ROOT}.{name}"
+    if path not in sys.modules:
+        _publish(path, importlib.import_module(f"{__name__}.{name}"))
+    setattr(tf.contrib, name, sys.modules[path])
+    return sys.modules[path]
+
+
+def _publish(path: str, module: ModuleType) -> None:
+    """Put the whole tree in ``sys.modules``, where import statements look first."""
+    top = View(path, module)
+    views = {path: top}
+    for relative, sources in sorted(getattr(module, "SUBMODULES", {}).items()):
+        view = top
+        for part in relative.split("."):
+            name = f"{view.__name__}.{part}"
+            if name not in views:
+                views[name] = View(name, sources if name == f"{path}.{relative}" else ())
+                view.adopt(views[name])
+            view = views[name]
+    sys.modules.update(views)
+
+
+def _resolve(name: str) -> ModuleType:
+    module = imports.attribute_of_parent(name)
+    if module is None:
+        raise ModuleNotFoundError(missing.message(name))
+    return module
+
+
+def _resolve_examples(name: str) -> ModuleType:
+    if name != _EXAMPLES:
+        return _resolve(name)
+    _publish(name, examples)
+    return sys.modules[name]

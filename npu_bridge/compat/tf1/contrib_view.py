@@ -1,0 +1,53 @@
+"""A module that shows the names of others under a 1.15 path."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from npu_bridge.compat.tf1 import missing
+
+Source = ModuleType | str
+
+# A star import must not rebind a script's own `tf` to compat.v1, which has no contrib.
+_NOT_EXPORTED = {"SUBMODULES", "tf", "annotations", "Any", "Callable", "Iterable", "Sequence"}
+
+
+class View(ModuleType):
+    def __init__(self, name: str, sources: Source | tuple[Source, ...]) -> None:
+        super().__init__(name)
+        self.__path__: list[str] = []
+        self.__sources = sources if isinstance(sources, tuple) else (sources,)
+        self.__children: dict[str, View] = {}
+
+    def adopt(self, child: View) -> None:
+        self.__children[child.__name__.rpartition(".")[2]] = child
+
+    def __modules(self) -> Iterator[ModuleType]:
+        for source in self.__sources:
+            yield importlib.import_module(source) if isinstance(source, str) else source
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return sorted({name for module in self.__modules() for name in _public_names(module)})
+        # Tools probe every loaded module for the likes of __file__, which must not load anything.
+        if not name.startswith("__"):
+            for module in self.__modules():
+                if hasattr(module, name):
+                    member = getattr(module, name)
+                    # As in 1.15, the function arg_scope hides the submodule of that name.
+                    is_module = isinstance(member, ModuleType)
+                    return self.__children.get(name, member) if is_module else member
+            if name in self.__children:
+                return self.__children[name]
+        raise AttributeError(missing.message(f"{self.__name__}.{name}"))
+
+    def __dir__(self) -> list[str]:
+        return sorted({*self.__all__, *self.__children})
+
+
+def _public_names(module: ModuleType) -> list[str]:
+    names = getattr(module, "__all__", None) or dir(module)
+    return [name for name in names if name[0] != "_" and name not in _NOT_EXPORTED]

@@ -1,0 +1,52 @@
+"""Nodes of the engine's own that call back into Python."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.graph.nodes import make_node, type_list
+from npu_bridge.compat.tf1.internals import register_py_func
+
+_FAILED = "A callback of the engine has failed."
+#: TensorFlow keeps only the text of what a callback raises, so the exception waits here.
+_failures: deque[BaseException] = deque(maxlen=1)
+
+
+class HostOps:
+    """Makes the nodes, and keeps their functions alive: TensorFlow holds them only weakly."""
+
+    def __init__(self) -> None:
+        self._functions: list[Callable[..., Any]] = []
+
+    def node(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        inputs: Sequence[str] = (),
+        input_types: Sequence[int] = (),
+        output_types: Sequence[int] = (),
+    ) -> tf.NodeDef:
+        """A stateful node that calls `function` with its inputs as arrays."""
+
+        def call(*arrays: Any) -> Any:
+            try:
+                return function(*arrays)
+            except StopIteration:  # TensorFlow makes it an OutOfRangeError.
+                raise
+            except BaseException as failure:
+                _failures.append(failure)
+                raise RuntimeError(_FAILED) from None
+
+        self._functions.append(call)
+        types = {"Tin": type_list(input_types), "Tout": type_list(output_types)}
+        return make_node(name, "PyFunc", inputs, token=register_py_func(call), **types)
+
+
+def failure_behind(error: Exception) -> BaseException | None:
+    """What a callback raised, if that ended the run. Ctrl-C can wipe the text of `error`."""
+    is_ours = _FAILED in str(error) or isinstance(error, RuntimeError)
+    return _failures.pop() if is_ours and _failures else None

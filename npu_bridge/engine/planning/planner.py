@@ -1,0 +1,107 @@
+"""Makes the step of a signature: the mirror's nodes, and what belongs to that one kind of run.
+
+The nodes that a run needs beyond the mirror's are an *overlay*. Nothing of the user's depends on
+them, and their names say all that they do, so no plan can change another.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from npu_bridge.engine.planning import scheduling
+from npu_bridge.engine.planning.mirror import Mirror
+from npu_bridge.engine.observers import Observer
+from npu_bridge.engine.passes import collectives, kernels, turns
+from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
+from npu_bridge.engine.planning.work import Work
+
+
+class Planner:
+    def __init__(
+        self,
+        mirror: Mirror,
+        observers: Sequence[Observer],
+        *,
+        allows_order: bool,
+        is_deterministic: bool,
+    ) -> None:
+        self._mirror = mirror
+        self._observers = observers
+        self._allows_order = allows_order
+        self._is_deterministic = is_deterministic
+
+    def step(self, work: Work) -> Step:
+        return self._observed(self._observers, work, work.signature)
+
+    def start_partial_run(self, work: Work) -> str:
+        kernels.check_whole(work.nodes, work.signature.supplied, self._mirror.outline.nodes)
+        # The caller's feeds decide the order of its collectives.
+        overlay = turns.turns_at_once(work.nodes, self._mirror.outline)
+        self._mirror.add(overlay)
+        signature = work.signature.plus(targets=turns.senders(overlay))
+        return self._mirror.backend.start_partial_run(self._feeding(signature)[0])
+
+    def continue_partial_run(
+        self, handle: str, feeds: Mapping[str, Any], fetches: Sequence[str]
+    ) -> list[Any]:
+        signature, convert = self._feeding(Signature(tuple(feeds)))
+        values = convert(list(feeds.values())) if convert else feeds.values()
+        named = dict(zip(signature.feeds, values, strict=True))
+        return self._mirror.backend.continue_partial_run(handle, named, fetches)
+
+    def _observed(self, observers: Sequence[Observer], work: Work, signature: Signature) -> Step:
+        with self._mirror.lock:
+            work = work if signature == work.signature else Work(self._mirror, signature)
+            if not observers:
+                return self._unobserved(work)
+            return observers[0].watch(work, functools.partial(self._observed, observers[1:], work))
+
+    def _unobserved(self, work: Work) -> Step:
+        mirror = self._mirror
+        kernels.check_whole(work.nodes, work.signature.supplied, mirror.outline.nodes)
+        overlay = turns.turns_in_order(work.nodes, mirror.outline)
+        mirror.add(overlay)
+        signature, convert = self._feeding(work.signature.plus(targets=turns.senders(overlay)))
+        step = mirror.compile(signature)
+        if self._allows_order and scheduling.can_run_in_order(work, self._is_deterministic):
+            step = scheduling.in_order(step)
+        if any(name in work.ops for name in mirror.outline.collectives):
+            step = collectives.interruptible(step)
+        if convert is None:
+            return step
+
+        def converting_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+            return step(convert(feeds), request)
+
+        return converting_step
+
+    def _feeding(
+        self, signature: Signature
+    ) -> tuple[Signature, Callable[[Sequence[Any]], list[Any]] | None]:
+        """A value that is fed reaches its tensor's twin too, and is rounded if that is lowered."""
+        precision = self._mirror.precision
+        if precision is None:
+            return signature, None
+        twins = precision.twins_of(signature.supplied)
+        roundings: dict[int, Step] = {}
+        for position, tensor in enumerate(signature.feeds):
+            if nodes := precision.rounding_of_feed(tensor):
+                self._mirror.add(nodes)
+                fed, rounded = ((f"{node.name}:0",) for node in nodes)
+                roundings[position] = self._mirror.compile(Signature(fed, rounded))
+        twinned = [position for position, name in enumerate(signature.feeds) if name in twins]
+        links = [(source, twins[sink]) for source, sink in signature.connections if sink in twins]
+        signature = signature._replace(connections=(*signature.connections, *links))
+        signature = signature.plus(feeds=[twins[signature.feeds[i]] for i in twinned])
+
+        def convert(values: Sequence[Any]) -> list[Any]:
+            converted = [*values, *(values[position] for position in twinned)]
+            for position, rounding in roundings.items():
+                converted[position] = np.asarray(rounding([values[position]], PLAIN)[0])
+            return converted
+
+        return signature, convert if twinned or roundings else None

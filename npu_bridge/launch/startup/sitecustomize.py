@@ -1,0 +1,24 @@
+"""Python imports this before a script's first line, when the launcher has put it on PYTHONPATH.
+
+Any interpreter that a shell script starts may read it, so it keeps to syntax that all accept.
+"""
+
+import os
+import sys
+
+_here = os.path.dirname(os.path.abspath(__file__))
+sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
+
+if os.environ.get("NPU_BRIDGE_PREFIX") == sys.prefix:
+    from npu_bridge.launch import activation
+
+    activation.prepare()
+
+# This file hides the installation's own sitecustomize, if there is one.
+_this = sys.modules.pop(__name__)
+try:
+    __import__(__name__)
+except ImportError as _error:
+    sys.modules[__name__] = _this
+    if getattr(_error, "name", __name__) != __name__:
+        raise

@@ -1,0 +1,87 @@
+"""Finds a model's inputs and outputs, or looks up those that the user names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.base.messages import must_be, show, suggestion
+from npu_bridge.models.model import ModelError, Port, shape_of
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import Nodes, node_name, tensor_name
+from npu_bridge.graph.walks import needed_by
+
+Names = Sequence[str] | None
+#: A signature's tensors, by their keys.
+Declared = Mapping[str, str]
+
+_INPUTS = facts.Ops("Placeholder")
+_NEVER_RESULTS = facts.VARIABLES | facts.Ops("Const Placeholder ReadVariableOp")
+
+
+def find_ports(
+    graph: tf.Graph,
+    nodes: Nodes,
+    inputs: Names,
+    outputs: Names,
+    declared: tuple[Declared, Declared] | None = None,
+    targets: Sequence[str] = (),
+) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
+    """Those that are not named are the signature's, or else the two ends of the graph."""
+    declared_inputs, declared_outputs = declared or ({}, {})
+    if outputs is None:
+        outputs = sorted(declared_outputs) if declared else _ends(graph, nodes)
+    results = _named(graph, nodes, "outputs", outputs, declared_outputs)
+
+    def unfed(fed: Sequence[Port]) -> list[str]:
+        roots = [*(port.tensor for port in results), *(f"^{target}" for target in targets)]
+        needed = needed_by(nodes, roots, {port.tensor for port in fed})
+        return [name for name, node in nodes.items() if name in needed and node.op in _INPUTS]
+
+    if inputs is None:
+        inputs = sorted(declared_inputs) if declared else unfed([])
+    arguments = _named(graph, nodes, "inputs", inputs, declared_inputs)
+    if missing := unfed(arguments):
+        raise ModelError(
+            f"inputs must hold every placeholder that the outputs need, and lacks {show(missing)}. "
+            f"Received: {show(inputs)}"
+        )
+    return arguments, results
+
+
+def _ends(graph: tf.Graph, nodes: Nodes) -> list[str]:
+    """The computed values that nothing reads."""
+    read = {node_name(source) for node in nodes.values() for source in node.input}
+    ops = [graph.get_operation_by_name(name) for name in nodes if name not in read]
+    ops = [op for op in ops if op.type != "Exit"]  # A loop has one for its counter too.
+    return [op.name for op in ops if op.outputs and graph.is_fetchable(op) and _is_result(op)]
+
+
+def _is_result(op: tf.Operation) -> bool:
+    while op.type == "Identity":
+        op = op.inputs[0].op
+    return op.type not in _NEVER_RESULTS and op.outputs[0].dtype.is_numpy_compatible
+
+
+def _named(
+    graph: tf.Graph, nodes: Nodes, argument: str, names: Sequence[str], declared: Declared
+) -> tuple[Port, ...]:
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise TypeError(must_be(argument, "a list of names", names))
+    ports = []
+    for name in names:
+        try:
+            tensor = graph.get_tensor_by_name(tensor_name(declared.get(name, name)))
+        except (KeyError, ValueError):
+            message = must_be(argument, "names of the model's tensors", name)
+            raise ModelError(f"{message}.{suggestion(name, [*declared, *nodes])}") from None
+        if not tensor.dtype.is_numpy_compatible or not graph.is_fetchable(tensor):
+            rule = "plain tensors, outside every loop and cond"
+            raise ModelError(must_be(argument, rule, name))
+        dtype = np.dtype(tensor.dtype.as_numpy_dtype)
+        ports.append(Port(name, tensor.name, dtype, shape_of(tensor.shape)))
+    if argument == "inputs" and len({port.tensor for port in ports}) < len(ports):
+        raise ModelError(must_be(argument, "distinct tensors", names))
+    return tuple(ports)

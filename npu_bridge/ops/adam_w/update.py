@@ -1,0 +1,60 @@
+"""Updates variables with AdamW, by the kernel or by standard ops."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.ops.adam_w import standard as standard
+from npu_bridge.ops import native
+from npu_bridge.ops.adam_w.operands import Hyperparameters, Weight
+from npu_bridge.ops.adam_w.tags import tagged_update
+from npu_bridge.compat.tf1.internals import colocate_with, get_enclosing_xla_context, is_resource_variable
+
+
+def kernels() -> Any | None:
+    """The native ops, unless they are missing or this code is being traced for XLA."""
+    return native.ops_or_warn() if get_enclosing_xla_context() is None else None
+
+
+def update_variables(
+    weights: list[Weight], hyper: Hyperparameters, *, negate_gradient: bool, use_kernel: bool
+) -> list[tf.Operation]:
+    """Update checked weights, and return the ops to wait for.
+
+    Without `use_kernel` the update is in standard ops, marked for `fusion.fuse`.
+    """
+    ops = kernels() if use_kernel else None
+    if ops is None and tf.executing_eagerly():
+        standard.assign(weights, hyper, negate_gradient)
+        return []
+    updates = []
+    for batch in _kernel_batches(weights):
+        with colocate_with(batch[0].var):
+            if ops is None:
+                updates.append(tagged_update(batch, hyper, negate_gradient))
+            else:
+                updates.append(_run_kernel(ops, batch, hyper, negate_gradient))
+    return updates
+
+
+def _kernel_batches(weights: list[Weight]) -> list[list[Weight]]:
+    """One kernel call takes variables of one kind and type, on one device."""
+    batches = defaultdict(list)
+    for weight in weights:
+        var = weight.var
+        batches[is_resource_variable(var), var.dtype, var.device].append(weight)
+    return list(batches.values())
+
+
+def _run_kernel(
+    ops: Any, weights: list[Weight], hyper: Hyperparameters, negate_gradient: bool
+) -> tf.Operation:
+    variables, grads, ms, vs, decays = zip(*weights, strict=True)
+    attributes = {"decays": decays, "negate_gradient": negate_gradient}
+    if not is_resource_variable(variables[0]):
+        return ops.npu_apply_adam_w(variables, ms, vs, grads, *hyper, **attributes)
+    handles = ([variable.handle for variable in group] for group in (variables, ms, vs))
+    return ops.npu_resource_apply_adam_w(*handles, grads, *hyper, S=ms[0].dtype, **attributes)

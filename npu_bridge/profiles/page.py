@@ -1,0 +1,132 @@
+"""The page of ``npu-bridge profile --html``: one file, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from html import escape
+
+from npu_bridge.profiles.tables import Table, headline, label, milliseconds, tables
+from npu_bridge.profiles import records
+
+#: A timeline shows the longest ops of its step. ``trace.json`` has the rest.
+_MAX_BARS = 2000
+_MAX_LANES = 32
+#: A narrower bar, in per cent of the step, has no room for a name.
+_NAMED_WIDTH = 3
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+_COLOURS = {
+    records.DATA_WAIT: "#e69f00",
+    records.FORWARD: "#56b4e9",
+    records.BACKWARD: "#009e73",
+    records.UPDATE: "#cc79a7",
+    records.COLLECTIVES: "#f0e442",
+    records.OTHER: "#bbbbbb",
+}
+_STYLE = """
+:root { color-scheme: light dark; }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: auto; padding: 1rem; }
+h2 { border-top: 1px solid #8886; margin: 2rem 0 0; padding-top: 1rem; overflow-wrap: anywhere; }
+h3 { margin: 1.5rem 0 .5rem; }
+.scroll { overflow-x: auto; }
+table { border-collapse: collapse; }
+th, td { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid #8884; }
+th, td:not(:last-child), .number { white-space: nowrap; }
+td:last-child:not(.number) { overflow-wrap: anywhere; min-width: 12rem; }
+.number { text-align: right; font-variant-numeric: tabular-nums; }
+.legend span { margin-right: 1rem; white-space: nowrap; }
+.legend i { display: inline-block; width: .8em; height: .8em; margin-right: .3em; }
+.lane { position: relative; height: 24px; margin-bottom: 2px; background: #8882; }
+.lane div { position: absolute; height: 100%; min-width: 1px; overflow: hidden; color: #000;
+  font-size: 11px; line-height: 24px; text-indent: 3px; white-space: nowrap; }
+.lane div:not(:empty) { box-shadow: inset -1px 0 Canvas; }
+.lane div:hover, .steps > div:hover { outline: 2px solid CanvasText; z-index: 1; }
+.axis { display: flex; justify-content: space-between; font-size: 12px; }
+.steps { display: flex; gap: 1px; height: 120px; border-bottom: 1px solid #888; }
+.steps > div { flex: 1; display: flex; flex-direction: column-reverse; }
+""" + "".join(f".{phase} {{ background: {colour}; }}\n" for phase, colour in _COLOURS.items())
+
+
+def page(sections: Sequence[str]) -> str:
+    legend = " ".join(f'<span><i class="{phase}"></i>{label(phase)}</span>' for phase in _COLOURS)
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Profile of an emulated NPU</title>
+<style>{_STYLE}</style>
+<h1>Profile of an emulated NPU</h1>
+<p>{escape(records.CLOCK_NOTE)} Point at a bar for its name and time.</p>
+<p class="legend">{legend}</p>
+{"".join(sections)}</html>
+"""
+
+
+def section(title: str, summary: records.Profile, slices: Sequence[records.Slice], top: int) -> str:
+    lines = [
+        f"<h2>{escape(title)}</h2>",
+        f"<p>{headline(summary)}</p>",
+        *_timeline(slices),
+        *_step_chart(summary.steps[1:]),
+        *(line for table in tables(summary, top) for line in _table(table)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _timeline(slices: Sequence[records.Slice]) -> Iterator[str]:
+    steps = [bar for bar in slices if bar.lane == 0 and bar.duration_us]
+    if not steps:
+        return
+    step = sorted(steps, key=lambda bar: bar.duration_us)[(len(steps) - 1) // 2]
+    bars = [bar for bar in slices if bar.step == step.step and bar.lane]
+    shown = [bar for bar in bars if bar.lane <= _MAX_LANES]
+    shown = sorted(shown, key=lambda bar: -bar.duration_us)[:_MAX_BARS]
+    yield f"<h3>Timeline of step {step.step}, the median</h3>"
+    for lane in sorted({bar.lane for bar in shown}):
+        yield '<div class="lane">'
+        yield from (_bar(bar, step) for bar in shown if bar.lane == lane)
+        yield "</div>"
+    yield _axis([f"{milliseconds(step.duration_us * quarter / 4)} ms" for quarter in range(5)])
+    if len(shown) < len(bars):
+        yield f"<p>{len(shown):,} of its {len(bars):,} kernels. {records.TRACE_FILE} has all.</p>"
+
+
+def _bar(bar: records.Slice, step: records.Slice) -> str:
+    left = 100 * (bar.start_us - step.start_us) / step.duration_us
+    width = 100 * bar.duration_us / step.duration_us
+    colour = bar.phase if bar.phase in _COLOURS else records.OTHER
+    tip = escape(f"{bar.name} ({bar.type}, {label(bar.phase)}): {milliseconds(bar.duration_us)} ms")
+    text = escape(bar.name) if width >= _NAMED_WIDTH else ""
+    place = f"left:{left:.3f}%;width:{width:.3f}%"
+    return f'<div class="{colour}" style="{place}" title="{tip}">{text}</div>'
+
+
+def _step_chart(steps: Sequence[records.StepTime]) -> Iterator[str]:
+    longest = max((step.total_us for step in steps), default=0)
+    if len(steps) < 2 or not longest:
+        return
+    yield f"<h3>Steps, the longest of {milliseconds(longest)} ms</h3>"
+    yield '<div class="steps">'
+    for step in steps:
+        yield f'<div title="Step {step.step}: {milliseconds(step.total_us)} ms">'
+        for part, time in step.parts().items():
+            yield f'<div class="{part}" style="height:{100 * time / longest:.2f}%"></div>'
+        yield "</div>"
+    yield "</div>"
+    yield _axis([f"Step {steps[0].step}", f"Step {steps[-1].step}"])
+
+
+def _axis(marks: Sequence[str]) -> str:
+    return '<div class="axis">' + "".join(f"<span>{mark}</span>" for mark in marks) + "</div>"
+
+
+def _table(table: Table) -> Iterator[str]:
+    def row(tag: str, cells: Sequence[str]) -> Iterator[str]:
+        for index, cell in enumerate(cells):
+            kind = ' class="number"' if index in table.number_columns else ""
+            yield f"<{tag}{kind}>{escape(cell)}</{tag}>"
+
+    yield f'<h3>{table.title}</h3><div class="scroll"><table>'
+    yield f"<tr>{''.join(row('th', table.header))}</tr>"
+    yield from (f"<tr>{''.join(row('td', cells))}</tr>" for cells in table.rows)
+    yield "</table></div>"

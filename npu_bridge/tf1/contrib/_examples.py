@@ -1,3 +1,0 @@
-"""``tensorflow.examples``, of which scripts use the tutorial's MNIST reader."""
-
-SUBMODULES = {"tutorials.mnist.input_data": "npu_bridge.tf1.contrib.learn.mnist"}

@@ -1,0 +1,99 @@
+import importlib
+import sys
+import types
+
+import numpy as np
+import pytest
+from google.protobuf import descriptor_pb2, text_format
+
+from npu_bridge.compat.libraries import arguments
+from npu_bridge.compat import libraries
+from npu_bridge.compat.libraries import pandas_names
+
+SCHEMA = """
+name: "old_job.proto" package: "old"
+message_type {
+  name: "Job"
+  field { name: "steps" number: 1 label: LABEL_OPTIONAL type: TYPE_INT32 default_value: "7" }
+  nested_type { name: "Stage" }
+}
+enum_type { name: "Mode" value { name: "TRAIN" number: 0 } value { name: "EVAL" number: 1 } }
+"""
+OLD_MODULE = """
+from google.protobuf import descriptor as _descriptor
+
+DESCRIPTOR = _descriptor.FileDescriptor(
+  name='old_job.proto',
+  package='old',
+  syntax='proto2',
+  serialized_pb={!r}
+)
+_STEPS = _descriptor.EnumValueDescriptor(name='TRAIN', index=0, number=0)
+"""
+
+
+@pytest.fixture
+def old_numpy(monkeypatch):
+    for name in ("array", "asarray", "loadtxt"):
+        monkeypatch.setattr(np, name, getattr(np, name))
+    arguments.amend_numpy(np)
+
+
+def test_a_module_from_an_old_protoc_loads(tmp_path, monkeypatch):
+    schema = text_format.Parse(SCHEMA, descriptor_pb2.FileDescriptorProto())
+    (tmp_path / "old_job_pb2.py").write_text(OLD_MODULE.format(schema.SerializeToString()))
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(TypeError, match="Descriptors cannot be created directly"):
+        importlib.import_module("old_job_pb2")
+
+    monkeypatch.setattr(sys, "meta_path", [libraries.Finder(), *sys.meta_path])
+    module = importlib.import_module("old_job_pb2")
+
+    assert (module.Job().steps, module.EVAL, module.Mode.Name(0)) == (7, 1, "TRAIN")
+    assert text_format.Parse("steps: 3", module.Job()).SerializeToString() == b"\x08\x03"
+    assert module.Job.Stage.DESCRIPTOR.full_name == "old.Job.Stage"
+
+
+@pytest.mark.parametrize("name", ["array", "asarray"])
+def test_ragged_rows_become_objects(old_numpy, name):
+    convert = getattr(np, name)
+    assert convert([[1], [2, 3]]).tolist() == [[1], [2, 3]]
+    assert convert([(np.zeros(3), 1), (np.ones(3), 0)]).shape == (2, 2)
+    assert convert([[1], [2]], "int8").dtype == np.int8
+    with pytest.raises(ValueError, match="inhomogeneous"):
+        convert([[1], [2, 3]], dtype=int)
+
+
+def test_libraries_still_get_the_error_for_ragged_rows(old_numpy):
+    with pytest.raises(ValueError, match="inhomogeneous"):
+        eval(compile("np.array([[1], [2, 3]])", "/lib/site-packages/library.py", "eval"))
+
+
+def test_loadtxt_takes_a_long_delimiter(old_numpy, tmp_path):
+    path = tmp_path / "ratings.dat"
+    path.write_bytes(b"user::item\r\n1::2\r\n3::4\r\n")
+    assert np.loadtxt(path, delimiter="::", skiprows=1).tolist() == [[1, 2], [3, 4]]
+    assert np.loadtxt([b"1, 2"], delimiter=", ").tolist() == [1, 2]
+
+
+def test_yaml_load_needs_no_loader():
+    yaml = types.SimpleNamespace(FullLoader="full")
+    yaml.load = yaml.load_all = lambda stream, Loader: (stream, Loader)
+    arguments.amend_yaml(yaml)
+    assert yaml.load("a: 1") == yaml.load_all("a: 1") == ("a: 1", "full")
+    assert yaml.load("a: 1", Loader="safe") == ("a: 1", "safe")
+
+
+def test_removed_pandas_methods():
+    pd = pytest.importorskip("pandas")
+    pandas_names.amend(pd)
+    table = pd.DataFrame({"a": [1], "b": ["x"]})
+
+    grown = table.append({"a": 2, "b": "y"}, ignore_index=True).append([table, table])
+
+    assert grown.as_matrix(["a"]).tolist() == [[1], [2], [1], [1]]
+    assert (grown.index.tolist(), grown["a"].dtype) == ([0, 1, 0, 0], np.int64)
+    assert table.append([{"a": 3, "b": "z"}])["b"].tolist() == ["x", "z"]
+    assert list(table["a"].append(table["a"], ignore_index=True).iteritems()) == [(0, 1), (1, 1)]
+    with pytest.raises(TypeError, match="ignore_index"):
+        table.append({"a": 2})

@@ -1,0 +1,85 @@
+"""The expected pixels are those of SciPy 1.2.1."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from npu_bridge.compat.libraries import scipy_images
+
+LAUNCH = [sys.executable, "-m", "npu_bridge", "run"]
+
+
+def test_bytescale_stretches_and_rounds():
+    assert scipy_images.bytescale(np.array([-1, 0, 0.5, 3])).tolist() == [0, 64, 96, 255]
+    assert scipy_images.bytescale(np.array([3, 9], np.uint8)).tolist() == [3, 9]
+
+
+@given(arrays(np.int8, 5, elements=st.integers(-128, 127), unique=True))
+def test_bytescale_keeps_the_order_and_fills_the_range(values):
+    scaled = scipy_images.bytescale(np.sort(values)).tolist()
+    assert scaled == sorted(scaled)
+    assert (scaled[0], scaled[-1]) == (0, 255)
+
+
+def test_imresize_stretches_floats_to_bytes():
+    resized = scipy_images.imresize(np.array([[0.0, 1], [2, 3]]), (1, 4))
+    assert (resized.dtype, resized.tolist()) == (np.uint8, [[85, 106, 149, 170]])
+
+
+@pytest.mark.parametrize(("size", "shape"), [(50, (5, 10)), (1.5, (15, 30)), ([6, 7], (6, 7))])
+def test_imresize_reads_a_size_by_its_type(size, shape):
+    assert scipy_images.imresize(np.zeros((10, 20, 3)), size).shape == (*shape, 3)
+
+
+def test_a_saved_image_reads_back(tmp_path):
+    pixels = np.arange(36, dtype=np.uint8).reshape(3, 4, 3)
+    scipy_images.imsave(path := tmp_path / "a.png", pixels)
+    np.testing.assert_array_equal(scipy_images.imread(path), pixels)
+    grey = pixels @ [0.299, 0.587, 0.114]
+    np.testing.assert_allclose(scipy_images.imread(path, flatten=True), grey, rtol=1e-5)
+
+
+def test_imrotate_turns_counterclockwise():
+    square = np.arange(4, dtype=np.uint8).reshape(2, 2)
+    np.testing.assert_array_equal(scipy_images.imrotate(square, 90), np.rot90(square))
+
+
+@pytest.mark.parametrize(
+    ("shape", "interp", "message"),
+    [((5, 5, 1), "nearest", "3 or 4 channels"), ((5,), "nearest", "axes"), ((5, 5), "x", "interp")],
+)
+def test_bad_input_is_named(shape, interp, message):
+    with pytest.raises(ValueError, match=message):
+        scipy_images.imresize(np.zeros(shape), 50, interp)
+
+
+def test_the_launcher_amends_libraries_as_they_are_imported(tmp_path):
+    script = """
+import sys
+assert not {"scipy", "PIL", "h5py"} & set(sys.modules)
+import h5py, scipy
+from PIL import Image
+from scipy.misc import comb
+from scipy.ndimage import imread
+from scipy.sparse.linalg.eigen.arpack import eigsh
+from sklearn.externals import joblib
+
+scipy.misc.imsave("a.png", [[0.0, 1.0]])
+with h5py.File("a.h5", "w") as file:
+    file["x"] = imread("a.png")
+    print(file["x"].value, comb(4, 2), Image.ANTIALIAS == Image.LANCZOS)
+print(eigsh(scipy.sparse.diags([1.0, 2, 3]), 1)[0].round(), joblib.__name__)
+"""
+    done = subprocess.run([*LAUNCH, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "[[  0 255]] 6.0 True\n[3.] joblib\n", done.stderr
+
+
+def test_a_script_of_the_same_name_is_left_alone(tmp_path):
+    (tmp_path / "scipy.py").write_text("print('mine')")
+    done = subprocess.run([*LAUNCH, "-c", "import scipy"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"mine\n")

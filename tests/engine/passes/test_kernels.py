@@ -1,0 +1,142 @@
+"""Each kernel of ours that stands in for one of TensorFlow's, against a stock session."""
+
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from npu_bridge import engine
+from npu_bridge.engine.planning.signature import Signature
+from npu_bridge.ops import native
+from npu_bridge.optimizers import NPUAdamWOptimizer
+from npu_bridge.options import Options
+from tests.support import assert_as_stock, device_session, ops_run_by, outcome
+from tests.ops.support import needs_native
+
+pytestmark = [pytest.mark.usefixtures("graph"), needs_native]
+each_kind = pytest.mark.parametrize("use_resource", [False, True])
+ODD = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-42, 1e-20, 3e38, -3e38, 1e19])
+
+
+@pytest.fixture(params=native.variants())
+def variant(request):
+    request.addfinalizer(functools.partial(native.set_variant, native.variant()))
+    native.set_variant(request.param)
+
+
+def numbers(rng, shape):
+    values = np.float32(rng.normal(size=shape))
+    return np.where(rng.random(shape) < 0.05, rng.choice(ODD, shape), values)
+
+
+@each_kind
+@pytest.mark.parametrize(
+    ("optimizer", "kernel"), [(tf.train.AdamOptimizer, "ApplyAdam"), (NPUAdamWOptimizer, "AdamW")]
+)
+def test_an_update_gives_stock_bits_also_of_odd_values(variant, use_resource, optimizer, kernel):
+    rng = np.random.default_rng(0)
+    shapes = [(), (0,), (7,), (300, 256)]
+    variables = [tf.Variable(numbers(rng, s), use_resource=use_resource) for s in shapes]
+    grads = [tf.placeholder(tf.float32, shape) for shape in shapes]
+    step = optimizer(0.1).apply_gradients(zip(grads, variables, strict=True))
+    feeds = [{grad: numbers(rng, grad.shape.as_list()) for grad in grads} for _ in range(3)]
+
+    def trained(session):
+        session.run(tf.global_variables_initializer())
+        ran = set().union(*(ops_run_by(session, step, feed) for feed in feeds))
+        return session.run(tf.global_variables()), {op for op in ran if op.startswith("Npu")}
+
+    (ours, kernels), (stock, _) = trained(device_session()), trained(tf.Session())
+    assert kernels and all(kernel in op for op in kernels)
+    for actual, expected in zip(ours, stock, strict=True):
+        np.testing.assert_array_equal(actual, expected)
+
+
+@each_kind
+@pytest.mark.parametrize("fault", ["gradient", "rate", "slot", "not initialized", "given twice"])
+def test_adam_fails_as_stock_does(use_resource, fault):
+    sizes = [3, 4 if fault == "slot" else 3, 3]
+    starts = [tf.placeholder_with_default(tf.ones(size), None) for size in sizes]
+    kind = {"validate_shape": False, "use_resource": use_resource}
+    var, m, v = variables = [tf.Variable(start, **kind) for start in starts]
+    grad = tf.placeholder_with_default(tf.ones(2 if fault == "gradient" else 3), None)
+    rate = tf.placeholder_with_default([0.1, 0.2] if fault == "rate" else 0.1, None)
+    handles = [
+        x.handle if use_resource else x for x in (var, m, m if fault == "given twice" else v)
+    ]
+    step = (tf.raw_ops.ResourceApplyAdam if use_resource else tf.raw_ops.ApplyAdam)(
+        **dict(zip(("var", "m", "v"), handles, strict=True)),
+        beta1_power=0.9,
+        beta2_power=0.99,
+        beta1=0.9,
+        beta2=0.99,
+        epsilon=1e-8,
+        lr=rate,
+        grad=grad,
+    )
+    known = variables[:2] if fault == "not initialized" else variables
+
+    def program(session):
+        session.run([variable.initializer for variable in known])
+        return outcome(session.run, step), session.run(known)
+
+    failure, _ = assert_as_stock(program)
+    assert isinstance(failure, type) == (fault != "given twice")
+
+
+def test_a_run_that_reaches_into_the_adamw_kernel_is_refused(graph):
+    weight = tf.Variable(1.0)
+    step = NPUAdamWOptimizer(0.1).minimize(weight**2)
+    part = next(op for op in reversed(graph.get_operations()) if op.name.endswith("/Assign_1"))
+    with device_session() as session:
+        session.run(tf.global_variables_initializer())
+        with pytest.raises(tf.errors.UnimplementedError, match="a part of the AdamW update"):
+            session.run([step, part])
+        with pytest.raises(tf.errors.UnimplementedError, match="a part of the AdamW update"):
+            session.run(step, {part.inputs[1]: 0})
+        assert session.run(weight) == 1
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes"),
+    [
+        *(("MatMul", pair) for pair in [[(9, 40), (40, 37)], [(1, 3), (3, 1)], [(2, 0), (0, 3)]]),
+        *(("MatMul", pair) for pair in [[(2, 3), (4, 2)], [(2, 2, 2), (2, 2, 2)], [(2,), (2, 2)]]),
+        *(("BatchMatMulV2", [first, (3, 5, 4)]) for first in [(2, 1, 3, 5), (2, 3, 5), (5,)]),
+        ("BatchMatMul", [(1, 2, 2), (3, 2, 2)]),
+    ],
+)
+def test_the_matrix_multiply_of_serving_is_stocks(graph, variant, op, shapes):
+    rng = np.random.default_rng(0)
+    x, y = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
+    product = graph.create_op(op, [x, y], attrs={"T": tf.AttrValue(type=1)}).outputs[0]
+    values = [np.float32(rng.normal(size=shape)) for shape in shapes]
+    values[0].flat[::61], values[1].flat[5::301] = np.inf, np.nan
+    session = engine.DeviceSession(graph, Options(), own_matmul=True)
+    ours = outcome(session.run, Signature((x.name, y.name), (product.name,)), values)
+    stock = outcome(tf.Session().run, [product], dict(zip((x, y), values, strict=True)))
+    assert (session._mirror.nodes[product.op.name].op == "NpuMatMul") == (op != "BatchMatMul")
+    if isinstance(stock, type):
+        assert ours is stock
+    else:
+        np.testing.assert_allclose(ours, stock, atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", [{}, {"precision_mode": "must_keep_origin_dtype"}])
+def test_a_scripts_own_float16_ops_run_on_stock_kernels(mode):
+    x = tf.placeholder(tf.float16, [1, 1, 3, 1])
+    kernel = tf.ones([1, 1, 1, 1], tf.float16)
+    (grad,) = tf.gradients(tf.nn.conv2d(x, kernel, 1, "SAME"), kernel)
+    feeds = {x: np.reshape([6e4, 6e4, -6e4], x.shape)}
+    total, _ = assert_as_stock(lambda s: s.run([tf.reduce_sum(x), grad], feeds), **mode)
+    assert total == np.inf
+
+
+def test_under_a_mode_a_float16_convolution_sums_in_float32():
+    x = tf.placeholder(tf.float16, [1, 1, 3, 1])
+    kernel = tf.ones([1, 1, 1, 1], tf.float16)
+    (grad,) = tf.gradients(tf.nn.conv2d(x, kernel, 1, "SAME"), kernel)
+    with device_session(precision_mode="allow_mix_precision") as session:
+        sums = [session.run(grad, {x: np.reshape([6e4, 6e4, s], x.shape)}) for s in (-6e4, 0)]
+    assert np.ravel(sums).tolist() == [60000, np.inf]
