@@ -32,29 +32,13 @@ from npu_bridge.engine.session_config import (
     npu_optimizer_options,
 )
 from npu_bridge.estimator import npu_ops
-from npu_bridge.estimator.npu import keras_to_npu
-from npu_bridge.estimator.npu import npu_plugin
-from npu_bridge.estimator.npu import npu_rnn
-from npu_bridge.estimator.npu import npu_scope
-from npu_bridge.estimator.npu import npu_strategy
-from npu_bridge.base import star_names
-from npu_bridge.estimator.npu import util
-from npu_bridge.training.conversion import (
-    close_session,
-    get_npu_local_rank_id,
-    get_npu_local_rank_size,
-    get_npu_rank_id,
-    get_npu_rank_size,
-    init_resource,
-    npu_callbacks_append,
-    npu_clear_session,
-    npu_hooks_append,
-    npu_keras_optimizer,
-    npu_run_config_init,
-    npu_session_config_init,
-    npu_tf_optimizer,
-    set_keras_session_npu_config,
-    shutdown_resource,
+from npu_bridge.estimator.npu import (
+    keras_to_npu,
+    npu_plugin,
+    npu_rnn,
+    npu_scope,
+    npu_strategy,
+    util,
 )
 from npu_bridge.estimator.npu.npu_callbacks import NPUBroadcastGlobalVariablesCallback
 from npu_bridge.estimator.npu.npu_config import (
@@ -90,6 +74,24 @@ from npu_bridge.estimator.npu.npu_plugin import npu_close
 from npu_bridge.estimator.npu_unary_ops import npu_unary_ops
 from npu_bridge.hccl import hccl_ops
 from npu_bridge.optimizers import NPUAdamWOptimizer
+from npu_bridge.training import star_names
+from npu_bridge.training.conversion import (
+    close_session,
+    get_npu_local_rank_id,
+    get_npu_local_rank_size,
+    get_npu_rank_id,
+    get_npu_rank_size,
+    init_resource,
+    npu_callbacks_append,
+    npu_clear_session,
+    npu_hooks_append,
+    npu_keras_optimizer,
+    npu_run_config_init,
+    npu_session_config_init,
+    npu_tf_optimizer,
+    set_keras_session_npu_config,
+    shutdown_resource,
+)
 
 __all__ = [
     "DumpConfig",

@@ -11,9 +11,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import settings
 
-from npu_bridge import engine
-from npu_bridge import log
-from npu_bridge import runtime
+from npu_bridge import engine, log, runtime
 from npu_bridge.compat import tf1
 
 tf1.enable()

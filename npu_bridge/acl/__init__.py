@@ -5,6 +5,7 @@ until a model is loaded.
 """
 
 from npu_bridge.acl import mdl, media, op, rt, util
+from npu_bridge.acl.lifetime import app_log, finalize, get_soc_name, init
 from npu_bridge.acl.models.datasets import (
     create_data_buffer,
     destroy_data_buffer,
@@ -12,7 +13,6 @@ from npu_bridge.acl.models.datasets import (
     get_data_buffer_size,
     get_data_buffer_size_v2,
 )
-from npu_bridge.acl.lifetime import app_log, finalize, get_soc_name, init
 from npu_bridge.acl.status import get_recent_err_msg
 
 __all__ = [

@@ -10,16 +10,16 @@ import time
 
 from npu_bridge import log
 from npu_bridge.acl.core import state
-from npu_bridge.acl.core.contexts import Context, Stream
-from npu_bridge.acl.models.datasets import DataBuffer, Dataset
 from npu_bridge.acl.core.devices import forget_context
 from npu_bridge.acl.core.events import Event
-from npu_bridge.acl.files import read_json_object
 from npu_bridge.acl.core.handles import Handles, Resource
+from npu_bridge.acl.core.reports import reporter_of
+from npu_bridge.acl.core.state import Phase, Process
+from npu_bridge.acl.core.streams import Context, Stream, exiting
+from npu_bridge.acl.files import read_json_object
+from npu_bridge.acl.models.datasets import DataBuffer, Dataset
 from npu_bridge.acl.models.describing import Desc
 from npu_bridge.acl.models.loading import Model
-from npu_bridge.acl.core.state import Phase, Process
-from npu_bridge.acl.core.reports import reporter_of
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -129,7 +129,7 @@ def _leaked_handles(handles: Handles) -> list[str]:
 def _let_running_work_end() -> None:
     """A thread that is still inside TensorFlow when the interpreter goes down can abort it."""
     process = state.current
-    process.exiting = True
+    exiting.set()
     contexts = process.handles.of_kind(Context)
     queues = [stream.queue for context in contexts for stream in context.streams.copy()]
     deadline = time.monotonic() + _EXIT_SECONDS

@@ -27,6 +27,12 @@ from npu_bridge.acl.core.events import (
     stream_wait_event,
     synchronize_event,
 )
+from npu_bridge.acl.core.reports import (
+    launch_callback,
+    process_report,
+    subscribe_report,
+    unsubscribe_report,
+)
 from npu_bridge.acl.memory.calls import (
     free,
     free_host,
@@ -37,12 +43,6 @@ from npu_bridge.acl.memory.calls import (
     memcpy_async,
     memset,
     memset_async,
-)
-from npu_bridge.acl.core.reports import (
-    launch_callback,
-    process_report,
-    subscribe_report,
-    unsubscribe_report,
 )
 
 __all__ = [

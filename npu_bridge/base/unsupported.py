@@ -18,3 +18,14 @@ def unsupported(name: str, reason: str) -> Callable[..., NoReturn]:
     refuse.__name__ = refuse.__qualname__ = name
     refuse.__doc__ = f"Raises ``NotImplementedError``: {reason}."
     return refuse
+
+
+def all_unsupported(module: str, reason: str) -> Callable[[str], Callable[..., NoReturn]]:
+    """The ``__getattr__`` of a module in which no name can be emulated."""
+
+    def find(name: str) -> Callable[..., NoReturn]:
+        if name.startswith("_"):
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return unsupported(f"{module}.{name}", reason)
+
+    return find

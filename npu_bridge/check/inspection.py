@@ -11,17 +11,24 @@ import tensorflow as tf
 
 from npu_bridge import engine
 from npu_bridge.base import diagnostics
-from npu_bridge.base.patching import wrapped
-from npu_bridge.check import places
-from npu_bridge.check.rules import ranges
-from npu_bridge.check import settings
+from npu_bridge.check import places, ranges, settings
 from npu_bridge.check.findings import ERROR, WARNING, Finding, Place, Report
 from npu_bridge.check.session import CheckedSession
 from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.compat.patches import REGISTRY, Patch, When, wrapped
+from npu_bridge.compat.tf1 import internals
 from npu_bridge.options import from_config_proto
 
 #: A script that can train may evaluate for this many times `steps` before it does.
 _PATIENCE = 20
+
+REGISTRY.append(
+    Patch(
+        When.ASKED,
+        "`Estimator.train`, `CheckpointSaverHook`, `sys.excepthook`, by `check`",
+        "Report to it",
+    )
+)
 
 
 class Inspection:
@@ -60,10 +67,10 @@ class Inspection:
             moves: dict[str, str] = {}
             for session in self._sessions:
                 needs = session.memory.needs()
-                found = Report(list(session.findings()), sessions=1)
+                found = Report(session.findings(), sessions=1)
                 found.memory_needed, found.memory_capacity = needs.total_bytes, needs.capacity
                 report.merge(found)
-                families |= session.ranges.families_to_keep()
+                families |= session.subject.ranges.families_to_keep()
                 moves |= session.moves
             if families:
                 report.mixlist = ranges.mixlist(families, moves)
@@ -131,6 +138,6 @@ class Inspection:
 
     def _start_saving(self, stock: Callable[..., Any], hook: Any, session: Any, coord: Any) -> None:
         device = engine.device_session(session)
-        if isinstance(device, CheckedSession) and (interval := hook._timer._every_steps):
-            device.checkpoint_intervals[interval] = places.naming("save_checkpoints_steps")
+        if isinstance(device, CheckedSession) and (interval := internals.steps_between_saves(hook)):
+            device.subject.checkpoint_intervals[interval] = places.naming("save_checkpoints_steps")
         stock(hook, session, coord)

@@ -9,11 +9,11 @@ import sysconfig
 import tokenize
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import npu_bridge
 from npu_bridge.check.findings import Place
+from npu_bridge.compat.imports import is_installed
 
 _NOT_THE_USERS = tuple(
     folder + os.sep
@@ -22,8 +22,7 @@ _NOT_THE_USERS = tuple(
 
 
 def _is_users(file: str) -> bool:
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
-    return not is_installed and not file.startswith(("<", *_NOT_THE_USERS))
+    return not is_installed(file) and not file.startswith(("<", *_NOT_THE_USERS))
 
 
 def users_frames(frames: Iterable[Any]) -> list[Place]:

@@ -16,13 +16,12 @@ from typing import Any
 
 import npu_bridge
 from npu_bridge.base import files
+from npu_bridge.base.environment import snapshot
 from npu_bridge.base.messages import must_be
 from npu_bridge.check import protocol
 from npu_bridge.check.findings import Mixlist, Report
 from npu_bridge.check.sandbox.guard import Order
-from npu_bridge.launch import interpreters
-from npu_bridge.launch import defaults
-from npu_bridge.cli import run
+from npu_bridge.launch.command import prepare
 
 
 class UnprotectedError(RuntimeError):
@@ -35,10 +34,7 @@ def check(
     """`words` are the launcher's. All that the script prints goes to standard error."""
     if keep is not None and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
         raise ValueError(must_be("--keep", "a folder that is new or empty", str(keep)))
-    environment = dict(os.environ)
-    defaults.set_defaults(environment)
-    interpreters.add_to(environment)
-    command = run.command_line(list(words), environment["PATH"])
+    command, environment = prepare(list(words))
     if _is_out_of_reach(command):
         raise ValueError("Python's -E, -I and -S would run the script in full, and unchecked")
 
@@ -90,7 +86,7 @@ def _ask_warden(task: dict[str, Any]) -> dict[str, Any]:
         warden = subprocess.Popen(
             [sys.executable, "-m", "npu_bridge.check.sandbox.warden"],
             cwd=Path(npu_bridge.__file__).parents[1],  # The user's modules must not hide ours.
-            env=os.environ | {"NPU_BRIDGE_PREFIX": ""},
+            env=snapshot() | {"NPU_BRIDGE_PREFIX": ""},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pass_fds=[stdin],

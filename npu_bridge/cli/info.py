@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import os
 import platform
 import sys
 from collections.abc import Iterator
 from importlib import metadata
 
 import npu_bridge
+from npu_bridge.compat import quiet
 
 _DISTRIBUTIONS = ("tensorflow", "tf-keras", "tensorflow-estimator", "tf-slim", "numpy")
 
@@ -18,7 +18,6 @@ def main(arguments: list[str]) -> int:
     argparse.ArgumentParser(
         prog="npu-bridge info", description="Show versions, devices and the AdamW variant in use."
     ).parse_args(arguments)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     from npu_bridge.runtime import DeviceError
 
     try:
@@ -52,6 +51,7 @@ def _version(distribution: str) -> str:
 
 
 def _adamw_variant() -> str:
+    quiet.import_tensorflow()
     from npu_bridge.ops import native
 
     if not native.available():

@@ -11,8 +11,7 @@ from pathlib import Path
 from npu_bridge.base.files import write_text
 from npu_bridge.base.messages import show
 from npu_bridge.profiles import page as profile_page
-from npu_bridge.profiles import tables
-from npu_bridge.profiles import records
+from npu_bridge.profiles import records, tables
 
 _PAGE_FILE = "profile.html"
 

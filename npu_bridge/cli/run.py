@@ -10,16 +10,13 @@ import argparse
 import importlib.util
 import os
 import re
-import shutil
 import signal
 import sys
-from pathlib import Path
 
 from npu_bridge.base.messages import show
-from npu_bridge.launch import interpreters
-from npu_bridge.launch import defaults
-from npu_bridge.launch.ranks import MAX_RANKS, run_ranks
 from npu_bridge.distributed.errors import NEEDS_EXTRA
+from npu_bridge.launch.command import prepare
+from npu_bridge.launch.ranks import MAX_RANKS, run_ranks
 
 _USAGE = """npu-bridge run [PYTHON_FLAGS] script.py [ARGS]
        npu-bridge run [PYTHON_FLAGS] -m module [ARGS]
@@ -54,11 +51,8 @@ def main(arguments: list[str]) -> int:
     if not arguments or not arguments[0]:
         parser.error("name a script, a module (-m) or a command to run")
 
-    environment = dict(os.environ)
-    defaults.set_defaults(environment)
     try:
-        interpreters.add_to(environment)
-        command = command_line(arguments, environment["PATH"])
+        command, environment = prepare(arguments)
         if size is not None:
             return _run_ranks(command, environment, size)
         # Python ignores these two, and a shell would inherit that.
@@ -75,29 +69,3 @@ def _run_ranks(command: list[str], environment: dict[str, str], size: int) -> in
         print(f"npu-bridge run: {NEEDS_EXTRA}", file=sys.stderr)
         return 1
     return run_ranks(command, environment, size)
-
-
-def command_line(arguments: list[str], search_path: str) -> list[str]:
-    """The command that runs `arguments`, which start with a flag, a script or a program."""
-    first = arguments[0]
-    path = Path(first)
-    if first.startswith("-") or path.suffix in (".py", ".pyc", ".pyz", ".zip"):
-        return [sys.executable, *arguments]
-    if os.sep not in first and shutil.which(first, path=search_path):
-        return arguments
-    if path.is_dir():
-        return [sys.executable, *arguments]
-    if not path.is_file():
-        return arguments
-
-    # Scripts out of an archive have often lost their permission to execute.
-    with path.open("rb") as file:
-        first_line = file.readline(256).removeprefix(b"\xef\xbb\xbf")
-    shebang = first_line if first_line.startswith(b"#!") else b""
-    if b"python" in shebang:
-        return [sys.executable, *arguments]
-    if path.suffix in (".sh", ".bash") or b"bash" in shebang:
-        return ["bash", *arguments]
-    if shebang or first_line.startswith(b"\x7fELF"):
-        return [os.path.join(os.curdir, first), *arguments[1:]]
-    return [sys.executable, *arguments]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npu_bridge.base.messages import show
+from npu_bridge.compat import quiet
 from npu_bridge.runtime import format_bytes
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def main(arguments: list[str]) -> int:
         "--single-file", action="store_true", help="write one .pb, not one for each part"
     )
     options = parser.parse_args(arguments)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    quiet.import_tensorflow()
     from npu_bridge import ge
 
     try:

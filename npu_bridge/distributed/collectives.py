@@ -13,11 +13,11 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be, show
+from npu_bridge.compat.tf1.internals import function_names, function_of, set_tag
 from npu_bridge.distributed import job, ranks
 from npu_bridge.distributed.link import find_binding
 from npu_bridge.distributed.ranks import WORLD
 from npu_bridge.options.rules import is_integer
-from npu_bridge.compat.tf1.internals import function_names, function_of, set_tag
 
 COLLECTIVE_TAG = "_npu_collective"
 #: Marks the op that fails wherever the engine has not replaced the collective.

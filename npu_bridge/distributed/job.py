@@ -14,7 +14,7 @@ from npu_bridge.distributed.group import Array, Group
 from npu_bridge.distributed.link import Errand, Link, find_binding
 from npu_bridge.distributed.mail import Inbox, Outbox
 from npu_bridge.distributed.rendezvous import Meeting
-from npu_bridge.options import environment
+from npu_bridge.options import job_variables
 
 #: With its kind and the types and shapes of its tensors, these tell a collective from all others.
 _IDENTITY = ("group", "reduction", "root", "place")
@@ -39,7 +39,7 @@ class Job:
     ) -> list[Array]:
         """Carry out what a tag describes. There is a result of the same type for each array."""
         kind, members = collective["kind"], tuple(collective["members"])
-        errand = Errand(f"the {kind} {show(name)}", timeout or environment.execution_timeout())
+        errand = Errand(f"the {kind} {show(name)}", timeout or job_variables.execution_timeout())
         with self._turn:
             if self.meeting is None:
                 self.meeting = self._meet()
@@ -49,7 +49,7 @@ class Job:
 
     def _meet(self) -> Meeting:
         find_binding()
-        return rendezvous.meet(self._rank, ranks.get_rank_size(), environment.connect_timeout())
+        return rendezvous.meet(self._rank, ranks.get_rank_size(), job_variables.connect_timeout())
 
     def _in_group(
         self, errand: Errand, collective: Mapping[str, Any], group: Group, arrays: Sequence[Array]

@@ -17,17 +17,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_bridge.base import environment
 from npu_bridge.distributed import interrupts
 from npu_bridge.distributed.errors import NEEDS_EXTRA, CollectiveError, name_ranks
-from npu_bridge.options import environment
-
-if TYPE_CHECKING:
-    from npu_bridge.distributed.rendezvous import Meeting
+from npu_bridge.distributed.rendezvous import Meeting
+from npu_bridge.options import job_variables
 
 Bytes = NDArray[np.uint8]
 
@@ -69,7 +68,7 @@ class Link:
         store = self._meeting.folder / self._name
         store.mkdir(0o700, parents=True, exist_ok=True)
         # Gloo gives up on a peer after 30 s, so it is asked only once all of them are there.
-        self.call(errand._replace(timeout=environment.connect_timeout()), "ping")
+        self.call(errand._replace(timeout=job_variables.connect_timeout()), "ping")
         (store / f"ready-{self._rank}").touch()
 
         def are_ready(seconds: float) -> bool:
@@ -82,7 +81,7 @@ class Link:
 
         with self._failing_for_good():
             self._wait(errand, are_ready)
-        errand = Errand(f"the link for {errand.label}", environment.connect_timeout(), _CONNECT)
+        errand = Errand(f"the link for {errand.label}", job_variables.connect_timeout(), _CONNECT)
         address = environment.variable("NPU_BRIDGE_ADDRESS") or "127.0.0.1"
         where = {"rank": self._members.index(self._rank), "size": len(self._members)}
         self.call(errand, "connect", store=str(store), address=address, **where)

@@ -11,8 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from npu_bridge.base import environment
 from npu_bridge.distributed.errors import CollectiveError
-from npu_bridge.options import environment, files
+from npu_bridge.options import files, job_variables
 
 #: The ranks of a killed job may still be on their way out when it is started again.
 _HANDOVER_SECONDS = 5
@@ -25,7 +26,7 @@ def meeting_place() -> Path:
     else:
         job_id = environment.variable("JOB_ID") or environment.DEFAULT_JOB_ID
         chief = [environment.variable(f"CM_CHIEF_{part}") for part in ("IP", "PORT")]
-        key = repr([job_id, environment.rank_size(), _rank_table(), chief])
+        key = repr([job_id, job_variables.rank_size(), _rank_table(), chief])
         place = _private_folder() / f"job-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     place.mkdir(0o700, parents=True, exist_ok=True)
     return place

@@ -8,11 +8,12 @@ import re
 from collections.abc import Mapping, Sequence
 
 from npu_bridge import log
+from npu_bridge.base import environment
+from npu_bridge.base.environment import variable
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.distributed.rank_table import Seat, read_rank_table
 from npu_bridge.distributed.roll_call import RollCall
-from npu_bridge.options import environment
-from npu_bridge.options.environment import variable
+from npu_bridge.options import job_variables
 from npu_bridge.options.rules import is_integer
 
 WORLD = "hccl_world_group"
@@ -22,12 +23,13 @@ _groups: dict[str, tuple[int, ...]] = {}
 
 def world_rank() -> int:
     """This process's rank. In a job of one it is 0, whatever ``RANK_ID`` says."""
-    size = environment.rank_size()
+    size = job_variables.rank_size()
     if size == 1:
         return 0
-    rank = stated_rank(os.environ, size)
-    if _has_chief(os.environ):
-        own = _server(os.environ), _device(os.environ)
+    given = environment.snapshot()
+    rank = stated_rank(given, size)
+    if _has_chief(given):
+        own = _server(given), _device(given)
         roll = _roll_call(*own, rank, size)
         if rank is None:
             return next(seat.rank for seat in roll.seats() if (seat.server, seat.device_id) == own)
@@ -93,10 +95,11 @@ def _roll_call(server: str, device: int, rank: int | None, size: int) -> RollCal
 
 
 def _seats(size: int) -> list[Seat]:
-    if size > 1 and _has_chief(os.environ) and variable("CM_WORKER_IP"):
-        rank = stated_rank(os.environ, size)
-        return _roll_call(_server(os.environ), _device(os.environ), rank, size).seats()
-    return _listed_seats(os.environ, size)
+    given = environment.snapshot()
+    if size > 1 and _has_chief(given) and variable("CM_WORKER_IP"):
+        rank = stated_rank(given, size)
+        return _roll_call(_server(given), _device(given), rank, size).seats()
+    return _listed_seats(given, size)
 
 
 def _listed_seats(given: Mapping[str, str], size: int) -> list[Seat]:
@@ -115,7 +118,7 @@ def _read_once(path: str, size: int, version: int) -> list[Seat]:
 
 
 def _local_members(group: str) -> list[int]:
-    seats = _seats(environment.rank_size())
+    seats = _seats(job_variables.rank_size())
     server = seats[world_rank()].server
     return [rank for rank in members(group) if seats[rank].server == server]
 
@@ -123,7 +126,7 @@ def _local_members(group: str) -> list[int]:
 def members(group: str) -> tuple[int, ...]:
     """The world ranks of `group`, in the order of their ranks within it."""
     if group == WORLD:
-        return tuple(range(environment.rank_size()))
+        return tuple(range(job_variables.rank_size()))
     if not isinstance(group, str) or group not in _groups:
         hint = suggestion(str(group), [WORLD, *_groups])
         raise ValueError(must_be("group", f"{show(WORLD)} or made by create_group", group) + hint)

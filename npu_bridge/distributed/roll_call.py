@@ -11,7 +11,7 @@ from npu_bridge.distributed import interrupts, place
 from npu_bridge.distributed.errors import CollectiveError
 from npu_bridge.distributed.notes import read_note, write_note
 from npu_bridge.distributed.rank_table import Seat
-from npu_bridge.options import environment
+from npu_bridge.options import job_variables
 
 
 class RollCall:
@@ -27,7 +27,7 @@ class RollCall:
 
     def seats(self) -> list[Seat]:
         """Wait for all. Those without a rank take the free ones, by their servers and devices."""
-        limit, started = environment.connect_timeout(), time.monotonic()
+        limit, started = job_variables.connect_timeout(), time.monotonic()
         while not (roll := read_note(self._mine.with_suffix(".roll"))):
             present = self._present()
             seats = {(note["server"], note["device"]): note["rank"] for note in present.values()}

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.compat.patches import When, patch
 from npu_bridge.engine.backend import adapter
 from npu_bridge.engine.loop import LOOP_OP_NAME, StepLimit, make_loop_op
 from npu_bridge.engine.observers import watch_for_skips
@@ -34,6 +35,11 @@ _device_is_default = False
 _openers: list[adapter.Opener] = []
 
 
+@patch(
+    When.DEVICE,
+    "`Session`, `SessionManager.prepare_session`",
+    "Run a session that has an `NpuOptimizer` on the device",
+)
 def install() -> None:
     """From now on, run each ``tf.Session`` that has an ``NpuOptimizer`` on the device."""
     adapter.intercept_sessions(_open, _configure)

@@ -18,6 +18,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.compat.tf1.internals import set_tag
 from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
 from npu_bridge.engine.planning.work import Work
@@ -25,7 +26,6 @@ from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.graph.outline import caller_of
 from npu_bridge.graph.walks import needed_by
-from npu_bridge.compat.tf1.internals import set_tag
 
 #: A run loops when it executes the node of this name.
 LOOP_OP_NAME = "IterationOp"

@@ -10,15 +10,15 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
-from npu_bridge.engine.planning import scheduling
 from npu_bridge.engine.backend.errors import in_users_terms
 from npu_bridge.engine.loop import Loops
 from npu_bridge.engine.memory import MemoryLedger
 from npu_bridge.engine.memory.inference import Shapes, infer_shapes
-from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.observers import Observer, SkipWatcher
 from npu_bridge.engine.passes.precision import Rounder, policy_for
 from npu_bridge.engine.pipeline import Tapper
+from npu_bridge.engine.planning import scheduling
+from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.planning.planner import Planner
 from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
 from npu_bridge.engine.planning.work import Work

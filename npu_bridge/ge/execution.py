@@ -15,9 +15,6 @@ from numpy.typing import NDArray
 from npu_bridge import runtime
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.engine import DeviceSession
-from npu_bridge.models import array_for
-from npu_bridge.models.reading import import_graph
-from npu_bridge.models.weights import assignment, reading
 from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.ge.parts import cut_out, receiver_name, sender, sender_name
 from npu_bridge.ge.program import Place, Program
@@ -27,6 +24,9 @@ from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import infer_tensors
 from npu_bridge.ge.variables import Holding, holding_of
 from npu_bridge.graph import facts
+from npu_bridge.models import array_for
+from npu_bridge.models.reading import import_graph
+from npu_bridge.models.weights import assignment, reading
 from npu_bridge.options import Options
 
 Inputs = Sequence[Any] | Mapping[str, Any]

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.graph.nodes import Nodes, node_name
 from npu_bridge.models import Port
 from npu_bridge.models.model import shape_of
-from npu_bridge.graph.nodes import Nodes, node_name
 
 
 class Place(NamedTuple):

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from npu_bridge import log
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.models.weights import WEIGHT_SUFFIX
 from npu_bridge.ge import settings
 from npu_bridge.ge.errors import SUCCESS, GeError, as_ge_error
 from npu_bridge.ge.execution import Inputs, Stores
@@ -27,6 +26,7 @@ from npu_bridge.ge.planning.search import shard
 from npu_bridge.ge.program import Layout
 from npu_bridge.ge.storage.saving import checked_folder, save
 from npu_bridge.ge.store import Store
+from npu_bridge.models.weights import WEIGHT_SUFFIX
 from npu_bridge.options.rules import Integer
 
 FilePath = str | bytes | os.PathLike[str]
@@ -77,7 +77,8 @@ class Session:
                 if entry.source is graph:
                     raise GeError(f"The graph {show(graph.name)} is already added, as {other_id}.")
             program = dataclasses.replace(
-                graph._program, layout=Layout((self._settings.device_id,))
+                graph._program,  # noqa: SLF001
+                layout=Layout((self._settings.device_id,)),
             )
             stores, precision = self._adopt(graph), self._settings.precision_mode
             held = HeldGraph(graph.name, graph_id, program, stores, precision)
@@ -176,8 +177,8 @@ class Session:
 
     def _adopt(self, graph: Graph) -> Stores:
         """Take the values that come with `graph`."""
-        own = {name: v for name, v in graph._values.items() if name.endswith(WEIGHT_SUFFIX)}
-        shared = {name: value for name, value in graph._values.items() if name not in own}
+        own = {name: v for name, v in graph._values.items() if name.endswith(WEIGHT_SUFFIX)}  # noqa: SLF001
+        shared = {name: value for name, value in graph._values.items() if name not in own}  # noqa: SLF001
         for name, value in shared.items():
             held = self._variables.get(name)
             if held is not None and not np.array_equal(held, value, value.dtype.kind == "f"):

@@ -10,12 +10,9 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
-from npu_bridge import runtime
+from npu_bridge import models, runtime
 from npu_bridge.base.messages import must_be, suggestion
-from npu_bridge import models
-from npu_bridge.models.ports import find_ports
-from npu_bridge.models.reading import import_graph
-from npu_bridge.models.weights import lift_weights, reading
+from npu_bridge.compat.tf1.internals import inline_calls
 from npu_bridge.ge import tables
 from npu_bridge.ge.program import Input, Program, in_working_order
 from npu_bridge.ge.variables import variable_name
@@ -29,8 +26,10 @@ from npu_bridge.graph.nodes import (
     type_list,
 )
 from npu_bridge.graph.schema import Schema
+from npu_bridge.models.ports import find_ports
+from npu_bridge.models.reading import import_graph
+from npu_bridge.models.weights import lift_weights, reading
 from npu_bridge.options import Options
-from npu_bridge.compat.tf1.internals import inline_calls
 
 Names = list[str] | None
 

@@ -10,9 +10,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+import networkx as nx
 import tensorflow.compat.v1 as tf
+from networkx.utils import UnionFind
 
-from npu_bridge.ge.groups import Groups, strongly_connected
 from npu_bridge.ge.program import Program
 from npu_bridge.ge.tensors import TensorInfo, Tensors
 from npu_bridge.graph import facts
@@ -69,24 +70,28 @@ class Structure:
 
     def _find_atoms(self) -> list[list[str]]:
         nodes = {n: node for n, node in self._program.nodes.items() if n not in self.floating}
-        enclosed, glued = _enclosed(self._program.nodes.values()), Groups[str]()
+        enclosed = _enclosed(self._program.nodes.values())
+        glued: UnionFind[str] = UnionFind()
         for name, node in nodes.items():
             for source in node.input:
                 producer = node_name(source)
                 if producer in nodes and (producer in enclosed or self._cannot_send(source, node)):
-                    glued.join(producer, name)
+                    glued.union(producer, name)
 
         members: dict[str, list[str]] = defaultdict(list)
-        needs: dict[str, list[str]] = defaultdict(list)
+        needs: nx.DiGraph[str] = nx.DiGraph()
         for name, node in nodes.items():
-            group = glued.find(name)
+            group = glued[name]
             members[group].append(name)
-            needs[group] += [glued.find(n) for n in map(node_name, node.input) if n in nodes]
-        # What lies on a path out of a group and back into it must run with that group.
+            needs.add_node(group)
+            sources = (source for source in map(node_name, node.input) if source in nodes)
+            needs.add_edges_from((group, glued[source]) for source in sources)
+        # What lies on a path out of a group and back into it must run with that group. Each
+        # component is found only after all that it needs.
         position = {name: index for index, name in enumerate(nodes)}
         return [
             sorted((name for group in cycle for name in members[group]), key=position.__getitem__)
-            for cycle in strongly_connected(needs)
+            for cycle in nx.strongly_connected_components(needs)
         ]
 
     def _cannot_send(self, source: str, user: tf.NodeDef) -> bool:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.graph.nodes import altered
 from npu_bridge.models.model import Shape, shape_of
 from npu_bridge.models.weights import WEIGHT_SUFFIX
-from npu_bridge.graph.nodes import altered
 
 _WHOLE_TAG = "_npu_slice_of"
 #: The axis, the start, the stop, and the size of the whole along that axis.

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 from tensorflow.core.framework import function_pb2
 
+from npu_bridge.compat.tf1 import internals
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import (
     abridged,
@@ -23,7 +24,6 @@ from npu_bridge.graph.nodes import (
 )
 from npu_bridge.graph.schema import Schema
 from npu_bridge.graph.walks import inputs_first, reachable
-from npu_bridge.compat.tf1 import internals
 
 #: Tensors by name, and their types.
 Typed = Mapping[str, int]

@@ -1,6 +1,7 @@
 """The vendor's import path of the collectives."""
 
 import npu_bridge.estimator  # noqa: F401  Turns TensorFlow 1 on.
+from npu_bridge.base.unsupported import RDMA, unsupported
 from npu_bridge.distributed.collectives import (
     all_to_all_v,
     all_to_all_v_c,
@@ -12,7 +13,6 @@ from npu_bridge.distributed.collectives import (
     reduce_scatter,
     send,
 )
-from npu_bridge.base.unsupported import RDMA, unsupported
 
 __all__ = [
     "all_to_all_v",

@@ -9,9 +9,8 @@ import threading
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import log, runtime
+from npu_bridge import log, models, runtime
 from npu_bridge.base.messages import show
-from npu_bridge import models
 from npu_bridge.inference.backlog import Backlog
 from npu_bridge.inference.context import Context, Parallel
 from npu_bridge.inference.errors import LoadError

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from npu_bridge import log, runtime
 from npu_bridge.base.messages import brief, show
-from npu_bridge.models import LoadedModel
 from npu_bridge.inference.errors import PredictError
 from npu_bridge.inference.forms import Arrays
 from npu_bridge.inference.request import Outcome, Request
+from npu_bridge.models import LoadedModel
 from npu_bridge.ops import native
 
 

@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
-from npu_bridge.base.patching import wrap
+from npu_bridge.base.environment import DEFAULT_JOB_ID, become, export, snapshot, variable
+from npu_bridge.compat import patches
 
 #: Lists the values that are ours, as "NAME=value ...".
 _RECORD = "NPU_BRIDGE_DEFAULTS"
@@ -27,17 +28,26 @@ def set_defaults(environment: MutableMapping[str, str]) -> None:
     environment[_RECORD] = " ".join(f"{name}={value}" for name, value in added.items())
 
 
+def apply() -> None:
+    """To this process."""
+    variables = snapshot()
+    set_defaults(variables)
+    become(variables | {_RECORD: ""})  # Or the defaults themselves would count as exports.
+    become(variables)
+
+
+@patches.patch(patches.When.LAUNCHED, "`os.putenv`", "Tells a script's exports from the defaults")
 def heed_later_exports() -> None:
     """A variable that this process sets is no default any more, even if its value is the same."""
 
     def put(stock: Callable[..., None], name: Any, value: Any) -> None:
         stock(name, value)
-        entries = os.environ.get(_RECORD, "").split()
+        entries = variable(_RECORD).split()
         kept = [entry for entry in entries if not entry.startswith(f"{os.fsdecode(name)}=")]
         if kept != entries:
-            os.environ[_RECORD] = " ".join(kept)
+            export(**{_RECORD: " ".join(kept)})
 
-    wrap(os, "putenv", put)
+    patches.wrap(os, "putenv", put)
 
 
 def _defaults(given: Mapping[str, str]) -> dict[str, str]:
@@ -47,7 +57,7 @@ def _defaults(given: Mapping[str, str]) -> dict[str, str]:
         "ASCEND_DEVICE_ID": device,
         "DEVICE_ID": device,
         "DEVICE_INDEX": rank,
-        "JOB_ID": 10086,
+        "JOB_ID": DEFAULT_JOB_ID,
         "RANK_ID": rank,
         "RANK_INDEX": 0,  # The number of the server.
     }

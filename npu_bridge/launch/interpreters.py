@@ -16,6 +16,7 @@ from collections.abc import MutableMapping
 from pathlib import Path
 
 from npu_bridge.base import files
+from npu_bridge.base.environment import variable
 
 _STARTUP = str(Path(__file__).with_name("startup"))
 _DEFAULTS = str(Path(_STARTUP, "defaults.sh"))
@@ -69,7 +70,7 @@ def _programs() -> Path:
     """The folder of programs. It stays, since background jobs outlive the launcher."""
     digest = hashlib.sha256(os.fsencode(_PROGRAM + _SHELL)).hexdigest()[:16]
     with contextlib.suppress(OSError, RuntimeError):  # No home, or one that is read-only.
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+        cache = Path(variable("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
         folder = _fill(cache / "npu_bridge" / f"bin-{digest}")
         if os.access(folder / _NAMES[0], os.X_OK):
             return folder

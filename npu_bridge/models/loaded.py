@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from npu_bridge import runtime
 from npu_bridge.base.messages import brief, show
 from npu_bridge.engine.memory import NoRoomError
-from npu_bridge.models.model import Model, ModelFormatError, Shape, shape_of
-from npu_bridge.engine.session import DeviceSession
 from npu_bridge.engine.planning.signature import Signature
+from npu_bridge.engine.session import DeviceSession
+from npu_bridge.models.model import Model, ModelFormatError, Shape, shape_of
 from npu_bridge.options import Options
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be, show, suggestion
-from npu_bridge.models.model import ModelError, Port, shape_of
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import Nodes, node_name, tensor_name
 from npu_bridge.graph.walks import needed_by
+from npu_bridge.models.model import ModelError, Port, shape_of
 
 Names = Sequence[str] | None
 #: A signature's tensors, by their keys.

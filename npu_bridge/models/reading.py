@@ -11,6 +11,9 @@ from google.protobuf import message, text_format  # type: ignore[import-untyped]
 from tensorflow.core.protobuf import saved_model_pb2
 
 from npu_bridge.base.messages import brief, must_be, show
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import make_node
+from npu_bridge.graph.walks import needed_by
 from npu_bridge.models import saved_model
 from npu_bridge.models.model import (
     Model,
@@ -21,9 +24,6 @@ from npu_bridge.models.model import (
 )
 from npu_bridge.models.ports import Names, find_ports
 from npu_bridge.models.weights import assignment, lift_weights
-from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import make_node
-from npu_bridge.graph.walks import needed_by
 from npu_bridge.ops import native
 
 _USE_INSTEAD = "Use the SavedModel folder or the frozen .pb file"

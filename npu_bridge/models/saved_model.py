@@ -10,9 +10,9 @@ import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 
 from npu_bridge.base.messages import must_be, show
+from npu_bridge.graph.nodes import node_name
 from npu_bridge.models.model import ModelError, ModelFormatError, Setup
 from npu_bridge.models.ports import Declared
-from npu_bridge.graph.nodes import node_name
 
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = (tf.saved_model.MAIN_OP_KEY, tf.saved_model.LEGACY_INIT_OP_KEY)

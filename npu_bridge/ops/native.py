@@ -9,7 +9,6 @@ import ctypes
 import functools
 import hashlib
 import json
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.base import environment
 from npu_bridge.base.messages import show
 from npu_bridge.runtime import overflow
 
@@ -128,7 +128,7 @@ def _load() -> _Library | str:
         overflow.follow(library.functions.npu_bridge_set_overflow_gives_inf)
     except (tf.errors.OpError, OSError, AttributeError) as error:
         return f"the library did not load ({error})"
-    forced = os.environ.get(_VARIANT_VARIABLE, "").strip().lower()
+    forced = environment.variable(_VARIANT_VARIABLE).lower()
     if forced:
         library.set_variant(forced, _VARIANT_VARIABLE)
     return library

@@ -9,11 +9,12 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be
+from npu_bridge.compat.tf1 import internals
+from npu_bridge.compat.tf1.loss_scaling import LossScaleManager
+from npu_bridge.compat.tf1.optimizer_wrapper import GradsAndVars, OptimizerWrapper
 from npu_bridge.distributed import collectives, ranks
 from npu_bridge.distributed.gradients import average_gradients, npu_allreduce
 from npu_bridge.optimizers.loss_scaling import NPULossScaleOptimizer
-from npu_bridge.compat.tf1.loss_scaling import LossScaleManager
-from npu_bridge.compat.tf1.optimizer_wrapper import GradsAndVars, OptimizerWrapper
 
 #: The methods by which optimizers give gradients, and what averages the result of each.
 _AVERAGING: dict[str, Callable[[Any], Any]] = {
@@ -61,7 +62,7 @@ class NPUDistributedOptimizer(OptimizerWrapper):
             return super().apply_gradients(pairs, global_step, name)
 
         with tf.init_scope():
-            self._opt._create_slots([var for _, var in pairs])
+            internals.create_slots(self._opt, [var for _, var in pairs])
         shares = _fair_shares(pairs, size)
         done = super().apply_gradients(shares[ranks.get_rank_id()], global_step, name)
         # This rank takes part in the mean of every gradient, also those that it does not apply.

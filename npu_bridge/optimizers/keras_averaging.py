@@ -9,11 +9,12 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
-from npu_bridge.base import patching
+from npu_bridge.compat import patches
+from npu_bridge.compat.patches import When, patch
+from npu_bridge.compat.tf1 import internals
+from npu_bridge.compat.tf1.optimizer_wrapper import SavedAsInner
 from npu_bridge.distributed import ranks
 from npu_bridge.optimizers.averaging import averages, npu_distributed_optimizer_wrapper
-from npu_bridge.compat.tf1.internals import keras_saving
-from npu_bridge.compat.tf1.optimizer_wrapper import SavedAsInner
 
 _AVERAGES = "npu_averages_gradients"
 
@@ -45,7 +46,7 @@ class KerasDistributeOptimizer(SavedAsInner, tf.keras.optimizers.Optimizer):
         return self._optimizer.apply_gradients(*args, **kwargs)
 
     def _create_all_weights(self, var_list: list[tf.Variable]) -> None:
-        self._optimizer._create_all_weights(var_list)
+        internals.create_slots(self._optimizer, var_list)
 
     @property
     def weights(self) -> list[tf.Variable]:
@@ -112,16 +113,21 @@ def _load_with_optimizer(stock: Callable[..., Any], path: str, *args: Any, **kwa
     model = stock(path, *args, **kwargs)
     optimizer = getattr(model, "optimizer", None)
     if isinstance(optimizer, KerasDistributeOptimizer) or averages(optimizer):
-        model.optimizer._create_all_weights(model.trainable_variables)
+        internals.create_slots(optimizer, model.trainable_variables)
         model.load_weights(os.path.join(path, "variables", "variables")).expect_partial()
     return model
 
 
+@patch(
+    When.DEVICE,
+    "Keras's saving and loading of a model",
+    "Keep an optimizer that averages, with its state",
+)
 def install() -> None:
     """Have Keras save and load an optimizer that averages."""
     tf.keras.utils.get_custom_objects()[KerasDistributeOptimizer.__name__] = (
         KerasDistributeOptimizer
     )
-    patching.wrap(keras_saving("saved_model.load"), "load", _load_with_optimizer)
-    patching.wrap(keras_saving(), "model_metadata", _note_averaging)
-    patching.wrap(keras_saving(), "compile_args_from_training_config", _restore_averaging)
+    patches.wrap(internals.keras_saving("saved_model.load"), "load", _load_with_optimizer)
+    patches.wrap(internals.keras_saving(), "model_metadata", _note_averaging)
+    patches.wrap(internals.keras_saving(), "compile_args_from_training_config", _restore_averaging)

@@ -7,13 +7,13 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import engine, runtime
-from npu_bridge.distributed import gradients
-from npu_bridge.graph import tags
-from npu_bridge.ops import float_status
 from npu_bridge.compat.tf1 import loss_scaling
 from npu_bridge.compat.tf1.internals import tag_scope
 from npu_bridge.compat.tf1.loss_scaling import LossScaleManager
 from npu_bridge.compat.tf1.optimizer_wrapper import GradsAndVars
+from npu_bridge.distributed import gradients
+from npu_bridge.graph import tags
+from npu_bridge.ops import float_status
 
 
 class FixedLossScaleManager(loss_scaling.FixedLossScaleManager):

@@ -3,13 +3,12 @@
 It does not import TensorFlow.
 """
 
-from npu_bridge.options import environment, files
+from npu_bridge.options import files, job_variables
 from npu_bridge.options.config_proto import (
     OPTIMIZER_NAME,
     append_to_config_proto,
     from_config_proto,
 )
-from npu_bridge.options.environment import check_checkpoint_interval
 from npu_bridge.options.groups import (
     DumpConfig,
     DynamicInputConfig,
@@ -18,6 +17,7 @@ from npu_bridge.options.groups import (
     MemoryConfig,
     ProfilingConfig,
 )
+from npu_bridge.options.job_variables import check_checkpoint_interval
 from npu_bridge.options.validated import Options
 
 __all__ = [
@@ -31,7 +31,7 @@ __all__ = [
     "ProfilingConfig",
     "append_to_config_proto",
     "check_checkpoint_interval",
-    "environment",
     "files",
     "from_config_proto",
+    "job_variables",
 ]

@@ -7,12 +7,12 @@ import os
 import re
 from typing import Any
 
+import pyjson5
+
 from npu_bridge.base.messages import show
 
 MAX_SIZE = 4 * 1024**2
 MAX_DEPTH = 64
-
-_TOKEN = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|//[^\n]*|[^\s"/,\[\]{}]+|\S')
 
 
 def read_json(path: str | os.PathLike[str], what: str) -> Any:
@@ -44,59 +44,34 @@ def read_text(path: str | os.PathLike[str], what: str) -> str:
 def parse_json(text: str, what: str, *, strict: bool = False) -> Any:
     """Return the value of JSON text, or raise a `ValueError` with `what`, the line and column.
 
-    Unless `strict`, a byte order mark, ``//`` comments and trailing commas are allowed.
+    Unless `strict`, it is read as JSON5, which allows comments and trailing commas.
     """
     _check_size(len(text), what)
-    if not strict:
-        text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    text = re.sub(r"\r\n?", "\n", text)
     try:
-        extras = _find_extras(text)
-        return json.loads(text if strict else _blank_out(text, extras))
+        value = pyjson5.decode(text, MAX_DEPTH)
+        return json.loads(text) if strict else value
+    except pyjson5.Json5NestingTooDeep:
+        raise ValueError(f"{what} passes the limit of {MAX_DEPTH} levels of nesting.") from None
+    except pyjson5.Json5DecoderException as error:
+        cause, position = _in_plain_words(str(error.message))
     except json.JSONDecodeError as error:
-        raise ValueError(
-            f"{what} is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, "
-            f"column {error.colno} (position {error.pos})."
-        ) from None
-    except ValueError as error:  # An integer of thousands of digits.
-        raise ValueError(f"{what} is not valid JSON: {error}") from None
+        cause, position = error.msg.removesuffix(" at"), error.pos
+    place = json.JSONDecodeError(cause, text, position)
+    raise ValueError(
+        f"{what} is not valid JSON: {cause} at line {place.lineno}, column {place.colno} "
+        f"(position {position})."
+    )
+
+
+def _in_plain_words(message: str) -> tuple[str, int]:
+    """The cause and the position in one such as ``Expected b'colon' near 27, found U+0032``."""
+    near = re.search(r"(?: starting)? near ([0-9]+)", message)
+    cause = re.sub(r"b'(\w+)'", r"\1", message.replace(near[0], "") if near else message)
+    cause = re.sub(r"U\+([0-9a-f]+)", lambda match: repr(chr(int(match[1], 16))), cause)
+    return cause, max(int(near[1]) - 1, 0) if near else 0
 
 
 def _check_size(size: int, what: str) -> None:
     if size > MAX_SIZE:
         raise ValueError(f"{what} is larger than the limit of {MAX_SIZE // 1024**2} MiB.")
-
-
-def _find_extras(text: str) -> list[tuple[int, int]]:
-    """Return the spans of comments and trailing commas, and refuse deep nesting on the way."""
-    spans = []
-    depth = 0
-    previous = ","
-    comma_after_value = None
-    for match in _TOKEN.finditer(text):
-        token = match[0]
-        if token.startswith("//"):
-            spans.append(match.span())
-            continue
-        if token in ("[", "{"):
-            depth += 1
-            if depth > MAX_DEPTH:
-                message = f"Nesting passes the limit of {MAX_DEPTH} levels"
-                raise json.JSONDecodeError(message, text, match.start())
-        elif token in ("]", "}"):
-            depth -= 1
-            if comma_after_value:
-                spans.append(comma_after_value)
-        follows_value = previous not in ("[", "{", ",")
-        comma_after_value = match.span() if token == "," and follows_value else None
-        previous = token
-    return spans
-
-
-def _blank_out(text: str, spans: list[tuple[int, int]]) -> str:
-    """Put spaces over the spans, so that an error's position is still the user's."""
-    pieces = []
-    position = 0
-    for start, end in sorted(spans):
-        pieces += [text[position:start], " " * (end - start)]
-        position = end
-    return "".join(pieces) + text[position:]

@@ -52,7 +52,7 @@ class _Keywords:
         1, Integer(1), "Training steps that one run takes", EMULATED, nullable=False
     )
     graph_run_mode: int = option(
-        1, Integer(0, 1), "1 for training, 0 for inference", EMULATED, nullable=False
+        1, Integer(0, 1), "1 for training, 0 for inference", nullable=False
     )
     session_device_id: int | None = option(
         None, Integer(), "The device to use, whatever the environment says", EMULATED
@@ -92,7 +92,6 @@ class _Keywords:
         "dynamic_execute",
         Choice("dynamic_execute", "lazy_recompile"),
         "Compile for a range, or for each shape",
-        EMULATED,
         only_with=_DYNAMIC,
     )
     dynamic_inputs_shape_range: str | None = option(

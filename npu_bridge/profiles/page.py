@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from npu_bridge.profiles.tables import Table, headline, label, milliseconds, tables
 from npu_bridge.profiles import records
+from npu_bridge.profiles.tables import Table, headline, label, milliseconds, tables
 
 #: A timeline shows the longest ops of its step. ``trace.json`` has the rest.
 _MAX_BARS = 2000

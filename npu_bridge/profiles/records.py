@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from npu_bridge.base import files
+from npu_bridge.base import files, output
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.base import output
 
 FORMAT_VERSION = 1
 SUMMARY_FILE, TRACE_FILE = "profile.json", "trace.json"

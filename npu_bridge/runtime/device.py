@@ -144,6 +144,11 @@ class Device:
         if context is not None:
             context._destroy()
 
+    def _choose(self, stream: Stream | None) -> Stream | None:
+        """For the calling thread. Gives the earlier choice."""
+        previous, self._thread.chosen = self._thread.chosen, stream
+        return previous
+
     def _take_streams(self, count: int) -> None:
         if self._streams_taken + count > MAX_STREAMS:
             raise StreamLimitError(
@@ -164,10 +169,8 @@ def use_stream(stream: Stream) -> Iterator[Stream]:
     """Make `stream` its device's current stream for this thread, within the ``with`` block."""
     if not isinstance(stream, Stream):
         raise TypeError(f"stream must be a Stream. Received: {show(stream)}")
-    thread = stream.device._thread
-    previous = thread.chosen
+    previous = stream.device._choose(stream)
     try:
-        thread.chosen = stream
         yield stream
     finally:
-        thread.chosen = previous
+        stream.device._choose(previous)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import numbers
-import os
 import re
 import reprlib
 import sys
 
+from npu_bridge.base import environment
 from npu_bridge.runtime.device import Device
 from npu_bridge.runtime.errors import ConfigurationError, InvalidDeviceError
 from npu_bridge.runtime.locking import bookkeeping
@@ -76,7 +76,7 @@ def select_device_id(session_device_id: int | None = None) -> int:
     if session_device_id is not None:
         return _check_device_id(session_device_id, "session_device_id")
     for variable in _DEVICE_VARIABLES:
-        if text := os.environ.get(variable, "").strip():
+        if text := environment.variable(variable):
             return _check_device_id(_digits_to_int(text), variable)
     return 0
 
@@ -96,7 +96,7 @@ def _setting(key: str) -> int:
     if (value := _settings.get(key)) is not None:
         return value
     variable = f"NPU_BRIDGE_{key.upper()}"
-    text = os.environ.get(variable, "").strip()
+    text = environment.variable(variable)
     return _parse(key, text, variable) if text else _DEFAULTS[key]
 
 

@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent import futures
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from npu_bridge import log
 from npu_bridge.base.messages import show
@@ -27,10 +27,15 @@ from npu_bridge.runtime.errors import (
     WaitTimeoutError,
 )
 
-if TYPE_CHECKING:
-    from npu_bridge.runtime.device import Device
-
 T = TypeVar("T")
+
+
+class Owner(Protocol):
+    """What a stream knows of its `Device`."""
+
+    id: int
+
+    def _choose(self, stream: Stream | None) -> Stream | None: ...
 
 
 class _Launch(futures.Future[T]):
@@ -75,7 +80,7 @@ class _Turn:
 class Stream:
     """Runs its work in order, and beside the work of other streams. A `Context` makes it."""
 
-    def __init__(self, device: Device, name: str) -> None:
+    def __init__(self, device: Owner, name: str) -> None:
         self.device = device
         self.name = f"{name} of NPU {device.id}"
         self._mutex = threading.Lock()

@@ -13,7 +13,7 @@ from pathlib import Path
 from npu_bridge.base.messages import show
 from npu_bridge.distributed import job, ranks
 from npu_bridge.distributed.errors import CollectiveError, name_ranks
-from npu_bridge.options import environment
+from npu_bridge.options import job_variables
 
 _POLL_SECONDS = 0.01
 #: By device and inode: the thread that has the turn, and the descriptor that holds the lock.
@@ -49,7 +49,7 @@ def created(folder: str | bytes | os.PathLike[str]) -> Path:
 
 
 def _lock(descriptor: int, kind: int, folder: str | os.PathLike[str]) -> None:
-    limit, started = environment.execution_timeout(), time.monotonic()
+    limit, started = job_variables.execution_timeout(), time.monotonic()
     while time.monotonic() < started + limit:
         with suppress(BlockingIOError):
             return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)

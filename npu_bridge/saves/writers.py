@@ -8,6 +8,7 @@ import functools
 import inspect
 import numbers
 import os
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,25 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base import files
-from npu_bridge.base.patching import wrap
+from npu_bridge.compat.patches import When, patch, wrap
+from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed import ranks
 from npu_bridge.saves.leftovers import keeping_earlier, repair, tidy
 from npu_bridge.saves.turns import created, turn
-from npu_bridge.compat.tf1 import internals
 
 Stock = Callable[..., Any]
 #: Takes the arguments of a call by name, and may change them. The call is made inside it.
 Around = Callable[[dict[str, Any]], contextlib.AbstractContextManager[None]]
 
 _H5_SUFFIXES = (".h5", ".hdf5", ".keras")
+_claimed_files: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-@functools.cache
+@patch(
+    When.DEVICE,
+    "`Saver`, `Checkpoint`, Estimator's exports, Keras's saves, `FileWriter`, `CSVLogger`",
+    "[Take turns in a folder](distributed.md#training), and survive a kill",
+)
 def install() -> None:
     estimator = tf.estimator
     table: list[tuple[Any, str, Around]] = [
@@ -81,8 +87,8 @@ def _saving(call: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
     step = call.get("global_step")
     if step is not None and not isinstance(step, numbers.Integral) and call["sess"] is not None:
         step = call["global_step"] = tf.train.global_step(call["sess"], step)
-    width = 8 if call["self"]._pad_step_number else 0
-    suffix = f"-{step:0{width}d}" if isinstance(step, numbers.Integral) else ""
+    is_numbered = isinstance(step, numbers.Integral)
+    suffix = internals.step_suffix(call["self"], int(step or 0)) if is_numbered else ""
     return _writing_checkpoint(call["save_path"], suffix)
 
 
@@ -161,11 +167,10 @@ def _with_own_csv_file(call: dict[str, Any]) -> Iterator[None]:
     """The first rank to come keeps the name for as long as its callback lives."""
     logger = call["self"]
     path = _local(logger.filename)
-    if path is not None and ranks.get_rank_size() > 1 and not hasattr(logger, "_npu_claim"):
-        logger._npu_claim = None
+    if path is not None and ranks.get_rank_size() > 1 and logger not in _claimed_files:
         try:
-            logger._npu_claim = path.open("a")
-            fcntl.flock(logger._npu_claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _claimed_files[logger] = path.open("a")
+            fcntl.flock(_claimed_files[logger], fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             logger.filename = str(path.with_stem(f"{path.stem}.rank{ranks.world_rank()}"))
         except OSError:

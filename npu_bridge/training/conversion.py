@@ -6,13 +6,14 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed import ranks
 from npu_bridge.engine.session_config import npu_config_proto
-from npu_bridge.optimizers.keras_averaging import KerasDistributeOptimizer
-from npu_bridge.estimator.npu.npu_callbacks import NPUBroadcastGlobalVariablesCallback
-from npu_bridge.estimator.npu.npu_hook import NPUBroadcastGlobalVariablesHook
 from npu_bridge.ops import system
 from npu_bridge.optimizers.averaging import NPUDistributedOptimizer
+from npu_bridge.optimizers.keras_averaging import KerasDistributeOptimizer
+from npu_bridge.training.hooks.broadcast import NPUBroadcastGlobalVariablesHook
+from npu_bridge.training.keras.broadcast import NPUBroadcastGlobalVariablesCallback
 
 _recorded: dict[str, int] = {}
 
@@ -22,7 +23,7 @@ def npu_run_config_init(run_config: object = None) -> tf.estimator.RunConfig:
     config: Any = run_config
     if not isinstance(config, tf.estimator.RunConfig):
         config = tf.estimator.RunConfig()
-    config._session_config = npu_config_proto(config.session_config)
+    internals.set_session_config(config, npu_config_proto(config.session_config))
     return config
 
 

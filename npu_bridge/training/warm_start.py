@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from npu_bridge.base import diagnostics
+from npu_bridge.base import diagnostics, environment
 from npu_bridge.base.diagnostics import Kind
 from npu_bridge.base.messages import show
 from npu_bridge.options.files import read_json
@@ -15,7 +15,10 @@ def warm_start_source(job_start_file: str | os.PathLike[str] | None) -> str | No
     """The job's checkpoint folder, else ``RESTORE_FROM``, else None."""
     folder = _checkpoint_dir_in(job_start_file) if job_start_file else None
     return (
-        folder or os.environ.get("LOCAL_CHECKPOINT_DIR") or os.environ.get("RESTORE_FROM") or None
+        folder
+        or environment.variable("LOCAL_CHECKPOINT_DIR")
+        or environment.variable("RESTORE_FROM")
+        or None
     )
 
 

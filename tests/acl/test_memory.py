@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import acl
-from npu_bridge.acl.memory import loans
-from npu_bridge.acl.memory import pages
+from npu_bridge.acl.memory import loans, pages
 from tests.acl.calls import (
     BAD_ADDRESS,
     CAPACITY,

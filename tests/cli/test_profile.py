@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from npu_bridge.cli.profile import main
 from npu_bridge.base import output
+from npu_bridge.cli.profile import main
 from npu_bridge.profiles import records
 
 HOSTILE = '=1+1,"><script>alert(1)</script>\x1b[2J'

@@ -150,7 +150,9 @@ def test_tensorflow_1_and_the_engine_arrive_with_the_first_import(write, run, fi
 
 def test_imp_loads_a_file_of_any_name(write):
     try:
-        assert python_names.imp_module().load_source("settings", str(write("a.cfg", "x = 4"))).x == 4
+        assert (
+            python_names.imp_module().load_source("settings", str(write("a.cfg", "x = 4"))).x == 4
+        )
     finally:
         sys.modules.pop("settings", None)
 

@@ -10,8 +10,8 @@ import time
 import psutil
 import pytest
 
-from npu_bridge.launch import ranks as launcher
 from npu_bridge.distributed import link
+from npu_bridge.launch import ranks as launcher
 
 # In a Python that the launcher has prepared, the prelude's imports would load TensorFlow.
 PLAIN_PYTHON = ["env", "-u", "NPU_BRIDGE_PREFIX", sys.executable]

@@ -1,12 +1,12 @@
 import itertools
 import json
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npu_bridge.ge.groups import strongly_connected
 from npu_bridge.ge.planning.cuts import find_cuts
 from npu_bridge.ge.planning.request import read_request
 from npu_bridge.ge.planning.units import Units
@@ -94,11 +94,13 @@ def test_among_even_cuts_weights_and_then_traffic_decide():
 
 @given(st.lists(st.lists(st.integers(0, 6), max_size=3), min_size=7, max_size=7))
 def test_components_are_the_cycles_and_follow_what_they_lead_to(successors):
+    """`Structure` relies on this order, which networkx has and does not promise."""
     reach = np.eye(7, dtype=int)
     for vertex, others in enumerate(successors):
         reach[vertex, others] = 1
     reach = np.linalg.matrix_power(reach, 7) > 0
-    components = list(strongly_connected(dict(enumerate(successors))))
+    graph = nx.from_dict_of_lists(dict(enumerate(successors)), nx.DiGraph)
+    components = list(nx.strongly_connected_components(graph))
     position = {vertex: index for index, members in enumerate(components) for vertex in members}
     assert sum(map(len, components)) == 7
     for a, b in itertools.product(range(7), repeat=2):

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from npu_bridge.models import LoadedModel
 from npu_bridge.inference import ModelParallelRunner, RunnerConfig
+from npu_bridge.models import LoadedModel
 from tests.stored_models import freeze
 
 PATIENCE = 60

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import runtime
-from npu_bridge import models
+from npu_bridge import models, runtime
 from npu_bridge.options import Options
 from tests.stored_models import (
     W1,

@@ -4,8 +4,8 @@ import tensorflow as tf
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from npu_bridge.ops import native
 from npu_bridge.compat.tf1.internals import eager_mode
+from npu_bridge.ops import native
 
 sizes = st.one_of(st.integers(0, 40), st.sampled_from([191, 193, 256, 257, 400]))
 batches = st.sampled_from([((), ()), ((3,), (3,)), ((2, 1), (3,)), ((), (2,)), ((0,), (1,))])

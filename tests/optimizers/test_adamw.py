@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.optimizers import NPUAdamWOptimizer
 from npu_bridge.compat.tf1.internals import eager_mode
+from npu_bridge.optimizers import NPUAdamWOptimizer
 from tests.ops.support import assert_same, each_backend, each_kind, reference, using
 
 START = np.array([[1.0, -2.0], [0.5, 3.0], [-1.5, 0.25]], np.float32)

@@ -40,7 +40,7 @@ def test_files_as_people_save_them(tmp_path, encoding, newline):
         (b"[1,,]", "line 1, column 4"),
         (b"", "line 1, column 1"),
         (b'"\xe9"', "not UTF-8"),
-        (b"1" * 5000, "digits"),
+        (b"1" * 5000, "line 1, column 1"),
         (b"[" * 10**6, f"limit of {MAX_DEPTH} levels"),
         (b" " * (MAX_SIZE + 1), "limit of 4 MiB"),
     ],

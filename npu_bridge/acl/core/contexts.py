@@ -1,98 +1,10 @@
-"""Contexts and streams as AscendCL sees them: the runtime's, with handles and its rules."""
+"""Finds the calling thread's context, and its streams."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
-from typing import TYPE_CHECKING, NamedTuple
-
-from npu_bridge import runtime
 from npu_bridge.acl.core import state
-from npu_bridge.acl.core.handles import Resource
+from npu_bridge.acl.core.streams import Context, Stream
 from npu_bridge.acl.status import AclError, Status, integer
-
-if TYPE_CHECKING:
-    from npu_bridge.acl.core.reports import Reporter
-
-
-class Hold(NamedTuple):
-    """A blocking callback, which only `thread` can get past."""
-
-    thread: threading.Thread | None
-    stream: runtime.Stream
-    number: int
-    launch: Future[None]
-    callback: Future[None]
-
-    @property
-    def is_over(self) -> bool:
-        return self.callback.done() or self.launch.done()
-
-
-class Holds:
-    """The blocking callbacks that lie ahead of a place in a stream."""
-
-    def __init__(self, holds: Iterable[Hold] = ()) -> None:
-        # A stream runs in order, so its latest callback for a thread stands for the earlier ones.
-        pending = (hold for hold in holds if not hold.is_over)
-        in_order = sorted(pending, key=lambda hold: hold.number)
-        self.pending = tuple({(hold.thread, hold.stream): hold for hold in in_order}.values())
-
-    def plus(self, *holds: Hold) -> Holds:
-        return Holds((*self.pending, *holds))
-
-    def refuse_deadlock(self) -> None:
-        for hold in self.pending:
-            if hold.thread is threading.current_thread() and not hold.is_over:
-                raise AclError(
-                    Status.RT_THREAD_SUBSCRIBE,
-                    f"This wait would never end: {hold.stream.name} is held by a blocking callback "
-                    "that this same thread has yet to run or to finish.",
-                )
-
-
-class Stream(Resource):
-    kind = "stream"
-
-    def __init__(self, context: Context, queue: runtime.Stream) -> None:
-        self.context = context
-        self.queue = queue
-        self.reporter: Reporter | None = None
-        self.holds = Holds()
-        self.has_dropped_work = False
-
-    def launch(self, work: Callable[[], None]) -> Future[None]:
-        process = state.current
-        if process.exiting:
-            raise AclError(Status.UNINITIALIZE, "The program is ending, so no work can be queued.")
-
-        def unless_exiting() -> None:
-            if process.exiting:
-                self.has_dropped_work = True
-            else:
-                work()
-
-        return self.queue.launch(unless_exiting)
-
-
-class Context(Resource):
-    """A default one is not the runtime's default, which training uses and a reset would destroy."""
-
-    kind = "context"
-
-    def __init__(self, device: runtime.Device, *, is_default: bool) -> None:
-        self.device = device
-        self.is_default = is_default
-        self.owner = device.create_context()
-        self.default_stream = Stream(self, self.owner.default_stream)
-        self.streams = {self.default_stream}
-        #: Why it can no longer be current.
-        self.ended: str | None = None
-
-    def refuse_deadlock(self) -> None:
-        for stream in self.streams.copy():
-            stream.holds.refuse_deadlock()
 
 
 def current_context() -> Context:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from npu_bridge import runtime
 from npu_bridge.acl.core import state
-from npu_bridge.acl.core.contexts import Context, Stream, current_context, find_stream, is_null
+from npu_bridge.acl.core.contexts import current_context, find_stream, is_null
 from npu_bridge.acl.core.state import Process
+from npu_bridge.acl.core.streams import Context, Stream
 from npu_bridge.acl.status import AclError, Status, integer, releases, returns_pair, returns_status
 from npu_bridge.runtime.locking import bookkeeping
 

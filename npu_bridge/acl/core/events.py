@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from npu_bridge import runtime
 from npu_bridge.acl.core import state
-from npu_bridge.acl.core.contexts import Holds, current_context, find_stream
+from npu_bridge.acl.core.contexts import current_context, find_stream
 from npu_bridge.acl.core.handles import Resource
+from npu_bridge.acl.core.streams import Holds
 from npu_bridge.acl.status import AclError, Status, releases, returns_pair, returns_status
 from npu_bridge.runtime.locking import bookkeeping
 

@@ -14,9 +14,11 @@ from typing import Any
 
 from npu_bridge import log
 from npu_bridge.acl.core import state
-from npu_bridge.acl.core.contexts import Hold, Stream, find_stream
+from npu_bridge.acl.core.contexts import find_stream
 from npu_bridge.acl.core.devices import timeout_seconds
+from npu_bridge.acl.core.reporters import Callback, Reporter, StartedThread
 from npu_bridge.acl.core.state import Process
+from npu_bridge.acl.core.streams import Hold, exiting
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -34,51 +36,6 @@ _POLL_SECONDS = 0.05
 STOP_SECONDS = 10.0
 
 _hold_numbers = itertools.count()
-
-
-class _Callback:
-    def __init__(self, call: Callable[[], object]) -> None:
-        self.call = call
-        self.finished: futures.Future[None] = futures.Future()
-
-
-class _StartedThread(threading.Thread):
-    """It lives until `stop_thread`, so that no other thread gets its id meanwhile."""
-
-    def __init__(self, call: Callable[[], object]) -> None:
-        super().__init__(name="acl.util thread", daemon=True)
-        self._call = call
-        self.must_stop = False
-        self.has_returned = False
-        self.may_end = threading.Event()
-
-    def run(self) -> None:
-        try:
-            self._call()
-        except SystemExit:
-            pass
-        except Exception:
-            log.warn(f"A thread of start_thread failed.\n{traceback.format_exc().rstrip()}")
-        self.has_returned = True
-        self.may_end.wait()
-
-
-class Reporter:
-    """A thread that runs callbacks."""
-
-    def __init__(self, thread_id: int, thread: threading.Thread | None) -> None:
-        self.thread_id = thread_id
-        self.thread = thread
-        self.streams: set[Stream] = set()
-        #: None only wakes the thread.
-        self.inbox: queue.SimpleQueue[_Callback | None] = queue.SimpleQueue()
-        self.in_callback = False
-
-    @property
-    def is_alive(self) -> bool:
-        if isinstance(self.thread, _StartedThread) and self.thread.has_returned:
-            return False
-        return self.thread is not None and self.thread.is_alive()
 
 
 @returns_status
@@ -119,7 +76,7 @@ def launch_callback(fn: Callable[[Any], object], user_data: Any, block: int, str
     if (reporter := found.reporter) is None:
         message = "No thread is subscribed to the stream. Call subscribe_report first."
         raise AclError(Status.RT_STREAM_NO_CB_REG, message)
-    callback = _Callback(partial(fn, user_data))
+    callback = Callback(partial(fn, user_data))
     is_noted = threading.Event()
     try:
         launch = found.launch(
@@ -139,7 +96,7 @@ def process_report(timeout: int) -> None:
     """Run one callback. Wait at most `timeout` milliseconds for it, or without a limit for -1."""
     thread = threading.current_thread()
     reporter = reporter_of(state.current, threading.get_ident())
-    if isinstance(thread, _StartedThread) and thread.must_stop and reporter.inbox.empty():
+    if isinstance(thread, StartedThread) and thread.must_stop and reporter.inbox.empty():
         raise SystemExit
     state.initialized()
     seconds = timeout_seconds(timeout)
@@ -163,7 +120,7 @@ def start_thread(fn: Callable[[Any], object], user_data: Any) -> int:
     if not callable(fn):
         raise invalid("fn", "callable", fn)
     process = state.unfinalized()
-    thread = _StartedThread(partial(fn, user_data))
+    thread = StartedThread(partial(fn, user_data))
     try:
         thread.start()
     except RuntimeError as error:
@@ -178,7 +135,7 @@ def stop_thread(thread_id: int) -> None:
     """Wait for a thread of `start_thread`, which ends at its next idle `process_report`."""
     process = state.current
     thread = process.started_threads.get(integer("thread_id", thread_id))
-    if not isinstance(thread, _StartedThread):
+    if not isinstance(thread, StartedThread):
         raise invalid("thread_id", "that of a thread from start_thread, not yet stopped", thread_id)
     if thread is threading.current_thread():
         raise invalid("thread_id", "that of another thread", thread_id)
@@ -207,7 +164,7 @@ def reporter_of(process: Process, thread_id: int) -> Reporter:
 def _deliver(
     process: Process,
     reporter: Reporter,
-    callback: _Callback,
+    callback: Callback,
     is_noted: threading.Event,
     blocks: bool,
 ) -> None:
@@ -215,7 +172,7 @@ def _deliver(
     if reporter.is_alive:
         reporter.inbox.put(callback)
     while reporter.is_alive:
-        if not blocks or futures.wait([callback.finished], _POLL_SECONDS).done or process.exiting:
+        if not blocks or futures.wait([callback.finished], _POLL_SECONDS).done or exiting.is_set():
             return
         if process.closing and callback.finished.cancel():
             log.warn("acl.finalize dropped a callback that no process_report had run.")
@@ -225,7 +182,7 @@ def _deliver(
         raise AclError(Status.RT_THREAD_SUBSCRIBE, message)
 
 
-def _run(reporter: Reporter, callback: _Callback) -> None:
+def _run(reporter: Reporter, callback: Callback) -> None:
     was_in_callback, reporter.in_callback = reporter.in_callback, True
     try:
         callback.call()

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import enum
 import threading
-from typing import TYPE_CHECKING
 
 from npu_bridge.acl.core.handles import Handles
+from npu_bridge.acl.core.reporters import Reporter
+from npu_bridge.acl.core.streams import Context
 from npu_bridge.acl.memory.space import AddressSpace
 from npu_bridge.acl.status import AclError, Status
-
-if TYPE_CHECKING:
-    from npu_bridge.acl.core.contexts import Context
-    from npu_bridge.acl.core.reports import Reporter
 
 
 class Phase(enum.Enum):
@@ -38,8 +35,6 @@ class Process:
         self.thread = _ThreadState()
         #: Set by `finalize`. Callbacks that have not started are then dropped.
         self.closing = False
-        #: Set when the program ends. No queued work starts after that.
-        self.exiting = False
 
 
 #: Tests put a fresh one here, since `init` works once.

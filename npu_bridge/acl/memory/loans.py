@@ -36,7 +36,7 @@ class Loan:
 
     @property
     def is_dropped(self) -> bool:
-        return self._references() <= _REFERENCES_OF_A_LOAN
+        return self.references() <= _REFERENCES_OF_A_LOAN
 
     @property
     def is_void(self) -> bool:
@@ -50,11 +50,11 @@ class Loan:
         is_one_byte = isinstance(owner, bytes) and self.size == 1
         return is_one_byte and owner is _EVERY_BYTE[owner[0] : owner[0] + 1]
 
-    def _references(self) -> int:
+    def references(self) -> int:
         return sys.getrefcount(self.owner)
 
 
-_REFERENCES_OF_A_LOAN = Loan(object(), 0, 0)._references()
+_REFERENCES_OF_A_LOAN = Loan(object(), 0, 0).references()
 
 
 class ForeignLoan(Loan):

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_bridge.acl.core.streams import Stream
 from npu_bridge.acl.memory import pages
 from npu_bridge.acl.memory.allocations import Allocation
 from npu_bridge.acl.memory.loans import ForeignLoan, Loan
 from npu_bridge.acl.status import AclError, Status
-
-if TYPE_CHECKING:
-    from npu_bridge.acl.core.contexts import Stream
 
 
 class Region:

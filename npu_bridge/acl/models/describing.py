@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from npu_bridge.acl.core import state
-from npu_bridge.acl.models.datasets import index_below
 from npu_bridge.acl.core.handles import Resource
+from npu_bridge.acl.models.datasets import index_below
 from npu_bridge.acl.models.loading import GEAR_INPUT, Description, find_model
 from npu_bridge.acl.models.settings import Gear
 from npu_bridge.acl.models.shapes import DATA_TYPES, Tensor

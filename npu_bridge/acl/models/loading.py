@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from npu_bridge import log, runtime
 from npu_bridge.acl.core import state
-from npu_bridge.acl.core.contexts import Context, current_context
+from npu_bridge.acl.core.contexts import current_context
 from npu_bridge.acl.core.handles import Resource
+from npu_bridge.acl.core.streams import Context
 from npu_bridge.acl.memory.allocations import UsedByStreams
 from npu_bridge.acl.models import shapes
 from npu_bridge.acl.models.settings import Gear, Settings, settings_for

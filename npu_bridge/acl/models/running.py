@@ -9,8 +9,8 @@ from functools import partial
 from npu_bridge import log, runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context, find_stream
-from npu_bridge.acl.models.datasets import Choice, Dataset, find_buffer, find_dataset
 from npu_bridge.acl.memory.regions import Region, launch_using
+from npu_bridge.acl.models.datasets import Choice, Dataset, find_buffer, find_dataset
 from npu_bridge.acl.models.describing import gears_of
 from npu_bridge.acl.models.loading import GEAR_INPUT, Model, find_model
 from npu_bridge.acl.models.settings import Gear

@@ -9,8 +9,9 @@ import numpy as np
 
 from npu_bridge.check import places
 from npu_bridge.check.findings import ERROR, NOTE, WARNING, Finding
-from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.check.rules import declared_shapes
+from npu_bridge.check.rules.rule import Look, Rule, Subject
+from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
 
@@ -20,28 +21,46 @@ _REMEDY = (
 )
 
 
-class ShapeHistory:
-    """One session's. Training and each kind of inference are compiled apart, so they may differ."""
+class InputShapes(Rule):
+    """Training and each kind of inference are compiled apart, so they may differ."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
         self._first: dict[tuple[Hashable, str], tuple[int, ...]] = {}
         self._changes: dict[str, Finding] = {}
         self._may_change: dict[str, Finding] = {}
         self._undeclared: Finding | None = None
 
-    def follow(self, step: StepGraph) -> InputWatcher:
+    def watch(self, step: StepGraph) -> Look:
+        graph, feeds = step.mirror.graph, step.signature.feeds
         roots = map(node_name, (*step.signature.fetches, *step.signature.targets))
         fetched = [step.nodes[name] for name in roots if name in step.nodes]
-        return InputWatcher(self, step, declared_shapes.options_of_run(self._options, fetched))
+        options = declared_shapes.options_of_run(self.options, fetched)
+        readers = (node.name for node in step.readers if not step.is_in_function(node.name))
+        outputs = (t for name in readers for t in graph.get_operation_by_name(name).outputs)
+        fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
+        used = sorted(
+            (index for index, name in enumerate(feeds) if step.uses(name)),
+            key=lambda index: step.mirror.outline.positions[node_name(feeds[index])],
+        )
+
+        def receive(given: Sequence[Any], values: Sequence[Any]) -> None:
+            fed = [(feeds[index], np.shape(given[index])) for index in used]
+            self._record(step, options, fed, list(zip(fetches, map(np.shape, values), strict=True)))
+
+        return Look(fetches, receive)
 
     def findings(self) -> Iterator[Finding]:
         yield from {**self._may_change, **self._changes}.values()
         if self._undeclared is not None:
             yield self._undeclared
 
-    def record(
-        self, step: StepGraph, options: Options, fed: declared_shapes.Inputs, read: declared_shapes.Inputs
+    def _record(
+        self,
+        step: StepGraph,
+        options: Options,
+        fed: declared_shapes.Inputs,
+        read: declared_shapes.Inputs,
     ) -> None:
         if options.dynamic_input or options.dynamic_dims:
             self._compare_with_declared(options, fed, read)
@@ -71,31 +90,11 @@ class ShapeHistory:
     def _compare_with_declared(
         self, options: Options, fed: declared_shapes.Inputs, read: declared_shapes.Inputs
     ) -> None:
-        if self._undeclared is None and (faults := declared_shapes.outside_declared(options, fed, read)):
+        if self._undeclared is None and (
+            faults := declared_shapes.outside_declared(options, fed, read)
+        ):
             option = "dynamic_dims" if options.dynamic_dims else "dynamic_inputs_shape_range"
             remedy = f"Make {option} cover every shape, or pad the input to fit it."
             self._undeclared = Finding(
                 "undeclared-shape", ERROR, " ".join(faults), remedy, places.naming(option)
             )
-
-
-class InputWatcher:
-    """Hands the inputs of one kind of step to a `ShapeHistory`."""
-
-    def __init__(self, history: ShapeHistory, step: StepGraph, options: Options) -> None:
-        self._history, self._step, self._options = history, step, options
-        graph, feeds = step.mirror.graph, step.signature.feeds
-        readers = (node.name for node in step.readers if not step.is_in_function(node.name))
-        outputs = (t for name in readers for t in graph.get_operation_by_name(name).outputs)
-        #: The tensors whose values a call needs.
-        self.fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
-        order = step.mirror.outline.positions
-        self._fed = sorted(
-            (index for index, name in enumerate(feeds) if step.uses(name)),
-            key=lambda index: order[node_name(feeds[index])],
-        )
-
-    def __call__(self, feeds: Sequence[Any], values: Sequence[Any]) -> None:
-        fed = [(self._step.signature.feeds[index], np.shape(feeds[index])) for index in self._fed]
-        read = list(zip(self.fetches, map(np.shape, values), strict=True))
-        self._history.record(self._step, self._options, fed, read)

@@ -8,14 +8,15 @@ from __future__ import annotations
 import importlib
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from npu_bridge.compat.libraries import arguments
-from npu_bridge.compat.libraries import pandas_names
-from npu_bridge.compat.libraries import protobuf_files
+import wrapt
+
+from npu_bridge.compat import imports
+from npu_bridge.compat.libraries import arguments, pandas_names, protobuf_files
+from npu_bridge.compat.patches import When, patch
 
 
 def _amend_h5py(h5py: Any) -> None:
@@ -34,7 +35,7 @@ def _amend_scipy(scipy: Any) -> None:
             warnings.simplefilter("ignore", DeprecationWarning)
             misc = importlib.import_module("scipy.misc")
     except ModuleNotFoundError:
-        misc = _provide("scipy.misc")
+        misc = imports.provide("scipy.misc", __path__=[])
     vars(misc).update({name: getattr(scipy_images, name) for name in scipy_images.__all__})
     current = vars(misc).get("__getattr__")
 
@@ -54,8 +55,10 @@ def _amend_ndimage(ndimage: Any) -> None:
 
 def _amend_sparse_linalg(linalg: Any) -> None:
     solvers = {name: getattr(linalg, name) for name in ("eigs", "eigsh", "ArpackNoConvergence")}
-    _provide(f"{linalg.__name__}.eigen", **solvers, lobpcg=linalg.lobpcg, svds=linalg.svds)
-    _provide(f"{linalg.__name__}.eigen.arpack", **solvers, svds=linalg.svds)
+    imports.provide(
+        f"{linalg.__name__}.eigen", **solvers, lobpcg=linalg.lobpcg, svds=linalg.svds, __path__=[]
+    )
+    imports.provide(f"{linalg.__name__}.eigen.arpack", **solvers, svds=linalg.svds, __path__=[])
 
 
 def _amend_sklearn_externals(externals: Any) -> None:
@@ -64,9 +67,16 @@ def _amend_sklearn_externals(externals: Any) -> None:
         setattr(externals, name, module)
 
 
+def _amend_numpy(np: Any) -> None:
+    from npu_bridge.compat.libraries import numpy_names
+
+    numpy_names.restore()
+
+
 _AMENDMENTS: dict[str, Callable[[Any], None]] = {
     "PIL.Image": _amend_pillow,
     "h5py": _amend_h5py,
+    "numpy": _amend_numpy,
     "pandas": pandas_names.amend,
     "scipy": _amend_scipy,
     "scipy.ndimage": _amend_ndimage,
@@ -76,32 +86,17 @@ _AMENDMENTS: dict[str, Callable[[Any], None]] = {
 }
 
 
-class _AmendingLoader(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _AMENDMENTS[self.name](module)
+def _amend(module: ModuleType) -> None:
+    if "." in module.__name__ or hasattr(module, "__path__"):  # Not a script's own scipy.py.
+        _AMENDMENTS[module.__name__](module)
 
 
-class Finder:
-    """For ``sys.meta_path``."""
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if fullname.endswith("_pb2"):
-            return protobuf_files.find_spec(fullname, path)
-        spec = PathFinder.find_spec(fullname, path) if fullname in _AMENDMENTS else None
-        if spec is None or not isinstance(spec.loader, SourceFileLoader):
-            return None
-        if "." not in fullname and not spec.submodule_search_locations:
-            return None  # A script's own file, such as scipy.py.
-        spec.loader = _AmendingLoader(fullname, spec.loader.path)
-        return spec
-
-
-def _provide(name: str, **members: object) -> ModuleType:
-    module = sys.modules[name] = ModuleType(name)
-    vars(module).update(members, __path__=[])
-    parent, _, child = name.rpartition(".")
-    setattr(sys.modules[parent], child, module)
-    return module
+@patch(
+    When.LAUNCHED,
+    "NumPy, SciPy, pandas, Pillow, h5py, scikit-learn, PyYAML, `*_pb2.py` files",
+    "Have [their removed names](launcher.md#removed-names), once the script imports them",
+)
+def amend_on_import() -> None:
+    imports.add_rule(protobuf_files.find_spec)
+    for name in _AMENDMENTS:
+        wrapt.register_post_import_hook(_amend, name)

@@ -6,8 +6,9 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Any
+
+from npu_bridge.compat.imports import is_installed
 
 
 def amend_numpy(np: Any) -> None:
@@ -34,8 +35,7 @@ def _accepting_ragged(convert: Callable[..., Any]) -> Callable[..., Any]:
         except ValueError as error:
             untyped = len(args) == 1 and kwargs.get("dtype") is None
             # Libraries rely on the error.
-            caller = PurePath(sys._getframe(1).f_code.co_filename)
-            installed = not {"site-packages", "dist-packages"}.isdisjoint(caller.parts)
+            installed = is_installed(sys._getframe(1).f_code.co_filename)
             if installed or not untyped or "inhomogeneous" not in str(error):
                 raise
         return convert(*args, **kwargs | {"dtype": object})

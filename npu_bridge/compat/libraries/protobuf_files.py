@@ -13,7 +13,7 @@ from types import ModuleType
 
 def find_spec(fullname: str, path: Sequence[str] | None) -> ModuleSpec | None:
     """A spec for the generated module `fullname`, or None if Python can load it as it is."""
-    spec = PathFinder.find_spec(fullname, path)
+    spec = PathFinder.find_spec(fullname, path) if fullname.endswith("_pb2") else None
     if spec is None or type(spec.loader) is not SourceFileLoader:
         return None
     if b"\nDESCRIPTOR = _descriptor.FileDescriptor(" not in spec.loader.get_data(spec.loader.path):

@@ -10,9 +10,16 @@ import time
 from types import ModuleType
 from typing import Any
 
+from npu_bridge.compat.patches import When, patch
+
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 
 
+@patch(
+    When.LAUNCHED,
+    "`collections`, `time`, `inspect`, `imp`, `multiprocessing`",
+    "Have [their removed names](launcher.md#removed-names)",
+)
 def restore() -> None:
     import inspect
 

@@ -5,11 +5,20 @@ Importing it changes nothing; `enable` does.
 
 from __future__ import annotations
 
-import os
+import importlib
 
+from npu_bridge.base import environment
 from npu_bridge.compat.tf1.version import require_supported_tensorflow
 
 __all__ = ["enable", "is_enabled"]
+
+#: The modules of this package that have an ``install``, in the order in which they need each other.
+_PATCHES = (
+    *("notices", "keras", "estimator", "namespace"),
+    *("keras.names", "keras.members", "keras.subclasses", "keras.arguments"),
+    *("keras.progress", "keras.paths"),
+    *("moved", "behaviour", "static_shapes", "log_lines", "contrib", "missing"),
+)
 
 _enabled = False
 
@@ -30,40 +39,8 @@ def enable() -> None:
     if _enabled:
         return
     # Keras 3 has no graph mode. Set before TensorFlow's import, this also saves loading it.
-    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    environment.export(TF_USE_LEGACY_KERAS="1")
     require_supported_tensorflow()
-
-    from npu_bridge.compat.tf1 import behaviour
-    from npu_bridge.compat.tf1 import contrib
-    from npu_bridge.compat.tf1 import estimator
-    from npu_bridge.compat.tf1 import keras
-    from npu_bridge.compat.tf1.keras import arguments
-    from npu_bridge.compat.tf1.keras import members
-    from npu_bridge.compat.tf1.keras import names
-    from npu_bridge.compat.tf1.keras import paths
-    from npu_bridge.compat.tf1.keras import progress
-    from npu_bridge.compat.tf1.keras import subclasses
-    from npu_bridge.compat.tf1 import log_lines
-    from npu_bridge.compat.tf1 import missing
-    from npu_bridge.compat.tf1 import moved
-    from npu_bridge.compat.tf1 import namespace
-    from npu_bridge.compat.tf1 import notices
-    from npu_bridge.compat.tf1 import static_shapes
-
-    notices.silence_deprecations()
-    keras.install()
-    estimator.install()
-    namespace.install()
-    names.install()
-    members.install()
-    subclasses.install()
-    arguments.install()
-    progress.install()
-    paths.install()
-    moved.install()
-    behaviour.install()
-    static_shapes.install()
-    log_lines.install()
-    contrib.install()
-    missing.install()
+    for module in [importlib.import_module(f"{__name__}.{name}") for name in _PATCHES]:
+        module.install()
     _enabled = True

@@ -9,7 +9,8 @@ import tensorflow as tf
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.ops import parsing_ops
 
-from npu_bridge.compat.tf1 import imports
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import missing
 
 #: The release that the Ascend adapter requires, and so the one that scripts test for.
@@ -34,6 +35,11 @@ _VARIABLE_PARAMETERS = (
 )
 
 
+@patch(
+    When.TENSORFLOW_1,
+    "`tf.Variable`, config messages, `tf.__version__`, control inputs, `parse_example`",
+    "Act as in 1.15",
+)
 def install() -> None:
     _restore_variable_parameters()
     for message in (tf.AttrValue, tf.ConfigProto, tf.OptimizerOptions, RewriterConfig):

@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 import tensorflow as tf
 from tensorflow.python.util import tf_export
 
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import api_modules
-from npu_bridge.compat.tf1 import imports
 
 _PACKAGE = "tensorflow_estimator.python.estimator"
 _TPU_OPTIMIZERS = (
@@ -24,6 +25,7 @@ _TPU_OPTIMIZERS = (
 )
 
 
+@patch(When.TENSORFLOW_1, "`tf.estimator`", "Is Estimator 2.15, with the modules that it needs")
 def install() -> None:
     _restore_export_tables()
     _restore_removed_modules()

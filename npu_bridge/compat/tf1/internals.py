@@ -8,40 +8,21 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.checkpoint.checkpoint import TrackableSaver
-from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended
-from tensorflow.python.eager.context import eager_mode
-from tensorflow.python.framework.op_def_registry import get as registered_op
-from tensorflow.python.framework.ops import colocate_with
+from tensorflow.python.checkpoint.checkpoint import TrackableSaver as TrackableSaver
+from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended as OneDeviceExtended
+from tensorflow.python.eager.context import eager_mode as eager_mode
+from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework.ops import colocate_with as colocate_with
 from tensorflow.python.grappler import tf_optimizer
-from tensorflow.python.lib.io import file_io
+from tensorflow.python.lib.io import file_io as file_io
 from tensorflow.python.ops import script_ops
-from tensorflow.python.ops.control_flow_ops import get_enclosing_xla_context
-from tensorflow.python.ops.resource_variable_ops import is_resource_variable
-from tensorflow.python.util.function_utils import fn_args
+from tensorflow.python.ops.control_flow_ops import (
+    get_enclosing_xla_context as get_enclosing_xla_context,
+)
+from tensorflow.python.ops.resource_variable_ops import is_resource_variable as is_resource_variable
+from tensorflow.python.util.function_utils import fn_args as fn_args
 
-__all__ = [
-    "OneDeviceExtended",
-    "TrackableSaver",
-    "colocate_with",
-    "eager_mode",
-    "file_io",
-    "fn_args",
-    "function_names",
-    "function_of",
-    "get_enclosing_xla_context",
-    "gradient_function_of",
-    "has_function",
-    "initialized_keras_variables",
-    "inline_calls",
-    "is_resource_variable",
-    "keras_model_to_estimator",
-    "keras_saving",
-    "register_py_func",
-    "registered_op",
-    "set_tag",
-    "tag_scope",
-]
+registered_op = op_def_registry.get
 
 
 def set_tag(op: tf.Operation, name: str, text: str) -> None:
@@ -109,3 +90,39 @@ def keras_model_to_estimator(**arguments: Any) -> Any:
     from tensorflow_estimator.python.estimator import keras_lib
 
     return keras_lib.model_to_estimator(**arguments)
+
+
+def keras_optimizer_settings(optimizer: Any) -> list[Any]:
+    """The learning rate and its like, by their names."""
+    settings = getattr(optimizer, "_optimizer", optimizer)._hyper
+    return [settings[name] for name in sorted(settings)]
+
+
+def create_slots(optimizer: Any, variables: Sequence[tf.Variable]) -> None:
+    """With the rest of its state, if it is a Keras optimizer."""
+    is_keras = hasattr(type(optimizer), "_create_all_weights")
+    (optimizer._create_all_weights if is_keras else optimizer._create_slots)(variables)
+
+
+def model_fn_and_warm_start(estimator: Any) -> tuple[Callable[..., Any], Any]:
+    return estimator._model_fn, estimator._warm_start_settings
+
+
+def set_session_config(run_config: Any, session_config: tf.ConfigProto) -> None:
+    run_config._session_config = session_config
+
+
+def last_step_of(hook: tf.train.StopAtStepHook, first_step: int) -> int:
+    return int(first_step + hook._num_steps if hook._last_step is None else hook._last_step)
+
+
+def steps_between_saves(hook: tf.train.CheckpointSaverHook) -> int | None:
+    return hook._timer._every_steps
+
+
+def variables_given_to(saver: tf.train.Saver) -> Any:
+    return saver._var_list
+
+
+def step_suffix(saver: tf.train.Saver, step: int) -> str:
+    return f"-{step:08d}" if saver._pad_step_number else f"-{step}"

@@ -10,7 +10,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from absl import logging as absl_logging
 
-from npu_bridge.compat.tf1 import imports
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
 
 _NEW_LINES = (
     "Calling checkpoint listeners ",
@@ -21,6 +22,11 @@ _NEW_LINES = (
 _absl_log = absl_logging.log
 
 
+@patch(
+    When.TENSORFLOW_1,
+    "TensorFlow's logger, `absl.logging.log`",
+    "Print the lines of 1.15, once each",
+)
 def install() -> None:
     # 1.15 made its logger on import, so it has a handler of its own beside any that comes later.
     tf.get_logger().addFilter(_was_logged_by_1_15)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
-from importlib.abc import MetaPathFinder
-from types import ModuleType
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
 from typing import NoReturn
+
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
 
 #: Where the modules of the 1.x API are: what scripts call them.
 _API_PACKAGES = {
@@ -35,22 +37,21 @@ def _public_name(module: str) -> str:
     return module
 
 
-class _LastFinder(MetaPathFinder):
-    """Asked only when every other finder has failed."""
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> None:
-        # importlib.util.find_spec only asks whether the module exists, and must get None.
-        importing = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
-        name = _public_name(fullname)
-        if importing and name.startswith(("tensorflow.", "keras.")):
-            # With a `name`, "from a import b" would put Python's own message in place of this.
-            raise ModuleNotFoundError(message(name))
+def _explain_missing(fullname: str, path: imports.SearchPath) -> ModuleSpec | None:
+    name = _public_name(fullname)
+    if not name.startswith(("tensorflow.", "keras.")):
+        return None
+    spec = imports.found_by_python(fullname, path)
+    # importlib.util.find_spec only asks whether the module exists, and must get None.
+    if spec is None and sys._getframe(3).f_code.co_name == "_find_and_load_unlocked":
+        # With a `name`, "from a import b" would put Python's own message in place of this.
+        raise ModuleNotFoundError(message(name))
+    return spec
 
 
+@patch(When.TENSORFLOW_1, "TensorFlow's modules", "Name what is not provided")
 def install() -> None:
-    sys.meta_path.append(_LastFinder())
+    imports.add_rule(_explain_missing)
     for name, module in list(sys.modules.items()):
         if name.startswith(tuple(_API_PACKAGES)):
             plain = vars(module).get("_tfmw_wrapped_module", module)

@@ -8,7 +8,8 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from npu_bridge.compat.tf1 import imports
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
 
 _ESTIMATOR = "tensorflow_estimator.python.estimator"
 
@@ -99,6 +100,7 @@ _MEMBERS = {
 }
 
 
+@patch(When.TENSORFLOW_1, "`tensorflow.python`", "Has its modules and names where 1.15 had them")
 def install() -> None:
     for old, new in _MODULES.items():
         imports.alias(_full_name(old), _full_name(new))

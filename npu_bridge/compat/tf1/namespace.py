@@ -8,11 +8,13 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from npu_bridge.compat.tf1 import imports
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
 
 _PACKAGE_DIR = Path(tf.__file__).parent
 
 
+@patch(When.TENSORFLOW_1, "`tensorflow`", "Is the 1.x namespace, with version 1 behaviour")
 def install() -> None:
     v1 = tf.compat.v1
     v1.disable_v2_behavior()

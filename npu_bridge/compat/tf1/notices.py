@@ -6,8 +6,11 @@ import warnings
 
 from tensorflow.python.util import deprecation, module_wrapper
 
+from npu_bridge.compat.patches import When, patch
 
-def silence_deprecations() -> None:
+
+@patch(When.TENSORFLOW_1, "Deprecation notices", "Are silent")
+def install() -> None:
     deprecation._PRINT_DEPRECATION_WARNINGS = False
     module_wrapper._PER_MODULE_WARNING_LIMIT = 0
     warnings.filterwarnings(

@@ -9,7 +9,10 @@ import tensorflow as tf
 from tensorflow.python.framework import tensor_util
 from tensorflow.python.ops import gen_nn_ops
 
+from npu_bridge.compat.patches import When, patch
 
+
+@patch(When.TENSORFLOW_1, "`conv2d_backprop_input`", "Keeps its stated shape")
 def install() -> None:
     transposed_convolution = gen_nn_ops.conv2d_backprop_input
 

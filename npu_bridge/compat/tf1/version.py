@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib.util
 
+from npu_bridge.compat import quiet
+
 SUPPORTED_RELEASE = "2.22"
 _COMPANIONS = {
     "tf_keras": f"tf-keras=={SUPPORTED_RELEASE}.*",
@@ -16,9 +18,7 @@ def require_supported_tensorflow() -> None:
     wanted = {"tensorflow": f"tensorflow=={SUPPORTED_RELEASE}.*", **_COMPANIONS}
     remedy = "Run: pip install " + " ".join(f"'{pin}'" for pin in wanted.values())
     if importlib.util.find_spec("tensorflow") is not None:
-        import tensorflow
-
-        found = tensorflow.__version__
+        found = quiet.import_tensorflow().__version__
         if not found.startswith(f"{SUPPORTED_RELEASE}."):
             raise ImportError(
                 f"npu_bridge needs TensorFlow {SUPPORTED_RELEASE}, but found {found}. {remedy}"

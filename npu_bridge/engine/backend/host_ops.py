@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.graph.nodes import make_node, type_list
 from npu_bridge.compat.tf1.internals import register_py_func
+from npu_bridge.graph.nodes import make_node, type_list
 
 _FAILED = "A callback of the engine has failed."
 #: TensorFlow keeps only the text of what a callback raises, so the exception waits here.

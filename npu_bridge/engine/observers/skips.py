@@ -9,10 +9,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.compat.tf1.internals import set_tag
 from npu_bridge.engine.observers.observer import also_fetching
 from npu_bridge.engine.planning.signature import Compile, Step
 from npu_bridge.engine.planning.work import Work
-from npu_bridge.compat.tf1.internals import set_tag
 
 VERDICT_TAG = "_npu_step_verdict"
 #: The usual start at 2^32, halved every second skip, is down to 2^7 by then.

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from npu_bridge.engine.planning import scheduling
-from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.observers import Observer
 from npu_bridge.engine.passes import collectives, kernels, turns
+from npu_bridge.engine.planning import scheduling
+from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
 from npu_bridge.engine.planning.work import Work
 

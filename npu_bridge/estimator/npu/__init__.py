@@ -1,4 +1,4 @@
-"""``NPURunConfig``, ``NPUEstimator`` and what goes with them."""
+"""The vendor's path to ``NPURunConfig``, ``NPUEstimator`` and what goes with them."""
 
 from npu_bridge.estimator.npu.npu_config import (
     DumpConfig,

@@ -1,45 +1,5 @@
-"""Turns a compiled Keras model into an `NPUEstimator`."""
+"""The vendor's path to `model_to_npu_estimator`."""
 
-from __future__ import annotations
+from npu_bridge.training.keras.to_estimator import model_to_npu_estimator
 
-import contextlib
-import os
-from typing import Any
-
-from npu_bridge import saves
-from npu_bridge.base.messages import must_be
-from npu_bridge.estimator.npu.npu_config import NPURunConfig
-from npu_bridge.estimator.npu.npu_estimator import NPUEstimator
-from npu_bridge.compat.tf1.internals import keras_model_to_estimator
-
-
-def model_to_npu_estimator(
-    keras_model: Any = None,
-    keras_model_path: str | os.PathLike[str] | None = None,
-    custom_objects: dict[str, Any] | None = None,
-    model_dir: str | os.PathLike[str] | None = None,
-    checkpoint_format: str = "saver",
-    config: NPURunConfig | None = None,
-    job_start_file: str = "",
-) -> NPUEstimator:
-    """As ``tf.keras.estimator.model_to_estimator``. Training starts from the model's weights."""
-    if config is not None and not isinstance(config, NPURunConfig):
-        raise ValueError(must_be("config", "an NPURunConfig", config))
-    config = config or NPURunConfig()
-    folder = model_dir or config.model_dir
-    # The first rank writes the model's weights there, and the others find them.
-    with saves.turn(saves.created(folder)) if folder else contextlib.nullcontext():
-        stock = keras_model_to_estimator(
-            keras_model=keras_model,
-            keras_model_path=keras_model_path and os.fspath(keras_model_path),
-            custom_objects=custom_objects,
-            model_dir=model_dir and os.fspath(model_dir),
-            config=config,
-            checkpoint_format=checkpoint_format,
-        )
-    return NPUEstimator(
-        stock._model_fn,
-        config=stock.config,
-        job_start_file=job_start_file,
-        warm_start_from=stock._warm_start_settings,
-    )
+__all__ = ["model_to_npu_estimator"]

@@ -1,24 +1,7 @@
-"""Importing this makes Keras's ``Dropout`` layers use the device's dropout in graphs."""
+"""The vendor's path to the device's dropout, which importing this gives to Keras's layers."""
 
-from __future__ import annotations
+from npu_bridge.training.keras.dropout import dropout_call, install
 
-from typing import Any
+__all__ = ["dropout_call"]
 
-import tensorflow.compat.v1 as tf
-
-from npu_bridge.ops.layers.dropout import dropout
-
-_stock_call = tf.keras.layers.Dropout.call
-
-
-def dropout_call(self: Any, inputs: Any, training: Any = None) -> tf.Tensor:
-    if tf.executing_eagerly():
-        return _stock_call(self, inputs, training)
-    return tf.keras.backend.in_train_phase(
-        lambda: dropout(inputs, 1 - self.rate, self._get_noise_shape(inputs), self.seed),
-        lambda: tf.identity(inputs),
-        training,
-    )
-
-
-tf.keras.layers.Dropout.call = dropout_call
+install()

@@ -1,25 +1,5 @@
-"""The vendor's unrolled stand-in for ``tf.nn.dynamic_rnn``."""
+"""The vendor's path to the unrolled RNN."""
 
-from __future__ import annotations
+from npu_bridge.ops.layers.unrolled_rnn import npu_dynamic_rnn
 
-from typing import Any
-
-import tensorflow.compat.v1 as tf
-
-
-def npu_dynamic_rnn(
-    cell: Any,
-    inputs: Any,
-    initial_state: Any = None,
-    dtype: Any = None,
-    sequence_length: Any = None,
-    scope: Any = None,
-) -> tuple[tf.Tensor, Any]:
-    """Unroll `cell` over time-major `inputs`. Returns the stacked outputs and the last state."""
-    inputs = tf.convert_to_tensor(inputs, name="inputs")
-    if not inputs.shape.rank or inputs.shape.as_list()[0] is None:
-        raise ValueError(f"inputs must have a known number of steps, got the shape {inputs.shape}")
-    outputs, state = tf.nn.static_rnn(
-        cell, tf.unstack(inputs), initial_state, dtype, sequence_length, scope
-    )
-    return tf.stack(outputs), state
+__all__ = ["npu_dynamic_rnn"]

@@ -6,12 +6,12 @@ import math
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.models.weights import is_weight
 from npu_bridge.ge.planning.labels import PRODUCTS, product_labels
 from npu_bridge.ge.tensors import TensorInfo, Tensors
 from npu_bridge.ge.variables import holding_of
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs
+from npu_bridge.models.weights import is_weight
 
 _FREE = facts.VIEWS | facts.Ops("IdentityN ReadVariableOp")
 

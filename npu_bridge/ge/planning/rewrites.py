@@ -5,8 +5,6 @@ from __future__ import annotations
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.models.model import shape_of
-from npu_bridge.models.weights import reading
 from npu_bridge.ge.planning.draft import Draft, Known
 from npu_bridge.ge.structure import written_variables
 from npu_bridge.ge.tensors import TensorInfo
@@ -17,6 +15,8 @@ from npu_bridge.graph.nodes import (
     make_node,
     node_name,
 )
+from npu_bridge.models.model import shape_of
+from npu_bridge.models.weights import reading
 
 _MATTERS = facts.CONTROL_FLOW | (facts.STATEFUL - facts.READS_VARIABLE)
 

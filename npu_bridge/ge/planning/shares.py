@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.models.model import Shape
 from npu_bridge.ge.planning.draft import Draft, fixed_info
 from npu_bridge.ge.program import Place
 from npu_bridge.ge.tensors import TensorInfo
 from npu_bridge.graph.nodes import make_node
+from npu_bridge.models.model import Shape
 
 _SCALAR = fixed_info(tf.int32, ())
 

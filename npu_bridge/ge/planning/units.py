@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from networkx.utils import UnionFind
 from numpy.typing import NDArray
 
-from npu_bridge.ge.groups import Groups
 from npu_bridge.ge.planning import costs
 from npu_bridge.ge.program import Program
 from npu_bridge.ge.structure import Structure
@@ -63,15 +63,15 @@ def _anchors(program: Program, structure: Structure, tensors: Tensors) -> list[i
             earlier = [anchors[atom_of[source]] for source in sources if source in atom_of]
             anchors[index] = (min if Role.GRADIENT in roles[name] else max)(earlier, default=index)
 
-    tied = Groups[int]()
+    tied: UnionFind[int] = UnionFind()
     for users in structure.ties.values():
         for user in users:
-            tied.join(atom_of[users[0]], atom_of[user])
+            tied.union(atom_of[users[0]], atom_of[user])
     firsts: dict[int, int] = {}
     for index, anchor in enumerate(anchors):
-        group = tied.find(index)
+        group = tied[index]
         firsts[group] = min(anchor, firsts.get(group, anchor))
-    return [firsts[tied.find(index)] for index in range(len(atoms))]
+    return [firsts[tied[index]] for index in range(len(atoms))]
 
 
 def _traffic(program: Program, units: list[list[str]], tensors: Tensors) -> NDArray[np.float64]:

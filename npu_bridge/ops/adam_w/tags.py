@@ -17,9 +17,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.compat.tf1.internals import set_tag
 from npu_bridge.ops.adam_w import standard as standard
 from npu_bridge.ops.adam_w.operands import Hyperparameters, Weight
-from npu_bridge.compat.tf1.internals import set_tag
 
 UPDATE_TAG = "_npu_adamw"
 _PART_TAG = "_npu_adamw_input"

@@ -7,11 +7,15 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.ops.adam_w import standard as standard
+from npu_bridge.compat.tf1.internals import (
+    colocate_with,
+    get_enclosing_xla_context,
+    is_resource_variable,
+)
 from npu_bridge.ops import native
+from npu_bridge.ops.adam_w import standard as standard
 from npu_bridge.ops.adam_w.operands import Hyperparameters, Weight
 from npu_bridge.ops.adam_w.tags import tagged_update
-from npu_bridge.compat.tf1.internals import colocate_with, get_enclosing_xla_context, is_resource_variable
 
 
 def kernels() -> Any | None:

@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import show
-from npu_bridge.ops.layers import recurrent
 from npu_bridge.ops.floats import check_rank, check_shape, to_type
+from npu_bridge.ops.layers import recurrent
 
 DYNAMIC_RNN_UNIDIRECTION = "UNIDIRECTIONAL"
 DYNAMIC_RNN_BIDIRECTION = "BIDIRECTIONAL"

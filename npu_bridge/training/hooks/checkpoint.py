@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import saves
+from npu_bridge.compat.tf1 import internals
 
 
 class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
@@ -75,9 +76,9 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
 
 def saves_everything(saver: Any) -> bool:
     """Whether `saver` covers all the global variables of the default graph."""
-    if saver._var_list is None:
+    if (given := internals.variables_given_to(saver)) is None:
         return True
-    listed = tf.nest.flatten(saver._var_list)
+    listed = tf.nest.flatten(given)
     if not all(isinstance(item, (tf.compat.v2.Variable, tf.Tensor)) for item in listed):
         return True  # Its author has taken charge of what is saved, and how.
     return {item.name for item in listed} >= {variable.name for variable in tf.global_variables()}

@@ -1,4 +1,4 @@
-"""Sets up an Estimator's device loop."""
+"""The hooks that set up a device loop."""
 
 from __future__ import annotations
 
@@ -9,6 +9,21 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import engine
 from npu_bridge.base import diagnostics
 from npu_bridge.base.diagnostics import Kind
+from npu_bridge.compat.tf1 import internals
+from npu_bridge.options.table import OPTIONS
+
+
+class SetIterationsVarHook(tf.train.SessionRunHook):
+    """Sets how many steps each run of the op named ``IterationOp`` takes."""
+
+    def __init__(self, iterations_per_loop: int | None = None) -> None:
+        if iterations_per_loop is not None:
+            OPTIONS["iterations_per_loop"].check("iterations_per_loop", iterations_per_loop)
+        self._size = iterations_per_loop
+
+    def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
+        if self._size is not None and (device := engine.device_session(session)):
+            device.loops.sizes[None] = self._size
 
 
 class StopLoopAtStepHook(tf.train.SessionRunHook):
@@ -24,10 +39,7 @@ class StopLoopAtStepHook(tf.train.SessionRunHook):
             return
         global_step = tf.train.get_global_step(session.graph)
         first_step = int(session.run(global_step))
-        last_step = min(
-            first_step + hook._num_steps if hook._last_step is None else hook._last_step
-            for hook in self._stop_hooks
-        )
+        last_step = min(internals.last_step_of(hook, first_step) for hook in self._stop_hooks)
         device.loops.limit = engine.StepLimit(global_step.op.name, last_step)
         if (last_step - first_step) % self._loop_size:
             diagnostics.warn(

@@ -41,11 +41,17 @@ def test_ranges_go_by_kind_and_position():
 
 
 def test_all_inputs_must_be_in_one_gear():
-    assert declared_shapes.outside_declared(gears(1), [("b:0", [9]), ("rate:0", []), ("a:0", [8, 3])]) == []
+    assert (
+        declared_shapes.outside_declared(gears(1), [("b:0", [9]), ("rate:0", []), ("a:0", [8, 3])])
+        == []
+    )
     mixed = [("a:0", [8, 3]), ("b:0", [2])]
     [found] = declared_shapes.outside_declared(gears(1), mixed)
     assert found.startswith("No gear matches a:0 [8,3], b:0 [2]")
-    assert declared_shapes.outside_declared(gears(0), mixed, [("next:0", [1, 3]), ("next:1", [2])]) == []
+    assert (
+        declared_shapes.outside_declared(gears(0), mixed, [("next:0", [1, 3]), ("next:1", [2])])
+        == []
+    )
     [miscount] = declared_shapes.outside_declared(gears(0), [], [("next:0", [1, 3])])
     assert "It gives 2, and the step has 1" in miscount
 

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, text_format
 
-from npu_bridge.compat.libraries import arguments
 from npu_bridge.compat import libraries
-from npu_bridge.compat.libraries import pandas_names
+from npu_bridge.compat.libraries import arguments, pandas_names
 
 SCHEMA = """
 name: "old_job.proto" package: "old"

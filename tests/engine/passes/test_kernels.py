@@ -11,8 +11,8 @@ from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.ops import native
 from npu_bridge.optimizers import NPUAdamWOptimizer
 from npu_bridge.options import Options
-from tests.support import assert_as_stock, device_session, ops_run_by, outcome
 from tests.ops.support import needs_native
+from tests.support import assert_as_stock, device_session, ops_run_by, outcome
 
 pytestmark = [pytest.mark.usefixtures("graph"), needs_native]
 each_kind = pytest.mark.parametrize("use_resource", [False, True])

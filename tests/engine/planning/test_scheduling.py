@@ -6,6 +6,7 @@ import tensorflow as tf
 from tensorflow.python.ops.data_flow_ops import StagingArea
 
 from npu_bridge.engine.planning import scheduling
+from tests.ops.support import needs_native
 from tests.support import (
     assert_as_stock,
     assert_same_weights,
@@ -15,7 +16,6 @@ from tests.support import (
     regressor,
     weights,
 )
-from tests.ops.support import needs_native
 
 pytestmark = pytest.mark.usefixtures("graph")
 

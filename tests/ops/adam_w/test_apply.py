@@ -4,8 +4,8 @@ import tensorflow.compat.v1 as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npu_bridge.ops import apply_adam_w, native
 from npu_bridge.compat.tf1.internals import eager_mode
+from npu_bridge.ops import apply_adam_w, native
 from tests.ops.support import (
     SETTINGS,
     TYPES,

@@ -24,15 +24,16 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from npu_bridge.compat.tf1 import imports
-from npu_bridge.compat.tf1 import missing
-from npu_bridge.compat.tf1 import examples
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
+from npu_bridge.compat.tf1 import examples, missing
 from npu_bridge.compat.tf1.contrib_view import View
 
 _ROOT = "tensorflow.contrib"
 _EXAMPLES = "tensorflow.examples"
 
 
+@patch(When.TENSORFLOW_1, "`tf.contrib`, `tensorflow.examples`", "Exist")
 def install() -> None:
     tf.contrib = imports.provide(
         _ROOT,

@@ -6,9 +6,11 @@ from tf_keras.api._v1 import keras as keras_v1
 from tf_keras.api._v1.keras.__internal__.legacy import layers, rnn_cell
 from tf_keras.api._v2 import keras as keras_v2
 
+from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import api_modules
 
 
+@patch(When.TENSORFLOW_1, "`tf.keras`, `tf.layers`", "Are Keras 2")
 def install() -> None:
     keras_v1.__version__ = "2.2.4-tf"  # As in 1.15.
     v1_roots = api_modules.v1_roots()

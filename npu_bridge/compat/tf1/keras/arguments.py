@@ -9,6 +9,8 @@ from typing import Any
 from tf_keras.api._v1.keras import layers
 from tf_keras.src.engine import functional, training, training_v1
 
+from npu_bridge.compat.patches import When, patch
+
 # In these tables a keyword of Keras 1 leads to today's.
 _MODEL = {"input": "inputs", "output": "outputs"}
 _WEIGHTS = {
@@ -46,6 +48,7 @@ _FIT_GENERATOR = {
 }
 
 
+@patch(When.TENSORFLOW_1, "Keras's layers, models and optimizers", "Take the keywords of Keras 1")
 def install() -> None:
     for cls, keywords in _CONSTRUCTORS.items():
         cls.__init__ = _renaming(cls.__init__, keywords)

@@ -13,7 +13,10 @@ from tf_keras.src.layers.normalization.batch_normalization import BatchNormaliza
 from tf_keras.src.layers.rnn.base_rnn import RNN
 from tf_keras.src.optimizers.legacy.optimizer_v2 import OptimizerV2
 
+from npu_bridge.compat.patches import When, patch
 
+
+@patch(When.TENSORFLOW_1, "Keras's classes", "Have the members that scripts call and override")
 def install() -> None:
     base_layer.Layer.apply = base_layer_v1.Layer.apply = _apply
     sequential.Sequential.predict_classes = _predict_classes

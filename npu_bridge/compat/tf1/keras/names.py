@@ -15,7 +15,8 @@ from tf_keras.src.mixed_precision import loss_scale_optimizer, policy
 from tf_keras.src.optimizers import optimizer_v1
 
 from npu_bridge.base.messages import show
-from npu_bridge.compat.tf1 import imports
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
 
 _DATA_FORMATS = {"tf": "channels_last", "th": "channels_first"}
 
@@ -94,6 +95,7 @@ class LossScaleOptimizer(loss_scale_optimizer.LossScaleOptimizer):
             super().__init__(opt, False, loss_scale)
 
 
+@patch(When.TENSORFLOW_1, "Keras's modules", "Have the names of 1.15 and Keras 2.2")
 def install() -> None:
     functional.Network = functional.Functional
     vars(keras.utils).update(

@@ -17,9 +17,10 @@ from typing import Any
 import tf_keras
 from tf_keras.api._v1 import keras as api
 
-from npu_bridge.compat.tf1 import imports
-from npu_bridge.compat.tf1.keras import names as keras_names
+from npu_bridge.compat import imports
+from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import missing
+from npu_bridge.compat.tf1.keras import names as keras_names
 
 _PRIVATE = "tensorflow.python.keras"
 _SOURCE = "tf_keras.src"
@@ -115,6 +116,7 @@ class _View(ModuleType):
 _view = functools.cache(_View)
 
 
+@patch(When.TENSORFLOW_1, "`keras`, `tensorflow.python.keras`", "Are `tf.keras`")
 def install() -> None:
     keras_names.add_to_standalone(_view(""))
     _take_over(_PRIVATE)

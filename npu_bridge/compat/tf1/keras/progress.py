@@ -11,6 +11,8 @@ from tf_keras.src import callbacks
 from tf_keras.src.utils import io_utils
 from tf_keras.src.utils.generic_utils import Progbar
 
+from npu_bridge.compat.patches import When, patch
+
 _BOOKKEEPING = ("batch", "size", "num_steps")
 _ONE_LINE_PER_EPOCH = 2
 
@@ -19,6 +21,7 @@ _update_logger = callbacks.ProgbarLogger._batch_update_progbar
 _update_bar = Progbar.update
 
 
+@patch(When.TENSORFLOW_1, "Keras's progress bar", "Prints as in 1.15")
 def install() -> None:
     callbacks.configure_callbacks = _configure_with_progress
     callbacks.ProgbarLogger._batch_update_progbar = _update_without_bookkeeping

@@ -10,6 +10,8 @@ import tensorflow.compat.v1 as tf
 from tf_keras.src.engine import base_layer, base_layer_v1
 from tf_keras.src.optimizers.legacy.optimizer_v2 import OptimizerV2
 
+from npu_bridge.compat.patches import When, patch
+
 
 class _Sublayers:
     """``layer._layers``, the live list. Unlike a property, it lets a subclass assign its own."""
@@ -20,6 +22,11 @@ class _Sublayers:
         return layer._self_tracked_trackables
 
 
+@patch(
+    When.TENSORFLOW_1,
+    "Keras's layers and optimizers",
+    "Let subclasses read and assign what they did",
+)
 def install() -> None:
     for layer in (base_layer.Layer, base_layer_v1.Layer):
         layer._layers = _Sublayers()

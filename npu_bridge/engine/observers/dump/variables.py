@@ -6,8 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.observers.dump.taps import TAP_MARK
+from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.planning.signature import PLAIN, Signature
 from npu_bridge.graph.nodes import make_node
 

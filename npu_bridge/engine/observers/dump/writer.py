@@ -16,9 +16,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
-from npu_bridge.base import files
+from npu_bridge.base import files, output
 from npu_bridge.engine.observers.dump.operands import Operand
-from npu_bridge.base import output
 
 FORMAT_VERSION = 1
 _MAX_STEM = 160

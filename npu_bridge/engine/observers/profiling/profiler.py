@@ -14,6 +14,7 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.base import output
 from npu_bridge.base.messages import show
 from npu_bridge.engine.observers.dump import TAP_MARK
 from npu_bridge.engine.observers.profiling import phases
@@ -21,7 +22,6 @@ from npu_bridge.engine.observers.profiling.attribution import Owner, Owners
 from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph.nodes import node_name, user_name
 from npu_bridge.options.profiling import Request
-from npu_bridge.base import output
 from npu_bridge.profiles import records
 
 #: Tracing ends at the first of these two.

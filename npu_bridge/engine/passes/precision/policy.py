@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base import environment
 from npu_bridge.base.diagnostics import checking_options
 from npu_bridge.base.messages import must_be
 from npu_bridge.engine.passes.precision import files, lists
@@ -69,9 +70,9 @@ class Policy:
 
 
 def is_switched_off() -> bool:
-    value = os.environ.get(_SWITCH, "").strip().lower()
+    value = environment.variable(_SWITCH).lower()
     if value not in ("", "device", "float32"):
-        raise ValueError(must_be(_SWITCH, "'device' or 'float32'", os.environ[_SWITCH]))
+        raise ValueError(must_be(_SWITCH, "'device' or 'float32'", environment.variable(_SWITCH)))
     return value == "float32"
 
 

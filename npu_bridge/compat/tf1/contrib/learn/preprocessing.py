@@ -106,4 +106,11 @@ class VocabularyProcessor:
     @classmethod
     def restore(cls, filename: str) -> VocabularyProcessor:
         with open(filename, "rb") as file:
-            return pickle.load(file)
+            return _Unpickler(file).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """The first release wrote this module's path of then."""
+        is_ours = module == "npu_bridge.tf1.contrib.learn.preprocessing"
+        return super().find_class(__name__ if is_ours else module, name)

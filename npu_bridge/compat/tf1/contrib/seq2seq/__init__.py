@@ -1,9 +1,7 @@
 """``tf.contrib.seq2seq``."""
 
 from npu_bridge.compat.tf1.contrib import rnn
-from npu_bridge.compat.tf1.contrib.seq2seq import attention
-from npu_bridge.compat.tf1.contrib.seq2seq import attention_cell
-from npu_bridge.compat.tf1.contrib.seq2seq import helpers
+from npu_bridge.compat.tf1.contrib.seq2seq import attention, attention_cell, helpers
 from npu_bridge.compat.tf1.contrib.seq2seq.attention import (
     AttentionMechanism,
     BahdanauAttention,
@@ -12,7 +10,10 @@ from npu_bridge.compat.tf1.contrib.seq2seq.attention import (
     monotonic_attention,
     safe_cumprod,
 )
-from npu_bridge.compat.tf1.contrib.seq2seq.attention_cell import AttentionWrapper, AttentionWrapperState
+from npu_bridge.compat.tf1.contrib.seq2seq.attention_cell import (
+    AttentionWrapper,
+    AttentionWrapperState,
+)
 from npu_bridge.compat.tf1.contrib.seq2seq.beam_search import (
     BeamSearchDecoder,
     BeamSearchDecoderOutput,

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 import math
-import os
 import re
-from collections.abc import Mapping
 
 from npu_bridge.base.diagnostics import checking_options
+from npu_bridge.base.environment import variable
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.options.files import parse_json
 
-DEFAULT_JOB_ID = "10086"
 _SIZE_VARIABLES = ("RANK_SIZE", "CM_WORKER_SIZE")
 _CONNECT_SECONDS, _EXECUTION_SECONDS = 300, 1836
-
-
-def variable(name: str, given: Mapping[str, str] = os.environ) -> str:
-    """Empty if it is unset or blank."""
-    return given.get(name, "").strip()
 
 
 def connect_timeout() -> float:
@@ -61,7 +54,7 @@ def rank_size() -> int:
 @checking_options()
 def has_cluster() -> bool:
     """Whether ``TF_CONFIG`` describes a cluster."""
-    text = os.environ.get("TF_CONFIG", "{}")
+    text = variable("TF_CONFIG") or "{}"
     tf_config = parse_json(text, "TF_CONFIG", strict=True)
     if not isinstance(tf_config, dict):
         raise ValueError(must_be("TF_CONFIG", "a JSON object", text))

@@ -1,4 +1,4 @@
-"""The findings that can be read off a step's graph: host-only ops, and what a loop runs over."""
+"""Ops that only the host can run, outside the input pipeline."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.check import places
-from npu_bridge.check.findings import ERROR, WARNING, Finding, Place
+from npu_bridge.check.findings import ERROR, Finding, Place
+from npu_bridge.check.rules.rule import Rule
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import node_name
 from npu_bridge.graph.outline import shown
 from npu_bridge.graph.roles import Role
 
@@ -21,7 +20,13 @@ _OUTSIDE_MODEL = _REPORTS | facts.READS_INPUT
 _STRING = tf.string.as_datatype_enum
 
 
-def host_ops(step: StepGraph) -> Iterator[Finding]:
+class HostOps(Rule):
+    def watch(self, step: StepGraph) -> None:
+        if not self.options.mix_compile_mode:
+            self.found += _host_ops(step)
+
+
+def _host_ops(step: StepGraph) -> Iterator[Finding]:
     """One finding for each line of the script that builds such ops."""
     model = step.upstream(step.roots, lambda node: node.op in _OUTSIDE_MODEL)
     by_place: dict[Place | None, list[tuple[str, str]]] = defaultdict(list)
@@ -47,28 +52,3 @@ def _is_host_only(step: StepGraph, node: tf.NodeDef) -> bool:
         return False
     schema = step.mirror.schema
     return _STRING in (*schema.input_types(node), *schema.output_types(node))
-
-
-def loop_inputs(step: StepGraph) -> Iterator[Finding]:
-    """For a step that a loop repeats. A fed scalar is a rate or a switch, and not data."""
-    fed = [step.tensor(name) for name in step.signature.feeds if step.uses(name)]
-    scalar_ranks = (0, None) if step.readers else (0,)
-    if data := [tensor.name for tensor in fed if tensor.shape.rank not in scalar_ranks]:
-        yield Finding(
-            "loop-over-feed",
-            WARNING,
-            f"Every step of a loop trains on the same batch, fed to {', '.join(data)}.",
-            "Read the data with tf.data, or set iterations_per_loop to 1.",
-            places.naming(None),
-            node_name(data[0]),
-        )
-    for name, node in step.nodes.items():
-        if node.op == "OneShotIterator":
-            yield Finding(
-                "one-shot-iterator",
-                ERROR,
-                "A card aborts when a loop reads a one-shot iterator.",
-                "Use make_initializable_iterator(), or return the dataset from input_fn.",
-                step.place(name),
-                name,
-            )

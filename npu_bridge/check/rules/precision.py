@@ -1,13 +1,15 @@
-"""Recognizes loss scaling in a step's graph, whoever wrote it."""
+"""Values that 16 bits cannot hold, and loss scaling that would not notice."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.check.rules.rule import Look, Rule
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs, node_name
@@ -18,7 +20,25 @@ from npu_bridge.ops.float_status import STATUS_TAG
 _PASSES_A_SCALE_ON = (facts.PASSES_ON - facts.MERGES) | facts.Ops("Cast ReadVariableOp")
 
 
-class Scaling:
+class Precision(Rule):
+    def watch(self, step: StepGraph) -> Look:
+        scaling = _Scaling(step)
+        scale = scaling.dynamic_scale
+
+        def receive(feeds: Sequence[Any], values: Sequence[Any]) -> None:
+            factor = None if scale is None else float(values[0] if values else "inf")
+            if self.subject.ranges.end_step(step, factor):
+                self.found += scaling.blind_tests(self.subject.is_probe)
+
+        return Look([scale.name] if scale is not None and step.can_fetch(scale) else [], receive)
+
+    def findings(self) -> list[Finding]:
+        return [*self.subject.ranges.findings(self.subject.is_probe), *self.found]
+
+
+class _Scaling:
+    """Recognizes loss scaling in a step's graph, whoever wrote it."""
+
     def __init__(self, step: StepGraph) -> None:
         self._step = step
         gradients = [name for name in step.nodes if Role.GRADIENT in step.roles[name]]

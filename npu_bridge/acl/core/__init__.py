@@ -1,0 +1,1 @@
+"""Devices, contexts, streams, events and callbacks, and the state that holds them."""

@@ -1,0 +1,15 @@
+"""A model that does not fit the device, or a limit in the options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from npu_bridge.check.findings import ERROR, Finding
+from npu_bridge.check.rules.rule import Rule
+
+
+class Memory(Rule):
+    def findings(self) -> Iterator[Finding]:
+        for shortfall in self.subject.session.memory.needs().shortfalls():
+            remedy = "Use a smaller batch or model, or raise the limit that it passes."
+            yield Finding("memory", ERROR, shortfall, remedy, self.subject.opened_at)

@@ -1,0 +1,131 @@
+"""The one import hook, and the rules by which it finds modules under their names of 2020."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import PurePath
+from types import FrameType, ModuleType
+
+SearchPath = Sequence[str] | None
+#: Takes what a finder does, and gives None to leave the name to the next rule.
+Rule = Callable[[str, SearchPath], ModuleSpec | None]
+#: Gives the module that stands behind a dotted name, or None to leave the name to Python.
+Resolver = Callable[[str], ModuleType | None]
+
+
+class _Hook(MetaPathFinder):
+    def __init__(self) -> None:
+        self.rules: list[Rule] = []
+
+    def find_spec(
+        self, fullname: str, path: SearchPath, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        for rule in self.rules:
+            if spec := rule(fullname, path):
+                return spec
+        return None
+
+
+class _Swap(Loader):
+    """Python hands out whatever is in ``sys.modules`` once a module has been executed."""
+
+    def __init__(self, load: Callable[[str], ModuleType]) -> None:
+        self._load = load
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules.pop(module.__name__, None)
+        real = sys.modules[module.__name__] = self._load(module.__name__)
+        vars(module).update(vars(real))  # For a caller of importlib.util, who keeps this one.
+
+
+_hook = _Hook()
+_resolvers: dict[str, Resolver] = {}
+
+
+def add_rule(rule: Rule) -> None:
+    """Rules are asked in the order in which they were added."""
+    if rule not in _hook.rules:
+        _hook.rules.append(rule)
+    if _hook not in sys.meta_path:
+        sys.meta_path.insert(0, _hook)
+
+
+def found_by_python(name: str, path: SearchPath) -> ModuleSpec | None:
+    specs = (finder.find_spec(name, path, None) for finder in sys.meta_path if finder is not _hook)
+    return next(filter(None, specs), None)
+
+
+def before_first(matches: Callable[[str], bool], action: Callable[[], None]) -> None:
+    """Call `action` ahead of the first import that `matches`."""
+    is_waiting = True
+
+    def load(name: str) -> ModuleType:
+        nonlocal is_waiting
+        if is_waiting:
+            is_waiting = False
+            try:
+                action()
+            except BaseException:
+                is_waiting = True  # A script that catches this must not get TensorFlow 2 next.
+                raise
+        return importlib.import_module(name)
+
+    def rule(name: str, path: SearchPath) -> ModuleSpec | None:
+        if not (is_waiting and matches(name)):
+            return None
+        # The caller may only want to know where the package is, so the action waits for a load.
+        spec = PathFinder.find_spec(name, path) or ModuleSpec(name, None)
+        spec.loader = _Swap(load)
+        return spec
+
+    add_rule(rule)
+
+
+def redirect(package: str, resolver: Resolver) -> None:
+    """Let `resolver` answer imports of `package` and below. The longest package name wins."""
+    _resolvers[package] = resolver
+    add_rule(_redirected)
+
+
+def _redirected(name: str, path: SearchPath) -> ModuleSpec | None:
+    package = name
+    while package and package not in _resolvers:
+        package = package.rpartition(".")[0]
+    module = _resolvers[package](name) if package else None
+    return None if module is None else ModuleSpec(name, _Swap(lambda _: module))
+
+
+def alias(name: str, real: str) -> None:
+    """Make the module `name`, and all below it, mean `real`, which is loaded on first use."""
+    redirect(name, lambda asked: importlib.import_module(real + asked.removeprefix(name)))
+
+
+def is_installed(path: str) -> bool:
+    """Whether the file `path` belongs to an installed library, as opposed to a script."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(PurePath(path).parts)
+
+
+def is_library(frame: FrameType) -> bool:
+    """Whether `frame` runs the code of an installed library or of this package."""
+    is_ours = frame.f_globals.get("__name__", "").startswith("npu_bridge.")
+    return is_ours or is_installed(frame.f_code.co_filename)
+
+
+def attribute_of_parent(name: str) -> ModuleType | None:
+    """The resolver for which ``import a.b`` means the attribute ``b`` of ``a``."""
+    parent, _, child = name.rpartition(".")
+    found = getattr(sys.modules.get(parent), child, None)
+    return found if isinstance(found, ModuleType) else None
+
+
+def provide(name: str, **members: object) -> ModuleType:
+    """Create the module `name`, whose parent is imported already."""
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(members)
+    parent, _, child = name.rpartition(".")
+    setattr(sys.modules[parent], child, module)
+    return module

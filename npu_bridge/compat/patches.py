@@ -1,0 +1,58 @@
+"""The registry of all that this package changes in other libraries.
+
+Each change is made by a function that `patch` has marked. docs/patches.md is written from them.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class When(enum.Enum):
+    LAUNCHED = "Under the launcher"
+    TENSORFLOW_1 = "With TensorFlow 1"
+    DEVICE = "With the adapter's import paths"
+    ASKED = "On request"
+
+
+class Patch(NamedTuple):
+    when: When
+    target: str
+    effect: str
+
+
+REGISTRY: list[Patch] = []
+
+
+def patch(when: When, target: str, effect: str) -> Callable[[Callable[[], T]], Callable[[], T]]:
+    """List the function that patches `target`. A second call of it does nothing."""
+    REGISTRY.append(Patch(when, target, effect))
+    return functools.cache
+
+
+def wrap(owner: Any, name: str, ours: Callable[..., Any]) -> None:
+    """Send calls to `ours`, with the stock function as its first argument."""
+    stock = getattr(owner, name)
+
+    @functools.wraps(stock)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return ours(stock, *args, **kwargs)
+
+    setattr(owner, name, wrapper)
+
+
+@contextmanager
+def wrapped(owner: Any, name: str, ours: Callable[..., Any]) -> Iterator[None]:
+    stock = inspect.getattr_static(owner, name)
+    wrap(owner, name, ours)
+    try:
+        yield
+    finally:
+        setattr(owner, name, stock)

@@ -1,0 +1,1 @@
+"""Starts scripts and ranks, in interpreters that are prepared for them."""

@@ -1,0 +1,1 @@
+"""The device's layers, in standard ops."""

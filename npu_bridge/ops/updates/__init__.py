@@ -1,0 +1,1 @@
+"""The device's update rules other than AdamW, in standard ops."""

@@ -1,0 +1,1 @@
+"""What Keras models need of the adapter."""
