@@ -20,8 +20,7 @@ LAYERS = [
     {"optimizers", "models"},
     {"training", "inference", "acl", "ge"},
     VENDOR,
-    {"launch"},
-    {"check"},
+    {"launch", "check"},
     {"cli"},
     {"__init__", "__main__"},
 ]

@@ -52,7 +52,9 @@ def parse_json(text: str, what: str, *, strict: bool = False) -> Any:
         value = pyjson5.decode(text, MAX_DEPTH)
         return json.loads(text) if strict else value
     except pyjson5.Json5NestingTooDeep:
-        raise ValueError(f"{what} passes the limit of {MAX_DEPTH} levels of nesting.") from None
+        raise ValueError(
+            f"{what} is too deep. Nesting passes the limit of {MAX_DEPTH} levels."
+        ) from None
     except pyjson5.Json5DecoderException as error:
         cause, position = _in_plain_words(str(error.message))
     except json.JSONDecodeError as error:

@@ -1,9 +1,11 @@
 """Streams, which run work in order, and events, which mark a place in a stream.
 
-A stream is a queue of turns. Each turn has a gate, a lock that is held until the turn is over or
-given up, and work starts once every earlier gate is open. Finished turns are cleared away by
-whoever comes next. So all that a caller must do on its way out is leave a ``with`` block, which
-Ctrl-C cannot prevent.
+A stream is a queue of turns, and work starts once every earlier turn is over or given up. Finished
+turns are cleared away by whoever comes next. So all that a caller must do on its way out is set a
+flag and open a lock, which Ctrl-C cannot prevent.
+
+On Python 3.14, Ctrl-C can land just after ``with`` has taken a lock, and leave it taken. So nothing
+here relies on a turn's gate being free, and each method gives the stream's mutex back by hand.
 """
 
 from __future__ import annotations
@@ -15,8 +17,9 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent import futures
-from functools import partial
-from typing import Any, Protocol, TypeVar
+from contextlib import suppress
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from npu_bridge import log
 from npu_bridge.base.messages import show
@@ -27,7 +30,10 @@ from npu_bridge.runtime.errors import (
     WaitTimeoutError,
 )
 
+P = ParamSpec("P")
 T = TypeVar("T")
+
+_RECHECK_SECONDS = 0.1
 
 
 class Owner(Protocol):
@@ -69,12 +75,30 @@ class _Launch(futures.Future[T]):
 
 
 class _Turn:
-    __slots__ = ("future", "gate", "unclaimed_work")
+    __slots__ = ("future", "gate", "is_over", "unclaimed_work")
 
     def __init__(self) -> None:
+        self.is_over = False
+        #: Opened when the turn is over, to wake those that wait.
         self.gate = threading.Lock()
+        self.gate.acquire()
         self.future: _Launch[Any] | None = None
         self.unclaimed_work: Callable[[], Any] | None = None
+
+
+def _keeping_no_lock(
+    method: Callable[Concatenate[Stream, P], T],
+) -> Callable[Concatenate[Stream, P], T]:
+    @wraps(method)
+    def guarded(stream: Stream, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return method(stream, *args, **kwargs)
+        except BaseException:
+            with suppress(RuntimeError):  # This thread does not have it.
+                stream._mutex.release()
+            raise
+
+    return guarded
 
 
 class Stream:
@@ -83,7 +107,7 @@ class Stream:
     def __init__(self, device: Owner, name: str) -> None:
         self.device = device
         self.name = f"{name} of NPU {device.id}"
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()
         self._turns: deque[_Turn] = deque()
         self._running_thread: int | None = None
         self._has_worker = False
@@ -95,11 +119,13 @@ class Stream:
         return f"<{self.name}>"
 
     @property
+    @_keeping_no_lock
     def idle(self) -> bool:
         """Whether no work is running or queued at this moment."""
         with self._mutex:
-            return not any(turn.gate.locked() for turn in self._turns)
+            return all(turn.is_over for turn in self._turns)
 
+    @_keeping_no_lock
     def run(self, fn: Callable[..., T], *args: Any) -> T:
         """Wait for the work queued so far, then return ``fn(*args)``, called on this thread.
 
@@ -109,12 +135,12 @@ class Stream:
         if self._running_thread == thread:
             return fn(*args)
         turn = _Turn()
-        with turn.gate:
+        try:
             with self._mutex:
                 if self._destroyed:
                     raise self._destroyed_error()
                 turns = self._turns
-                if turns and not turns[0].gate.locked():
+                if turns and turns[0].is_over:
                     turns.popleft()
                 turns.append(turn)
                 is_first = turns[0] is turn
@@ -125,7 +151,11 @@ class Stream:
                 return fn(*args)
             finally:
                 self._running_thread = None
+        finally:
+            turn.is_over = True
+            turn.gate.release()
 
+    @_keeping_no_lock
     def launch(self, fn: Callable[..., T], *args: Any) -> futures.Future[T]:
         """Queue ``fn(*args)`` to run on another thread, and return at once.
 
@@ -135,7 +165,6 @@ class Stream:
         future: _Launch[T] = _Launch()
         turn = _Turn()
         turn.future, turn.unclaimed_work = future, partial(fn, *args)
-        turn.gate.acquire()
         with self._mutex:
             if self._destroyed:
                 raise self._destroyed_error()
@@ -161,6 +190,7 @@ class Stream:
         self._drain(timeout)
         self._raise_unread_failure()
 
+    @_keeping_no_lock
     def _raise_unread_failure(self) -> None:
         with self._mutex:
             failure, self._first_failure = self._first_failure, None
@@ -168,6 +198,7 @@ class Stream:
             error = failure.exception()
             raise StreamWorkError(f"Work on {self.name} failed: {show(error)}") from error
 
+    @_keeping_no_lock
     def _destroy(self) -> None:
         with self._mutex:
             self._destroyed = True
@@ -177,24 +208,30 @@ class Stream:
     def _destroyed_error(self) -> InvalidHandleError:
         return InvalidHandleError(f"Cannot use {self.name}: it has been destroyed.")
 
+    @_keeping_no_lock
     def _drain(self, timeout: float | None = None) -> None:
         if self._running_thread == threading.get_ident():
             raise InvalidHandleError(f"Work on {self.name} cannot wait for that same stream.")
         if timeout is not None:
-            # A timed wait on a gate has no `with` form, so Ctrl-C could leave the gate shut.
             if not self.idle and not futures.wait([self.launch(lambda: None)], timeout).done:
                 raise WaitTimeoutError(f"Work on {self.name} did not finish within {timeout} s.")
             return
         turn = _Turn()
-        with turn.gate:
+        try:
             with self._mutex:
                 self._turns.append(turn)
             self._wait_for(turn)
+        finally:
+            turn.is_over = True
+            turn.gate.release()
 
     def _wait_for(self, turn: _Turn) -> None:
-        """Return when `turn`, which is queued and has its gate shut, is the first."""
+        """Return when `turn`, which is queued, is the first."""
         while (first := self._turns[0]) is not turn:
-            with first.gate, self._mutex:
+            while not first.is_over:
+                if first.gate.acquire(timeout=_RECHECK_SECONDS):
+                    first.gate.release()
+            with self._mutex:
                 if self._turns[0] is first:
                     self._turns.popleft()
 
@@ -218,7 +255,7 @@ class Stream:
                 self._complete(future, work)
         finally:
             self._running_thread = None
-            turn.future = None
+            turn.future, turn.is_over = None, True
             turn.gate.release()
         return True
 
@@ -235,7 +272,7 @@ class Stream:
 
     def _forget_other_threads(self) -> None:
         """In a forked child, drop every turn but the one that made the fork."""
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()
         self._has_worker = False
         self._first_failure = None
         dropped, self._turns = self._turns, deque()

@@ -91,7 +91,7 @@ def test_paths_that_lead_nowhere(folder, tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     for arguments, message in [
         ([tmp_path / "none"], "There is no folder"),
-        ([tmp_path / "empty"], "holds no records.json"),
+        ([tmp_path / "empty"], "holds no profile.json"),
         ([folder, "--html", tmp_path / "none/page.html"], "cannot be written"),
     ]:
         assert main(list(map(str, arguments))) == 1

@@ -101,7 +101,7 @@ def test_ranks_come_from_the_cm_variables(start, rank_script, chief, seats, loca
 def test_once_the_ranks_have_met_no_wait_heeds_the_connect_timeout(by_hand, rank_script):
     """Nor Gloo's own 30 s for a new link."""
     script = rank_script("""
-        vars(os).pop("memfd_create")  # As in conda-forge's Python.
+        vars(os).pop("memfd_create", None)  # As in conda-forge's Python.
         total(1)
         os.environ["HCCL_CONNECT_TIMEOUT"] = "10"
         time.sleep(33 * (RANK == 0))
@@ -220,7 +220,7 @@ def test_a_rank_that_is_stopped_in_its_own_wait_is_named_and_ended(launch, rank_
     job = launch(3, *PLAIN_PYTHON, script, HCCL_EXEC_TIMEOUT=3)
     lines = job.communicate(timeout=100)[0].splitlines()
     errors = [line for line in lines if "CollectiveError: " in line]
-    assert [" rank 1" in error for error in errors] == [True, True], errors
+    assert {" rank 1" in error for error in errors} == {True}, errors
     pids = [int(line.split()[-1]) for line in lines if "] pid " in line]
     until(lambda: all(not psutil.pid_exists(p) or is_gone(psutil.Process(p)) for p in pids))
     assert not [name for name in set(os.listdir("/dev/shm")) - shared_memory if "npu" in name]

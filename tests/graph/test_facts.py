@@ -14,7 +14,14 @@ def test_every_listed_op_exists():
 
 def test_an_unknown_op_gets_the_safest_answers():
     said = {name for name, ops in TABLE.items() if name[0] != "_" and "SomeonesOwnOp" in ops}
-    assert said == {"STATEFUL", "HAS_EFFECT", "WRITES_STATE", "GIVES_DATA", "MAY_WAIT"}
+    assert said == {
+        "STATEFUL",
+        "HAS_EFFECT",
+        "WRITES_STATE",
+        "GIVES_DATA",
+        "MAY_WAIT",
+        "LEAVES_A_TRACE",
+    }
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ def _clear(outbox: Path) -> None:
     shutil.rmtree(outbox / "reports", ignore_errors=True)
     for entry in outbox.iterdir():
         with contextlib.suppress(OSError):
-            libc("umount2", entry, _DETACH)
+            while True:  # Mounts may lie on top of each other.
+                libc("umount2", entry, _DETACH)
         with contextlib.suppress(OSError):
             entry.rmdir()
     outbox.rmdir()

@@ -79,23 +79,38 @@ def lstm(
     forget_bias: float,
     cell_clip: float,
 ) -> LSTMSteps:
-    """An LSTM over a float32 sequence, as one kernel. Gradients flow through `h` and `c` only."""
-    no_peephole = tf.zeros_like(b[: b.shape[0] // 4])
-    steps = tf.raw_ops.BlockLSTM(
-        seq_len_max=tf.shape(x, out_type=tf.int64)[0],
-        x=x,
-        cs_prev=c,
-        h_prev=h,
-        w=w,
-        wci=no_peephole,
-        wcf=no_peephole,
-        wco=no_peephole,
-        b=b,
-        forget_bias=forget_bias,
-        cell_clip=cell_clip,
-    )
-    gates = map(tf.stop_gradient, (steps.i, steps.ci, steps.f, steps.o, steps.co))
-    return LSTMSteps(steps.h, steps.cs, *gates)
+    """An LSTM over a float32 sequence."""
+
+    def gates(x: tf.Tensor, h: tf.Tensor) -> list[tf.Tensor]:
+        i, j, f, o = tf.split(tf.tensordot(tf.concat([x, h], -1), w, 1) + b, 4, axis=-1)
+        return [tf.sigmoid(i), tf.tanh(j), tf.sigmoid(f + forget_bias), tf.sigmoid(o)]
+
+    def clipped_step(state: Any, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        i, j, f, o = gates(x, state[0])
+        c = tf.clip_by_value(f * state[1] + i * j, -cell_clip, cell_clip)
+        return tf.reshape(o * tf.tanh(c), tf.shape(h)), tf.reshape(c, tf.shape(h))
+
+    if cell_clip > 0:  # The kernel's gradient takes no account of clipping.
+        hs, cs = tf.scan(clipped_step, x, (h, c))
+    else:
+        no_peephole = tf.zeros_like(b[: b.shape[0] // 4])
+        steps = tf.raw_ops.BlockLSTM(
+            seq_len_max=tf.shape(x, out_type=tf.int64)[0],
+            x=x,
+            cs_prev=c,
+            h_prev=h,
+            w=w,
+            wci=no_peephole,
+            wcf=no_peephole,
+            wco=no_peephole,
+            b=b,
+            forget_bias=forget_bias,
+            cell_clip=-1,
+        )
+        hs, cs = steps.h, steps.cs
+    # The kernel's own gates have no gradient, so these are worked out from the states.
+    i, j, f, o = gates(x, tf.concat([h[None], hs[:-1]], 0))
+    return LSTMSteps(hs, cs, i, j, f, o, tf.tanh(cs))
 
 
 def gru(

@@ -69,7 +69,7 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
             self._summary_writer.add_session_log(event, step)
             return
         if latest not in saver.last_checkpoints:  # Another rank has written it.
-            saver.set_last_checkpoints(list(state.all_model_checkpoint_paths))
+            saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
         if self._save_graph_def and not tf.gfile.Exists(f"{prefix}.meta"):
             saver.export_meta_graph(f"{prefix}.meta")  # It is written last.
 

@@ -1,13 +1,12 @@
 import importlib
-import sys
 import types
 
 import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, text_format
 
-from npu_bridge.compat import libraries
-from npu_bridge.compat.libraries import arguments, pandas_names
+from npu_bridge.compat import imports
+from npu_bridge.compat.libraries import arguments, pandas_names, protobuf_files
 
 SCHEMA = """
 name: "old_job.proto" package: "old"
@@ -45,7 +44,7 @@ def test_a_module_from_an_old_protoc_loads(tmp_path, monkeypatch):
     with pytest.raises(TypeError, match="Descriptors cannot be created directly"):
         importlib.import_module("old_job_pb2")
 
-    monkeypatch.setattr(sys, "meta_path", [libraries.Finder(), *sys.meta_path])
+    monkeypatch.setattr(imports._hook, "rules", [protobuf_files.find_spec, *imports._hook.rules])
     module = importlib.import_module("old_job_pb2")
 
     assert (module.Job().steps, module.EVAL, module.Mode.Name(0)) == (7, 1, "TRAIN")

@@ -203,3 +203,26 @@ def test_npu_dynamic_rnn_unrolls_a_cell():
     h, c, *_ = unroll(lstm_step, [x], np.zeros((2, BATCH, SIZE)), weights)
     assert_close(y, h)
     assert_close(state.c, c[-1])
+
+
+@pytest.mark.parametrize("cell_clip", [-1.0, 0.2])
+def test_each_result_of_the_lstm_has_its_true_gradient(graph, cell_clip):
+    x, h, c, w, b = lstm_operands(np.float32)
+    fed = tf.placeholder(tf.float32, x.shape)
+    layer = DynamicRNN(SIZE, tf.float32, forget_bias=0.5, cell_clip=cell_clip)
+    results = layer(fed, init_h=tf.constant(h), init_c=tf.constant(c), weight=w, bias=b)[1:]
+    gradients = [tf.gradients(result, fed)[0] for result in results]
+
+    def step(x, h, c, w, b):
+        _, c, *gates, _ = lstm_step(x, h, c, w, b)
+        c = c.clip(-cell_clip, cell_clip) if cell_clip > 0 else c
+        return gates[-1] * np.tanh(c), c, *gates, np.tanh(c)
+
+    def totals(x):
+        return np.sum(unroll(step, [x], (h[0], c[0]), (w, b)), (1, 2, 3))
+
+    nudge = np.float64(normal(*x.shape, seed=9)) * 1e-6
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        slopes = [np.sum(gradient * nudge) for gradient in session.run(gradients, {fed: x})]
+    np.testing.assert_allclose(slopes, (totals(x + nudge) - totals(x - nudge)) / 2, 1e-3)

@@ -58,6 +58,28 @@ def install() -> None:
     training_v1.Model.fit_generator = _renaming(training_v1.Model.fit_generator, _FIT_GENERATOR)
 
 
+class _SameAsItsBase(type(layers.Conv2D)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        return type.__instancecheck__(layers.Conv2D if cls is StandaloneConv2D else cls, instance)
+
+
+class StandaloneConv2D(layers.Conv2D, metaclass=_SameAsItsBase):
+    """Under ``keras``, ``Conv2D(8, 3, 3)`` has a kernel of 3 by 3, as in Keras 2.2."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if len(args) == 3 and isinstance(args[1], int) and isinstance(args[2], int):
+            if given := sorted(kwargs.keys() & {"padding", "strides", "data_format"}):
+                raise ValueError(
+                    f"Conv2D{args} is Keras 1's form for a kernel's rows and columns, but "
+                    f"{given[0]} is a keyword of Keras 2. Pass kernel_size and strides by name."
+                )
+            args = (args[0], args[1:])
+        super().__init__(*args, **kwargs)
+
+
+StandaloneConv2D.__name__ = "Conv2D"  # Layers are named, and saved, by it.
+
+
 def _rename(kwargs: Mapping[str, Any], keywords: Mapping[str, str]) -> dict[str, Any]:
     for old, new in keywords.items():
         if old in kwargs and new in kwargs:

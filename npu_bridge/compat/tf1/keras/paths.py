@@ -21,6 +21,7 @@ from npu_bridge.compat import imports
 from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import missing
 from npu_bridge.compat.tf1.keras import names as keras_names
+from npu_bridge.compat.tf1.keras.arguments import StandaloneConv2D
 
 _PRIVATE = "tensorflow.python.keras"
 _SOURCE = "tf_keras.src"
@@ -82,7 +83,8 @@ _REEXPORTERS = (
 class _View(ModuleType):
     """A path below ``keras``. It has the public names, then its files, then the private names."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, is_standalone: bool) -> None:
+        self.__is_standalone = is_standalone
         super().__init__(_join("keras", path))
         self.__path__: list[str] = []
         self.__spec__ = ModuleSpec(self.__name__, None, is_package=True)
@@ -100,10 +102,12 @@ class _View(ModuleType):
         if not name.startswith("__"):
             for module in _public_modules(path):
                 member = getattr(module, name, None)
+                if self.__is_standalone and member is api.layers.Conv2D:
+                    return StandaloneConv2D
                 if member is not None and not isinstance(member, ModuleType):
                     return member
             if _exists(child := _join(path, name)):
-                return _view(child)
+                return _view(child, self.__is_standalone)
             for module in _sources(path):
                 if hasattr(module, name):
                     return getattr(module, name)
@@ -113,12 +117,18 @@ class _View(ModuleType):
         return sorted({*self.__all__, *vars(self)})
 
 
-_view = functools.cache(_View)
+_made_once = functools.cache(_View)
+
+
+def _view(path: str, is_standalone: bool = False) -> _View:
+    """Only the ways to ``Conv2D`` differ between Keras 2.2 and ``tf.keras``."""
+    return _made_once(path, is_standalone and path in ("", "layers", "layers.convolutional"))
 
 
 @patch(When.TENSORFLOW_1, "`keras`, `tensorflow.python.keras`", "Are `tf.keras`")
 def install() -> None:
-    keras_names.add_to_standalone(_view(""))
+    for is_standalone in (False, True):
+        keras_names.add_to_standalone(_view("", is_standalone))
     _take_over(_PRIVATE)
     sys.modules["tensorflow.python"].keras = _view("")  # type: ignore[attr-defined]
     if not _script_has_its_own_keras():
@@ -138,7 +148,7 @@ def _script_has_its_own_keras() -> bool:
 def _take_over(root: str) -> None:
     def resolve(name: str) -> ModuleType | None:
         path = name.removeprefix(root).lstrip(".")
-        return _view(path) if _exists(path) else None
+        return _view(path, root == "keras") if _exists(path) else None
 
     # What only the old owner has stays, because its code may still import it.
     for name in list(sys.modules):

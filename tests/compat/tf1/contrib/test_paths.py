@@ -56,7 +56,7 @@ def test_modules_load_on_first_use_and_tf_slim_works_by_its_own_name(run_python)
     run_python("""
         import sys
         import tensorflow as tf
-        from npu_bridge import tf1
+        from npu_bridge.compat import tf1
 
         tf1.enable()
         from tensorflow.contrib.opt.python.training.lars_optimizer import LARSOptimizer
@@ -66,3 +66,9 @@ def test_modules_load_on_first_use_and_tf_slim_works_by_its_own_name(run_python)
         tf_slim.batch_norm(tf.zeros([1, 2, 2, 3]))
         assert tf.contrib.slim.get_model_variables()[0].name == "BatchNorm/beta:0"
     """)
+
+
+def test_a_vocabulary_that_the_first_release_saved_loads(request):
+    saved = request.path.with_name("vocabulary_format_1.pickle")
+    processor = tf.contrib.learn.preprocessing.VocabularyProcessor.restore(str(saved))
+    assert next(processor.transform(["b a c"])).tolist() == [2, 1, 0]

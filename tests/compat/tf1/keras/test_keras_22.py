@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import backend as K
 from keras import layers
 
@@ -45,7 +46,7 @@ def test_old_keywords_make_the_third_number_a_kernel_size():
     assert (old.kernel_size, old.strides, old.padding) == ((3, 5), (2, 2), "same")
     assert not old.use_bias
     assert layers.Conv2D(nb_filter=8, nb_row=3, nb_col=5).kernel_size == (3, 5)
-    new = layers.Conv2D(8, 3, 5, padding="same")
+    new = tf.keras.layers.Conv2D(8, 3, 5, padding="same")
     assert (new.kernel_size, new.strides) == ((3, 3), (5, 5))
 
 
@@ -128,3 +129,16 @@ def test_network_is_the_class_of_a_functional_model():
 
     assert Network is OlderNetwork
     assert isinstance(model_of(layers.Dense(2)), Network)
+
+
+def test_three_numbers_are_a_kernel_under_keras_and_a_stride_under_tf_keras():
+    import keras
+    from keras.layers.convolutional import Convolution2D
+    from tensorflow.python.keras.layers import Conv2D
+
+    old, new = Convolution2D(8, 3, 5), Conv2D(8, 3, 5)
+    assert (old.kernel_size, old.strides, new.strides) == ((3, 5), (1, 1), (5, 5))
+    assert isinstance(new, keras.layers.Conv2D)
+    assert keras.layers.deserialize(keras.layers.serialize(old)).get_config() == old.get_config()
+    with pytest.raises(ValueError, match="padding is a keyword of Keras 2"):
+        keras.layers.Conv2D(8, 3, 5, padding="same")
