@@ -78,6 +78,10 @@ def test_private_tensorflow_modules_are_imported_in_two_places():
     assert users == {"engine/backend/adapter.py"}
 
 
+def test_no_files_name_marks_it_as_private():
+    assert [s for s in SOURCES if any(p[0] == "_" and p[1] != "_" for p in s.parts)] == []
+
+
 def test_the_vendors_paths_hold_only_names():
     definitions = [
         (str(source), node.name)

@@ -1,5 +1,5 @@
 """Single operators. Every call raises ``NotImplementedError``."""
 
-from npu_bridge.acl.absent import absent_calls
+from npu_bridge.base.unsupported import all_unsupported
 
-__getattr__ = absent_calls("acl.op", "it needs operators that are compiled for a card")
+__getattr__ = all_unsupported("acl.op", "it needs operators that are compiled for a card")

@@ -12,9 +12,9 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import log
 from npu_bridge.base.messages import brief, show
 from npu_bridge.compat.tf1.internals import is_resource_variable
-from npu_bridge.ops.adam_w import operands as operands
-from npu_bridge.ops.adam_w.operands import Hyperparameters, Weight
-from npu_bridge.ops.adam_w.update import update_variables
+from npu_bridge.ops.adamw import operands as operands
+from npu_bridge.ops.adamw.operands import Hyperparameters, Weight
+from npu_bridge.ops.adamw.update import update_variables
 
 
 class _State(NamedTuple):

@@ -258,3 +258,17 @@ def test_a_precision_mode_rounds_as_the_device_would(save):
     ok(mdl.execute(*model.run))
     assert np.array_equal(model.result(), model.result().astype(np.float16))
     np.testing.assert_allclose(model.result(), ROWS[:1] @ WEIGHTS, atol=0.02)
+
+
+def test_the_run_on_zeros_leaves_no_trace_in_a_model(save):
+    def noisy(is_sure):
+        noise = tf.placeholder(tf.float32, [1, 4], "x") + tf.random_uniform([1, 4], seed=1)
+        tf.identity(noise if is_sure else tf.boolean_mask(noise, noise[:, 0] > -9), "y")
+
+    answers = []
+    for is_sure in (True, False):
+        model = Loaded(mdl.load_from_file(save(lambda is_sure=is_sure: noisy(is_sure))))
+        ok(rt.memset(model.sources[0][0], 16, 0, 16))
+        ok(mdl.execute(*model.run))
+        answers.append(download(*model.targets[0]))
+    np.testing.assert_array_equal(*answers)

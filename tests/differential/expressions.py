@@ -179,12 +179,14 @@ class Expressions:
                 kind = _settled(first, lambda carried: body(a, [*leaves, carried]))
 
             def step(index, *tensors):
-                return index + 1, *_tensors(body(a, [*leaves, _value(kind, tensors)]), kind)
+                result = body(a, [*leaves, _value(kind, tensors)])
+                # A body that ignores its variable could let the loop end before an earlier error.
+                with tf.control_dependencies([tf.abs(result.tensor)] if self.is_risky else []):
+                    return index + 1, *_tensors(result, kind)
 
             def run():
                 # An optimizer drops all that only a loop of no steps needs: a dequeue too.
                 end = tf.placeholder_with_default(count, []) if self.has_mode else count
-                # A body that ignores its variable could end the loop before an error in `first`.
                 with tf.control_dependencies([tf.abs(first.tensor)] if self.is_risky else []):
                     begin = tf.constant(0)
                 starts = (begin, *_tensors(first, kind))

@@ -23,6 +23,7 @@ from npu_bridge.acl.models.shapes import Layout, Tensor
 from npu_bridge.acl.status import AclError, Status, integer, invalid, releases, returns_pair
 from npu_bridge.base.messages import brief
 from npu_bridge.options import Options
+from npu_bridge.runtime import forks
 from npu_bridge.runtime.locking import bookkeeping
 
 if TYPE_CHECKING:
@@ -62,10 +63,18 @@ class Model(Resource, UsedByStreams):
         self.context = context
         self.process_id = os.getpid()
         options = Options(precision_mode=settings.precision_mode)
-        with runtime.use_stream(context.device.private_stream()):
-            self._loaded = models.LoadedModel(stored, options, device=context.device)
+
+        def load() -> None:
+            with runtime.use_stream(context.device.private_stream()):
+                self._loaded = models.LoadedModel(stored, options, device=context.device)
+
+        self._has_run_zeros = False
+        load()
         try:
             layouts = {gear: self._layout(inputs, gear) for gear in settings.gears}
+            if self._has_run_zeros and self._loaded.has_effect:  # That has changed its state.
+                self.close()
+                load()
         except BaseException:
             self.close()
             raise
@@ -101,6 +110,7 @@ class Model(Resource, UsedByStreams):
         return Layout(inputs, tuple(outputs))
 
     def _shapes_for_zeros(self, inputs: tuple[Tensor, ...]) -> list[tuple[int, ...]]:
+        self._has_run_zeros = True
         zeros = [np.zeros(tensor.dims, tensor.dtype) for tensor in inputs]
         try:
             return [array.shape for array in self.run(zeros, self.context.device.private_stream())]
@@ -147,6 +157,8 @@ def find_model(model_id: object) -> Model:
 
 
 def _load(context: Context, settings: Settings, read: Callable[[ModuleType], models.Model]) -> int:
+    if forks.has_lost_tensorflows_threads():
+        raise AclError(Status.FEATURE_UNSUPPORTED, forks.NO_THREADS)
     from npu_bridge import models
 
     try:

@@ -14,7 +14,7 @@ from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import Nodes, make_node, node_name
 from npu_bridge.graph.walks import needed_by, origin_of
 from npu_bridge.ops import native
-from npu_bridge.ops.adam_w import tags
+from npu_bridge.ops.adamw import tags
 
 _ADAM_OPS = ("ApplyAdam", "ResourceApplyAdam")
 _TRANSPOSES = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}

@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import show
-from npu_bridge.ops.adam_w.operands import is_variable, unwrap_variable
+from npu_bridge.ops.adamw.operands import is_variable, unwrap_variable
 from npu_bridge.ops.floats import check_shape, to_type, working_type
 
 Triple = tuple[tf.Tensor, tf.Tensor, tf.Tensor]

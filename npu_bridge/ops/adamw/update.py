@@ -13,9 +13,9 @@ from npu_bridge.compat.tf1.internals import (
     is_resource_variable,
 )
 from npu_bridge.ops import native
-from npu_bridge.ops.adam_w import standard as standard
-from npu_bridge.ops.adam_w.operands import Hyperparameters, Weight
-from npu_bridge.ops.adam_w.tags import tagged_update
+from npu_bridge.ops.adamw import standard as standard
+from npu_bridge.ops.adamw.operands import Hyperparameters, Weight
+from npu_bridge.ops.adamw.tags import tagged_update
 
 
 def kernels() -> Any | None:

@@ -7,10 +7,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.compat.tf1.internals import is_resource_variable
-from npu_bridge.ops.adam_w import operands as operands
-from npu_bridge.ops.adam_w import standard as standard
-from npu_bridge.ops.adam_w.operands import Hyperparameters, Weight
-from npu_bridge.ops.adam_w.update import kernels, update_variables
+from npu_bridge.ops.adamw import operands as operands
+from npu_bridge.ops.adamw import standard as standard
+from npu_bridge.ops.adamw.operands import Hyperparameters, Weight
+from npu_bridge.ops.adamw.update import kernels, update_variables
 
 
 @tf.autograph.experimental.do_not_convert

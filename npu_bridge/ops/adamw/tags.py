@@ -18,8 +18,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.compat.tf1.internals import set_tag
-from npu_bridge.ops.adam_w import standard as standard
-from npu_bridge.ops.adam_w.operands import Hyperparameters, Weight
+from npu_bridge.ops.adamw import standard as standard
+from npu_bridge.ops.adamw.operands import Hyperparameters, Weight
 
 UPDATE_TAG = "_npu_adamw"
 _PART_TAG = "_npu_adamw_input"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.ops.adam_w.operands import Hyperparameters, Weight, run_time_checks
+from npu_bridge.ops.adamw.operands import Hyperparameters, Weight, run_time_checks
 
 
 class _Coefficients(NamedTuple):
