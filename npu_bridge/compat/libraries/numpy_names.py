@@ -88,7 +88,6 @@ def restore() -> None:
         "asfarray": _asfarray,
         "asscalar": lambda a: a.item(),
         "cast": _Casts(),
-        "in1d": _in1d,
         "loads": pickle.loads,
         "math": math,
         "obj2sctype": _obj2sctype,
@@ -97,21 +96,20 @@ def restore() -> None:
     }
     for name, member in removed.items():
         names.setdefault(name, member)
-    names["fromstring"] = _fromstring
+    names.update(fromstring=_fromstring, in1d=_in1d)  # Where these remain, they raise or warn.
     arguments.amend_numpy(np)
     vars(np.lib).setdefault("pad", np.pad)
     for kind in (np.ndarray, np.generic):
         _add_method(kind, "tostring", lambda self, order="C": self.tobytes(order))
-    if int(np.__version__.partition(".")[0]) >= 2:
-        _restore_private_paths()
-        # Scripts cut numbers out of printed lists and dicts, which would say "np.float32(0.5)".
-        np.set_printoptions(legacy="1.25")
+    _restore_private_paths()
+    # Scripts cut numbers out of printed lists and dicts, which would say "np.float32(0.5)".
+    np.set_printoptions(legacy="1.25")
 
 
 def _add_method(kind: type, name: str, method: object) -> None:
     """Add to a type written in C, which setattr refuses to do."""
     (members,) = gc.get_referents(vars(kind))
-    members.setdefault(name, method)
+    members[name] = method
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 
 
