@@ -1,7 +1,7 @@
 """Undoes what killed saves have left in a folder.
 
 TensorFlow replaces a checkpoint's data and then its index, so a kill between the two would lose the
-checkpoint. While one is written, a folder ``.<name>.saving`` therefore holds the one before.
+checkpoint. While one is written, a folder ``.<name>.npu_saving`` therefore holds the one before.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.base import files
 from npu_bridge.saves.turns import turn
 
-_SAVING = ".saving"
+_SAVING = ".npu_saving"
 _DATA = r"\.data-[0-9]{5}-of-[0-9]{5}"
 _UNFINISHED = r"\.tempstate[0-9]+"
 _DRAFT_FILE = re.compile(
@@ -28,6 +28,7 @@ _DRAFT_FILE = re.compile(
 )
 _SHARD = re.compile(rf"part-[0-9]{{5}}(-of-[0-9]{{5}})?({_DATA}|\.index)?({_UNFINISHED})?")
 _DRAFT_EXPORT = re.compile(r"temp-[0-9]{10}")
+_IN_AN_EXPORT = re.compile(r"assets(\.extra)?|debug|variables|(fingerprint|saved_model)\.pb.*")
 
 
 def tidy(folder: str | os.PathLike[str]) -> None:
@@ -41,6 +42,15 @@ def tidy(folder: str | os.PathLike[str]) -> None:
                     path.unlink()
                 elif _is_draft_folder(path):
                     shutil.rmtree(path)
+
+
+def tidy_exports(base: Path) -> None:
+    """In the turn of a folder of exports. Elsewhere such a name may be the script's own."""
+    for path in base.iterdir():
+        with suppress(OSError):
+            names = os.listdir(path) if _DRAFT_EXPORT.fullmatch(path.name) else None
+            if names is not None and all(map(_IN_AN_EXPORT.fullmatch, names)):
+                shutil.rmtree(path)
 
 
 @contextmanager
@@ -97,10 +107,8 @@ def _is_readable(prefix: Path) -> bool:
 
 
 def _is_draft_folder(path: Path) -> bool:
-    if path.is_symlink() or not path.is_dir():
+    if path.is_symlink() or not re.fullmatch(r".+_temp(_[0-9a-f]{32})?", path.name):
         return False
-    if not re.fullmatch(r".+_temp(_[0-9a-f]{32})?", path.name):
-        return bool(_DRAFT_EXPORT.fullmatch(path.name))
     names = os.listdir(path)
     # An empty one may be the script's own, unless it has a step in its name.
     return all(map(_SHARD.fullmatch, names)) and bool(names or re.search("-[0-9]+_temp", path.name))

@@ -19,7 +19,7 @@ from npu_bridge.base import files
 from npu_bridge.compat.patches import When, patch, wrap
 from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed import ranks
-from npu_bridge.saves.leftovers import keeping_earlier, repair, tidy
+from npu_bridge.saves.leftovers import keeping_earlier, repair, tidy, tidy_exports
 from npu_bridge.saves.turns import created, turn
 
 Stock = Callable[..., Any]
@@ -119,8 +119,8 @@ def _exporting(call: dict[str, Any]) -> Iterator[None]:
     base = _local(call.get("export_dir_base") or call.get("export_path"))
     with contextlib.ExitStack() as stack:
         if base is not None and stack.enter_context(turn(created(base))):
-            tidy(base)
-            stack.callback(tidy, base)
+            tidy_exports(base)
+            stack.callback(tidy_exports, base)  # After a failure, such as a full disk.
         yield
 
 

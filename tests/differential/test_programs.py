@@ -14,7 +14,10 @@ def test_the_device_agrees_with_a_stock_session(seed):
 
 @pytest.mark.parametrize(
     ("owner", "name", "fault"),
-    [(lists, "GREY", lists.GREY - {"BiasAdd", "Mul"}), (Scope, "is_unsettled", lambda self, source: False)],
+    [
+        (lists, "GREY", lists.GREY - {"BiasAdd", "Mul"}),
+        (Scope, "is_unsettled", lambda self, source: False),
+    ],
 )
 def test_a_planted_fault_is_found(monkeypatch, owner, name, fault):
     monkeypatch.setattr(owner, name, fault)

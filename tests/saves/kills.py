@@ -103,7 +103,7 @@ def check_finished(folder, unbroken):
 def doing(folder):
     if any(folder.glob("export/temp-*")):
         return "an export"
-    return "a save" if any(folder.glob(".*.saving")) else "other work"
+    return "a save" if any(folder.glob(".*.npu_saving")) else "other work"
 
 
 def has_ended(rank):

@@ -15,9 +15,8 @@ DEAD = [
     f"best.{DATA}.tempstate456",
     f"checkpoint.tmp{'a' * 32}",
     ".model.h5.0123abcd.part.h5",
-    "temp-1700000000/variables/variables.index",
 ]
-THE_USERS = ["my_temp/notes", "temp-1/notes", "notes.tmp", f"other.{DATA}", "model.h5"]
+THE_USERS = ["my_temp/notes", "temp-1700000000/variables", "notes.tmp", f"other.{DATA}", "model.h5"]
 
 
 def create(folder, names):
@@ -54,6 +53,13 @@ def test_a_save_removes_what_killed_ones_left_and_nothing_else(tmp_path, saving)
     saving[0](tmp_path / "new", 1)
     assert names_in(tmp_path) == {*THE_USERS, "new.index", f"new.{DATA}"}
     assert (tmp_path / "empty_temp").exists()
+
+
+def test_only_what_is_an_unfinished_export_is_removed(tmp_path):
+    kept = {"1700000000/saved_model.pb", "temp-1700000001/notes"}
+    create(tmp_path, [*kept, "temp-1700000002/variables/variables.index"])
+    leftovers.tidy_exports(tmp_path)
+    assert names_in(tmp_path) == kept
 
 
 def test_a_live_save_is_left_alone(tmp_path):

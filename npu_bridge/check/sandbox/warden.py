@@ -93,7 +93,8 @@ def _run(guard: Guard, stdin: int, supervisor: int) -> int:
         )
         return _wait(job.pid, Path(outbox, "reports"), supervisor)
     finally:
-        while family := psutil.Process().children(recursive=True):
+        deadline = time.monotonic() + 10  # One that has changed its user cannot be killed.
+        while (family := psutil.Process().children(recursive=True)) and time.monotonic() < deadline:
             for process in family:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
