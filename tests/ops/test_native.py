@@ -19,13 +19,13 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture
 def reload():
     """Make the next use load the library again, and likewise after the test."""
-    load, before = native._load, native.variant()
+    load, before, folder = native._load, native.variant(), native._FOLDER
     load.cache_clear()
     yield
     load.cache_clear()
     if before is not None:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(native, "_FOLDER", ROOT / "npu_bridge/ops/kernels")
+            patch.setattr(native, "_FOLDER", folder)
             patch.delenv("NPU_BRIDGE_CPU_VARIANT", raising=False)
             native.set_variant(before)
 

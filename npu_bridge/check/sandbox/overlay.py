@@ -134,8 +134,10 @@ class Overlay(Guard):
         passages = sorted(passage for passage in self._passages if source in passage.parents)
         for folder in (source, *passages):
             made = upper / folder.relative_to(source)
-            made.mkdir(parents=True)
-            made.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
+            with contextlib.suppress(FileNotFoundError):  # Another program has just removed it.
+                mode = stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU
+                made.mkdir(parents=True)
+                made.chmod(mode)
         with contextlib.ExitStack() as opened:
             options = [self._options]
             for role, path in (("lowerdir", source), ("upperdir", upper), ("workdir", work)):
