@@ -16,11 +16,12 @@ LAYERS = [
     {"runtime", "options", "profiles"},
     {"ops", "distributed"},
     {"graph", "saves"},
+    {"accuracy"},
     {"engine"},
     {"optimizers", "models"},
     {"training", "inference", "acl", "ge"},
     VENDOR,
-    {"launch", "check"},
+    {"launch", "check", "compare"},
     {"cli"},
     {"__init__", "__main__"},
 ]

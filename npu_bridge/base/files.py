@@ -16,10 +16,11 @@ DRAFT = r"\..*\.[0-9a-f]{8}\.part"
 
 
 @contextmanager
-def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
+def drafting(path: str | os.PathLike[str], *, syncs: bool = True) -> Iterator[Path]:
     """Give a name to write to. Once that file is whole and on the disk, it takes the name `path`.
 
-    After a failure, such as a full disk, `path` is as it was, and the error names it.
+    After a failure, such as a full disk, `path` is as it was, and the error names it. Unless it
+    `syncs`, the file is safe from a kill but not from a loss of power.
     """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part{target.suffix[:20]}")
@@ -28,11 +29,13 @@ def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
             yield Path(path)
             return
         yield draft
-        _sync(draft)
+        if syncs:
+            _sync(draft)
         with suppress(FileNotFoundError):
             shutil.copymode(target, draft)
         draft.replace(target)
-        sync_folder(target.parent)
+        if syncs:
+            sync_folder(target.parent)
     except OSError as error:
         if error.errno is None:
             raise
@@ -43,9 +46,9 @@ def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: str | os.PathLike[str], *, syncs: bool = True) -> Iterator[BinaryIO]:
     """As `drafting`, with the file open."""
-    with drafting(path) as draft, draft.open("wb") as file:
+    with drafting(path, syncs=syncs) as draft, draft.open("wb") as file:
         yield file
 
 

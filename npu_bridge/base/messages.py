@@ -6,6 +6,7 @@ import difflib
 import functools
 import inspect
 import reprlib
+import textwrap
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
@@ -29,6 +30,16 @@ def show(value: object) -> str:
 
 def must_be(name: str, rule: str, value: object) -> str:
     return f"{name} must be {rule}. Received: {show(value)}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def paragraph(text: str) -> str:
+    """Indented, and wrapped so that no name or path is broken."""
+    wrapped = textwrap.fill(text, 98, break_long_words=False, break_on_hyphens=False)
+    return textwrap.indent(wrapped, "  ")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import os
-import textwrap
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
+
+from npu_bridge.accuracy.mixlist import Mixlist
+from npu_bridge.base.messages import count, paragraph
+from npu_bridge.check.sources import SOURCES
+from npu_bridge.graph.places import Place
 
 FORMAT_VERSION = 1
 ERROR, WARNING, NOTE = GRADES = ("error", "warning", "note")
-
-#: The content of a ``modify_mixlist`` file.
-Mixlist = dict[str, dict[str, list[str]]]
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
 
 
 @dataclass(frozen=True)
@@ -31,9 +26,24 @@ class Finding:
     #: The name of the op concerned.
     op: str | None = None
 
+    @property
+    def file(self) -> str | None:
+        return self.place.file if self.place else None
+
+    @property
+    def line(self) -> int | None:
+        return self.place.line if self.place else None
+
+    @property
+    def source(self) -> str:
+        """What the rule rests on."""
+        return SOURCES[self.kind]
+
 
 @dataclass
 class Report:
+    """It has the keys of the JSON report as its attributes."""
+
     findings: list[Finding] = field(default_factory=list)
     training_steps: int = 0
     inference_steps: int = 0
@@ -43,6 +53,8 @@ class Report:
     memory_capacity: int = 0
     mixlist: Mixlist | None = None
     mixlist_path: str | None = None
+
+    format_version: ClassVar[int] = FORMAT_VERSION
 
     def add(self, finding: Finding) -> None:
         if finding not in self.findings:
@@ -65,13 +77,17 @@ class Report:
         self.mixlist = self.mixlist or other.mixlist
 
     @property
+    def ok(self) -> bool:
+        return not self.has_errors
+
+    @property
     def has_errors(self) -> bool:
         return any(finding.grade == ERROR for finding in self.findings)
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)
         fields["findings"] = [_flat(finding) for finding in self._worst_first()]
-        content = {"format_version": FORMAT_VERSION, "ok": not self.has_errors, **fields}
+        content = {"format_version": FORMAT_VERSION, "ok": self.ok, **fields}
         return json.dumps(content, indent=2)
 
     @classmethod
@@ -103,33 +119,16 @@ class Report:
         return sorted(self.findings, key=lambda finding: GRADES.index(finding.grade))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def _flat(finding: Finding) -> dict[str, Any]:
-    fields = dataclasses.asdict(finding)
-    file, line = fields.pop("place") or (None, None)
-    return {**fields, "file": file, "line": line}
+    keys = ("kind", "grade", "message", "remedy", "op", "file", "line", "source")
+    return {key: getattr(finding, key) for key in keys}
 
 
-def _nested(file: str | None, line: int, **fields: Any) -> Finding:
+def _nested(file: str | None, line: int, source: str, **fields: Any) -> Finding:
     return Finding(place=None if file is None else Place(file, line), **fields)
 
 
 def _describe(finding: Finding) -> str:
-    where = ""
-    if finding.place is not None:
-        where = f"{finding.place.file.removeprefix(os.getcwd() + os.sep)}:{finding.place.line}: "
-    body = [
-        textwrap.fill(
-            text,
-            100,
-            initial_indent="  ",
-            subsequent_indent="  ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for text in (finding.message, f"Remedy: {finding.remedy}")
-    ]
-    return "\n".join([f"{where}{finding.grade} [{finding.kind}]", *body, ""])
+    where = f"{finding.place}: " if finding.place else ""
+    texts = (finding.message, f"Remedy: {finding.remedy}", f"Source: {finding.source}.")
+    return "\n".join([f"{where}{finding.grade} [{finding.kind}]", *map(paragraph, texts), ""])

@@ -9,15 +9,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from npu_bridge import engine
-from npu_bridge.base import diagnostics
-from npu_bridge.check import places, ranges, settings
-from npu_bridge.check.findings import ERROR, WARNING, Finding, Place, Report
+from npu_bridge import engine, runtime
+from npu_bridge.accuracy import mixlist
+from npu_bridge.base import diagnostics, environment
+from npu_bridge.check import places, ranks, settings
+from npu_bridge.check.findings import ERROR, WARNING, Finding, Report
 from npu_bridge.check.session import CheckedSession
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.compat.patches import REGISTRY, Patch, When, wrapped
 from npu_bridge.compat.tf1 import internals
-from npu_bridge.options import from_config_proto
+from npu_bridge.distributed.ranks import world_rank
+from npu_bridge.graph.places import Place
+from npu_bridge.models import loaded
+from npu_bridge.options import Options, from_config_proto
 
 #: A script that can train may evaluate for this many times `steps` before it does.
 _PATIENCE = 20
@@ -44,11 +48,14 @@ class Inspection:
         self._idle_training: list[Place | None] = []
         self._undo = contextlib.ExitStack()
         self.lock = threading.RLock()
+        #: None until a step with a collective has run.
+        self.steps: ranks.RankSteps | None = None
 
     def install(self) -> contextlib.ExitStack:
         """Closing the result undoes it."""
         undo = self._undo
         undo.enter_context(engine.opening_with(self._open))
+        undo.enter_context(loaded.opening_with(self._open_model))
         undo.enter_context(diagnostics.listening(self._hear))
         undo.enter_context(wrapped(tf.estimator.Estimator, "train", self._train))
         saver_hook = tf.compat.v1.train.CheckpointSaverHook
@@ -70,10 +77,9 @@ class Inspection:
                 found = Report(session.findings(), sessions=1)
                 found.memory_needed, found.memory_capacity = needs.total_bytes, needs.capacity
                 report.merge(found)
-                families |= session.subject.ranges.families_to_keep()
+                families |= session.subject.to_keep
                 moves |= session.moves
-            if families:
-                report.mixlist = ranges.mixlist(families, moves)
+            report.mixlist = mixlist.keeping(families, moves)
             if not report.training_steps and (finding := self._no_training()):
                 report.add(finding)
             return report
@@ -105,6 +111,14 @@ class Inspection:
         except (TypeError, ValueError) as error:
             self._so_far.add(settings.of_error(error))  # The script may catch it.
             raise
+        return self._follow(session)
+
+    def _open_model(self, graph: Any, options: Options, **settings: Any) -> engine.DeviceSession:
+        if settings["device"] is runtime.host_device():
+            return engine.DeviceSession(graph, options, **settings)
+        return self._follow(CheckedSession(graph, options, None, "", self._count, **settings))
+
+    def _follow(self, session: CheckedSession) -> CheckedSession:
         with self.lock:
             self._sessions.append(session)
             if len(self._sessions) == 1:
@@ -118,6 +132,12 @@ class Inspection:
     def _count(self, step: StepGraph) -> None:
         with self.lock:
             counts = self._so_far
+            if step.outline is not None:
+                self.steps = self.steps or ranks.RankSteps(
+                    environment.variable("JOB_ID"), world_rank()
+                )
+                self.steps.digests.append(step.outline.digest)
+                self.steps.outlines[step.outline.digest] = step.outline
             if step.is_training:
                 counts.training_steps += 1
                 is_enough = counts.training_steps >= self._steps

@@ -5,30 +5,11 @@ from __future__ import annotations
 import ast
 import os
 import sys
-import sysconfig
 import tokenize
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import npu_bridge
-from npu_bridge.check.findings import Place
-from npu_bridge.compat.imports import is_installed
-
-_NOT_THE_USERS = tuple(
-    folder + os.sep
-    for folder in (os.path.dirname(npu_bridge.__file__), sysconfig.get_path("stdlib"))
-)
-
-
-def _is_users(file: str) -> bool:
-    return not is_installed(file) and not file.startswith(("<", *_NOT_THE_USERS))
-
-
-def users_frames(frames: Iterable[Any]) -> list[Place]:
-    """The user's part of a traceback, innermost first."""
-    places = [Place(f.filename, f.lineno) for f in frames if _is_users(f.filename)]
-    return [Place(os.path.abspath(file), line) for file, line in reversed(places)]
+from npu_bridge.graph.places import Place, is_users, users_frames
 
 
 def callers() -> list[Place]:
@@ -36,22 +17,12 @@ def callers() -> list[Place]:
     return users_frames(reversed(frames))
 
 
-def of_op(graph: Any, name: str) -> Place | None:
-    """Where the op `name` was built. For one inside a function, where that is called."""
-    while name:
-        try:
-            return next(iter(users_frames(graph.get_operation_by_name(name).traceback)), None)
-        except KeyError:
-            name = name.rpartition("/")[0]
-    return None
-
-
 def naming(word: str | None, stack: Sequence[Place] | None = None) -> Place | None:
     """The line that has `word` as a key or a keyword, else the innermost line of `stack`."""
     stack = callers() if stack is None else stack
     if word:
         loaded = (vars(m).get("__file__") for m in list(sys.modules.values()) if _is_module(m))
-        others = [file for file in loaded if isinstance(file, str) and _is_users(file)]
+        others = [file for file in loaded if isinstance(file, str) and is_users(file)]
         files = dict.fromkeys([*(place.file for place in stack), *map(os.path.abspath, others)])
         found = [(rank, Place(f, line)) for f in files for rank, line in _mentions(f, word)]
         if found:

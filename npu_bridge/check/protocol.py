@@ -6,9 +6,11 @@ import dataclasses
 import itertools
 import json
 import secrets
+import time
 from pathlib import Path
 
-from npu_bridge.base import files
+from npu_bridge.base import files, stored
+from npu_bridge.check import ranks
 from npu_bridge.check.findings import ERROR, NOTE, Finding, Report
 
 #: The environment variables that hold the folder for reports, and the number of steps.
@@ -32,18 +34,27 @@ def claim_cut(folder: Path, number: int) -> bool:
     return True
 
 
-def send(folder: Path, report: Report) -> None:
+def send(folder: Path, report: Report, steps: ranks.RankSteps | None) -> None:
     if folder.is_dir():  # Else this process has outlived the command.
-        files.write_text(
-            folder / f"{cuts(folder):03}-{secrets.token_hex(8)}.json", report.to_json()
-        )
+        stem = f"{cuts(folder):03}-{time.time_ns()}-{secrets.token_hex(8)}"
+        if steps is not None:
+            files.write_json(folder / f"{stem}.steps", dataclasses.asdict(steps))
+        files.write_text(folder / f"{stem}.json", report.to_json())
 
 
 def receive(folder: Path, prefix: str) -> Report:
     """`prefix` is what the script saw in front of the real paths."""
+
+    def texts(suffix: str) -> list[str]:
+        paths = sorted(folder.glob(f"[0-9]*{suffix}"))
+        return [path.read_text().replace(json.dumps(prefix)[1:-1], "") for path in paths]
+
     report = Report()
-    for path in sorted(folder.glob("[0-9]*.json")):
-        report.merge(Report.from_json(path.read_text().replace(json.dumps(prefix)[1:-1], "")))
+    for text in texts(".json"):
+        report.merge(Report.from_json(text))
+    steps = (stored.checked(ranks.RankSteps, json.loads(t), "steps") for t in texts(".steps"))
+    for finding in ranks.differences(steps):
+        report.add(finding)
     if report.training_steps:
         report.findings = [found for found in report.findings if found.kind != "not-trained"]
     return report

@@ -10,7 +10,6 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.check import places
 from npu_bridge.check.findings import Finding
-from npu_bridge.check.ranges import RangeRecorder
 from npu_bridge.check.rules import RULES
 from npu_bridge.check.rules.rule import Subject
 from npu_bridge.check.step_graph import StepGraph
@@ -21,6 +20,8 @@ from npu_bridge.engine.planning.signature import Compile, Step
 from npu_bridge.engine.planning.work import Work
 from npu_bridge.options import Options
 
+#: A card's own, by ``graph_run_mode``: for inference, and for training.
+_DEFAULT_MODES = ("force_fp16", "allow_fp32_to_fp16")
 _NO_OUTPUT: dict[str, Any] = dict.fromkeys(
     ("enable_dump", "enable_dump_debug", "profiling_mode"), False
 )
@@ -41,31 +42,37 @@ class CheckedSession(DeviceSession):
         self,
         graph: tf.Graph,
         options: Options,
-        config: tf.ConfigProto,
+        config: tf.ConfigProto | None,
         target: str,
         on_step: Callable[[StepGraph], None],
+        **settings: Any,
     ) -> None:
-        is_probe = not (options.precision_mode or options.precision_mode_v2)
-        self.subject = Subject(self, places.naming(None), is_probe, RangeRecorder(), {})
+        """Without a `config`, it is for a model that has been loaded from a file."""
+        has_mode = options.precision_mode or options.precision_mode_v2
+        assumed = None if has_mode else _DEFAULT_MODES[options.graph_run_mode]
+        self.subject = subject = Subject(self, places.naming(None), assumed)
         self._on_step = on_step
-        probing: dict[str, Any] = {"precision_mode": "allow_fp32_to_fp16"} if is_probe else {}
-        options = dataclasses.replace(options, **_NO_OUTPUT, **probing)
+        changes: dict[str, Any] = _NO_OUTPUT | ({} if has_mode else {"precision_mode": assumed})
+        options = dataclasses.replace(options, **changes)
         super().__init__(
             graph,
             options,
             config,
             target,
-            rounder=self.subject.ranges,
+            rounder=subject.ranges,
+            probes=[subject.digits.shadow, subject.ranges.watch_declared],
             observers=[_Watcher(self._watch)],
             enforce_memory=False,
+            **settings,
         )
-        self._rules = [rule(self.subject) for rule in RULES]
+        rules = (rule for rule in RULES if config is not None or rule.is_for_converted_models)
+        self._rules = [rule(subject) for rule in rules]
         policy = policy_for(options)
         #: What the script's own ``modify_mixlist`` does.
         self.moves = {} if policy is None else policy.moves
 
     def has_fixed_type_of(self, op: tf.Operation) -> bool:
-        return not self.subject.is_probe and super().has_fixed_type_of(op)
+        return self.subject.assumed_mode is None and super().has_fixed_type_of(op)
 
     def findings(self) -> list[Finding]:
         return [finding for rule in self._rules for finding in rule.findings()]

@@ -8,6 +8,7 @@ import traceback
 from npu_bridge.base import diagnostics
 from npu_bridge.check import places
 from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.graph.places import users_frames
 from npu_bridge.options.table import OPTIONS
 
 
@@ -18,7 +19,7 @@ def of_diagnostic(found: diagnostics.Diagnostic) -> Finding:
 
 def of_error(error: BaseException) -> Finding:
     """The finding for an exception that ends the script, or that refuses it a session."""
-    stack = places.users_frames(traceback.extract_tb(error.__traceback__)) or places.callers()
+    stack = users_frames(traceback.extract_tb(error.__traceback__)) or places.callers()
     if diagnostics.refuses_option(error):
         place = places.naming(_option_in(str(error)), stack)
         if isinstance(error, TypeError) and _option_in(str(error)) not in str(error).split()[:1]:

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.check import places
-from npu_bridge.check.findings import Place
+from npu_bridge.check import ranks
 from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs, node_name, tensor_name
 from npu_bridge.graph.outline import caller_of
+from npu_bridge.graph.places import Place
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import needed_by, reachable
+
+#: These feed a model or report on it, and are no part of it. Nor is what only they need.
+_OUTSIDE_MODEL = facts.REPORTS | facts.CHECKPOINTS | facts.FILLS_INPUT | facts.READS_INPUT
+#: A hook that only reads a variable, or a value that the step has anyway, changes no graph.
+_NO_WORK = facts.PASSES_ON | facts.VARIABLES | facts.Ops("Const NoOp ReadVariableOp")
 
 
 class StepGraph:
     def __init__(self, work: Work) -> None:
+        self.work = work
         self.mirror = work.mirror
         self.signature = work.signature
         self.roots = work.roots
@@ -32,6 +39,11 @@ class StepGraph:
                 self._users[node_name(source)].add(name)
         #: The nodes that take the next batch from an input pipeline.
         self.readers = [node for node in self.nodes.values() if node.op in facts.READS_INPUT]
+
+    @functools.cached_property
+    def model(self) -> set[str]:
+        """The nodes that a card would run."""
+        return self.upstream(self.roots, lambda node: node.op in _OUTSIDE_MODEL)
 
     @functools.cached_property
     def is_training(self) -> bool:
@@ -59,17 +71,33 @@ class StepGraph:
         results = self.upstream(self.roots, lambda node: node.op in facts.STORES)
         mixed = self.downstream(data) & self.downstream(weights) & results
         return any(
-            self.mirror.schema.retypable_positions(self.nodes[name], tf.float32, tf.float16)[1]
+            self.mirror.schema.data_positions(self.nodes[name], dtype)[1]
             for name in mixed
+            for dtype in (tf.float32, tf.float16, tf.float64)
         )
 
-    def place(self, name: str) -> Place | None:
-        """For an op of the backward pass, the place of the op whose gradient it computes."""
-        return places.of_op(self.mirror.graph, self.roles.forward_of(name) or name)
+    @functools.cached_property
+    def outline(self) -> ranks.Outline | None:
+        """None unless the step has a collective."""
+        if not any(name in self.nodes for name in self.mirror.outline.collectives):
+            return None
+        run = self.upstream(self.roots, lambda node: node.op in facts.READS_INPUT)
+        ops = sorted(f"{n} {self.nodes[n].op}" for n in run if self.nodes[n].op not in _NO_WORK)
+        roots = [
+            ranks.Root(name, self.nodes[name].op, *(self.place(name) or (None, None)))
+            for name in dict.fromkeys(map(node_name, self.roots))
+            if name in self.nodes
+        ]
+        return ranks.Outline(hashlib.sha256(repr(ops).encode()).hexdigest(), len(ops), roots)
 
-    def downstream(self, names: Iterable[str]) -> set[str]:
-        """`names`, and the nodes that use their values."""
-        return reachable(names, self._users.__getitem__)
+    def place(self, name: str) -> Place | None:
+        return self.work.place(name)
+
+    def downstream(
+        self, names: Iterable[str], stop: Callable[[str], bool] = lambda name: False
+    ) -> set[str]:
+        """`names`, and the nodes that use their values, but not beyond one that is a `stop`."""
+        return reachable(names, lambda name: () if stop(name) else self._users[name])
 
     def uses(self, source: str) -> bool:
         return bool(self._users[node_name(source)])

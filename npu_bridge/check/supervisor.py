@@ -15,11 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import npu_bridge
-from npu_bridge.base import files
 from npu_bridge.base.environment import snapshot
 from npu_bridge.base.messages import must_be
 from npu_bridge.check import protocol
-from npu_bridge.check.findings import Mixlist, Report
+from npu_bridge.check.findings import Report
 from npu_bridge.check.sandbox.guard import Order
 from npu_bridge.launch.command import prepare
 
@@ -105,17 +104,3 @@ def _ask_warden(task: dict[str, Any]) -> dict[str, Any]:
     if warden.returncode:
         raise ChildProcessError(f"the check's own process ended with status {warden.returncode}")
     return dict(json.loads(answer))
-
-
-def write_mixlist(content: Mixlist, wanted: Path) -> Path:
-    """Write to `wanted`, or beside it if another file has that name. Gives the path."""
-    text = json.dumps(content, indent=2) + "\n"
-    others = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
-    path = next(
-        path
-        for path in itertools.chain([wanted], others)
-        if not os.path.lexists(path) or (path.is_file() and path.read_bytes() == text.encode())
-    )
-    if not path.exists():
-        files.write_text(path, text)
-    return path.absolute()

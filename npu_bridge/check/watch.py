@@ -31,7 +31,7 @@ class Watch:
         self._inspection: Inspection | None = None
         self._failures: list[Finding] = []
         self._stock_excepthook, sys.excepthook = sys.excepthook, self._excepthook
-        atexit.register(lambda: protocol.send(folder, self._report()))
+        atexit.register(lambda: self._send(self._report()))
 
     def attach_to_tensorflow(self) -> None:
         """TensorFlow 1 must be on."""
@@ -67,6 +67,9 @@ class Watch:
         report.add_unless_said(self._failures)
         return report
 
+    def _send(self, report: Report) -> None:
+        protocol.send(self._folder, report, self._inspection.steps if self._inspection else None)
+
     def _stop(self) -> NoReturn:
         """Not by an exception: a script could catch that, and train on."""
         import psutil
@@ -79,7 +82,7 @@ class Watch:
             report = self._report()
             if not protocol.claim_cut(self._folder, self._earlier_cuts):
                 report.training_steps = report.inference_steps = 0  # The first has counted them.
-            protocol.send(self._folder, report)
+            self._send(report)
             # A loader that lived on would hold the pipe in ``python train.py | tee log``.
             for child in psutil.Process().children(recursive=True):
                 with contextlib.suppress(psutil.Error):

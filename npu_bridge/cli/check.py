@@ -8,6 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
+from npu_bridge.accuracy import mixlist
 from npu_bridge.base.messages import show
 from npu_bridge.check import supervisor
 
@@ -32,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--mixlist",
         type=Path,
-        default=Path("suggested_mixlist.json"),
+        default=mixlist.DEFAULT_PATH,
         metavar="FILE",
         help="where to write a suggested modify_mixlist; no file is overwritten "
         "(default: %(default)s)",
@@ -75,7 +76,7 @@ def main(arguments: list[str]) -> int:
 
     if report.mixlist:
         try:
-            report.mixlist_path = str(supervisor.write_mixlist(report.mixlist, options.mixlist))
+            report.mixlist_path = str(mixlist.write(report.mixlist, options.mixlist))
         except (OSError, ValueError) as error:
             print(f"npu-bridge check: cannot write the suggested file: {error}", file=sys.stderr)
     print(report.to_json() if options.json else f"\n{report.to_text()}")

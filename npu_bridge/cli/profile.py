@@ -5,11 +5,12 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from npu_bridge.base.files import write_text
 from npu_bridge.base.messages import show
+from npu_bridge.base.tables import printable
 from npu_bridge.profiles import page as profile_page
 from npu_bridge.profiles import records, tables
 
@@ -87,27 +88,11 @@ def _summary_files(source: Path) -> list[Path]:
 
 
 def _lines(title: str, summary: records.Profile, top: int) -> Iterator[str]:
-    yield _printable(title)
+    yield printable(title)
     yield tables.headline(summary)
     for table in tables.tables(summary, top):
         yield ""
-        yield table.title
-        yield from _aligned([table.header, *table.rows], table.number_columns)
-
-
-def _aligned(rows: Sequence[Sequence[str]], number_columns: range) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (
-            cell.rjust(width) if index in number_columns else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        yield _printable("  " + "  ".join(cells).rstrip())
-
-
-def _printable(text: str) -> str:
-    """A name must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+        yield from table.as_text()
 
 
 def _complain(error: Exception) -> None:

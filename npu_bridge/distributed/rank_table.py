@@ -18,6 +18,8 @@ class Seat(NamedTuple):
     server: str
     device_id: int
     pod_name: str | None
+    #: As the table spells it. It is only ever read as text.
+    device_ip: str = ""
 
 
 class _Part:
@@ -60,12 +62,13 @@ class _Part:
             raise self.refuse(field, f"the number of {of} listed, {count}")
 
 
-def read_rank_table(path: str, rank_size: int) -> list[Seat]:
-    """The seats in the order of their ranks."""
+def read_rank_table(path: str, rank_size: int | None) -> list[Seat]:
+    """The seats in the order of their ranks. With no `rank_size`, there may be any number."""
     file = f"RANK_TABLE_FILE {show(path)}"
     table = _Part(read_json(path, "RANK_TABLE_FILE"), file)
     field = "group_list" if "group_list" in table else "server_list"
     listed = list(_grouped(table) if field == "group_list" else _by_server(table))
+    rank_size = rank_size or len(listed)
     if len(listed) != rank_size:
         raise ValueError(
             f"{field} in {file} has {len(listed)} devices, but RANK_SIZE is {rank_size}."
@@ -79,7 +82,8 @@ def read_rank_table(path: str, rank_size: int) -> list[Seat]:
         if rank >= rank_size:
             raise holder.refuse("rank_id", f"below RANK_SIZE, {rank_size}")
         pod_name = host.text("pod_name") or None
-        seats[rank] = Seat(rank, host.text("server_id"), device.number("device_id"), pod_name)
+        server, device_id = host.text("server_id"), device.number("device_id")
+        seats[rank] = Seat(rank, server, device_id, pod_name, device.text("device_ip"))
     return sorted(seats.values())
 
 

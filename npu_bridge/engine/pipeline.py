@@ -40,9 +40,10 @@ class Pipeline:
         precision: Precision | None,
         hccl_timeout: int | None,
         own_matmul: bool,
+        probes: Sequence[Tapper],
         taps: Sequence[Tapper],
     ) -> None:
-        """`define` takes each function that a pass makes."""
+        """`define` takes each function that a pass makes. `probes` may copy ops."""
         collectives = Collectives(hccl_timeout)
         extenders: list[Extender] = [positions.through_call] if taps else []
         extenders += [precision.through_call] if precision else []
@@ -50,12 +51,13 @@ class Pipeline:
             placement.on_cpu if is_local else None,
             kernels.fused_update,
             precision.lower if precision else None,
+            *(functools.partial(probe, precision=precision) for probe in probes),
             float_status.Connected(precision.rounder) if precision else None,
             turns.take_turn,
             collectives,
             kernels.row_exact_matmul if own_matmul else None,
             layout.channels_last,
-            Calls(self.rewrite, extenders, define, inlines_calls),
+            Calls(self.rewrite, extenders, define, inlines_calls, bool(extenders or probes)),
             *(functools.partial(tap, precision=precision) for tap in taps),
         ]
         self._passes = [each for each in passes if each is not None]

@@ -41,6 +41,7 @@ class DeviceSession:
         *,
         device: runtime.Device | None = None,
         rounder: Rounder | None = None,
+        probes: Sequence[Tapper] = (),
         observers: Sequence[Observer] = (),
         enforce_memory: bool = True,
         own_matmul: bool = False,
@@ -67,6 +68,7 @@ class DeviceSession:
             rounder=rounder,
             hccl_timeout=options.hccl_timeout,
             own_matmul=own_matmul,
+            probes=probes,
             taps=taps,
         )
         self._planner = Planner(

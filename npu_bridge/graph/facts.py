@@ -12,10 +12,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow.compat.v1 as tf
-
-from npu_bridge.compat.tf1.internals import registered_op
-
 
 @functools.cache
 def family(op_type: str) -> str:
@@ -48,10 +44,19 @@ class Ops:
 
 def _registered(test: Callable[[Any], bool], *, unknown: bool = False) -> Ops:
     """The ops whose ``OpDef`` passes `test`."""
-    return Ops(rule=lambda op: unknown if (found := registered_op(op)) is None else test(found))
+
+    def rule(op_type: str) -> bool:
+        # Not at the top: whoever asks only of listed ops, as compare does, needs no TensorFlow.
+        from npu_bridge.compat.tf1.internals import registered_op
+
+        return unknown if (found := registered_op(op_type)) is None else test(found)
+
+    return Ops(rule=rule)
 
 
 def _is_handle(argument: Any) -> bool:
+    import tensorflow as tf
+
     return bool(argument.is_ref or argument.type == tf.resource.as_datatype_enum)
 
 
@@ -70,10 +75,14 @@ ACCUMULATES = Ops("""
     BiasAddGrad Conv2DBackpropFilter Conv3DBackpropFilter DepthwiseConv2dNativeBackpropFilter Mean
     Sum UnsortedSegmentSum
 """)
-#: Give only values that they were given, but for the sign, or zero.
-SELECTS = Ops("""
-    Abs Concat Max MaxPool MaxPool3D Maximum Min Minimum Neg Pack Relu Relu6 Relu6Grad ReluGrad
-    Select
+#: Give only values that they were given, but for the sign, or zero. Not so MaxPool, of -inf.
+SELECTS = Ops("Abs Concat Max Maximum Min Minimum Neg Pack Relu Relu6 Relu6Grad ReluGrad Select")
+#: The least change of an input can change their result by much.
+JUMPS = Ops("""
+    ApproximateEqual ArgMax ArgMin Cast Ceil CombinedNonMaxSuppression Equal FakeQuantWithMinMaxArgs
+    FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel Floor FloorDiv FloorMod Greater
+    GreaterEqual InTopK Less LessEqual MaxPoolWithArgmax Mod NonMaxSuppression NotEqual Rint Round
+    Sign TopK TruncateDiv TruncateMod Where
 """)
 READS_NO_VALUES = Ops("""
     IsVariableInitialized OnesLike OptionalHasValue Rank Shape ShapeN Size TensorArraySize
@@ -115,8 +124,8 @@ _RESHAPES = Ops("ExpandDims Reshape Squeeze")
 #: Compute nothing, and only move values.
 MOVES = (PASSES_ON | CONTAINERS | _RESHAPES) | Ops("""
     BatchToSpaceND BroadcastTo DeepCopy DepthToSpace Fill Gather GatherNd IdentityN MirrorPad
-    OnesLike Pad Reverse ReverseSequence Slice SpaceToBatchND SpaceToDepth Split SplitV StridedSlice
-    StridedSliceGrad Tile Transpose Unpack ZerosLike
+    OnesLike Pad ParallelConcat Reverse ReverseSequence Slice SpaceToBatchND SpaceToDepth Split
+    SplitV StridedSlice StridedSliceGrad Tile Transpose Unpack ZerosLike
 """)
 #: Their result is their first input's own memory.
 VIEWS = PASSES_ON | _RESHAPES | Ops("Bitcast OptionalFromValue OptionalGetValue")

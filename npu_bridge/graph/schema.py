@@ -8,6 +8,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+#: They give their statistics the type of their data. Later versions keep those in float32.
+_OLD_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormGrad")
+
 
 class Schema:
     """The definitions of the ops and functions that `graph` can use."""
@@ -51,26 +54,21 @@ class Schema:
         outputs = self._tensors(node, self.op_def(node.op).output_arg)
         return [f"{node.name}:{argument}:{index}" for argument, index, _ in outputs]
 
-    def retypable_positions(
-        self, node: tf.NodeDef, old: tf.DType, new: tf.DType
-    ) -> tuple[list[int], list[int]]:
-        """The inputs and outputs of type `old` that would change if `node` computed in `new`."""
+    def data_positions(self, node: tf.NodeDef, dtype: tf.DType) -> tuple[list[int], list[int]]:
+        """The inputs and outputs of type `dtype` that would change if `node` took another type."""
         definition = self.op_def(node.op)
-        main_type = next((attr for attr in definition.attr if attr.name == "T"), None)
-        if (
-            main_type is None
-            or definition.is_stateful
-            or self.attr(node, "T").type != old.as_datatype_enum
-        ):
+        if definition.is_stateful:
             return [], []
-        allowed = main_type.allowed_values.list.type
-        if allowed and new.as_datatype_enum not in allowed:
-            return [], []
+        type_attr = "T" if any(a.type_attr == "T" for a in definition.input_arg) else ""
 
         def positions(arguments: Any) -> list[int]:
-            typed = {a.name for a in arguments if a.type_attr == "T" and not a.is_ref}
+            typed = {a.name for a in arguments if a.type_attr == type_attr and not a.is_ref}
+            if node.op in _OLD_BATCH_NORMS:
+                typed &= {"x", "y", "x_backprop", "y_backprop"}
             return [
-                i for i, (name, _, _) in enumerate(self._tensors(node, arguments)) if name in typed
+                position
+                for position, (name, _, found) in enumerate(self._tensors(node, arguments))
+                if name in typed and found == dtype.as_datatype_enum
             ]
 
         return positions(definition.input_arg), positions(definition.output_arg)

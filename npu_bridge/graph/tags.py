@@ -5,7 +5,9 @@ from __future__ import annotations
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.distributed.collectives import COLLECTIVE_TAG
+from npu_bridge.graph.facts import family
 from npu_bridge.ops.float_status import STATUS_TAG
+from npu_bridge.ops.layers.activations import CARD_OP_TAG, INSIDE
 
 #: Ops that stay on the host, and so in their own type.
 HOST_TAG = "_npu_on_host"
@@ -17,6 +19,15 @@ PLACEMENT_TAG = "_npu_placement"
 STAGE_TAG = "_npu_stage"
 #: Options that hold for the runs that fetch an op, as JSON.
 RUN_OPTIONS_TAG = "_npu_run_options"
+
+
+def card_family(node: tf.NodeDef) -> str:
+    """The family under which the card's op table has the node."""
+    return node.attr[CARD_OP_TAG].s.decode() if CARD_OP_TAG in node.attr else family(node.op)
+
+
+def is_inside_card_op(node: tf.NodeDef) -> bool:
+    return card_family(node) == INSIDE
 
 
 def stands_for_device_op(node: tf.NodeDef) -> bool:

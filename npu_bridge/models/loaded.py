@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,18 @@ from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.engine.session import DeviceSession
 from npu_bridge.models.model import Model, ModelFormatError, Shape, shape_of
 from npu_bridge.options import Options
+
+_openers: list[Callable[..., DeviceSession]] = [DeviceSession]
+
+
+@contextmanager
+def opening_with(opener: Callable[..., DeviceSession]) -> Iterator[None]:
+    """Let `opener` make the session of each model that is loaded meanwhile."""
+    _openers.append(opener)
+    try:
+        yield
+    finally:
+        _openers.remove(opener)
 
 
 class LoadedModel:
@@ -36,7 +49,7 @@ class LoadedModel:
             ModelFormatError: Its weights are missing or damaged, or an op has no kernel.
         """
         self.name, self.inputs, self.outputs = model.name, model.inputs, model.outputs
-        self._session = DeviceSession(
+        self._session = _openers[-1](
             model.graph, options, device=device, own_matmul=True, parallel_ops=parallel_ops
         )
         self.device = self._session.device

@@ -52,7 +52,11 @@ class _Keywords:
         1, Integer(1), "Training steps that one run takes", EMULATED, nullable=False
     )
     graph_run_mode: int = option(
-        1, Integer(0, 1), "1 for training, 0 for inference", nullable=False
+        1,
+        Integer(0, 1),
+        "1 for training, 0 for inference: `check` assumes that mode's default precision",
+        EMULATED,
+        nullable=False,
     )
     session_device_id: int | None = option(
         None, Integer(), "The device to use, whatever the environment says", EMULATED

@@ -41,7 +41,7 @@ class Options(Table):
         vars(self).update(values)
         self._check_pairs()
         self._check_gears()
-        self._check_dump_path()
+        self._check_folders()
         self._warn_of_card_limits()
 
     def __repr__(self) -> str:
@@ -89,20 +89,17 @@ class Options(Table):
                     f"which has {unknowns}. Received: {self._describe(*_GEAR_OPTIONS[:2])}"
                 )
 
-    def _check_dump_path(self) -> None:
-        if not (self.enable_dump or self.enable_dump_debug):
-            return
-        path = self.dump_path
-        if not path or (os.path.exists(path) and not os.path.isdir(path)):
-            raise ValueError(must_be("dump_path", "a folder when a dump is enabled", path))
-        if not os.path.isdir(path):
-            diagnostics.warn(
-                Kind.OPTION,
-                f"dump_path {show(path)} does not exist. It is created here, but a card would "
-                "refuse it.",
-                "Create the folder first.",
-                about="dump_path",
-            )
+    def _check_folders(self) -> None:
+        if self.enable_dump or self.enable_dump_debug:
+            path = self.dump_path
+            if not path or (os.path.exists(path) and not os.path.isdir(path)):
+                raise ValueError(must_be("dump_path", "a folder when a dump is enabled", path))
+            _warn_if_missing("dump_path", path)
+        if self.profiling_mode:
+            output = profiling.to_request(self.profiling_options).output
+            _warn_if_missing("profiling_options['output']", output)
+        if self.aoe_mode and self.work_path:
+            _warn_if_missing("work_path", self.work_path)
 
     def _warn_of_card_limits(self) -> None:
         for name, value in self.changed().items():
@@ -133,6 +130,16 @@ class Options(Table):
 
     def _describe(self, *names: str) -> str:
         return ", ".join(f"{name}={show(getattr(self, name))}" for name in names)
+
+
+def _warn_if_missing(option: str, folder: str) -> None:
+    if not os.path.isdir(folder):
+        diagnostics.warn(
+            Kind.OPTION,
+            f"{option} {show(folder)} does not exist. That works here, but a card would refuse it.",
+            "Create the folder first.",
+            about=option.partition("[")[0],
+        )
 
 
 def is_read(name: str, values: Mapping[str, Any]) -> bool:

@@ -1,12 +1,13 @@
-"""The page of ``npu-bridge profile --html``: one file, with no script and nothing to fetch."""
+"""The page of ``npu-bridge profile --html``."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from npu_bridge.base.tables import html_page
 from npu_bridge.profiles import records
-from npu_bridge.profiles.tables import Table, headline, label, milliseconds, tables
+from npu_bridge.profiles.tables import headline, label, milliseconds, tables
 
 #: A timeline shows the longest ops of its step. ``trace.json`` has the rest.
 _MAX_BARS = 2000
@@ -23,16 +24,6 @@ _COLOURS = {
     records.OTHER: "#bbbbbb",
 }
 _STYLE = """
-:root { color-scheme: light dark; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: auto; padding: 1rem; }
-h2 { border-top: 1px solid #8886; margin: 2rem 0 0; padding-top: 1rem; overflow-wrap: anywhere; }
-h3 { margin: 1.5rem 0 .5rem; }
-.scroll { overflow-x: auto; }
-table { border-collapse: collapse; }
-th, td { padding: .2rem .7rem; text-align: left; border-bottom: 1px solid #8884; }
-th, td:not(:last-child), .number { white-space: nowrap; }
-td:last-child:not(.number) { overflow-wrap: anywhere; min-width: 12rem; }
-.number { text-align: right; font-variant-numeric: tabular-nums; }
 .legend span { margin-right: 1rem; white-space: nowrap; }
 .legend i { display: inline-block; width: .8em; height: .8em; margin-right: .3em; }
 .lane { position: relative; height: 24px; margin-bottom: 2px; background: #8882; }
@@ -48,18 +39,9 @@ td:last-child:not(.number) { overflow-wrap: anywhere; min-width: 12rem; }
 
 def page(sections: Sequence[str]) -> str:
     legend = " ".join(f'<span><i class="{phase}"></i>{label(phase)}</span>' for phase in _COLOURS)
-    return f"""<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Profile of an emulated NPU</title>
-<style>{_STYLE}</style>
-<h1>Profile of an emulated NPU</h1>
-<p>{escape(records.CLOCK_NOTE)} Point at a bar for its name and time.</p>
-<p class="legend">{legend}</p>
-{"".join(sections)}</html>
-"""
+    intro = f"<p>{escape(records.CLOCK_NOTE)} Point at a bar for its name and time.</p>"
+    body = f'{intro}\n<p class="legend">{legend}</p>\n{"".join(sections)}'
+    return html_page("Profile of an emulated NPU", _STYLE, body)
 
 
 def section(title: str, summary: records.Profile, slices: Sequence[records.Slice], top: int) -> str:
@@ -68,7 +50,7 @@ def section(title: str, summary: records.Profile, slices: Sequence[records.Slice
         f"<p>{headline(summary)}</p>",
         *_timeline(slices),
         *_step_chart(summary.steps[1:]),
-        *(line for table in tables(summary, top) for line in _table(table)),
+        *(line for table in tables(summary, top) for line in table.as_html()),
     ]
     return "\n".join(lines) + "\n"
 
@@ -118,15 +100,3 @@ def _step_chart(steps: Sequence[records.StepTime]) -> Iterator[str]:
 
 def _axis(marks: Sequence[str]) -> str:
     return '<div class="axis">' + "".join(f"<span>{mark}</span>" for mark in marks) + "</div>"
-
-
-def _table(table: Table) -> Iterator[str]:
-    def row(tag: str, cells: Sequence[str]) -> Iterator[str]:
-        for index, cell in enumerate(cells):
-            kind = ' class="number"' if index in table.number_columns else ""
-            yield f"<{tag}{kind}>{escape(cell)}</{tag}>"
-
-    yield f'<h3>{table.title}</h3><div class="scroll"><table>'
-    yield f"<tr>{''.join(row('th', table.header))}</tr>"
-    yield from (f"<tr>{''.join(row('td', cells))}</tr>" for cells in table.rows)
-    yield "</table></div>"

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import json
-import typing
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from npu_bridge.base import files, output
-from npu_bridge.base.messages import must_be, show
+from npu_bridge.base import files, output, stored
+from npu_bridge.base.messages import show
 
 FORMAT_VERSION = 1
 SUMMARY_FILE, TRACE_FILE = "profile.json", "trace.json"
@@ -28,10 +26,6 @@ DATA_WAIT, FORWARD, BACKWARD, UPDATE, COLLECTIVES = PHASES = (
 OTHER = "other"
 #: The type and the phase of a `Slice` that is a whole step.
 STEP = "step"
-
-_MAX_FILE_SIZE = 256 * 1024**2
-_MAX_NUMBER = 1e18
-T = TypeVar("T")
 
 
 @dataclass
@@ -123,7 +117,7 @@ def write_trace(folder: Path, device: int, slices: Sequence[Slice]) -> None:
 
 def read_summary(path: Path) -> Profile:
     """Every failure is a `ValueError` that names the file."""
-    return _checked(Profile, _read(path), f"{show(str(path))}: profile")
+    return stored.checked(Profile, stored.read(path, FORMAT_VERSION), f"{show(str(path))}: profile")
 
 
 def read_trace(path: Path) -> list[Slice]:
@@ -139,54 +133,9 @@ def read_trace(path: Path) -> list[Slice]:
                 "start_us": event["ts"],
                 "duration_us": event["dur"],
             }
-            for event in _read(path)["traceEvents"]
+            for event in stored.read(path, FORMAT_VERSION)["traceEvents"]
             if event["ph"] == "X"
         ]
     except (KeyError, TypeError) as error:
         raise ValueError(f"{where} is not as a session writes it: {show(error)}.") from None
-    return _checked(list[Slice], bars, where)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    name = repr(str(path))
-    try:
-        if path.stat().st_size > _MAX_FILE_SIZE:
-            raise ValueError(f"it is larger than {_MAX_FILE_SIZE // 1024**2} MiB")
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise ValueError(f"{name} cannot be read: {cause}.") from None
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if version != FORMAT_VERSION:
-        raise ValueError(must_be(f"{name}: format_version", str(FORMAT_VERSION), version))
-    return typing.cast(dict[str, Any], content)
-
-
-def _checked(kind: type[T], value: Any, where: str) -> T:
-    """Turn a JSON value into `kind`: a record of this module, a list of them or a field's type."""
-    result: Any = value
-    if dataclasses.is_dataclass(kind):
-        if not isinstance(value, dict):
-            raise ValueError(must_be(where, "an object", value))
-        fields = _FIELD_TYPES[kind].items()
-        result = kind(*(_checked(t, value.get(key), f"{where}.{key}") for key, t in fields))
-    elif typing.get_origin(kind) is list:
-        if not isinstance(value, list):
-            raise ValueError(must_be(where, "a list", value))
-        (item_kind,) = typing.get_args(kind)
-        result = [_checked(item_kind, item, f"{where}[{i}]") for i, item in enumerate(value)]
-    elif kind is str:
-        if not isinstance(value, str):
-            raise ValueError(must_be(where, "text", value))
-    else:
-        is_number = type(value) in (int, float) and 0 <= value < _MAX_NUMBER
-        if not is_number or (kind is int and value % 1):
-            rule = "an integer >= 0" if kind is int else "a number >= 0"
-            raise ValueError(must_be(where, rule, value))
-        result = int(value) if kind is int else value
-    return typing.cast(T, result)
-
-
-_FIELD_TYPES: dict[type, dict[str, Any]] = {
-    kind: typing.get_type_hints(kind) for kind in (OpTime, StepTime, Slice, Profile)
-}
+    return stored.checked(list[Slice], bars, where)

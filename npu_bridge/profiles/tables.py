@@ -4,16 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from npu_bridge.base.tables import Table
 from npu_bridge.profiles import records
-
-
-class Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: list[Sequence[str]]
-    number_columns: range
 
 
 def label(phase: str) -> str:

@@ -7,7 +7,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import cli
-from npu_bridge.check import supervisor
+from npu_bridge.accuracy import mixlist
 from npu_bridge.check.watch import check_in_process
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "overflow.py"
@@ -71,16 +71,24 @@ def test_a_shell_script_runs_to_its_end(command, write_script, tmp_path):
     assert "end-42" in done.stderr
 
 
-def test_the_ranks_of_a_job_stop_together_and_count_once(command, write_script, tmp_path):
-    write_script("""
-        from npu_bridge.npu_init import NPUDistributedOptimizer
-        train(NPUDistributedOptimizer(sgd).minimize(loss_of(tf.constant(DATA))))
+@pytest.mark.parametrize("fetch", ["tf.identity(loss)", "tf.summary.scalar('loss', loss)"])
+def test_the_ranks_of_a_job_count_once_and_must_run_one_graph(
+    command, write_script, tmp_path, fetch
+):
+    script = write_script(f"""
+        from npu_bridge.npu_init import NPUDistributedOptimizer, get_rank_id
+        loss = loss_of(tf.constant(DATA + get_rank_id()))
+        op = NPUDistributedOptimizer(sgd).minimize(loss)
+        train([op, loss if get_rank_id() else {fetch}])
     """)
     (tmp_path / "go.sh").write_text(
         "for i in 0 1; do JOB_ID=$$ RANK_SIZE=2 RANK_ID=$i python3 script.py & done"
     )
     report = json.loads(command("--steps", 3, "--json", "go.sh").stdout)
-    assert (report["findings"], report["training_steps"]) == ([], 3)
+    found = [(f["kind"], f["op"], f["line"]) for f in report["findings"]]
+    last_line = len(script.read_text().splitlines())
+    assert found == ([("ranks-differ", "loss", last_line)] if "summary" in fetch else [])
+    assert report["training_steps"] == 3
 
 
 def test_the_function_gives_the_commands_report_whatever_ran_before(command, write_script):
@@ -130,6 +138,6 @@ def test_a_suggested_file_overwrites_nothing(tmp_path):
     taken = tmp_path / "list.json"
     taken.write_text("mine")
     content = {"black-list": {"to-add": ["Square"]}}
-    paths = [supervisor.write_mixlist(content, taken) for _ in range(2)]
+    paths = [mixlist.write(content, taken) for _ in range(2)]
     assert paths == [tmp_path / "list-2.json"] * 2
     assert (taken.read_text(), json.loads(paths[0].read_text())) == ("mine", content)

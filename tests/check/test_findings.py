@@ -1,11 +1,14 @@
 """Each kind of finding, from a script that has the fault and a twin that differs only in that."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from npu_bridge.check.findings import Report
+from npu_bridge.check.sources import SOURCES
+from tests.acl.calls import start_afresh
 
 MIXED = "precision_mode='allow_mix_precision'"
 STEP = "sgd.minimize(loss_of(tf.constant(DATA)))"
@@ -77,6 +80,193 @@ CASES = {
         "train(op, lambda _: {mask: DATA > -1}, precision_mode='force_fp16')",
         "-1e9",
         "-1e4",
+    ),
+    "declared float16": (
+        "overflow",
+        "error",
+        "x = tf.cast(tf.layers.dense(tf.constant(DATA), 4) * @, tf.float16)\n"
+        "y = tf.matmul(x, x, transpose_a=True)  # here\n"
+        "train(loss_of(tf.cast(y, tf.float32)), precision_mode='must_keep_origin_dtype')",
+        "300",
+        "3",
+    ),
+    "cast to float16 in a function": (
+        "overflow",
+        "error",
+        "narrow = tf.function(lambda x: tf.cast(x, tf.float16), autograph=False)\n"
+        "y = narrow(tf.cast(tf.layers.dense(tf.constant(DATA), 4), tf.int32) * @)  # here\n"
+        "train(y)",
+        "100000",
+        "1",
+    ),
+    "declared gradient": (
+        "gradient-overflow",
+        "error",
+        "y = tf.cast(tf.cast(tf.layers.dense(tf.constant(DATA), 4), tf.float16), tf.float32)\n"
+        "train(NPULossScaleOptimizer(sgd, @).minimize(tf.reduce_mean(y)),"
+        "precision_mode_v2='origin')",
+        "FixedLossScaleManager(2.0**32)",
+        DYNAMIC,
+    ),
+    "online inference": (
+        "overflow",
+        "warning",
+        "y = tf.exp(tf.layers.dense(tf.constant(DATA), 4) + 12)  # here\n"
+        "train(y, graph_run_mode=@)",
+        "0",
+        "1",
+    ),
+    "inf mask": (
+        "non-finite",
+        "warning",
+        "mask = tf.constant([0, 0, 0, @])\n"
+        "scores = tf.layers.dense(tf.constant(DATA), 4) + mask  # here\n"
+        f"train(sgd.minimize(loss_of(tf.nn.softmax(scores))), {MIXED})",
+        "-np.inf",
+        "-1e4",
+    ),
+    "large NaN constant": (
+        "non-finite",
+        "warning",
+        "filler = np.full([8, 4096], @, 'float32') * np.arange(4096, dtype='float32')\n"
+        "x = tf.clip_by_value(tf.layers.dense(tf.constant(DATA), 4096), -np.inf, 1)\n"
+        "train(tf.where(x < 2, x, filler))  # here",
+        "np.nan",
+        "0",
+    ),
+    "fed inf": (
+        "non-finite",
+        "warning",
+        "mask = tf.placeholder(tf.float32, [4])\n"
+        "y = tf.layers.dense(tf.constant(DATA), 4) + mask  # here\n"
+        "train(tf.nn.softmax(y), lambda _: {mask: [0, 0, 0, @]})",
+        "-np.inf",
+        "-1e4",
+    ),
+    "cancellation": (
+        "lost-digits",
+        "warning",
+        "x = tf.layers.dense(tf.constant(DATA), 4) + @\nx = tf.reshape(x, [4, 8])\n"
+        f"x = x - tf.reduce_mean(x)  # here\ntrain(sgd.minimize(loss_of(x)), {MIXED})",
+        "4096",
+        "4",
+    ),
+    "variance by squares, in a loop": (
+        "lost-digits",
+        "warning",
+        "def body(i, x):\n"
+        "    y = tf.matmul(x, tf.eye(4)) + @\n"
+        "    square, mean = tf.reduce_mean(y * y, 1, True), tf.reduce_mean(y, 1, True)\n"
+        "    return i + 1, x + tf.tanh(square - mean * mean)  # here\n"
+        "_, x = tf.while_loop(lambda i, x: i < 2, body, (0, tf.tile(DATA, [4, 1])))\n"
+        f"train(loss_of(x), {MIXED})",
+        "100",
+        "0",
+    ),
+    "flushed": (
+        "underflow",
+        "warning",
+        "x = tf.layers.dense(tf.constant(DATA), 4) * 1e-4\n"
+        f"x = x * @  # here\ntrain(loss_of(x * 1e4), {MIXED})",
+        "1e-4",
+        "1",
+    ),
+    "flushed epsilon": (
+        "underflow",
+        "error",
+        "x = tf.nn.relu(tf.layers.dense(tf.constant(DATA), 4))\n"
+        f"train(tf.log(x + @), {MIXED})  # here",
+        "1e-10",
+        "1e-3",
+    ),
+    "float64": (
+        "unsupported-type",
+        "error",
+        "x = tf.layers.dense(tf.constant(DATA, @), 4)  # here\n"
+        "train(sgd.minimize(tf.reduce_mean(x * x)))",
+        "tf.float64",
+        "tf.float32",
+    ),
+    "int64": (
+        "unsupported-type",
+        "warning",
+        "x = tf.layers.dense(tf.constant(DATA), 4)\nright = tf.equal(tf.argmax(x, 1), 1)\n"
+        "train([right, tf.abs(tf.cast(x, @))])  # here",
+        "tf.int64",
+        "tf.int32",
+    ),
+    "no float32": (
+        "unsupported-type",
+        "error",
+        "x = tf.reshape(tf.layers.dense(tf.constant(DATA), 4), [1, 8, 4, 1])\n"
+        "train(tf.nn.max_pool(x, 2, 2, 'SAME'), precision_mode='@')  # here",
+        "must_keep_origin_dtype",
+        "force_fp32",
+    ),
+    "v1 loop": (
+        "v1-control-flow",
+        "error",
+        "x = tf.placeholder(tf.float32, [None, 4])\n@\n"
+        "y = tf.scan(lambda total, row: total + row, tf.layers.dense(x, 4))  # here\n"
+        "tf.disable_control_flow_v2()\n"
+        "train(y, lambda step: {x: DATA[step:]}, dynamic_input=True)",
+        "",
+        "tf.enable_control_flow_v2()",
+    ),
+    "v1 cond": (
+        "v1-control-flow",
+        "error",
+        "x = tf.placeholder(tf.float32, [None, 4])\n"
+        "y = tf.cond(x[0, 0] > 0, lambda: x, lambda: -x)  # here\n"
+        "loss = tf.losses.mean_squared_error(x, tf.layers.dense(y, 4), tf.ones_like(x))\n"
+        "train(loss, lambda step: {x: DATA[@:]}, dynamic_input=True)",
+        "step",
+        "1",
+    ),
+    "table in a dataset": (
+        "table-in-dataset",
+        "error",
+        "table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2.0]), 0.0)\n"
+        "data = batches().map(lambda x: x * table.lookup(tf.constant(1)))  # here\n"
+        "it = tf.data.make_initializable_iterator(data)\nloss = loss_of(it.get_next())\n"
+        "tf.add_to_collection(tf.GraphKeys.TABLE_INITIALIZERS, it.initializer)\n"
+        "train(loss, mix_compile_mode=@)",
+        "False",
+        "True",
+    ),
+    "moving statistics": (
+        "skipped-step-state",
+        "note",
+        "x = tf.layers.dense(tf.constant(DATA), 4)\n"
+        "x = tf.layers.batch_normalization(x, training=True)  # here\n"
+        f"op = NPULossScaleOptimizer(sgd, {DYNAMIC}).minimize(loss_of(x))\n"
+        f"train([op, @], {MIXED})",
+        "tf.get_collection(tf.GraphKeys.UPDATE_OPS)",
+        "[]",
+    ),
+    "profile folder": (
+        "option",
+        "warning",
+        f"train({STEP}, profiling_mode=True,\n"
+        """profiling_options='{"output": "@"}')  # here""",
+        "not/there",
+        ".",
+    ),
+    "tuning folder": (
+        "option",
+        "warning",
+        f"train({STEP}, aoe_mode='1',\nwork_path='@')  # here",
+        "not/there",
+        ".",
+    ),
+    "rank table": (
+        "rank-table",
+        "warning",
+        "open('t.json', 'w').write(str(dict(server_list=[dict(server_id='10.0.0.1', device=[\n"
+        "dict(device_id=0, device_ip='@')])])))\nos.environ['RANK_TABLE_FILE'] = 't.json'\n"
+        f"try: train({STEP})\nfinally: del os.environ['RANK_TABLE_FILE']",
+        "{DEVICE_IP}",
+        "192.0.2.1",
     ),
     "own scaler": ("loss-scaler", "error", OWN_SCALER, "0", "1"),
     "memory": (
@@ -245,11 +435,65 @@ def test_a_fault_is_found_at_its_line_and_its_twin_is_clean(check, case):
     if "# here" in script:
         file, line = report.findings[0].place
         assert Path(file).read_text().splitlines()[line - 1].endswith("# here")
+    assert report.ok == (grade != "error")
     assert Report.from_json(report.to_json()) == report
 
     twin = check(script.replace("@", sound))
     assert twin.findings == []
     assert twin.training_steps + twin.inference_steps >= 3
+
+
+def test_each_kind_has_a_source_a_case_and_a_row_in_the_manual(request):
+    manual = (request.config.rootpath / "docs/check.md").read_text(encoding="utf-8")
+    assert {case[0] for case in CASES.values()} | {"ranks-differ"} == set(SOURCES)
+    assert [kind for kind in SOURCES if f"`{kind}`" not in manual] == []
+
+
+@pytest.mark.parametrize("case", ["cancellation", "variance by squares, in a loop", "flushed"])
+def test_the_suggested_file_mends_lost_digits(check, case):
+    script = CASES[case][2].replace("@", CASES[case][3])
+    Path("list.json").write_text(json.dumps(check(script).mixlist))
+    assert check(script.replace(MIXED, f"{MIXED}, modify_mixlist='list.json'")).findings == []
+
+
+def test_the_suggested_loss_scale_keeps_the_gradients(check):
+    script = CASES["vanishing"][2]
+    (finding,) = check(script.replace("@", "sgd")).findings
+    scale = re.search(r"A loss scale of (\d+)", finding.remedy)[1]
+    scaled = f"NPULossScaleOptimizer(sgd, FixedLossScaleManager({scale}))"
+    assert check(script.replace("@", scaled)).findings == []
+
+
+def test_an_overflow_before_moving_statistics_is_a_warning(check):
+    script = CASES["moving statistics"][2].replace("@", CASES["moving statistics"][3])
+    report = check(script.replace("(DATA), 4)", "(DATA), 4) * 1e3 * 1e3"))
+    grades = {finding.kind: finding.grade for finding in report.findings}
+    assert grades == {"overflow": "error", "skipped-step-state": "warning"}
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(12, [("overflow", "y")]), (2, [])])
+def test_a_converted_model_is_checked_in_float16(check, request, offset, expected):
+    start_afresh()
+    request.addfinalizer(start_afresh)
+    script = """
+        import acl
+        x = tf.placeholder(tf.float32, [1, 1], "x")
+        tf.exp(tf.matmul(x, [[1.0]]) + @, name="y")
+        tf.io.write_graph(tf.get_default_graph(), ".", "m.pb", as_text=False)
+        acl.init(), acl.rt.set_device(0)
+        try:
+            model, _ = acl.mdl.load_from_file("m.pb")
+            sets = acl.mdl.create_dataset(), acl.mdl.create_dataset()
+            for each in sets:
+                address, _ = acl.rt.malloc(4, 0)
+                acl.rt.memset(address, 4, 0, 4)
+                acl.mdl.add_dataset_buffer(each, acl.create_data_buffer(address, 4))
+            assert acl.mdl.execute(model, *sets) == 0
+        finally:
+            acl.rt.reset_device(0), acl.finalize()
+    """
+    report = check(script.replace("@", str(offset)))
+    assert [(finding.kind, finding.op) for finding in report.findings] == expected
 
 
 @pytest.mark.parametrize("mode", ["force_fp16", "allow_mix_precision"])

@@ -102,8 +102,17 @@ class Arithmetic:
         moved = value.like(self.build(function, value.tensor), unrounded)
         return moved if index is None else replace(moved, varies=True, is_live=True)
 
-    def apply(self, colour, function, *values, condition=None, is_sum=False, carries_mask=False):
-        """`colour` is the op's list, or None for an op that has no float16 form."""
+    def apply(
+        self,
+        colour,
+        function,
+        *values,
+        condition=None,
+        is_sum=False,
+        carries_mask=False,
+        is_test=False,
+    ):
+        """`colour` is the op's list. A test gives truth values, which are not rounded."""
         inputs = [*([condition] if condition else []), *values]
         flags = ("varies", "is_live", "has_state", "is_after_cube")
         result = Value(None, **{f: any(getattr(value, f) for value in inputs) for f in flags})
@@ -113,22 +122,24 @@ class Arithmetic:
             result = replace(result, mask=max(value.mask for value in inputs))
         is_lowered = result.is_live and self._lowers(colour, values)
 
-        continues_state = any(v.has_state and not v.is_live for v in values) and colour
+        continues_state = any(v.has_state and not v.is_live for v in values)
         continues_twin = any(v.unrounded is not None and v.is_after_cube for v in inputs)
         is_twinned = is_lowered or any(value.unrounded is not None for value in inputs)
         is_update = not result.is_after_cube or continues_state or continues_twin
         if is_twinned and is_update and colour != "white":
             result = replace(result, unrounded=self.build(function, *(v.stored for v in inputs)))
 
-        if not is_lowered:
-            follows = all(v.width == FOLLOWS and not v.is_variable for v in inputs)
-            is_wide = result.is_live and (colour == "white" or not follows)
-            tensor = self.build(function, *(value.tensor for value in inputs))
-            return replace(result, tensor=tensor, width=WIDE if is_wide else FOLLOWS)
-        tensor = self.build(self._lowered, function, condition, values, result, is_sum)
-        if self.reach == "inputs":
-            return replace(result, tensor=tensor, width=WIDE)
-        return replace(result, tensor=tensor, width=NARROW, is_rounded=True)
+        keeps_result = is_test or (self.reach == "inputs" and colour == "white")
+        if is_lowered:
+            operands = (function, condition, values, result, is_sum, keeps_result)
+            result = replace(result, tensor=self.build(self._lowered, *operands))
+            if not keeps_result:
+                return replace(result, width=NARROW, is_rounded=True)
+        else:
+            result = replace(result, tensor=self.build(function, *(v.tensor for v in inputs)))
+        follows = all(v.width == FOLLOWS and not v.is_variable for v in inputs)
+        is_wide = result.is_live and (colour == "white" or not follows)
+        return replace(result, width=WIDE if is_wide else FOLLOWS)
 
     def round_array(self, array, is_silent=False):
         with np.errstate(all="ignore"):
@@ -142,9 +153,11 @@ class Arithmetic:
     def _lowers(self, colour, values):
         if colour == "grey" and self.reach == "grey":
             return max(value.width for value in values) == NARROW
-        return self.reach is not None and (colour == "white" or (colour and self.reach == "black"))
+        return self.reach is not None and (
+            colour in ("white", "16 bits only") or self.reach == "black"
+        )
 
-    def _lowered(self, function, condition, values, result, is_sum):
+    def _lowered(self, function, condition, values, result, is_sum, keeps_result):
         operands, is_masked = [], False
         for value in values:
             is_mask = is_sum and value.mask and tf.equal(tf.abs(value.tensor), value.mask)
@@ -152,7 +165,7 @@ class Arithmetic:
             if is_sum and value.mask:
                 is_masked = tf.logical_or(is_masked, tf.equal(tf.abs(operands[-1]), self.largest))
         total = function(*([condition.tensor] if condition else []), *operands)
-        return total if self.reach == "inputs" else self._round(total, result.varies, is_masked)
+        return total if keeps_result else self._round(total, result.varies, is_masked)
 
     def _round(self, tensor, varies, is_mask):
         if self.gives_inf:

@@ -12,10 +12,6 @@ from tests.differential.arithmetic import data, joined
 
 SHAPE = ROWS, COLUMNS = 3, 4
 
-_UNARY = {
-    "grey": (tf.tanh, tf.nn.relu, tf.sigmoid, tf.abs),
-    "black": (tf.square, tf.nn.softmax),
-}
 _MOVES = (
     tf.identity,
     lambda x: tf.reverse(x, [1]),
@@ -26,6 +22,13 @@ _KERNEL = np.linspace(-1, 1, 4, dtype=np.float32).reshape(2, 2, 1, 1)
 
 def _on_image(function):
     return lambda x: tf.reshape(function(tf.reshape(x, [1, *SHAPE, 1])), SHAPE)
+
+
+_UNARY = {
+    "grey": (tf.tanh, tf.nn.relu, tf.sigmoid, tf.abs, tf.square, tf.nn.softmax),
+    "black": (tf.nn.log_softmax, lambda x: tf.pow(x, 2.0)),
+    "16 bits only": (_on_image(lambda x: tf.nn.max_pool(x, [1, 2], [1, 1], "SAME")),),
+}
 
 
 @tf.custom_gradient
@@ -98,7 +101,7 @@ class Expressions:
         return lambda a, at: a.apply("grey", tf.nn.bias_add, x(a, at), b(a, at), is_sum=True)
 
     def unary(self, depth):
-        x, colour = self.draw(depth), self.rng.choice(["grey", "grey", "black"])
+        x, colour = self.draw(depth), self.rng.choice([*["grey"] * 3, *_UNARY])
         function = self.rng.choice(_UNARY[colour])
         return lambda a, leaves: a.apply(colour, function, x(a, leaves))
 
@@ -125,7 +128,7 @@ class Expressions:
         x, y = self.draw(depth), self.leaf()
 
         def build(a, leaves):
-            keeps = a.apply(None, lambda t: t > 0, y(a, leaves))
+            keeps = a.apply("grey", lambda t: t > 0, y(a, leaves), is_test=True)
             filler = a.constant(np.full(SHAPE, -1e9))
             return a.apply(
                 "grey", tf.where, x(a, leaves), filler, condition=keeps, carries_mask=True

@@ -2,8 +2,8 @@
 
 import pytest
 
-from npu_bridge.engine.passes.precision import lists
 from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.graph import card_ops
 from tests.differential.programs import difference
 
 
@@ -15,7 +15,7 @@ def test_the_device_agrees_with_a_stock_session(seed):
 @pytest.mark.parametrize(
     ("owner", "name", "fault"),
     [
-        (lists, "GREY", lists.GREY - {"BiasAdd", "Mul"}),
+        (card_ops, "TABLE", {**card_ops.TABLE, "Mul": card_ops.TABLE["Log"]}),
         (Scope, "is_unsettled", lambda self, source: False),
     ],
 )

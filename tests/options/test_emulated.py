@@ -27,6 +27,7 @@ GEARS = {"input_shape": "x:-1,2", "dynamic_dims": "1;2", "dynamic_node_type": 1}
 #: The options that it needs, and a value that differs from theirs or from the default.
 CASES = {
     "iterations_per_loop": ({}, 2),
+    "graph_run_mode": ({}, 0),
     "session_device_id": ({}, 1),
     "variable_placement": ({}, "Host"),
     "precision_mode": ({}, "force_fp16"),
@@ -59,7 +60,8 @@ CASES = {
 def train(options, timeouts):
     x, weights = tf.placeholder(tf.float32, [None, 2], "x"), tf.Variable(tf.eye(2) * 1000.1)
     y = tf.matmul(x, weights, name="y")
-    loop = make_loop_op([weights.assign_add(tf.tanh(weights))])
+    with tf.control_dependencies([y]):
+        loop = make_loop_op([weights.assign_add(tf.tanh(weights))])
     thread = tf.py_func(lambda: threading.current_thread() is threading.main_thread(), [], tf.bool)
     with tf.Session(config=device_config(**options)) as session:
         session.run(weights.initializer)
@@ -74,7 +76,7 @@ def train(options, timeouts):
 
 def check(options):
     x, config = tf.placeholder(tf.float32, [None, 2], "x"), device_config(**options)
-    y = tf.matmul(x, tf.eye(2))
+    y = tf.exp(tf.matmul(x, tf.eye(2) * 12))
     checked = CheckedSession(x.graph, from_config_proto(config), config, "", lambda step: None)
     with engine.opening_with(lambda *_: checked), tf.Session() as session:
         for rows in (1, 2):

@@ -62,7 +62,7 @@ class Model(Resource, UsedByStreams):
         super().__init__()
         self.context = context
         self.process_id = os.getpid()
-        options = Options(precision_mode=settings.precision_mode)
+        options = Options(precision_mode=settings.precision_mode, graph_run_mode=0)
 
         def load() -> None:
             with runtime.use_stream(context.device.private_stream()):

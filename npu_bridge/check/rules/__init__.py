@@ -1,9 +1,29 @@
 """What a check looks for: one file for each rule, and one row here."""
 
+from npu_bridge.check.rules.control_flow import ControlFlow
+from npu_bridge.check.rules.dataset_tables import DatasetTables
+from npu_bridge.check.rules.digits import Digits
 from npu_bridge.check.rules.host_ops import HostOps
 from npu_bridge.check.rules.input_shapes import InputShapes
 from npu_bridge.check.rules.loops import Loops
 from npu_bridge.check.rules.memory import Memory
-from npu_bridge.check.rules.precision import Precision
+from npu_bridge.check.rules.non_finite import NonFinite
+from npu_bridge.check.rules.ranges import Ranges
+from npu_bridge.check.rules.rank_table import RankTable
+from npu_bridge.check.rules.skipped_state import SkippedState
+from npu_bridge.check.rules.types import Types
 
-RULES = (Precision, HostOps, Loops, InputShapes, Memory)
+RULES = (
+    Ranges,
+    Digits,
+    NonFinite,
+    Types,
+    SkippedState,
+    HostOps,
+    DatasetTables,
+    Loops,
+    InputShapes,
+    ControlFlow,
+    Memory,
+    RankTable,
+)

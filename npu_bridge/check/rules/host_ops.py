@@ -7,16 +7,14 @@ from collections.abc import Iterator
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.check.findings import ERROR, Finding, Place
+from npu_bridge.check.findings import ERROR, Finding
 from npu_bridge.check.rules.rule import Rule
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.outline import shown
+from npu_bridge.graph.places import Place
 from npu_bridge.graph.roles import Role
 
-#: These report on a model and are no part of it, and nor is what only they need.
-_REPORTS = facts.REPORTS | facts.CHECKPOINTS | facts.FILLS_INPUT
-_OUTSIDE_MODEL = _REPORTS | facts.READS_INPUT
 _STRING = tf.string.as_datatype_enum
 
 
@@ -28,10 +26,9 @@ class HostOps(Rule):
 
 def _host_ops(step: StepGraph) -> Iterator[Finding]:
     """One finding for each line of the script that builds such ops."""
-    model = step.upstream(step.roots, lambda node: node.op in _OUTSIDE_MODEL)
     by_place: dict[Place | None, list[tuple[str, str]]] = defaultdict(list)
     for name, node in step.nodes.items():
-        if name in model and _is_host_only(step, node):
+        if name in step.model and _is_host_only(step, node):
             by_place[step.place(name)].append((shown(name), node.op))
     for place, ops in by_place.items():
         name, types = ops[0][0], ", ".join(dict.fromkeys(op for _, op in ops))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,26 @@ _REMEDY = (
 )
 
 
+def look_at_inputs(
+    step: StepGraph, record: Callable[[declared_shapes.Inputs, declared_shapes.Inputs], None]
+) -> Look:
+    """`record` gets the shapes that each run is fed, and those that it reads from a pipeline."""
+    graph, feeds = step.mirror.graph, step.signature.feeds
+    readers = (node.name for node in step.readers if not step.is_in_function(node.name))
+    outputs = (t for name in readers for t in graph.get_operation_by_name(name).outputs)
+    fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
+    used = sorted(
+        (index for index, name in enumerate(feeds) if step.uses(name)),
+        key=lambda index: step.mirror.outline.positions[node_name(feeds[index])],
+    )
+
+    def receive(given: Sequence[Any], values: Sequence[Any]) -> None:
+        fed = [(feeds[index], np.shape(given[index])) for index in used]
+        record(fed, list(zip(fetches, map(np.shape, values), strict=True)))
+
+    return Look(fetches, receive)
+
+
 class InputShapes(Rule):
     """Training and each kind of inference are compiled apart, so they may differ."""
 
@@ -32,23 +53,10 @@ class InputShapes(Rule):
         self._undeclared: Finding | None = None
 
     def watch(self, step: StepGraph) -> Look:
-        graph, feeds = step.mirror.graph, step.signature.feeds
         roots = map(node_name, (*step.signature.fetches, *step.signature.targets))
         fetched = [step.nodes[name] for name in roots if name in step.nodes]
         options = declared_shapes.options_of_run(self.options, fetched)
-        readers = (node.name for node in step.readers if not step.is_in_function(node.name))
-        outputs = (t for name in readers for t in graph.get_operation_by_name(name).outputs)
-        fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
-        used = sorted(
-            (index for index, name in enumerate(feeds) if step.uses(name)),
-            key=lambda index: step.mirror.outline.positions[node_name(feeds[index])],
-        )
-
-        def receive(given: Sequence[Any], values: Sequence[Any]) -> None:
-            fed = [(feeds[index], np.shape(given[index])) for index in used]
-            self._record(step, options, fed, list(zip(fetches, map(np.shape, values), strict=True)))
-
-        return Look(fetches, receive)
+        return look_at_inputs(step, functools.partial(self._record, step, options))
 
     def findings(self) -> Iterator[Finding]:
         yield from {**self._may_change, **self._changes}.values()

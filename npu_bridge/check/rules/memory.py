@@ -9,6 +9,8 @@ from npu_bridge.check.rules.rule import Rule
 
 
 class Memory(Rule):
+    is_for_converted_models = True
+
     def findings(self) -> Iterator[Finding]:
         for shortfall in self.subject.session.memory.needs().shortfalls():
             remedy = "Use a smaller batch or model, or raise the limit that it passes."

@@ -3,24 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from npu_bridge.check.findings import Finding, Place
-from npu_bridge.check.ranges import RangeRecorder
+from npu_bridge.check.findings import Finding
+from npu_bridge.check.probes.digits import DigitsProbe
+from npu_bridge.check.probes.ranges import RangeProbe
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.engine import DeviceSession
+from npu_bridge.graph.places import Place
 
 
-class Subject(NamedTuple):
+@dataclass
+class Subject:
     """One session of the checked script."""
 
     session: DeviceSession
     opened_at: Place | None
-    #: With no mode, the session looks at what a card would lower by default.
-    is_probe: bool
-    ranges: RangeRecorder
+    #: The card's default for the way in which the script runs, if the script names no mode.
+    assumed_mode: str | None
+    ranges: RangeProbe = field(default_factory=RangeProbe)
+    digits: DigitsProbe = field(default_factory=DigitsProbe)
     #: Every how many steps a hook saves a checkpoint, and where the script says so.
-    checkpoint_intervals: dict[int, Place | None]
+    checkpoint_intervals: dict[int, Place | None] = field(default_factory=dict)
+    #: The ops of the forward pass at which values overflow, and those that give inf or NaN.
+    overflowing: set[str] = field(default_factory=set)
+    non_finite: dict[str, int] = field(default_factory=dict)
+    #: The types of op that the suggested ``modify_mixlist`` keeps in float32.
+    to_keep: set[str] = field(default_factory=set)
+
+    @property
+    def assumption(self) -> str:
+        """The end of a message about precision."""
+        if self.assumed_mode is None:
+            return ""
+        return f" No precision_mode is set, so a card would use {self.assumed_mode} here."
 
 
 class Look(NamedTuple):
@@ -32,6 +49,9 @@ class Look(NamedTuple):
 
 class Rule:
     """Each session has one of each. A rule overrides either method, or both."""
+
+    #: Whether it is also for a model that is loaded from a file, as through AscendCL.
+    is_for_converted_models = False
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject

@@ -35,6 +35,13 @@ def tag_scope(name: str, text: str) -> AbstractContextManager[None]:
     return tf.get_default_graph()._attr_scope({name: tf.AttrValue(s=text.encode())})
 
 
+def uses_onednn() -> bool:
+    """TensorFlow decides by the CPU, and by ``TF_ENABLE_ONEDNN_OPTS``."""
+    from tensorflow.python.util import _pywrap_util_port
+
+    return bool(_pywrap_util_port.IsMklEnabled())
+
+
 def function_names(graph: tf.Graph) -> list[str]:
     return list(graph._functions)
 

@@ -18,11 +18,11 @@ from npu_bridge.engine.memory.needs import TensorSize, largest
 from npu_bridge.engine.memory.sizes import TensorSizes
 from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import tensor_name
+from npu_bridge.graph.nodes import data_inputs, make_node, node_name, tensor_name
 from npu_bridge.graph.outline import shown
 from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.graph.tags import HOST_TAG
-from npu_bridge.graph.walks import needed_by
+from npu_bridge.graph.walks import needed_by, reachable
 
 #: Input pipelines and checkpoints are the host's work, and so is whatever only they need.
 _NOT_COMPUTED = facts.DATASETS | facts.FILLS_INPUT | facts.CHECKPOINTS | facts.Ops("Const")
@@ -54,7 +54,9 @@ def estimate_peak(work: Work, element_counts: Mapping[str, int]) -> Peak:
     computed = needed_by(
         work.ops, signature.roots, signature.supplied, lambda node: node.op in _NOT_COMPUTED
     )
+    running = _running(work, computed)
     nodes = [node for name, node in work.ops.items() if name in computed]
+    nodes = [node if node.name in running else _only_waiting(node) for node in nodes]
     read = {*map(_short, signature.fetches), *(source for node in nodes for source in node.input)}
     schedule = _Schedule(work.mirror.roles, sizes)
     for name in signature.feeds:
@@ -63,6 +65,19 @@ def estimate_peak(work: Work, element_counts: Mapping[str, int]) -> Peak:
     for node in nodes:
         schedule.run(node)
     return _peak(schedule.finish(signature.fetches), schedule.now)
+
+
+def _running(work: Work, computed: set[str]) -> set[str]:
+    """Not those that are only waited for, as the unused gradient of a constant factor is."""
+    starts = [name for name in computed if work.ops[name].op in facts.HAS_EFFECT]
+    return reachable(
+        [*starts, *map(node_name, work.roots)],
+        lambda name: map(node_name, data_inputs(work.ops[name])) if name in computed else (),
+    )
+
+
+def _only_waiting(node: tf.NodeDef) -> tf.NodeDef:
+    return make_node(node.name, "NoOp", (f"^{node_name(source)}" for source in node.input))
 
 
 def _short(tensor: str) -> str:
@@ -92,7 +107,7 @@ class _Schedule:
     def run(self, node: tf.NodeDef) -> None:
         name, op, sources = node.name, node.op, node.input[:]
         buffer_of, moments = self._buffer_of, self._moments
-        sizes = enumerate(self._sizes.of_outputs(name))
+        sizes = enumerate(() if op == "NoOp" else self._sizes.of_outputs(name))
         outputs = {f"{name}:{index}" if index else name: size for index, size in sizes}
         self._nbytes.update(outputs)
         nbytes = sum(outputs.values())
@@ -119,6 +134,7 @@ class _Schedule:
             donors = read if op in facts.WORKS_IN_PLACE else ()
             for output, size in outputs.items():
                 self._allocate(_Buffer(output, size, moment, moment, donors))
+            self._allocate(_Buffer(f"{name}:scratch", self._sizes.of_scratch(node), moment, moment))
 
     def finish(self, fetches: tuple[str, ...]) -> list[_Buffer]:
         for tensor in map(_short, fetches):

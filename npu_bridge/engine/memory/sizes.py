@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Mapping
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.compat.tf1 import internals
 from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.graph import facts
 from npu_bridge.graph.outline import caller_of
 from npu_bridge.graph.tags import PLACEMENT_TAG
 
+_UNFOLDS = ("Conv2DBackpropFilter", "Conv2DBackpropInput")
+#: What TensorFlow's kernels take a cache to hold.
+_CACHE_BYTES = 30 * 1024**2
 _HOST_TYPES = frozenset({tf.string, tf.variant, tf.resource})
 
 
@@ -47,6 +52,23 @@ class TensorSizes:
             return [self._size(f"{name}:{index}", dtype) for index, dtype in enumerate(types)]
         outputs = enumerate(mirror.graph.get_operation_by_name(name).outputs)
         return [self._size(f"{name}:{index}", tensor.dtype, tensor) for index, tensor in outputs]
+
+    def of_scratch(self, node: tf.NodeDef) -> int:
+        """Without oneDNN, a convolution's gradients unfold as many images as fill a cache."""
+        if node.op not in _UNFOLDS or caller_of(node.name):
+            return 0
+        dtype = tf.as_dtype(node.attr["T"].type)
+        op = self._mirror.graph.get_operation_by_name(node.name)
+        kernel = (op.inputs[1] if node.op == "Conv2DBackpropInput" else op.outputs[0]).shape
+        image = op.inputs[2].shape[1:]
+        if not (kernel.is_fully_defined() and image.is_fully_defined()):
+            return 0
+        if dtype == tf.float32 and internals.uses_onednn():
+            return 0
+        depth = kernel.as_list()[-1]
+        unfolded = image.num_elements() * kernel.num_elements() // max(depth, 1) ** 2
+        working_set = max(unfolded + image.num_elements() + kernel.num_elements(), 1)
+        return math.ceil(_CACHE_BYTES / dtype.size / working_set) * unfolded * dtype.size
 
     def _size(self, name: str, dtype: tf.DType, tensor: tf.Tensor | None = None) -> int:
         if precision := self._mirror.precision:

@@ -54,7 +54,7 @@ class Recorder:
             with self._numbered() as number, ExitStack() as stack:
                 due = [taps for taps in tapped if taps.is_due(number)]
                 for taps in due:
-                    stack.enter_context(taps.dumping(number))
+                    stack.enter_context(taps.dumping(number, feeds))
                 if trace is not None:
                     request = stack.enter_context(_tracing_into(trace, request))
                 step = form(tuple(name for taps in due for name in taps.targets) if due else None)

@@ -1,18 +1,23 @@
-"""Warns when loss scaling skips step after step, which otherwise looks like training."""
+"""Warns when loss scaling skips step after step, or skips a step that still changes state."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.base.messages import count
 from npu_bridge.compat.tf1.internals import set_tag
 from npu_bridge.engine.observers.observer import also_fetching
 from npu_bridge.engine.planning.signature import Compile, Step
 from npu_bridge.engine.planning.work import Work
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import data_inputs, node_name
+from npu_bridge.graph.roles import Role
+from npu_bridge.graph.walks import origin_of, reachable
 
 VERDICT_TAG = "_npu_step_verdict"
 #: The usual start at 2^32, halved every second skip, is down to 2^7 by then.
@@ -25,6 +30,29 @@ def watch_for_skips(verdict: tf.Tensor) -> None:
         set_tag(verdict.op, VERDICT_TAG, "yes")
 
 
+def unguarded_updates(work: Work) -> dict[str, str]:
+    """The ops that store the model's values even in a skipped step, and their variables."""
+    verdicts = [name for name, node in work.ops.items() if VERDICT_TAG in node.attr]
+    if not verdicts:
+        return {}
+    users: dict[str, list[str]] = defaultdict(list)
+    for name, node in work.ops.items():
+        for source in node.input:
+            users[node_name(source)].append(name)
+    guarded, roles = reachable(verdicts, users.__getitem__), work.mirror.roles
+    return {
+        name: origin_of(work.mirror.outline.nodes, node.input[0]).name
+        for name, node in work.ops.items()
+        if node.op in facts.UPDATES_VARIABLE and name not in guarded
+        if any(Role.LIVE in roles[source] for source in data_inputs(node)[1:])
+    }
+
+
+def listed(variables: Iterable[str]) -> str:
+    first, *others = dict.fromkeys(variables)
+    return f"{first} and {count(len(others), 'other variable')}" if others else first
+
+
 class SkipWatcher:
     def __init__(self) -> None:
         self._counters: dict[str, _SkipCounter] = defaultdict(_SkipCounter)
@@ -34,12 +62,20 @@ class SkipWatcher:
         verdicts = [name for name in verdicts if name not in work.signature.supplied]
         if not verdicts:
             return compile(work.signature)
+        changed = unguarded_updates(work).values()
+        warning = changed and (
+            f"Loss scaling has skipped a step, which has still updated {listed(changed)}. If its "
+            "forward pass overflowed, state such as batch norm's moving statistics is now spoilt, "
+            "as it would be on a card. npu-bridge check tells whether it can."
+        )
 
-        def count(feeds: Sequence[Any], values: list[Any]) -> None:
+        def receive(feeds: Sequence[Any], values: list[Any]) -> None:
             for name, is_good in zip(verdicts, values, strict=True):
                 self._counters[name](is_good)
+                if warning and not is_good:
+                    log.warn_once(warning)
 
-        return also_fetching(work.signature, compile, verdicts, count)
+        return also_fetching(work.signature, compile, verdicts, receive)
 
     def close(self) -> None:
         """It holds nothing."""

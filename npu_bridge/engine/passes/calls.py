@@ -56,8 +56,13 @@ class Calls:
         extenders: Sequence[Extender],
         define: Callable[[Any], None],
         inlines: bool,
+        opens_all: bool,
     ) -> None:
-        """`inlines` is whether the script lets TensorFlow inline functions."""
+        """`inlines` is whether the script lets TensorFlow inline functions.
+
+        Unless `opens_all`, only the calls that hold a collective are rewritten.
+        """
+        self._opens_all = opens_all
         self._inlines = inlines
         self._rewrite = rewrite
         self._extenders = extenders
@@ -65,7 +70,7 @@ class Calls:
 
     def __call__(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
         call = scope.outline.calls.get(scope.prefix + node.name)
-        if call is None or not (self._extenders or _holds_collective(call, scope)):
+        if call is None or not (self._opens_all or _holds_collective(call, scope)):
             return [node]
         extension = Extension()
         for extend in self._extenders:

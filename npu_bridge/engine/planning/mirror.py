@@ -38,6 +38,7 @@ class Mirror:
         rounder: Rounder | None = None,
         hccl_timeout: int | None = None,
         own_matmul: bool = False,
+        probes: Sequence[Tapper] = (),
         taps: Sequence[Tapper] = (),
     ) -> None:
         self.graph = graph
@@ -58,6 +59,7 @@ class Mirror:
             precision=self.precision,
             hccl_timeout=hccl_timeout,
             own_matmul=own_matmul,
+            probes=probes,
             taps=taps,
         )
         self._op_count = 0

@@ -6,10 +6,11 @@ import functools
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.accuracy import trace
 from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.planning.signature import Signature
-from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph import facts, places
+from npu_bridge.graph.nodes import node_name, tensor_name
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import needed_by
 
@@ -40,6 +41,21 @@ class Work:
         if precision := self.mirror.precision:
             supplied |= set(precision.twins_of(supplied).values())
         return {name: nodes[name] for name in needed_by(nodes, self.signature.roots, supplied)}
+
+    def place(self, name: str) -> places.Place | None:
+        """For an op of the backward pass, the place of the op whose gradient it computes."""
+        return places.of_op(self.mirror.graph, self.mirror.roles.forward_of(name) or name)
+
+    def traced(self, name: str) -> trace.Op:
+        """One of `ops`, as `accuracy` reads it."""
+        node, role = self.ops[name], self.mirror.roles[name]
+        phase = trace.BACKWARD if Role.GRADIENT in role else trace.FORWARD
+        if Role.AFTER_GRADIENT in role or node.op in facts.STORES:
+            phase = trace.UPDATE
+        inputs = list(map(tensor_name, self.mirror.outline.values_taken(node)))
+        return trace.Op(
+            name, node.op, inputs, phase, name in map(node_name, self.signature.fetches)
+        )
 
     @functools.cached_property
     def is_step(self) -> bool:

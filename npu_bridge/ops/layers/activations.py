@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.compat.tf1.internals import tag_scope
 from npu_bridge.ops.floats import to_float_tensor, working_type
 
+#: Marks ops that spell out one op of the card's. The last has that op's name as the value, and the
+#: others have `INSIDE`: they are never rounded.
+CARD_OP_TAG, INSIDE = "_npu_card_op", "inside"
 _SLOPE = 2 * math.sqrt(2 / math.pi)
 
 
@@ -18,7 +23,7 @@ def gelu(features: Any, name: str | None = None) -> tf.Tensor:
         features = to_float_tensor("features", features)
         x = tf.cast(features, working_type(features.dtype))
         # (1 + tanh(u)) / 2 is sigmoid(2 u), which takes fewer passes and does not cancel.
-        y = x * tf.sigmoid(x * (_SLOPE + (_SLOPE * 0.044715) * tf.square(x)))
+        y = _gated("Gelu", x, lambda: x * (_SLOPE + (_SLOPE * 0.044715) * tf.square(x)))
         return tf.identity(tf.cast(y, features.dtype), name=scope)
 
 
@@ -27,4 +32,12 @@ def fast_gelu(features: Any, name: str | None = None) -> tf.Tensor:
     with tf.name_scope(name, "FastGelu", [features]) as scope:
         features = to_float_tensor("features", features)
         x = tf.cast(features, working_type(features.dtype))
-        return tf.identity(tf.cast(x * tf.sigmoid(1.702 * x), features.dtype), name=scope)
+        y = _gated("FastGelu", x, lambda: 1.702 * x)
+        return tf.identity(tf.cast(y, features.dtype), name=scope)
+
+
+def _gated(card_op: str, x: tf.Tensor, logits: Callable[[], tf.Tensor]) -> tf.Tensor:
+    with tag_scope(CARD_OP_TAG, INSIDE):
+        gate = tf.sigmoid(logits())
+    with tag_scope(CARD_OP_TAG, card_op):
+        return x * gate

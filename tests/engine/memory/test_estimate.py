@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import benchmarks.models
 from npu_bridge import engine
 from tests.support import device_session
 
@@ -49,14 +50,27 @@ def transformer(x, labels, heads=4):
     return classify(tf.reduce_mean(tf.reshape(x, [-1, length, width]), 1), labels)
 
 
-# The batch of the CNN dwarfs the 25 MiB or so of scratch space that CPU convolutions take.
-MODELS = [(mlp, [1024, 256]), (cnn, [256, 32, 32, 3]), (transformer, [16, 64, 128])]
+MODELS = {
+    "4 layers of 256": (mlp, [1024, 256], False),
+    "6 convolutions, batch 256": (cnn, [256, 32, 32, 3], False),
+    "6 convolutions, batch 64": (cnn, [64, 32, 32, 3], False),
+    "2 blocks of attention": (transformer, [16, 64, 128], False),
+    **{
+        name: (
+            lambda x, y, model=model: tf.losses.sparse_softmax_cross_entropy(y, model.network(x)),
+            model.batch_shape,
+            model.takes_tokens,
+        )
+        for name, model in benchmarks.models.MODELS.items()
+    },
+}
 
 
-def training_step(model, shape, batch):
-    x, labels = tf.placeholder(tf.float32, [batch, *shape[1:]]), tf.placeholder(tf.int32, [batch])
+def training_step(model, shape, takes_tokens, batch):
+    dtype = np.int32 if takes_tokens else np.float32
+    x, labels = tf.placeholder(dtype, [batch, *shape[1:]]), tf.placeholder(tf.int32, [batch])
     step = tf.train.AdamOptimizer().minimize(model(x, labels))
-    return step, {x: np.ones(shape, np.float32), labels: np.zeros(shape[0], np.int32)}
+    return step, {x: np.ones(shape, dtype), labels: np.zeros(shape[0], np.int32)}
 
 
 def estimated_peak(step, feeds):
@@ -85,17 +99,17 @@ def measured_peak(step, feeds):
     )
 
 
-@pytest.mark.parametrize(("model", "shape"), MODELS)
-def test_the_estimate_is_near_the_measured_peak(model, shape):
-    step, feeds = training_step(model, shape, shape[0])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_estimate_is_near_the_measured_peak(name):
+    step, feeds = training_step(*MODELS[name], MODELS[name][1][0])
     estimated, measured = estimated_peak(step, feeds), measured_peak(step, feeds)
-    print(f"{model.__name__}: {estimated / 2**20:.1f} MiB against {measured / 2**20:.1f} MiB")
-    assert 0.7 <= estimated / measured <= 1.5
+    print(f"{name}: {measured / 2**20:.2f} MiB, estimated at {estimated / measured:.2f} of that")
+    assert 0.8 <= estimated / measured <= 1.25
 
 
 def test_the_shapes_fed_stand_in_for_an_unknown_batch():
     peaks = []
     for batch in (512, None):
         with tf.Graph().as_default():
-            peaks.append(estimated_peak(*training_step(mlp, [512, 64], batch)))
+            peaks.append(estimated_peak(*training_step(mlp, [512, 64], False, batch)))
     assert peaks[1] == pytest.approx(peaks[0], rel=0.01)

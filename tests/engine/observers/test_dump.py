@@ -277,3 +277,19 @@ def test_iterations_are_counted_through_loops_of_both_kinds_and_calls(tmp_path):
     terms = {k[3:]: v for k, v in arrays.items() if k[0].endswith("/inner/body/term")}
     assert terms == {(i, j): 2 * (10 * i + j) for i in range(2) for j in range(3)}
     assert all(key[0].startswith("outer/PartitionedCall/") for key in arrays)
+
+
+def test_the_index_follows_the_data_flow_and_has_the_edges(graph, tmp_path):
+    x = h = tf.placeholder(tf.float32, [4, 8, 8])
+    for _ in range(3):
+        h = tf.layers.dense(h, 8) + 1
+    with device_session(enable_dump=True, dump_path=tmp_path) as session:
+        session.run(tf.global_variables_initializer())
+        session.run(h, {x: np.ones([4, 8, 8])})
+    index = json.loads(next(tmp_path.rglob("index.json")).read_text())
+    edges = {op["op"]: op["inputs"] for op in index["ops"]}
+    places = {row["op"]: place for place, row in enumerate(index["tensors"])}
+    for name, place in places.items():
+        inputs = graph.get_operation_by_name(name).inputs
+        assert edges[name] == [tensor.name for tensor in inputs]
+        assert all(places.get(tensor.op.name, -1) < place for tensor in inputs)

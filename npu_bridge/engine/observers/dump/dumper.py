@@ -6,7 +6,7 @@ import functools
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from npu_bridge import log
 from npu_bridge.base.messages import show
 from npu_bridge.engine.observers.dump.operands import Operand, is_computing, operands_of
 from npu_bridge.engine.observers.dump.overflow import OverflowTest, overflow_test
+from npu_bridge.engine.observers.dump.structure import Structure
 from npu_bridge.engine.observers.dump.taps import Tap, Taps, Values
 from npu_bridge.engine.observers.dump.variables import VariableReader
 from npu_bridge.engine.observers.dump.writer import Destination, StepWriter
@@ -36,8 +37,8 @@ class TappedPlan(NamedTuple):
     #: The taps that a step must run as its extra targets.
     targets: list[str]
     is_due: Callable[[int], bool]
-    #: The context in which to run the step of a number.
-    dumping: Callable[[int], AbstractContextManager[Any]]
+    #: The context in which to run the step of a number, given what it is fed.
+    dumping: Callable[[int, Sequence[Any]], AbstractContextManager[Any]]
 
 
 class Dumper:
@@ -82,9 +83,13 @@ class Dumper:
             return None
         mirror.add(overlay)
         read_variables = VariableReader(mirror, sorted(variables))
+        structure = Structure(work, self._options.precision_mode or self._options.precision_mode_v2)
+        is_whole = not (self._only_overflows or self._layers)
 
-        def dumping(step: int) -> AbstractContextManager[None]:
-            return self._taps.writing_to(StepWriter(self._destination, step), read_variables())
+        def dumping(step: int, feeds: Sequence[Any]) -> AbstractContextManager[None]:
+            fed = {} if self._only_overflows else structure.checksums(feeds)
+            writer = StepWriter(self._destination, step, structure, fed, is_whole=is_whole)
+            return self._taps.writing_to(writer, read_variables())
 
         return TappedPlan(targets, self._is_due, dumping)
 

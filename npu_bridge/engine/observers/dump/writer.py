@@ -18,6 +18,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import log
 from npu_bridge.base import files, output
 from npu_bridge.engine.observers.dump.operands import Operand
+from npu_bridge.engine.observers.dump.structure import Structure
 
 FORMAT_VERSION = 1
 _MAX_STEM = 160
@@ -76,8 +77,17 @@ class Destination:
 class StepWriter:
     """Thread-safe. A step in which nothing is written leaves no folder."""
 
-    def __init__(self, destination: Destination, step: int) -> None:
+    def __init__(
+        self,
+        destination: Destination,
+        step: int,
+        structure: Structure,
+        fed: Mapping[str, int],
+        *,
+        is_whole: bool,
+    ) -> None:
         self.step = step
+        self._structure, self._fed, self._is_whole = structure, fed, is_whole
         self._destination = destination
         self._folder: Path | None = None
         self._rows: list[dict[str, Any]] = []
@@ -96,7 +106,8 @@ class StepWriter:
                 if destination.saves_tensors:
                     parts = [destination.stem(name, op_type), operand.side, str(operand.position)]
                     file_name = ".".join([*parts, *(f"i{index}" for index in iteration), "npy"])
-                    with files.replacing(self._folder / file_name) as file:
+                    # To wait for the disk at each of thousands would take most of a step's time.
+                    with files.replacing(self._folder / file_name, syncs=False) as file:
                         np.save(file, array, allow_pickle=False)
                 self._rows.append(
                     {
@@ -119,11 +130,15 @@ class StepWriter:
                 shutil.rmtree(folder)
 
     def finish(self) -> None:
-        """Write the index, in the order in which the ops were seen."""
+        """Write the index, in the order of the data flow."""
         with self._destination.writing():
             if self._folder is None or not self._rows:
                 return
+            positions = self._structure.positions
+            self._rows.sort(key=lambda row: (positions.get(row["op"], -1), row["iteration"]))
             index = {"format_version": FORMAT_VERSION, "step": self.step, "tensors": self._rows}
+            index |= {"fed": self._fed}
+            index |= self._structure.of({row["op"] for row in self._rows}, self._is_whole)
             files.write_json(self._folder / "index.json", index)
             cells = (row.values() for row in self._rows)
             output.write_csv(self._folder / "index.csv", list(self._rows[0]), cells)

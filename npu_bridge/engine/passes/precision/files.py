@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge import log
 from npu_bridge.base import diagnostics
 from npu_bridge.base.diagnostics import Kind
 from npu_bridge.base.messages import must_be, show, suggestion
-from npu_bridge.engine.passes.precision import lists
+from npu_bridge.graph import card_ops, facts
+from npu_bridge.graph.card_ops import BLACK, GREY, WHITE
 from npu_bridge.options.files import read_json, read_text
-
-WHITE, GREY, BLACK = "white-list", "gray-list", "black-list"
 
 _TYPES = {"float16": tf.float16, "bfloat16": tf.bfloat16, "float32": None, "float": None}
 _OTHER_TYPE = re.compile(r"u?int(4|8|16|32|64)|bool|float64|double")
@@ -32,18 +32,18 @@ def read_mixlist(path: str) -> dict[str, str]:
         for action, names in _sections(section, f"{colour} in {what}", "to-add", "to-remove"):
             if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
                 raise ValueError(must_be(f"{colour}.{action} in {what}", "a list of names", names))
-            found = (_family(name, what) for name in names if name.strip())
-            edits.setdefault((colour, action), []).extend(filter(None, found))
+            found = (op for name in names if name.strip() for op in _families(name, what))
+            edits.setdefault((colour, action), []).extend(found)
 
     moves: dict[str, str] = {}
-    for colour, members, then in (
-        (WHITE, lists.WHITE, GREY),
-        (BLACK, lists.BLACK, GREY),
-        (GREY, lists.GREY, BLACK),
-    ):
-        moves |= {name: then for name in edits.get((colour, "to-remove"), ()) if name in members}
+    for colour, then in ((WHITE, GREY), (BLACK, GREY), (GREY, BLACK)):
+        removed = edits.get((colour, "to-remove"), ())
+        moves |= {op: then for op in removed if card_ops.TABLE[op].colour == colour}
     for colour in (GREY, WHITE, BLACK):  # An op that is added twice takes the safer list.
         moves |= dict.fromkeys(edits.get((colour, "to-add"), ()), colour)
+    for op, colour in moves.items():
+        if colour != GREY:
+            require_type(op, "float32" if colour == BLACK else "float16", what)
     return moves
 
 
@@ -64,15 +64,28 @@ def _sections(content: Any, what: str, *known: str) -> list[tuple[str, Any]]:
     return sections
 
 
-def _family(name: str, what: str) -> str | None:
-    found = lists.find_family(name)
-    if found is None:
-        spellings = [spelling for spelling, _ in lists.known_names().values()]
-        _warn(
-            f"{what} names the op {show(name)}, which is unknown here and is ignored."
-            + suggestion(name, spellings)
-        )
-    return found
+def _families(name: str, what: str) -> list[str]:
+    if found := card_ops.families_named(name):
+        return found
+    word, named = name.strip().lower(), f"{what} names the op {show(name)}"
+    if word in map(str.lower, card_ops.CARD_ONLY):  # The file is right, so check has no finding.
+        log.warn_once(f"{named}, which only a card's compiler makes. It has no effect here.")
+    elif facts.family(word) in (facts.family(op).lower() for op in dir(tf.raw_ops)):
+        _warn(f"{named}, which is not in the card's op table, and so always keeps its type.")
+    else:
+        known = [*card_ops.TABLE, *(n for row in card_ops.TABLE.values() for n in row.names)]
+        hint = suggestion(name, [*known, *card_ops.CARD_ONLY])
+        _warn(f"{named}, which is unknown here and is ignored.{hint}")
+    return []
+
+
+def require_type(op: str, dtype: str, what: str) -> bool:
+    """Whether the card has the family `op` in `dtype`. If not, this warns."""
+    row = card_ops.TABLE.get(op)
+    if row.has(dtype) if row else dtype == "float32":
+        return True
+    _warn(f"{what} asks for {op} in {dtype}, which that op lacks on the card.")
+    return False
 
 
 class Pin(NamedTuple):
@@ -100,8 +113,8 @@ def read_pins(path: str) -> Pins:
         pin = Pin(_types(match["inputs"], where), _types(match["outputs"], where))
         if not match["by_type"]:
             pins.by_node[match["op"]] = pin
-        elif family := _family(match["op"], where):
-            pins.by_family[family] = pin
+        else:
+            pins.by_family.update(dict.fromkeys(_families(match["op"], where), pin))
     return pins
 
 

@@ -16,7 +16,7 @@ from npu_bridge.engine.passes.precision.policy import Policy, Reach
 from npu_bridge.engine.passes.precision.rounders import Rounder, Site, default_rounder
 from npu_bridge.engine.passes.precision.traits import Plan, Traits
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.graph import facts
+from npu_bridge.graph import facts, tags
 from npu_bridge.graph.nodes import (
     altered,
     make_node,
@@ -27,7 +27,7 @@ from npu_bridge.graph.nodes import (
 from npu_bridge.graph.outline import Call
 from npu_bridge.graph.roles import Role, Roles
 
-_RAW = "/_npu_raw"
+RAW = "/_npu_raw"
 #: TensorFlow's own float16 kernels for these sum in float16, where the device sums in float32.
 _SUMS_IN_FLOAT16 = facts.CONVOLUTIONS - facts.Ops("Conv2D")
 
@@ -46,7 +46,7 @@ class Precision:
     def __init__(self, policy: Policy, roles: Roles, rounder: Rounder | None = None) -> None:
         self.traits = Traits(policy, roles)
         self.rounder = rounder or default_rounder()
-        self._policy = policy
+        self.policy = policy
         self._roles = roles
         self._outline = roles.outline
 
@@ -60,7 +60,7 @@ class Precision:
         if node.op == "NoOp" and Role.GRADIENT in role:
             return [self._waiting_for_raw_ops(node, scope)]
         if node.op in _SUMS_IN_FLOAT16 and self._is_declared_cube(node, name):
-            return _summing_in_float32(node, scope)
+            return summing_in_float32(node, scope)
 
         node, added = twins.with_twin(node, scope, self.traits)
         plan = self.traits.plan(name)
@@ -98,14 +98,13 @@ class Precision:
         }
         if not self._rounds_result(node, plan) or Role.VARIES not in self._roles[name]:
             return Risks(inputs, {})
-        raw = name + (masks.SPARED if is_masked else _RAW)
+        raw = name + (masks.SPARED if is_masked else RAW)
         return Risks(inputs, {i: (f"{raw}:{i}", dtype) for i, dtype in plan.outputs.items()})
 
     def _is_declared_cube(self, node: tf.NodeDef, name: str) -> bool:
         is_half = node.attr["T"].type == tf.float16.as_datatype_enum
-        return (
-            is_half and self._policy.reach is not Reach.NOTHING and not self.traits.is_exempt(name)
-        )
+        is_on_host = self.traits.is_tagged(name, tags.HOST_TAG)
+        return is_half and self.policy.reach is not Reach.NOTHING and not is_on_host
 
     def _waiting_for_raw_ops(self, gate: tf.NodeDef, scope: Scope) -> tf.NodeDef:
         """Rounding has a side effect, so waiting for it would compute unused gradients."""
@@ -115,13 +114,13 @@ class Precision:
             return plan is not None and self._rounds_result(self._outline.nodes[name], plan)
 
         return altered(
-            gate, (s + _RAW if is_renamed(scope.prefix + s[1:]) else s for s in gate.input)
+            gate, (s + RAW if is_renamed(scope.prefix + s[1:]) else s for s in gate.input)
         )
 
     def _rounds_result(self, node: tf.NodeDef, plan: Plan) -> bool:
         if node.op not in facts.SELECTS:
             return bool(plan.outputs)
-        inputs, _ = self._outline.schema.retypable_positions(node, tf.float32, tf.float16)
+        inputs, _ = self._outline.schema.data_positions(node, tf.float32)
         is_exact = {plan.inputs.get(position) for position in inputs} == set(plan.outputs.values())
         return bool(plan.outputs) and not is_exact
 
@@ -139,7 +138,7 @@ class Precision:
         if not self._rounds_result(node, plan):
             return added
 
-        raw.name += _RAW
+        raw.name += RAW
         types = self._outline.schema.output_types(node)
         results = [f"{raw.name}:{index}" for index in range(len(types))]
         for index, dtype in plan.outputs.items():
@@ -189,11 +188,11 @@ class Precision:
         return Site(name, op, is_input, Role.GRADIENT in role, dtype, Role.VARIES not in role)
 
 
-def _summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
-    """An op that the script declares float16. Its result still overflows to inf."""
-    wide, added = altered(node, node.input, node.name + _RAW), list[tf.NodeDef]()
+def summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+    """An op that the script declares float16, with one result. That still overflows to inf."""
+    wide, added = altered(node, node.input, node.name + RAW), list[tf.NodeDef]()
     wide.attr["T"].type = tf.float32.as_datatype_enum
-    for position in scope.outline.schema.retypable_positions(node, tf.float16, tf.float32)[0]:
+    for position in scope.outline.schema.data_positions(node, tf.float16)[0]:
         name, source = f"{node.name}/_npu_input_{position}", scope.as_read_by(node, position, added)
         added.append(make_node(name, "Cast", [source], SrcT=tf.float16, DstT=tf.float32))
         wide.input[position] = name

@@ -12,7 +12,9 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.base import environment
 from npu_bridge.base.diagnostics import checking_options
 from npu_bridge.base.messages import must_be
-from npu_bridge.engine.passes.precision import files, lists
+from npu_bridge.engine.passes.precision import files
+from npu_bridge.graph import card_ops
+from npu_bridge.graph.card_ops import BLACK, WHITE
 from npu_bridge.options import Options
 
 _SWITCH = "NPU_BRIDGE_PRECISION"
@@ -22,6 +24,7 @@ class Reach(enum.Enum):
     """Which ops a mode lowers."""
 
     NOTHING = enum.auto()
+    # Each of the others also lowers the ops that have no float32.
     CUBE_INPUTS = enum.auto()
     CUBE = enum.auto()
     LISTS = enum.auto()
@@ -54,19 +57,30 @@ class Policy:
     moves: Mapping[str, str] = field(default_factory=dict)
     pins: files.Pins = field(default_factory=lambda: files.Pins({}, {}))
 
-    def colour(self, family: str) -> str:
-        """The list that `family` is on, in effect."""
-        moved = self.moves.get(family)
-        if self.reach is Reach.LISTS and moved:
-            return moved
-        if self.reach is Reach.NOTHING or moved == files.BLACK:
-            return files.BLACK
-        if self.reach is Reach.EVERYTHING or family in lists.WHITE:
-            return files.WHITE
-        return files.GREY if self.reach is Reach.LISTS and family in lists.GREY else files.BLACK
+    def colour(self, family: str, *, is_kept: bool = False) -> str:
+        """The list that `family` is on, in effect. Nothing gives an op a type that it lacks."""
+        row, moved = card_ops.TABLE.get(family), self.moves.get(family)
+        if self.reach is Reach.NOTHING or row is None or not row.has("float16"):
+            return BLACK
+        if not row.has("float32"):
+            return WHITE
+        if is_kept or moved == BLACK:
+            return BLACK
+        if self.reach is Reach.LISTS:
+            return moved or row.colour
+        return WHITE if self.reach is Reach.EVERYTHING or row.colour == WHITE else BLACK
+
+    def rounds_result(self, family: str) -> bool:
+        """For an op that is lowered."""
+        row = card_ops.TABLE[family]
+        return not (row.gives_float32 or (self.reach is Reach.CUBE_INPUTS and row.colour == WHITE))
 
     def pin(self, node_name: str, family: str) -> files.Pin | None:
-        return self.pins.by_node.get(node_name) or self.pins.by_family.get(family)
+        pin = self.pins.by_node.get(node_name) or self.pins.by_family.get(family)
+        if pin is None or not pin.inputs:
+            return pin
+        wanted = "float32" if pin.inputs[0] is None else "float16"
+        return pin if files.require_type(family, wanted, "customize_dtypes") else None
 
 
 def is_switched_off() -> bool:

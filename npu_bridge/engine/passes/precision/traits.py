@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.passes.precision import files
-from npu_bridge.engine.passes.precision.policy import Policy, Reach
+from npu_bridge.engine.passes.precision.policy import Policy
 from npu_bridge.graph import facts, tags
+from npu_bridge.graph.card_ops import BLACK, GREY
 from npu_bridge.graph.flow import Flow
 from npu_bridge.graph.nodes import largest_finite
 from npu_bridge.graph.outline import caller_of, shown
@@ -66,31 +66,33 @@ class Traits(Flow[Trait]):
         node, role = self.outline.nodes[name], self._roles[name]
         if Role.LIVE not in role or Role.AFTER_GRADIENT in role or node.op in _NEVER_LOWERED:
             return None
-        inputs, outputs = self._schema.retypable_positions(node, tf.float32, tf.float16)
-        if not outputs or self.is_exempt(name):
+        inputs, outputs = self._schema.data_positions(node, tf.float32)
+        if not inputs or self.is_tagged(name, tags.HOST_TAG) or self._is_inside_card_op(name):
             return None
-        policy, family = self._policy, facts.family(node.op)
-        if pin := policy.pin(shown(name), family):
+        policy, family = self._policy, tags.card_family(node)
+        is_kept = self.is_tagged(name, tags.KEEP_DTYPE_TAG)
+        colour = policy.colour(family, is_kept=is_kept)
+        pin = None if is_kept else policy.pin(shown(name), family)
+        if pin:
             return Plan(_pinned(inputs, pin.inputs), _pinned(outputs, pin.outputs))
-        colour = policy.colour(family)
-        widest = max((self[node.input[position]].width for position in inputs), default=None)
-        if colour == files.BLACK or (colour == files.GREY and widest is not Width.NARROW):
+        widest = max(self[node.input[position]].width for position in inputs)
+        if colour == BLACK or (colour == GREY and widest is not Width.NARROW):
             return None
-        if policy.reach is Reach.CUBE_INPUTS:
-            outputs = []
-        return Plan(*(dict.fromkeys(side, policy.dtype) for side in (inputs, outputs)))
+        rounded = outputs if policy.rounds_result(family) else []
+        return Plan(dict.fromkeys(inputs, policy.dtype), dict.fromkeys(rounded, policy.dtype))
 
-    def is_exempt(self, name: str | None) -> bool:
-        """An exemption extends to an op's gradient, and to the body of a call."""
+    def is_tagged(self, name: str | None, tag: str) -> bool:
+        """A tag extends to an op's gradient, and to the body of a call."""
         if not name:
             return False
-        attrs = self.outline.original(name).attr
         return (
-            tags.KEEP_DTYPE_TAG in attrs
-            or tags.HOST_TAG in attrs
-            or self.is_exempt(self._roles.forward_of(name))
-            or self.is_exempt(caller_of(name))
+            tag in self.outline.original(name).attr
+            or self.is_tagged(self._roles.forward_of(name), tag)
+            or self.is_tagged(caller_of(name), tag)
         )
+
+    def _is_inside_card_op(self, name: str) -> bool:
+        return tags.is_inside_card_op(self.outline.nodes[self._roles.forward_of(name) or name])
 
     def _transfer(self, node: tf.NodeDef, inputs: list[Trait]) -> tuple[Trait, ...]:
         is_plain = not tags.stands_for_device_op(node)
@@ -125,7 +127,10 @@ class Traits(Flow[Trait]):
             if source in (tf.float16, tf.bfloat16) and node.attr["DstT"].type == _FLOAT:
                 return Trait(Width.NARROW, source)
         if node.op not in facts.MOVES:
-            return Trait(self._by_role(node, inputs))
+            passes_width = inputs and self._is_inside_card_op(node.name)
+            return Trait(
+                max(t.width for t in inputs) if passes_width else self._by_role(node, inputs)
+            )
         types = self._schema.input_types(node)
         carried = [t for t, dtype in zip(inputs, types, strict=False) if dtype in _CARRY_FLOATS]
         if not carried:
@@ -166,7 +171,7 @@ class Traits(Flow[Trait]):
             return True
         # What a model's layers give is stored as they give it. A moving average differs from them
         # in that it starts from state that is not trained.
-        computed, _ = self._schema.retypable_positions(node, tf.float32, tf.float16)
+        computed, _ = self._schema.data_positions(node, tf.float32)
         states = (self._roles[node.input[position]] for position in computed)
         return any(role & (Role.STATE | Role.LIVE) == Role.STATE for role in states) or any(
             source in self and self[source].has_twin and Role.AFTER_CUBE in self._roles[source]

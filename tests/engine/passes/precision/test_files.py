@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from npu_bridge.engine.passes.precision import files, lists
-from npu_bridge.graph import facts
+from npu_bridge.engine.passes.precision import files
 from tests.support import device_session
 
 THIRD, ROUNDED = np.float32(1 / 3), np.float32(np.float16(1 / 3))
@@ -25,7 +24,7 @@ def results(**options):
     """A third, through a matrix multiply, a grey op and a black one."""
     x = tf.placeholder_with_default([[THIRD]], [1, 1])
     one = tf.matmul(x * 0 + 1, [[1.0]])
-    fetches = [tf.matmul(x, [[1.0]], name="product"), one * THIRD, tf.reduce_sum(x)]
+    fetches = [tf.matmul(x, [[1.0]], name="product"), one * THIRD, tf.reduce_mean(x)]
     with device_session(**options) as session:
         return [value.item() for value in session.run(fetches)]
 
@@ -38,7 +37,7 @@ def results(**options):
         ({"black-list": {"to-add": ["mul"]}}, [ROUNDED, THIRD, THIRD]),
         ({"gray-list": {"to-remove": ["Mul"], "to-add": []}}, [ROUNDED, THIRD, THIRD]),
         ({"white-list": {"to-remove": ["MatMul"]}}, [THIRD, THIRD, THIRD]),
-        ({"White-List": {"to-add": [" ReduceSumD "]}}, [ROUNDED, ROUNDED, ROUNDED]),
+        ({"White-List": {"to-add": [" ReduceMeanD "]}}, [ROUNDED, ROUNDED, ROUNDED]),
     ],
 )
 def test_a_mixlist_moves_ops(saved, mixlist, expected):
@@ -62,7 +61,7 @@ def test_unknown_ops_and_keys_warn(saved, warnings_logged):
     assert files.read_mixlist(saved({"black-list": {"to-add": ["MatMu1V2"]}, "blak": {}})) == {}
     assert "'blak'" in warnings_logged[0]
     assert "'MatMu1V2'" in warnings_logged[1]
-    assert "Did you mean 'MatMul'" in warnings_logged[1]
+    assert "Did you mean 'MatMulV2'" in warnings_logged[1]
 
 
 @pytest.mark.parametrize(
@@ -80,9 +79,28 @@ def test_a_broken_file_is_named(saved, read, text, message):
         read(saved(text))
 
 
-def test_every_name_that_we_suggest_is_read_back():
-    for family in lists.WHITE | lists.GREY | lists.BLACK | facts.MOVES.families:
-        assert lists.find_family(lists.device_name(family)) == family
+@pytest.mark.parametrize(
+    ("colour", "name", "warning"),
+    [
+        ("black-list", "MaxPool", "asks for MaxPool in float32, which that op lacks"),
+        ("white-list", "FakeQuantWithMinMaxArgs", "in float16, which that op lacks"),
+        ("white-list", "Cholesky", "not in the card's op table"),
+        ("black-list", "layernorm", "only a card's compiler makes"),
+    ],
+)
+def test_an_entry_that_can_have_no_effect_says_why(saved, warnings_logged, colour, name, warning):
+    files.read_mixlist(saved({colour: {"to-add": [name]}}))
+    assert warning in "".join(warnings_logged)
+
+
+def test_no_pin_gives_an_op_a_type_that_it_lacks(saved, warnings_logged):
+    pooled = tf.nn.max_pool(
+        tf.placeholder_with_default([[[[THIRD]]]], None), 1, 1, "SAME", name="p"
+    )
+    pins = saved("p::InputDtype:float32,OutputDtype:float32")
+    with device_session(precision_mode="force_fp32", customize_dtypes=pins) as session:
+        assert session.run(pooled) == ROUNDED
+    assert "asks for MaxPool in float32" in warnings_logged[0]
 
 
 @pytest.mark.parametrize(
@@ -103,13 +121,3 @@ def test_every_name_that_we_suggest_is_read_back():
 )
 def test_customize_dtypes_pins_an_op_in_any_mode(saved, text, mode, expected):
     assert results(precision_mode=mode, customize_dtypes=saved(text))[0] == expected
-
-
-@pytest.mark.parametrize(
-    ("row", "members"),
-    [("White", lists.WHITE), ("Grey", lists.GREY), ("Black", lists.BLACK)],
-)
-def test_the_manual_publishes_the_lists(request, row, members):
-    manual = (request.config.rootpath / "docs/precision.md").read_text(encoding="utf-8")
-    (line,) = (line for line in manual.splitlines() if line.startswith(f"| {row} |"))
-    assert line.split("|")[3].strip() == ", ".join(sorted(members))

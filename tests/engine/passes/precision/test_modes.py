@@ -49,7 +49,8 @@ def run(fetches, **options):
 @pytest.mark.parametrize(("option", "mode"), MODES)
 def test_each_mode_rounds_what_it_should(either_rounder, option, mode):
     operand, product, grey, black = MODES[option, mode]
-    y = tf.square(tf.nn.bias_add(tf.matmul(fed(X), tf.Variable(W)), tf.Variable(B)))
+    y = tf.nn.bias_add(tf.matmul(fed(X), tf.Variable(W)), tf.Variable(B))
+    y = tf.reduce_prod(tf.stack([y, y]), 0)
     expected = black(grey(product(operand(X) * operand(W)) + grey(B)) ** 2)
     np.testing.assert_array_equal(run(y, **{option: mode}), expected)
 

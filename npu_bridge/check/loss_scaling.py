@@ -1,15 +1,13 @@
-"""Values that 16 bits cannot hold, and loss scaling that would not notice."""
+"""Recognizes loss scaling in a step's graph, whoever wrote it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.check.findings import ERROR, WARNING, Finding
-from npu_bridge.check.rules.rule import Look, Rule
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs, node_name
@@ -20,25 +18,7 @@ from npu_bridge.ops.float_status import STATUS_TAG
 _PASSES_A_SCALE_ON = (facts.PASSES_ON - facts.MERGES) | facts.Ops("Cast ReadVariableOp")
 
 
-class Precision(Rule):
-    def watch(self, step: StepGraph) -> Look:
-        scaling = _Scaling(step)
-        scale = scaling.dynamic_scale
-
-        def receive(feeds: Sequence[Any], values: Sequence[Any]) -> None:
-            factor = None if scale is None else float(values[0] if values else "inf")
-            if self.subject.ranges.end_step(step, factor):
-                self.found += scaling.blind_tests(self.subject.is_probe)
-
-        return Look([scale.name] if scale is not None and step.can_fetch(scale) else [], receive)
-
-    def findings(self) -> list[Finding]:
-        return [*self.subject.ranges.findings(self.subject.is_probe), *self.found]
-
-
-class _Scaling:
-    """Recognizes loss scaling in a step's graph, whoever wrote it."""
-
+class Scaling:
     def __init__(self, step: StepGraph) -> None:
         self._step = step
         gradients = [name for name in step.nodes if Role.GRADIENT in step.roles[name]]
@@ -58,13 +38,13 @@ class _Scaling:
         if self._tests or self._reads_flag:
             self.dynamic_scale = next(self._variable_factors(gradients), None)
 
-    def blind_tests(self, is_probe: bool) -> Iterator[Finding]:
+    def blind_tests(self, is_assumed: bool) -> Iterator[Finding]:
         """For a step whose gradients the device rounds to float16."""
         if self._tests and not self._reads_flag and not runtime.overflow_gives_inf():
             name = self._tests[0]
             yield Finding(
                 "loss-scaler",
-                WARNING if is_probe or self.dynamic_scale is None else ERROR,
+                WARNING if is_assumed or self.dynamic_scale is None else ERROR,
                 f"{shown(name)} tests gradients for inf, but on the device an overflow saturates "
                 "at 65504. The test passes, the step is applied, and a loss scale never comes "
                 "down.",

@@ -1,0 +1,69 @@
+"""The ``modify_mixlist`` file that keeps some types of op in float32."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from npu_bridge.base import files
+from npu_bridge.graph import card_ops, facts
+from npu_bridge.graph.card_ops import BLACK, GREY
+
+Mixlist = dict[str, dict[str, list[str]]]
+DEFAULT_PATH = Path("suggested_mixlist.json")
+
+
+def can_keep(op_type: str) -> bool:
+    """Whether a list decides the op's type: the card must have it in both."""
+    row = card_ops.of(op_type)
+    return row is not None and row.has("float32") and row.has("float16")
+
+
+def advice(op_types: Iterable[str]) -> str:
+    types = dict.fromkeys(op_types)
+    kept = dict.fromkeys(card_ops.TABLE[facts.family(t)].names[0] for t in types if can_keep(t))
+    fixed = [t for t in types if (row := card_ops.of(t)) and not row.has("float32")]
+    parts = []
+    if kept:
+        parts.append(
+            f"Keep {', '.join(kept)} in float32, with the suggested modify_mixlist under "
+            "allow_mix_precision, or build this part in keep_dtype_scope()."
+        )
+    if fixed:
+        parts.append(f"The card has {', '.join(fixed)} only in float16: rescale the values there.")
+    return " ".join(parts) or "Build this part in keep_dtype_scope(), or rescale its values."
+
+
+def keeping(op_types: Iterable[str], moves: Mapping[str, str]) -> Mixlist | None:
+    """It also makes the `moves` of the script's own file. None if it would keep nothing."""
+    kept = dict.fromkeys(map(facts.family, filter(can_keep, op_types)), BLACK)
+    if not kept:
+        return None
+    content: Mixlist = {}
+    for family, colour in sorted({**moves, **kept}.items()):
+        row = card_ops.TABLE[family]
+        edits = [(colour, "to-add")]
+        if row.colour not in (colour, GREY):
+            edits.append((row.colour, "to-remove"))
+        for section, action in edits:
+            names = content.setdefault(section, {}).setdefault(action, [])
+            if row.names[0] not in names:
+                names.append(row.names[0])
+    return content
+
+
+def write(content: Mixlist, wanted: Path) -> Path:
+    """Write to `wanted`, or beside it if another file has that name. Gives the path."""
+    text = json.dumps(content, indent=2) + "\n"
+    others = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
+    path = next(
+        path
+        for path in itertools.chain([wanted], others)
+        if not os.path.lexists(path) or (path.is_file() and path.read_bytes() == text.encode())
+    )
+    if not path.exists():
+        files.write_text(path, text)
+    return path.absolute()

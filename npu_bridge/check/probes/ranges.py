@@ -1,0 +1,118 @@
+"""Measures the sizes of the values that the device would hold in 16 bits."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.accuracy.difference import LEAST_NORMAL, flush_errors
+from npu_bridge.engine.passes.precision import HostRounder, Precision, Site
+from npu_bridge.engine.passes.precision.lowering import summing_in_float32
+from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.graph import card_ops, facts
+from npu_bridge.graph.nodes import altered
+from npu_bridge.graph.roles import Role
+from npu_bridge.ops import rounding
+
+_HALF, _FLOAT = tf.float16.as_datatype_enum, tf.float32.as_datatype_enum
+_CANNOT_OVERFLOW = facts.MOVES | (facts.SELECTS - facts.Ops("Select")) | facts.STATEFUL
+
+
+@dataclass
+class Range:
+    """What a site has seen of finite values."""
+
+    peak: float = 0.0
+    #: Of gradients: the sum of their sizes, of the squares of those, and of what float16 loses.
+    magnitude: float = 0.0
+    energy: float = 0.0
+    lost: float = 0.0
+    #: The most infs and NaNs in one tensor.
+    non_finite: int = 0
+
+    def add(self, other: Range) -> None:
+        self.peak = max(self.peak, other.peak)
+        self.non_finite = max(self.non_finite, other.non_finite)
+        self.magnitude += other.magnitude
+        self.energy += other.energy
+        self.lost += other.lost
+
+    def overflows(self, dtype: tf.DType) -> bool:
+        is_near = self.peak > rounding.largest(dtype)
+        return is_near and bool(np.isinf(rounding.round_to(self.peak, dtype)))
+
+
+class RangeProbe(HostRounder):
+    """Measures where the device would round, and leaves the values as they are."""
+
+    shares_inputs = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.Lock()
+        self._this_step: dict[Site, Range] = {}
+        #: Each site's place in the order of the data flow.
+        self.order: dict[Site, int] = {}
+        #: The ops whose results the script itself declares float16.
+        self.declared: set[str] = set()
+
+    def round(self, name: str, source: str, site: Site) -> tf.NodeDef:
+        self.order.setdefault(site, len(self.order))
+        return super().round(name, source, site)
+
+    def apply(self, site: Site, values: rounding.Floats) -> rounding.Floats:
+        sizes = np.abs(values[np.isfinite(values)])
+        seen = Range(float(sizes.max(initial=0)), non_finite=values.size - sizes.size)
+        if (
+            site.is_gradient and site.dtype == tf.float16
+        ):  # bfloat16 reaches as far down as float32.
+            seen.magnitude = float(sizes.sum(dtype=np.float64))
+            seen.energy = float(np.einsum("i,i", sizes, sizes, dtype=np.float64))
+            seen.lost = float(np.abs(flush_errors(sizes[sizes < LEAST_NORMAL])).sum())
+        with self._lock:
+            self._this_step.setdefault(site, Range()).add(seen)
+        if site.is_silent and seen.overflows(site.dtype):
+            # As on the device, or all that is computed from a mask would seem to overflow.
+            return rounding.saturate_to(values, site.dtype)[0]
+        return values
+
+    def end_step(self) -> dict[Site, Range]:
+        with self._lock:
+            seen, self._this_step = self._this_step, {}
+        return seen
+
+    def watch_declared(
+        self, node: tf.NodeDef, scope: Scope, precision: Precision | None
+    ) -> list[tf.NodeDef]:
+        """A pass. A float16 op computes in float32, and is measured before it is cast back."""
+        name, outline = scope.prefix + node.name, scope.outline
+        if name not in outline.nodes or name in outline.calls:
+            return [node]
+        if outline.schema.output_types(node) != [_HALF]:
+            return [node]
+        added: list[tf.NodeDef] = []
+        is_computed = node.op not in _CANNOT_OVERFLOW and card_ops.of(node.op)
+        if is_computed and all(outline.schema.data_positions(node, tf.float16)):
+            *added, node = summing_in_float32(node, scope)
+        if node.op != "Cast":
+            return [node]
+        source = node.input[0]
+        if node.attr["SrcT"].type != _FLOAT:
+            if tf.as_dtype(node.attr["SrcT"].type).size < 2:
+                return [node]
+            wide = altered(node, node.input, f"{node.name}/_npu_wide")
+            node, source = altered(node, node.input), wide.name
+            wide.attr["DstT"].type = node.attr["SrcT"].type = _FLOAT
+            added.append(wide)
+        elif scope.is_unsettled(source):
+            source = scope.as_read_by(node, 0, added)
+        role, original = scope.roles[name], outline.nodes[name]
+        is_mask = bool(precision and precision.traits[name].mask)
+        is_silent = Role.VARIES not in role or is_mask
+        site = Site(name, original.op, False, Role.GRADIENT in role, tf.float16, is_silent)
+        self.declared.add(name)
+        added.append(self.round(f"{node.name}/_npu_measured", source, site))
+        return [*added, altered(node, [added[-1].name, *node.input[1:]])]

@@ -1,0 +1,72 @@
+"""Control flow of TensorFlow 1, on shapes that change from step to step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.accuracy.trace import FORWARD
+from npu_bridge.base import environment
+from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.check.rules.declared_shapes import Inputs
+from npu_bridge.check.rules.input_shapes import look_at_inputs
+from npu_bridge.check.rules.rule import Look, Rule, Subject
+from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph.outline import is_joint, shown
+
+_REMEDY = (
+    "Call tf.enable_control_flow_v2() before building the graph, export ENABLE_FORCE_V2_CONTROL=1, "
+    "or pad the input to one shape."
+)
+
+
+class ControlFlow(Rule):
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._finding: Finding | None = None
+
+    def watch(self, step: StepGraph) -> Look | None:
+        switches = [name for name, node in step.nodes.items() if _depends_on_shape(step, node)]
+        if not switches or environment.variable("ENABLE_FORCE_V2_CONTROL") == "1":
+            return None
+        first: dict[str, list[int]] = {}
+
+        def receive(fed: Inputs, read: Inputs) -> None:
+            for tensor, shape in (*fed, *read):
+                if first.setdefault(tensor, list(shape)) != list(shape) and not self._finding:
+                    reached = step.downstream([node_name(tensor)])
+                    if name := next((name for name in switches if name in reached), None):
+                        change = f"{tensor}, which changes from {first[tensor]} to {list(shape)}"
+                        self._finding = self._describe(step, name, change)
+
+        return look_at_inputs(step, receive)
+
+    def findings(self) -> Iterable[Finding]:
+        return filter(None, [self._finding])
+
+    def _describe(self, step: StepGraph, name: str, change: str) -> Finding:
+        options = self.options
+        is_compiled_once = options.dynamic_graph_execute_mode == "dynamic_execute"
+        kind = "while_loop" if name in step.mirror.outline.frames else "cond"
+        message = (
+            f"{shown(name)} is part of a v1 {kind}, and depends on {change}. A card cannot run v1 "
+            "control flow on shapes that change, even with dynamic_input."
+        )
+        grade = ERROR if options.dynamic_input and is_compiled_once else WARNING
+        return Finding("v1-control-flow", grade, message, _REMEDY, step.place(name), shown(name))
+
+
+def _depends_on_shape(step: StepGraph, node: tf.NodeDef) -> bool:
+    """A loop may, by its length. A branch does only if it takes a tensor of open shape."""
+    if node.op not in facts.SWITCHES or is_joint(node) or node.name not in step.model:
+        return False
+    if step.work.traced(node.name).phase != FORWARD:
+        return False
+    if not tf.as_dtype(node.attr["T"].type).is_floating:  # The checks of shapes in tf.losses.
+        return False
+    if node.name in step.mirror.outline.frames or step.is_in_function(node.name):
+        return True
+    return not step.tensor(node.name).shape.is_fully_defined()

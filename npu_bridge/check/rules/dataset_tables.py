@@ -1,0 +1,44 @@
+"""A lookup table inside a dataset, which a card fills on one side and reads on the other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from npu_bridge.check.findings import ERROR, Finding
+from npu_bridge.check.rules.rule import Rule
+from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.graph import facts
+from npu_bridge.graph.walks import needed_by, origin_of
+
+
+class DatasetTables(Rule):
+    def watch(self, step: StepGraph) -> None:
+        if not self.options.mix_compile_mode:
+            self.found += _lookups(step)
+
+
+def _lookups(step: StepGraph) -> Iterator[Finding]:
+    nodes, library = step.mirror.outline.nodes, step.mirror.outline.library
+    handles = (reader.input[0] for reader in step.readers if reader.op in facts.READS_ITERATOR)
+    iterators = {origin_of(nodes, handle).name: origin_of(nodes, handle).op for handle in handles}
+    # A handle that is fed may be that of any iterator.
+    is_any = any(op not in facts.ITERATORS for op in iterators.values())
+    starts = [
+        name
+        for name, node in list(nodes.items())
+        if node.op == "MakeIterator"
+        and (is_any or origin_of(nodes, node.input[1]).name in iterators)
+    ]
+    for name in step.mirror.outline.in_order(needed_by(nodes, [*starts, *iterators])):
+        functions = library.behind([nodes[name]]) if nodes[name].op in facts.DATASETS else ()
+        inside = (node.op for function in functions for node in library.body(function).nodes)
+        if lookup := next((op for op in inside if op in facts.USES_TABLE), None):
+            yield Finding(
+                "table-in-dataset",
+                ERROR,
+                f"{name} runs {lookup}. Without mix_compile_mode, a card stops there with "
+                '"Table not initialized".',
+                "Set mix_compile_mode, or look the values up before they go into the dataset.",
+                step.place(name),
+                name,
+            )

@@ -1,0 +1,169 @@
+"""Values that are too large for 16 bits, and gradients that are too small."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.accuracy import mixlist
+from npu_bridge.accuracy.blame import GRADIENT_LIMIT, loss_scale_for
+from npu_bridge.accuracy.difference import LARGEST, LEAST_NORMAL
+from npu_bridge.base.messages import count
+from npu_bridge.check.findings import ERROR, NOTE, WARNING, Finding
+from npu_bridge.check.loss_scaling import Scaling
+from npu_bridge.check.probes.ranges import Range
+from npu_bridge.check.rules.rule import Look, Rule, Subject
+from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.engine.passes.precision import Site
+from npu_bridge.graph import facts
+from npu_bridge.graph.outline import shown
+from npu_bridge.ops import rounding
+
+_MOST_NAMED = 3
+_DECLARED_REMEDY = "The script declares it float16: cast to float32 for this part, or rescale it."
+
+
+class Ranges(Rule):
+    is_for_converted_models = True
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        #: A dynamic loss scale has been divided out of each peak.
+        self._ranges: dict[Site, Range] = {}
+        self._steps: dict[Site, StepGraph] = {}
+
+    def watch(self, step: StepGraph) -> Look:
+        scaling, subject = Scaling(step), self.subject
+        scale = scaling.dynamic_scale
+
+        def receive(feeds: Sequence[Any], values: Sequence[Any]) -> None:
+            seen = subject.ranges.end_step()
+            for site, found in seen.items():
+                if site.node not in step.nodes:  # It ran with an initializer.
+                    continue
+                if site.is_gradient and scale is not None:
+                    # The scale will find its level, but cannot go below 1.
+                    found = Range(found.peak / max(float(values[0] if values else "inf"), 1.0))
+                self._ranges.setdefault(site, Range()).add(found)
+                self._steps.setdefault(site, step)
+                if not (site.is_gradient or site.is_silent) and found.overflows(site.dtype):
+                    subject.overflowing.add(site.node)
+                if found.non_finite and self._is_declared(site) and not site.is_gradient:
+                    subject.non_finite[site.node] = found.non_finite
+            lowered = (site for site in seen if not self._is_declared(site))
+            if any(site.is_gradient and site.dtype == tf.float16 for site in lowered):
+                self.found += scaling.blind_tests(subject.assumed_mode is not None)
+
+        return Look([scale.name] if scale is not None and step.can_fetch(scale) else [], receive)
+
+    def findings(self) -> list[Finding]:
+        order = self.subject.ranges.order
+        sites = sorted(self._ranges, key=order.__getitem__)
+        large = [site for site in sites if self._ranges[site].overflows(site.dtype)]
+        clamped = [site for site in large if site.is_silent]
+        return [
+            *self._overflows([site for site in large if not site.is_silent], clamped),
+            *self._vanishing([site for site in sites if site.is_gradient]),
+            *map(self._clamped, clamped[:1]),
+            *self.found,
+        ]
+
+    def _overflows(self, sites: list[Site], clamped: list[Site]) -> Iterator[Finding]:
+        if not sites:
+            return
+        # What is computed from a large constant may be clamped in silence.
+        self._keep([*sites, *clamped])
+        forward = [site for site in sites if not site.is_gradient]
+        for site in self._first(forward) or sites[:1]:
+            side = "An input" if site.is_input else "The result"
+            message = (
+                f"{side} of {shown(site.node)} ({site.op_type}) reaches "
+                f"{self._ranges[site].peak:.3g}, and {site.dtype.name} ends at {_limit(site)}. "
+                f"Values overflow at {_count_ops(sites)} in all."
+            )
+            kind, remedy = "overflow", self._advice(site, sites)
+            if not forward:
+                kind = "gradient-overflow"
+                excess = max(self._ranges[each].peak for each in sites) / LARGEST
+                remedy = (
+                    f"Make the loss scale {2 ** int(excess).bit_length():,} times smaller if it is "
+                    f"fixed, or let ExponentialUpdateLossScaleManager choose it. Or: {remedy}"
+                )
+            is_certain = self.subject.assumed_mode is None or self._is_declared(site)
+            yield self._finding(kind, ERROR if is_certain else WARNING, message, remedy, site)
+
+    def _vanishing(self, gradients: list[Site]) -> Iterator[Finding]:
+        def vanishes(site: Site) -> bool:
+            return self._ranges[site].lost > GRADIENT_LIMIT * self._ranges[site].magnitude
+
+        # Elsewhere a gradient can be mere rounding noise, as for a bias before a batch norm.
+        cube = [site for site in gradients if site.op_type in facts.CUBE]
+        entries = [s for s in gradients if s.op_type == "Cast" and self._is_declared(s)][:1]
+        sites = list(filter(vanishes, [*entries, *cube] or gradients))
+        if not sites:
+            return
+        self._keep(list(filter(vanishes, gradients)))
+        site, seen = sites[0], self._ranges[sites[0]]
+        message = (
+            f"The gradient at {shown(site.node)} ({site.op_type}) loses "
+            f"{seen.lost / seen.magnitude:.0%} of its magnitude in float16, which has fewer digits "
+            f"below {LEAST_NORMAL:.2g} and none below 3e-08. "
+            f"It happens at {_count_ops(sites)} in all."
+        )
+        scale = loss_scale_for(
+            min(self._ranges[s].energy / self._ranges[s].magnitude for s in sites)
+        )
+        peak = max(self._ranges[each].peak for each in gradients)
+        remedy = self._advice(site, sites)
+        while scale > 1 and scale * peak > LARGEST / 2:
+            scale //= 2
+        if scale > 1:
+            remedy = (
+                f"A loss scale of {scale} (times any that is there) would keep it: use "
+                f"NPULossScaleOptimizer. Or: {remedy}"
+            )
+        yield self._finding("vanishing-gradient", WARNING, message, remedy, site)
+
+    def _clamped(self, site: Site) -> Finding:
+        message = (
+            f"{shown(site.node)} ({site.op_type}) works with a constant or a mask that reaches "
+            f"{self._ranges[site].peak:.3g}, which is clamped to {_limit(site)}."
+        )
+        remedy = "None for an attention mask. If the value matters, use keep_dtype_scope()."
+        return self._finding("clamped-constant", NOTE, message, remedy, site)
+
+    def _is_declared(self, site: Site) -> bool:
+        return site.node in self.subject.ranges.declared
+
+    def _keep(self, sites: list[Site]) -> None:
+        self.subject.to_keep.update(site.op_type for site in sites if not self._is_declared(site))
+
+    def _advice(self, site: Site, sites: list[Site]) -> str:
+        if self._is_declared(site):
+            return _DECLARED_REMEDY
+        return mixlist.advice(each.op_type for each in sites if not self._is_declared(each))
+
+    def _first(self, sites: list[Site]) -> list[Site]:
+        """Those of `sites` that follow none of the others."""
+        first: list[Site] = []
+        later: set[str] = set()
+        for site in sites:
+            if site.node not in later and len(first) < _MOST_NAMED:
+                first.append(site)
+                later |= self._steps[site].downstream([site.node])
+        return first
+
+    def _finding(self, kind: str, grade: str, message: str, remedy: str, site: Site) -> Finding:
+        message += "" if self._is_declared(site) else self.subject.assumption
+        place = self._steps[site].place(site.node)
+        return Finding(kind, grade, message, remedy, place, shown(site.node))
+
+
+def _limit(site: Site) -> str:
+    return f"{rounding.largest(site.dtype):.5g}"
+
+
+def _count_ops(sites: list[Site]) -> str:
+    return count(len({site.node for site in sites}), "op")

@@ -1,0 +1,46 @@
+"""State that a step still changes when loss scaling skips it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from npu_bridge.check.findings import NOTE, WARNING, Finding
+from npu_bridge.check.rules.rule import Rule, Subject
+from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.engine.observers import skips
+from npu_bridge.graph.outline import shown
+
+_REMEDY = (
+    "Keep the forward pass in range. Or make the updates only in a good step: build them in a "
+    "tf.cond on overflow_status_reduce_all."
+)
+
+
+class SkippedState(Rule):
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._steps: dict[frozenset[str], tuple[StepGraph, dict[str, str]]] = {}
+
+    def watch(self, step: StepGraph) -> None:
+        if updates := skips.unguarded_updates(step.work):
+            self._steps.setdefault(frozenset(updates), (step, updates))
+
+    def findings(self) -> Iterator[Finding]:
+        for step, updates in self._steps.values():
+            after_overflow = step.downstream(self.subject.overflowing)
+            spoilt = {op: variable for op, variable in updates.items() if op in after_overflow}
+            name = next(iter(spoilt or updates))
+            effect = (
+                "Values overflow on the way there, so that state would be spoilt."
+                if spoilt
+                else "No value overflowed on the way there, but one that does would spoil it."
+            )
+            message = (
+                f"A step that loss scaling skips still updates "
+                f"{skips.listed((spoilt or updates).values())}, as it does all state outside the "
+                f"optimizer, such as batch norm's moving statistics. {effect}"
+            )
+            grade = WARNING if spoilt else NOTE
+            yield Finding(
+                "skipped-step-state", grade, message, _REMEDY, step.place(name), shown(name)
+            )

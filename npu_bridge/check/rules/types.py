@@ -1,0 +1,79 @@
+"""Ops of the model in a type that the card's op lacks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.base.messages import count
+from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.check.rules.rule import Rule, Subject
+from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.graph import card_ops, facts, tags
+from npu_bridge.graph.nodes import data_inputs
+from npu_bridge.graph.outline import shown
+from npu_bridge.graph.roles import Role
+from npu_bridge.graph.walks import origin_of
+
+_UNSUPPORTED = ("float64", "complex64", "complex128")
+_COMPUTES_NOTHING = facts.MOVES | facts.READS_NO_VALUES | facts.STATEFUL | facts.Ops("Cast")
+#: On the card these give int32, whatever the graph says.
+_GIVES_INT32 = facts.Ops("ArgMax ArgMin")
+
+
+class Types(Rule):
+    is_for_converted_models = True
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._by_type: dict[str, dict[str, StepGraph]] = defaultdict(dict)
+        self._keeps_all = (
+            "origin" in f"{self.options.precision_mode}{self.options.precision_mode_v2}"
+        )
+
+    def watch(self, step: StepGraph) -> None:
+        for name, node in step.nodes.items():
+            is_on_device = name in step.model and tags.HOST_TAG not in node.attr
+            if is_on_device and (dtype := self._lacking(step, node)):
+                self._by_type[dtype].setdefault(name, step)
+
+    def findings(self) -> Iterator[Finding]:
+        for dtype, ops in self._by_type.items():
+            name, step = next(iter(ops.items()))
+            op, row = step.nodes[name].op, card_ops.of(step.nodes[name].op)
+            has = f" Its kernel takes {', '.join(row.types)}." if row and row.types else ""
+            grade, remedy = WARNING, "Cast to one of those types."
+            where = "It would run on the card's AI CPU, which is far slower than its AI Core."
+            if dtype == "float32":
+                grade, where = ERROR, "A card refuses such an op under must_keep_origin_dtype."
+                remedy = "Use precision_mode='allow_fp32_to_fp16', which lowers only what it must."
+            elif dtype in _UNSUPPORTED:
+                is_trained = any(Role.GRADIENT in s.roles[n] for n, s in ops.items())
+                grade = ERROR if is_trained and not self.options.mix_compile_mode else WARNING
+                where = (
+                    "No AI Core op has it. It would run on the card's AI CPU where that has the "
+                    "op, and otherwise only on the host, with mix_compile_mode."
+                )
+                remedy = "Use float32." + " NumPy makes float64 by default." * (dtype == "float64")
+            message = (
+                f"{shown(name)} ({op}) computes in {dtype}, which the card's op lacks.{has} "
+                f"{where} This holds for {count(len(ops), 'op')} in all."
+            )
+            yield Finding("unsupported-type", grade, message, remedy, step.place(name), shown(name))
+
+    def _lacking(self, step: StepGraph, node: tf.NodeDef) -> str | None:
+        if node.op in _COMPUTES_NOTHING or Role.LIVE not in step.roles[node.name]:
+            return None
+        if "T" not in node.attr or not node.attr["T"].type:
+            return None
+        dtype, row = tf.as_dtype(node.attr["T"].type).name, card_ops.of(node.op)
+        if dtype in _UNSUPPORTED:
+            return dtype
+        if row is None or row.has(dtype) or dtype in ("string", "bool"):
+            return None
+        if dtype in ("float16", "float32"):  # The card casts between these by itself.
+            return dtype if dtype == "float32" and self._keeps_all else None
+        sources = (origin_of(step.mirror.outline.nodes, s) for s in data_inputs(node))
+        return None if any(source.op in _GIVES_INT32 for source in sources) else dtype

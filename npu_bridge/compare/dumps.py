@@ -1,0 +1,126 @@
+"""Finds the steps of a dump, and reads their indexes and arrays."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_bridge.accuracy.difference import CHUNK
+from npu_bridge.base import stored
+from npu_bridge.base.messages import brief, must_be, show
+
+_FORMAT_VERSION = 1
+_INDEX = "index.json"
+
+
+@dataclass
+class Row:
+    op: str
+    type: str
+    iteration: list[int]
+    side: str
+    position: int
+    shape: list[int]
+    min: stored.Signed | None
+    max: stored.Signed | None
+    mean: stored.Signed | None
+    #: None for what is not numbers.
+    inf_count: int | None
+    file: str | None
+
+
+@dataclass
+class Node:
+    op: str
+    type: str
+    inputs: list[str]
+    phase: str
+    fetched: bool | None = None
+    #: ``weight``, ``data`` or ``random``, if its values come from outside the step.
+    source: str | None = None
+    #: Of a scalar constant.
+    value: stored.Signed | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass
+class Index:
+    step: int
+    tensors: list[Row]
+    # A dump of release 0.2.0 has none of these.
+    ops: list[Node] | None
+    fed: dict[str, int] | None
+    precision_mode: str | None
+    mixlist: dict[str, str] | None
+
+
+class Session(NamedTuple):
+    folder: Path
+    #: The folder of each step, by its number.
+    steps: dict[int, Path]
+
+
+def sessions_in(path: Path) -> list[Session]:
+    """`path` is a ``dump_path``, the folder of one session or that of one step."""
+    if not path.is_dir():
+        raise ValueError(f"There is no folder {show(str(path))}.")
+    if (path / _INDEX).exists():
+        return [Session(path, {read_index(path).step: path})]
+    folders = sorted(path.glob("dump_*"), key=_by_device_and_time)
+    found = [Session(f, steps) for f in (path, *folders) if (steps := _steps_in(f))]
+    if not found:
+        raise ValueError(
+            f"{show(str(path))} holds no dump. Give the dump_path of a script that has run a step "
+            "with enable_dump."
+        )
+    return found
+
+
+def read_index(folder: Path) -> Index:
+    path = folder / _INDEX
+    index = stored.checked(Index, stored.read(path, _FORMAT_VERSION), f"{show(str(path))}: index")
+    if any(row.file is None for row in index.tensors):
+        raise ValueError(
+            f"{show(str(folder))} has statistics and no tensors. Dump with dump_data='tensor'."
+        )
+    return index
+
+
+def pieces(folder: Path, row: Row) -> Iterator[NDArray[Any]]:
+    """The elements of a row's array, in order."""
+    name = row.file or ""
+    if Path(name).name != name:
+        raise ValueError(must_be(f"A file in {show(str(folder / _INDEX))}", "a plain name", name))
+    try:
+        mapped = np.load(folder / name, mmap_mode="r", allow_pickle=False)
+        if list(mapped.shape) != row.shape or mapped.dtype.kind not in "biuf":
+            raise ValueError(f"it is {mapped.dtype} {list(mapped.shape)}, and not {row.shape}")
+        if not mapped.flags.c_contiguous:
+            yield from (mapped.flat[i : i + CHUNK] for i in range(0, mapped.size, CHUNK))
+            return
+        with (folder / name).open("rb") as file:  # Mapped pages would stay in memory.
+            file.seek(mapped.offset)
+            for _ in range(math.ceil(mapped.size / CHUNK)):
+                yield np.fromfile(file, mapped.dtype, CHUNK)
+    except (OSError, ValueError, EOFError, AttributeError) as error:
+        cause = brief(getattr(error, "strerror", None) or error)
+        raise ValueError(f"{show(str(folder / name))} is missing or damaged: {cause}") from None
+
+
+def _steps_in(session: Path) -> dict[int, Path]:
+    matches = (re.fullmatch(r"step_([0-9]+)", p.parent.name) for p in session.glob(f"*/{_INDEX}"))
+    return dict(sorted((int(match[1]), session / match[0]) for match in matches if match))
+
+
+def _by_device_and_time(folder: Path) -> list[int]:
+    """The name is ``dump_<date>-<time>_npu<device>``, and a count if that was taken."""
+    numbers = [int(digits) for digits in re.findall("[0-9]+", folder.name)]
+    return [*numbers[2:3], *numbers]

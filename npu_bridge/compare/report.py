@@ -1,0 +1,170 @@
+"""What a comparison finds, as text and as JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from npu_bridge.accuracy import blame
+from npu_bridge.accuracy.blame import Culprit, percent
+from npu_bridge.accuracy.difference import Difference
+from npu_bridge.accuracy.mixlist import Mixlist
+from npu_bridge.base.messages import count, paragraph
+from npu_bridge.base.tables import Table, printable
+from npu_bridge.compare.dumps import Node
+from npu_bridge.graph.places import Place
+
+FORMAT_VERSION = 1
+_COLUMNS = (
+    "Error",
+    "Cosine",
+    "Largest",
+    "Relative",
+    "Overflows",
+    "Underflows",
+    "Step",
+    "Type",
+    "Op",
+)
+
+
+class Measured(NamedTuple):
+    """An op, at the step where it differs most."""
+
+    node: Node
+    step: int
+    difference: Difference
+
+
+class Verdict(NamedTuple):
+    """A culprit, at the first step where it is one."""
+
+    node: Node
+    step: int
+    culprit: Culprit
+
+    def heading(self) -> str:
+        node = self.node
+        where = f"{Place(node.file, node.line)}: " if node.file and node.line else ""
+        return f"{where}{self.culprit.cause.value} in {node.op} ({node.type}), at step {self.step}"
+
+
+@dataclass
+class SessionReport:
+    name: str
+    steps: list[int] = field(default_factory=list)
+    #: The error from which a tensor counts as wrong.
+    limit: float = blame.FLOAT16_LIMIT
+    #: In the order of the data flow.
+    ops: dict[str, Measured] = field(default_factory=dict)
+    culprits: dict[str, Verdict] = field(default_factory=dict)
+
+
+@dataclass
+class Report:
+    reference: Path
+    other: Path
+    sessions: list[SessionReport] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    mixlist: Mixlist | None = None
+    mixlist_path: str | None = None
+
+    @property
+    def culprits(self) -> list[Verdict]:
+        return [verdict for session in self.sessions for verdict in session.culprits.values()]
+
+    @property
+    def step_count(self) -> int:
+        return sum(len(session.steps) for session in self.sessions)
+
+    def summary(self) -> str:
+        ops = [(op, session.limit) for session in self.sessions for op in session.ops.values()]
+        wrong = sum(op.difference.error > limit for op, limit in ops)
+        compared = (
+            f"Compared {count(len(ops), 'op')} over {count(self.step_count, 'step')}, with "
+            f"{self.reference} as the reference:"
+        )
+        limit = percent(max(session.limit for session in self.sessions))
+        if self.culprits:
+            culprits = count(len(self.culprits), "culprit")
+            return f"{compared} {culprits}, and {count(wrong, 'op')} off by over {limit}."
+        if wrong:
+            return f"{compared} no culprit. Ordinary rounding puts {wrong:,} off by over {limit}."
+        return f"{compared} no culprit, and none is off by over {limit}."
+
+    def to_text(self, top: int) -> str:
+        return "\n".join(self._lines(top))
+
+    def to_json(self) -> str:
+        content = {
+            "format_version": FORMAT_VERSION,
+            "ok": not self.culprits,
+            "culprits": [
+                _fields(verdict.node, verdict.step, verdict.culprit.difference)
+                | {"cause": verdict.culprit.cause.value, "message": verdict.culprit.evidence()}
+                | {"remedy": verdict.culprit.remedy(), "session": session.name}
+                for session in self.sessions
+                for verdict in session.culprits.values()
+            ],
+            "reference": str(self.reference),
+            "steps": self.step_count,
+            "notes": self.notes,
+            "mixlist": self.mixlist,
+            "mixlist_path": self.mixlist_path,
+            "ops": [
+                _fields(*op) | {"session": session.name}
+                for session in self.sessions
+                for op in session.ops.values()
+            ],
+        }
+        return json.dumps(content, indent=2, allow_nan=False)
+
+    def _lines(self, top: int) -> Iterator[str]:
+        for verdict in self.culprits:
+            yield printable(verdict.heading())
+            yield paragraph(verdict.culprit.evidence())
+            yield paragraph(printable(f"Remedy: {verdict.culprit.remedy()}")) + "\n"
+        ops = (op for session in self.sessions for op in session.ops.values())
+        worst = sorted(ops, key=lambda op: -op.difference.error)[:top]
+        if worst and worst[0].difference.error:
+            yield from table(
+                "The largest errors", (op for op in worst if op.difference.error)
+            ).as_text()
+            yield ""
+        yield from map(printable, self.notes)
+        if self.mixlist_path:
+            yield printable(f"Suggested modify_mixlist file: {self.mixlist_path}")
+        elif self.mixlist:
+            yield "--mixlist writes the modify_mixlist file that keeps the culprits in float32."
+        yield printable(self.summary())
+
+
+def table(title: str, ops: Iterable[Measured]) -> Table:
+    rows = [
+        [
+            *(f"{seen.error:.1e}", f"{seen.cosine:.6f}"),
+            *(f"{seen.max_absolute:.1e}", f"{seen.max_relative:.1e}"),
+            *(f"{seen.overflows:,}", f"{seen.underflows:,}", str(step), node.type, node.op),
+        ]
+        for node, step, seen in ops
+    ]
+    return Table(title, _COLUMNS, list(rows), range(7))
+
+
+def _fields(node: Node, step: int, seen: Difference) -> dict[str, Any]:
+    figures = {
+        "error": seen.error,
+        "cosine": seen.cosine,
+        "max_absolute_error": seen.max_absolute,
+        "max_relative_error": seen.max_relative,
+    }
+    return {
+        **{key: getattr(node, key) for key in ("op", "type", "phase", "file", "line")},
+        "step": step,
+        **{key: value if math.isfinite(value) else None for key, value in figures.items()},
+        **{key: getattr(seen, key) for key in ("overflows", "underflows", "non_finite")},
+    }

@@ -1,0 +1,83 @@
+"""What a dump's index says of the graph, so that two dumps can be compared op by op."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.engine.observers.dump.operands import is_computing
+from npu_bridge.engine.planning.work import Work
+from npu_bridge.graph import facts
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph.outline import shown
+from npu_bridge.graph.roles import Role
+from npu_bridge.graph.walks import reachable
+
+
+class Structure:
+    """The ops of one kind of step, in the order of the data flow."""
+
+    def __init__(self, work: Work, precision_mode: str | None) -> None:
+        precision = work.mirror.precision
+        self._settings = {
+            "precision_mode": precision_mode if precision else None,
+            "mixlist": dict(precision.policy.moves) if precision else {},
+        }
+        self._feeds = work.signature.feeds
+        self._ops = {shown(name): _describe(work, name) for name in work.ops}
+        self.positions = {name: position for position, name in enumerate(self._ops)}
+
+    def checksums(self, values: Sequence[Any]) -> dict[str, int]:
+        """Of what a step is fed, by which two runs can be known to have had the same data."""
+        arrays = zip(self._feeds, map(np.asarray, values), strict=False)
+        return {
+            name: zlib.crc32(np.ascontiguousarray(array).data)
+            for name, array in arrays
+            if array.dtype.kind in "biuf"
+        }
+
+    def of(self, written: Collection[str], is_whole: bool) -> dict[str, Any]:
+        """Unless `is_whole`, only the ops `written` and what they are computed from."""
+
+        def sources(name: str) -> list[str]:
+            return list(map(node_name, self._ops[name]["inputs"])) if name in self._ops else []
+
+        wanted = self._ops.keys() if is_whole else reachable(written, sources)
+        return self._settings | {"ops": [op for name, op in self._ops.items() if name in wanted]}
+
+
+def _describe(work: Work, name: str) -> dict[str, Any]:
+    op, node = work.traced(name), work.ops[name]
+    place = work.place(name) if is_computing(node) else None
+    optional = {
+        "fetched": op.is_fetched,
+        "source": _source(node, work.mirror.roles[name]),
+        "value": _scalar(node),
+        "file": place and place.file,
+        "line": place and place.line,
+    }
+    fields: dict[str, Any] = {"op": shown(name), "type": op.type, "phase": op.phase}
+    fields |= {key: value for key, value in optional.items() if value}
+    return fields | {"inputs": list(map(shown, op.inputs))}
+
+
+def _source(node: tf.NodeDef, role: Role) -> str | None:
+    if node.op in facts.RANDOM:
+        return "random"
+    if node.op in facts.READS_INPUT:
+        return "data"
+    is_weight = role & (Role.VARIABLE | Role.LIVE) == Role.VARIABLE | Role.LIVE
+    # A read that waits for something may see this step's update.
+    return "weight" if is_weight and len(node.input) == 1 and is_computing(node) else None
+
+
+def _scalar(node: tf.NodeDef) -> float | None:
+    if node.op != "Const" or node.attr["value"].tensor.tensor_shape.dim:
+        return None
+    values = node.attr["value"].tensor.float_val
+    return values[0] if values and math.isfinite(values[0]) else None
