@@ -3,9 +3,8 @@
 import sys
 
 from npu_bridge.acl import *  # noqa: F403
-from npu_bridge.acl import mdl, media, op, rt, util
+from npu_bridge.acl import blas, mdl, media, op, prof, rt, util
 
 # As with ``os.path``, this is what lets ``import acl.rt`` work.
-sys.modules.update(
-    {"acl.mdl": mdl, "acl.media": media, "acl.op": op, "acl.rt": rt, "acl.util": util}
-)
+for _module in (blas, mdl, media, op, prof, rt, util):
+    sys.modules[_module.__name__.removeprefix("npu_bridge.")] = _module

@@ -14,7 +14,7 @@ LAYERS = [
     {"base", "log"},
     {"compat"},
     {"runtime", "options", "profiles"},
-    {"ops", "distributed"},
+    {"ops", "distributed", "offline"},
     {"graph", "saves"},
     {"accuracy"},
     {"engine"},

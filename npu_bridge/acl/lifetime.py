@@ -110,7 +110,8 @@ def _close(process: Process) -> list[str]:
         context.owner.destroy()
     for model in process.handles.of_kind(Model):
         model.close()
-    process.handles = Handles()
+    process.profiling.stop(process.profiling.devices)
+    process.handles, process.operators = Handles(), {}
     return process.memory.release_all() + leaks
 
 

@@ -1,5 +1,49 @@
-"""Single operators. Every call raises ``NotImplementedError``."""
+"""Single operators."""
 
-from npu_bridge.base.unsupported import all_unsupported
+from npu_bridge.acl.operators.attributes import (
+    create_attr,
+    destroy_attr,
+    set_attr_bool,
+    set_attr_data_type,
+    set_attr_float,
+    set_attr_int,
+    set_attr_list_bool,
+    set_attr_list_float,
+    set_attr_list_int,
+    set_attr_list_list_int,
+    set_attr_list_string,
+    set_attr_string,
+)
+from npu_bridge.acl.operators.running import (
+    cast,
+    create_handle,
+    create_handle_for_cast,
+    destroy_handle,
+    execute,
+    execute_v2,
+    execute_with_handle,
+    set_model_dir,
+)
 
-__getattr__ = all_unsupported("acl.op", "it needs operators that are compiled for a card")
+__all__ = [
+    "cast",
+    "create_attr",
+    "create_handle",
+    "create_handle_for_cast",
+    "destroy_attr",
+    "destroy_handle",
+    "execute",
+    "execute_v2",
+    "execute_with_handle",
+    "set_attr_bool",
+    "set_attr_data_type",
+    "set_attr_float",
+    "set_attr_int",
+    "set_attr_list_bool",
+    "set_attr_list_float",
+    "set_attr_list_int",
+    "set_attr_list_list_int",
+    "set_attr_list_string",
+    "set_attr_string",
+    "set_model_dir",
+]

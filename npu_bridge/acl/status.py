@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import enum
 import functools
+import numbers
 import operator
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 from npu_bridge import log, runtime
 from npu_bridge.base.messages import must_be
@@ -33,7 +34,14 @@ class Status(enum.IntEnum):
     MODEL_INPUT_NOT_MATCH = 100017
     MODEL_OUTPUT_NOT_MATCH = 100018
     MODEL_NOT_DYNAMIC = 100019
+    OP_INPUT_NOT_MATCH = 100021
+    OP_OUTPUT_NOT_MATCH = 100022
+    OP_ATTR_NOT_MATCH = 100023
+    OP_NOT_FOUND = 100024
+    FORMAT_NOT_MATCH = 100027
     REPEAT_FINALIZE = 100037
+    PROF_ALREADY_RUN = 100042
+    PROF_NOT_RUN = 100043
     RT_PARAM_INVALID = 107000
     RT_INVALID_DEVICEID = 107001
     RT_CONTEXT_NULL = 107002
@@ -48,6 +56,8 @@ class Status(enum.IntEnum):
     RT_INVALID_HANDLE = 107017
     GE_EXEC_MODEL_PATH_INVALID = 145002
     GE_EXEC_MODEL_DATA_SIZE_INVALID = 145006
+    GE_AIPP_NOT_EXIST = 145015
+    MEMORY_ADDRESS_UNALIGNED = 200003
     FEATURE_UNSUPPORTED = 200006
     RT_MEMORY_ALLOCATION = 207001
     RT_MEMORY_FREE = 207002
@@ -110,6 +120,24 @@ def integer(name: str, value: Any, low: int = 0, high: int = MAX_SIZE) -> int:
     return number
 
 
+def real(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not abs(cast(float, value)) <= sys.float_info.max:
+        raise invalid(name, "a finite number", value)
+    return float(value)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise invalid(name, "a string", value)
+    return value
+
+
+def each_of(name: str, values: object, check: Callable[[str, Any], T]) -> list[T]:
+    if not isinstance(values, list | tuple):
+        raise invalid(name, "a list", values)
+    return [check(f"Each of {name}", value) for value in values]
+
+
 def returns_status(call: Callable[P, None]) -> Callable[P, int]:
     """The call gives ``ret``."""
     return _answering(call, lambda _: SUCCESS, lambda status: status)
@@ -136,10 +164,17 @@ def returns_pair(
     return lambda call: _answering(call, lambda value: (value, SUCCESS), lambda s: (failed(), s))
 
 
-def returns_value(failed: int) -> Callable[[Callable[P, int]], Callable[P, int]]:
+def returns_values(
+    *failed: Any,
+) -> Callable[[Callable[P, tuple[Any, ...]]], Callable[P, tuple[Any, ...]]]:
+    """The call gives several values, and then ``ret``."""
+    return lambda call: _answering(call, lambda found: (*found, SUCCESS), lambda s: (*failed, s))
+
+
+def returns_value(failed: T) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """The call has no status. As in C a failure gives `failed`, and here also a warning."""
 
-    def warn(status: int) -> int:
+    def warn(status: int) -> T:
         log.warn(recent.message)
         return failed
 

@@ -14,7 +14,7 @@ from npu_bridge.check.rules import RULES
 from npu_bridge.check.rules.rule import Subject
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.engine import DeviceSession
-from npu_bridge.engine.observers import also_fetching
+from npu_bridge.engine.observers import Observer, also_fetching
 from npu_bridge.engine.passes.precision import policy_for
 from npu_bridge.engine.planning.signature import Compile, Step
 from npu_bridge.engine.planning.work import Work
@@ -45,6 +45,7 @@ class CheckedSession(DeviceSession):
         config: tf.ConfigProto | None,
         target: str,
         on_step: Callable[[StepGraph], None],
+        observers: Sequence[Observer] = (),
         **settings: Any,
     ) -> None:
         """Without a `config`, it is for a model that has been loaded from a file."""
@@ -61,7 +62,7 @@ class CheckedSession(DeviceSession):
             target,
             rounder=subject.ranges,
             probes=[subject.digits.shadow, subject.ranges.watch_declared],
-            observers=[_Watcher(self._watch)],
+            observers=[_Watcher(self._watch), *observers],
             enforce_memory=False,
             **settings,
         )

@@ -16,6 +16,8 @@ _COMMANDS = {
     "run": "run a Python or shell script written for an Ascend NPU",
     "check": "run a script for a few steps and report what to fix for a card",
     "compare": "name the ops that make two dumps of a model differ",
+    "atc": "convert a frozen graph to an .om model",
+    "msame": "run an .om model on files of input",
     "profile": "summarize a profile",
     "shard": "shard a model over several devices",
     "info": "show versions, devices and the AdamW variant in use",

@@ -104,6 +104,17 @@ def alias(name: str, real: str) -> None:
     redirect(name, lambda asked: importlib.import_module(real + asked.removeprefix(name)))
 
 
+def stand_in(name: str, ours: str) -> None:
+    """Make the module `name` mean `ours`, unless the real one is installed."""
+
+    def rule(asked: str, path: SearchPath) -> ModuleSpec | None:
+        if asked != name or found_by_python(asked, path):
+            return None
+        return ModuleSpec(name, _Swap(lambda _: importlib.import_module(ours)))
+
+    add_rule(rule)
+
+
 def is_installed(path: str) -> bool:
     """Whether the file `path` belongs to an installed library, as opposed to a script."""
     return not {"site-packages", "dist-packages"}.isdisjoint(PurePath(path).parts)

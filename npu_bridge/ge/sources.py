@@ -78,6 +78,8 @@ def from_graph(graph: tf.GraphDef | tf.Graph, inputs: Names, outputs: Names) -> 
 def from_path(path: Any, inputs: Names, outputs: Names, signature: str | None) -> Source:
     """The model is restored on the host, since it may fit no device."""
     model = models.read_model(path, inputs=inputs, outputs=outputs, signature=signature)
+    if model.is_converted:
+        raise models.ModelError("A converted model cannot be sharded. Use its frozen graph.")
     whole = model.graph.as_graph_def()
     shell = tf.GraphDef(library=whole.library, versions=whole.versions)
     program = _program(whole.node, shell, model.inputs, model.outputs, ())

@@ -40,19 +40,19 @@ class Service:
         )
         if parallel.max_batch_size > 1:
             _check_mergeable(model)
-        self.inputs, self.outputs = model.inputs, model.outputs
-        self.forms = Forms(model.inputs, model.outputs)
         self.timeout_ms = parallel.timeout_ms
         self._closing = threading.Lock()
 
         with contextlib.ExitStack() as held:
-            loaded = models.LoadedModel(
+            loaded = (models.PreprocessingModel if model.aipp else models.LoadedModel)(
                 model,
                 target.options,
                 device=target.devices[0],
                 parallel_ops=context.cpu.inter_op_parallel_num > 1,
             )
             held.callback(loaded.close)
+            self.inputs, self.outputs = loaded.inputs, loaded.outputs
+            self.forms = Forms(loaded.inputs, loaded.outputs)
             workers = _make_workers(loaded, target.devices, layout, held)
             if parallel.warm_up or (parallel.warm_up is None and not loaded.has_effect):
                 _warm_up(workers[0], parallel.max_batch_size)

@@ -28,7 +28,7 @@ _TENSORFLOW_PACKAGES = {
 #: The parts of this package that turn nothing on by themselves, only by what they go on to import.
 _PARTS_THAT_WAIT = (
     *("__main__", "acl", "base", "check", "cli", "compat.libraries", "compat.quiet"),
-    *("ge", "inference", "launch", "log", "options", "profiles", "runtime"),
+    *("ge", "inference", "launch", "log", "offline", "options", "profiles", "runtime"),
 )
 
 
@@ -37,6 +37,7 @@ def prepare() -> None:
     defaults.heed_later_exports()
     python_names.restore()
     libraries.amend_on_import()
+    imports.stand_in("mindspore_lite", "npu_bridge.inference.lite")
     imports.before_first(_needs_tensorflow, functools.partial(_enable_tensorflow, _start_check()))
 
 

@@ -1,7 +1,8 @@
 """Makes every Python below the launcher this one, started with `npu_bridge.launch.activation`.
 
 ``PYTHONPATH`` reaches the children of ``sys.executable``. Shell scripts say ``python3.7``, and
-some overwrite ``PYTHONPATH``, so ``PATH`` also gets a folder of small programs with those names.
+some overwrite ``PYTHONPATH``, so ``PATH`` also gets a folder of small programs with those names,
+and with those of the vendor's tools.
 """
 
 from __future__ import annotations
@@ -50,6 +51,9 @@ esac
 exec /bin/sh "$@"
 """
 _PROGRAMS = dict.fromkeys(_NAMES, _PROGRAM) | {"sh": _SHELL}
+_PROGRAMS |= {
+    tool: _PROGRAM.replace(' "$@"', f' -m npu_bridge {tool} "$@"') for tool in ("atc", "msame")
+}
 
 
 def add_to(environment: MutableMapping[str, str]) -> None:
@@ -68,7 +72,7 @@ def _prepend(folder: str, search_path: str) -> str:
 
 def _programs() -> Path:
     """The folder of programs. It stays, since background jobs outlive the launcher."""
-    digest = hashlib.sha256(os.fsencode(_PROGRAM + _SHELL)).hexdigest()[:16]
+    digest = hashlib.sha256(os.fsencode(repr(_PROGRAMS))).hexdigest()[:16]
     with contextlib.suppress(OSError, RuntimeError):  # No home, or one that is read-only.
         cache = Path(variable("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
         folder = _fill(cache / "npu_bridge" / f"bin-{digest}")

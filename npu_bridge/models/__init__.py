@@ -1,4 +1,4 @@
-"""Stored models: reading a SavedModel or a frozen graph, and running it on a device."""
+"""Stored models: reading and converting them, and running them on a device."""
 
 from npu_bridge.models.arrays import array_for
 from npu_bridge.models.loaded import LoadedModel
@@ -9,6 +9,7 @@ from npu_bridge.models.model import (
     ModelPathError,
     Port,
 )
+from npu_bridge.models.preprocessing import PreprocessingModel
 from npu_bridge.models.reading import parse_model, read_model
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "ModelFormatError",
     "ModelPathError",
     "Port",
+    "PreprocessingModel",
     "array_for",
     "parse_model",
     "read_model",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from npu_bridge import runtime
 from npu_bridge.base.messages import brief, show
 from npu_bridge.engine.memory import NoRoomError
+from npu_bridge.engine.observers import Observer
 from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.engine.session import DeviceSession
-from npu_bridge.models.model import Model, ModelFormatError, Shape, shape_of
+from npu_bridge.models.model import Model, ModelFormatError, Port, Shape, shape_of
 from npu_bridge.options import Options
 
 _openers: list[Callable[..., DeviceSession]] = [DeviceSession]
@@ -41,22 +42,34 @@ class LoadedModel:
         *,
         device: runtime.Device | None = None,
         parallel_ops: bool = False,
+        observers: Sequence[Observer] = (),
     ) -> None:
         """`device` overrides the one that `options` select. Ops run in turn, unless `parallel_ops`.
+
+        A converted model has options of its own, in place of `options`.
 
         Raises:
             runtime.OutOfMemoryError: The device has no room for it.
             ModelFormatError: Its weights are missing or damaged, or an op has no kernel.
         """
         self.name, self.inputs, self.outputs = model.name, model.inputs, model.outputs
-        self._session = _openers[-1](
-            model.graph, options, device=device, own_matmul=True, parallel_ops=parallel_ops
-        )
+        settings = {"device": device, "parallel_ops": parallel_ops, "observers": observers}
+        try:
+            with (
+                model.description.options() if model.is_converted else nullcontext(options) as used
+            ):
+                self._session = _openers[-1](model.graph, used, own_matmul=True, **settings)
+        except ValueError as error:
+            raise ModelFormatError(f"The model {show(model.name)}: {error}") from None
         self.device = self._session.device
-        self._signature = Signature(
-            tuple(port.tensor for port in model.inputs),
-            tuple(port.tensor for port in model.outputs),
-        )
+        fed = tuple(port.tensor for port in model.inputs)
+        computed = dict.fromkeys(port.tensor for port in model.outputs if port.tensor not in fed)
+        self._signature = Signature(fed, tuple(computed))
+        self._fed_types = [
+            np.dtype(model.graph.get_tensor_by_name(t).dtype.as_numpy_dtype) for t in fed
+        ]
+        #: Where each output is, among the values computed and then those fed.
+        self._places = [(*computed, *fed).index(port.tensor) for port in model.outputs]
         try:
             self._set_up(model)
         except BaseException:
@@ -80,13 +93,15 @@ class LoadedModel:
     def run(
         self, inputs: Sequence[NDArray[Any]], stream: runtime.Stream | None = None
     ) -> list[NDArray[Any]]:
-        """The inputs must have their ports' types. The default stream is the device's current."""
-        values = self._session.run(self._signature, inputs, stream=stream)
-        return [
-            np.asarray(value, port.dtype) for value, port in zip(values, self.outputs, strict=True)
-        ]
+        """The default stream is the device's current."""
+        pairs = zip(inputs, self._fed_types, strict=True)
+        fed = [array if array.dtype == dtype else array.astype(dtype) for array, dtype in pairs]
+        values = self._session.run(self._signature, fed, stream=stream)
+        if len(values) != len(self._places):  # No result may share its memory with another array.
+            values = [np.array([*values, *fed][place]) for place in self._places]
+        return [_in_type(value, port) for value, port in zip(values, self.outputs, strict=True)]
 
-    def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[Shape]:
+    def output_shapes(self, input_shapes: Sequence[Sequence[Any]]) -> list[Shape]:
         """What the graph proves of the outputs' shapes, given those of the inputs."""
         given = dict(zip(self._signature.feeds, input_shapes, strict=True))
         shapes = self._session.infer_shapes(self._signature, given)
@@ -112,3 +127,14 @@ class LoadedModel:
             raise ModelFormatError(
                 f"The model {show(model.name)} cannot be loaded: {brief(cause)}"
             ) from None
+
+
+def _in_type(value: Any, port: Port) -> NDArray[Any]:
+    """What an ``output_type`` cannot hold saturates, as on the device."""
+    dtype = port.dtype
+    if dtype.kind not in "fiu" or np.asarray(value).dtype == dtype:
+        return np.asarray(value, dtype)
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    clipped = np.clip(np.asarray(value, np.float64), float(limits.min), float(limits.max))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(clipped).astype(dtype)

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.offline.aipp import Aipp
+from npu_bridge.offline.aipp_config import DynamicAipp
+from npu_bridge.offline.om import Description
+from npu_bridge.offline.recipe import Recipe
+
+_PLAIN = Description(Recipe(), {})
 #: None for a size, or a rank, that the graph leaves open.
 Shape = tuple[int | None, ...] | None
 
@@ -52,6 +58,18 @@ class Model:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     setup: tuple[Setup, ...] = ()
+    #: What the converter was told. A port's type may then differ from its tensor's.
+    description: Description = _PLAIN
+    #: By the position of an input.
+    aipp: Mapping[int, Aipp | DynamicAipp] = field(default_factory=dict)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.description.recipe
+
+    @property
+    def is_converted(self) -> bool:
+        return self.description is not _PLAIN
 
 
 def shape_of(shape: tf.TensorShape) -> Shape:

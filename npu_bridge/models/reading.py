@@ -1,13 +1,13 @@
-"""Reads a SavedModel or a frozen graph."""
+"""Reads an ``.om``, a SavedModel or a frozen graph. A file is told by its content."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
-from google.protobuf import message, text_format  # type: ignore[import-untyped]
+from google.protobuf import message, text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
 from npu_bridge.base.messages import brief, must_be, show
@@ -15,6 +15,7 @@ from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.graph.walks import needed_by
 from npu_bridge.models import saved_model
+from npu_bridge.models.converted import converted
 from npu_bridge.models.model import (
     Model,
     ModelError,
@@ -24,15 +25,27 @@ from npu_bridge.models.model import (
 )
 from npu_bridge.models.ports import Names, find_ports
 from npu_bridge.models.weights import assignment, lift_weights
+from npu_bridge.offline import om
+from npu_bridge.offline.recipe import Recipe
 from npu_bridge.ops import native
+from npu_bridge.options.files import MAX_SIZE, read_json
 
 _USE_INSTEAD = "Use the SavedModel folder or the frozen .pb file"
-_COMPILED = f"is compiled for a card, and only a card can run it. {_USE_INSTEAD} it was made from."
-_MINDSPORE = f"is a MindSpore model. {_USE_INSTEAD} of the same model in TensorFlow."
-_FOREIGN = {".om": _COMPILED, ".air": _MINDSPORE, ".mindir": _MINDSPORE, ".ms": _MINDSPORE}
-_OM_MAGIC = b"IMOD"
+_COMPILED = (
+    "is compiled for a card, and only a card can run it. Convert the frozen graph that it was made "
+    "from: npu-bridge atc --model=MODEL.pb --framework=3 --soc_version=Ascend310 --output=NAME"
+)
+#: For the message alone, once a file has turned out to be nothing that can run here.
+_FOREIGN = {".onnx": "an ONNX", ".caffemodel": "a Caffe", ".prototxt": "a Caffe", ".h5": "a Keras"}
+_FOREIGN |= dict.fromkeys((".air", ".mindir", ".ms"), "a MindSpore")
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _MAX_MESSAGE_BYTES = 2**31 - 1
+
+
+class _Names(NamedTuple):
+    inputs: Names
+    outputs: Names
+    signature: str | None
 
 
 def read_model(
@@ -42,7 +55,7 @@ def read_model(
     outputs: Names = None,
     signature: str | None = None,
 ) -> Model:
-    """Read a frozen ``.pb``, a SavedModel, or the newest of an Estimator's exports in a folder.
+    """Read a model's file, a SavedModel's folder, or the newest of an Estimator's exports.
 
     Raises:
         ModelError: The cause is in its text, and its subclass.
@@ -52,18 +65,30 @@ def read_model(
     file = _model_file(os.fsdecode(path))
     what = f"The model {show(str(file))}"
     data = _read_bytes(file, what)
-    if file.name in _SAVED_MODEL_FILES:
-        saved = _parse(saved_model_pb2.SavedModel(), data, what)
-        return _from_saved_model(saved, file.absolute().parent, what, inputs, outputs, signature)
-    if signature is not None:
-        raise ModelError(must_be("signature", "None for a frozen graph", signature))
-    return _from_frozen(_parse(tf.GraphDef(), data, what), file.stem, what, inputs, outputs)
+    if not data.startswith(om.MAGIC) and (description := _model_file_in(file, data)):
+        recipe = description.recipe
+        inner = _model_file(os.path.join(file.parent, recipe.model))
+        what = f"The model {show(str(inner))}"
+        names = _Names(inputs or recipe.inputs, outputs or recipe.outputs, recipe.signature)
+        return converted(_from_bytes(_read_bytes(inner, what), inner, what, names), description)
+    return _from_bytes(data, file, what, _Names(inputs, outputs, signature))
 
 
-def parse_model(data: bytes, *, inputs: Names = None, outputs: Names = None) -> Model:
-    """Read a frozen graph from memory."""
-    what = "The model in memory"
-    return _from_frozen(_parse(tf.GraphDef(), data, what), "model", what, inputs, outputs)
+def parse_model(data: bytes) -> Model:
+    """Read an ``.om`` or a frozen graph from memory."""
+    return _from_bytes(data, Path("model"), "The model in memory", _Names(None, None, None))
+
+
+def read_frozen(path: str) -> tf.GraphDef:
+    file = _model_file(path)
+    what = f"The model {show(str(file))}"
+    data = _read_bytes(file, what)
+    if data.startswith(om.MAGIC) or _saved_model_in(file, data):
+        raise ModelFormatError(
+            f"{what} is no frozen graph, but a SavedModel or an .om. Make one with "
+            "tf.graph_util.convert_variables_to_constants()."
+        )
+    return _graph_in(data, file, what)
 
 
 def import_graph(graph_def: tf.GraphDef, what: str) -> tf.Graph:
@@ -81,8 +106,6 @@ def import_graph(graph_def: tf.GraphDef, what: str) -> tf.Graph:
 def _model_file(text: str) -> Path:
     path = Path(text)
     if not text or not os.path.isdir(path):
-        if reason := _FOREIGN.get(path.suffix.lower()):
-            raise ModelFormatError(f"The model {show(text)} {reason}")
         if not os.path.isfile(path):
             raise ModelPathError(must_be("model_path", "a file or a folder that exists", text))
         return path
@@ -109,9 +132,64 @@ def _read_bytes(file: Path, what: str) -> bytes:
         raise ModelPathError(f"{what} cannot be read: {error.strerror}.") from None
 
 
-def _parse(proto: Any, data: bytes, what: str) -> Any:
-    if data.startswith(_OM_MAGIC):
+def _model_file_in(file: Path, data: bytes) -> om.Description | None:
+    """A recipe that stands alone, as JSON."""
+    what = "The model file"
+    try:
+        content = read_json(file, what) if len(data) <= MAX_SIZE else None
+    except ValueError as error:
+        if file.suffix.lower() == ".json":
+            raise ModelFormatError(str(error)) from None
+        return None
+    try:
+        if content is None:
+            return None
+        return om.Description.reading_files(Recipe.from_json(content), str(file.parent))
+    except ValueError as error:
+        raise ModelFormatError(f"{what} {show(str(file))}: {error}") from None
+
+
+def _from_bytes(data: bytes, file: Path, what: str, names: _Names) -> Model:
+    inputs, outputs, signature = names
+    if saved := _saved_model_in(file, data):
+        return _from_saved_model(saved, file.absolute().parent, what, inputs, outputs, signature)
+    if signature is not None:
+        raise ModelError(must_be("signature", "None for a frozen graph", signature))
+    if not data.startswith(om.MAGIC):
+        return from_frozen(_graph_in(data, file, what), file.stem, what, inputs, outputs)
+    try:
+        description, graph = om.unpack(data, what)
+    except ValueError as error:
+        raise ModelFormatError(str(error)) from None
+    recipe, frozen = description.recipe, _graph_in(graph, file, what)
+    model = from_frozen(frozen, file.stem, what, inputs or recipe.inputs, outputs or recipe.outputs)
+    return converted(model, description)
+
+
+def _saved_model_in(file: Path, data: bytes) -> Any:
+    """People give its name to frozen graphs too."""
+    saved = file.name in _SAVED_MODEL_FILES and _parse(saved_model_pb2.SavedModel(), data)
+    return saved if saved and saved.meta_graphs else None
+
+
+def _graph_in(data: bytes, file: Path, what: str) -> tf.GraphDef:
+    if data.startswith(om.CARDS_MAGIC):
         raise ModelFormatError(f"{what} {_COMPILED}")
+    graph = _parse(tf.GraphDef(), data)
+    if graph and graph.node:
+        return graph
+    if kind := _FOREIGN.get(file.suffix.lower()):
+        raise ModelFormatError(f"{what} is {kind} model. {_USE_INSTEAD} of it in TensorFlow.")
+    fault = (
+        "holds no graph"
+        if graph
+        else "is not a GraphDef or a SavedModel, or is damaged or cut short"
+    )
+    raise ModelFormatError(f"{what} {fault}. {_USE_INSTEAD}.")
+
+
+def _parse(proto: Any, data: bytes) -> Any:
+    """None if `data` is not such a message, in binary or as text."""
     try:
         try:
             proto.ParseFromString(data)
@@ -119,16 +197,11 @@ def _parse(proto: Any, data: bytes, what: str) -> Any:
             proto.Clear()
             text_format.Parse(data.decode("utf-8-sig"), proto)
     except (text_format.ParseError, UnicodeDecodeError, RecursionError):
-        kind = proto.DESCRIPTOR.name
-        raise ModelFormatError(
-            f"{what} is not a {kind}, or is damaged or cut short. {_USE_INSTEAD}."
-        ) from None
+        return None
     return proto
 
 
-def _from_frozen(frozen: tf.GraphDef, name: str, what: str, inputs: Names, outputs: Names) -> Model:
-    if not frozen.node:
-        raise ModelFormatError(f"{what} holds no graph. {_USE_INSTEAD}.")
+def from_frozen(frozen: tf.GraphDef, name: str, what: str, inputs: Names, outputs: Names) -> Model:
     lifted, load = _with_variables(frozen)
     graph, nodes = import_graph(lifted, what), {node.name: node for node in frozen.node}
     arguments, results = find_ports(graph, nodes, inputs, outputs)

@@ -76,3 +76,35 @@ def paused(stream):
         yield
     finally:
         gate.set()
+
+
+def dataset_of(*buffers):
+    dataset = acl.mdl.create_dataset()
+    for ptr, size in buffers:
+        buffer = acl.create_data_buffer(ptr, size)
+        assert acl.mdl.add_dataset_buffer(dataset, buffer) == (dataset, 0)
+    return dataset
+
+
+class Loaded:
+    """A model with a buffer for each input and output, as the samples set it up."""
+
+    def __init__(self, result):
+        mdl = acl.mdl
+        self.id, self.desc = ok(result), mdl.create_desc()
+        ok(mdl.get_desc(self.desc, self.id))
+        self.sources = self._buffers(mdl.get_num_inputs, mdl.get_input_size_by_index)
+        self.targets = self._buffers(mdl.get_num_outputs, mdl.get_output_size_by_index)
+        self.inputs, self.outputs = dataset_of(*self.sources), dataset_of(*self.targets)
+        self.run = (self.id, self.inputs, self.outputs)
+
+    def _buffers(self, count, size_of):
+        sizes = [size_of(self.desc, index) for index in range(count(self.desc))]
+        return [(malloc(size), size) for size in sizes]
+
+    def feed(self, array, index=0):
+        upload(self.sources[index][0], array.tobytes())
+
+    def result(self, dtype=np.float32, index=0):
+        dims = ok(acl.mdl.get_cur_output_dims(self.desc, index))["dims"]
+        return np.ndarray(dims, dtype, download(*self.targets[index]))

@@ -81,11 +81,9 @@ def test_no_argument_makes_a_call_raise(stream, junk):
                 call(*[junk if index == place else other for index in range(count)])
 
 
-def test_what_needs_a_card_says_so():
-    with pytest.raises(NotImplementedError, match=r"acl\.media\.dvpp_create_channel_desc"):
-        acl.media.dvpp_create_channel_desc()
-    with pytest.raises(NotImplementedError, match=r"acl\.op\.execute"):
-        acl.op.execute()
+def test_video_says_that_it_needs_a_card():
+    with pytest.raises(NotImplementedError, match=r"acl\.media\.vdec_create_channel_desc"):
+        acl.media.vdec_create_channel_desc()
 
 
 def test_app_log_writes_warnings_and_errors(warnings_logged):

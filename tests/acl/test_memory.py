@@ -71,7 +71,6 @@ def test_a_copy_stops_at_the_end_of_a_lent_object(lend):
     held, device = lend(), malloc(64)
     ptr = util.bytes_to_ptr(held) if isinstance(held, bytes) else util.numpy_to_ptr(held)
     refused(rt.memcpy(ptr, 64, device, 9, D2H), BAD_ADDRESS, "1 bytes past the end")
-    refused(rt.memcpy(device, 64, ptr + 4, 8, H2D), BAD_ADDRESS, "4 bytes past the end")
     refused(rt.memcpy(ptr, 4, device, 8, D2H), INVALID_PARAM, "at most dst_max")
     assert bytes(held) == bytes(8)
 
@@ -176,12 +175,22 @@ def test_only_contiguous_arrays_of_numbers_have_a_pointer():
             call(value)
 
 
-def test_host_memory_read_as_the_samples_do_is_copied_with_a_warning(warnings_logged):
-    host, data = ok(rt.malloc_host(2)), bytes(2)
-    ok(rt.memset(host, 2, 7, 2))
-    ok(rt.memcpy(util.bytes_to_ptr(data), 2, host, 2, D2H))
-    assert data == b"\7\7"
-    assert "the right kind is ACL_MEMCPY_HOST_TO_HOST" in warnings_logged[0]
+@pytest.mark.parametrize("kind", range(5))
+def test_a_copy_goes_by_its_addresses_unless_it_is_queued(kind):
+    device, data = malloc(2), bytes([kind, 7])
+    arguments = device, 2, util.bytes_to_ptr(data), 2, kind
+    ok(rt.memcpy(*arguments))
+    assert download(device, 2) == data
+    assert rt.memcpy_async(*arguments, 0) == (0 if kind in (H2D, 4) else BAD_ADDRESS)
+    ok(rt.synchronize_stream(0))
+
+
+def test_a_copy_that_over_reads_its_host_buffer_takes_what_is_there(warnings_logged):
+    device, data = malloc(8), b"abcd"
+    ok(rt.memcpy(device, 8, util.bytes_to_ptr(data) + 1, 8, H2D))
+    assert download(device, 8) == b"bcd" + b"\xff" * 5
+    assert "8 bytes reads past the end of its host buffer, which has 3" in warnings_logged[0]
+    refused(rt.memcpy(malloc(9), 9, device, 9, 3), BAD_ADDRESS, "past the end")
 
 
 @pytest.mark.parametrize("size", [100, 40_000])

@@ -18,6 +18,8 @@ from tests.acl.calls import (
     PARSE_MODEL,
     STILL_IN_USE,
     UNSUPPORTED,
+    Loaded,
+    dataset_of,
     download,
     free_bytes,
     malloc,
@@ -54,43 +56,15 @@ def save(tmp_path):
     return write
 
 
-def dataset_of(*buffers):
-    dataset = mdl.create_dataset()
-    for ptr, size in buffers:
-        assert mdl.add_dataset_buffer(dataset, acl.create_data_buffer(ptr, size)) == (dataset, 0)
-    return dataset
-
-
-class Loaded:
-    """A model with a buffer for each input and output, as the samples set it up."""
-
-    def __init__(self, result):
-        self.id, self.desc = ok(result), mdl.create_desc()
-        ok(mdl.get_desc(self.desc, self.id))
-        self.sources = self._buffers(mdl.get_num_inputs, mdl.get_input_size_by_index)
-        self.targets = self._buffers(mdl.get_num_outputs, mdl.get_output_size_by_index)
-        self.inputs, self.outputs = dataset_of(*self.sources), dataset_of(*self.targets)
-        self.run = (self.id, self.inputs, self.outputs)
-
-    def _buffers(self, count, size_of):
-        sizes = [size_of(self.desc, index) for index in range(count(self.desc))]
-        return [(malloc(size), size) for size in sizes]
-
-    def feed(self, array):
-        upload(self.sources[0][0], array.tobytes())
-
-    def result(self, dtype=np.float32):
-        dims = ok(mdl.get_cur_output_dims(self.desc, 0))["dims"]
-        return np.ndarray(dims, dtype, download(*self.targets[0]))
-
-
 def test_an_open_batch_size_is_one_unless_it_is_set(save, warnings_logged):
     model = Loaded(mdl.load_from_file(save()))
     assert ok(mdl.get_input_dims(model.desc, 0)) == {"name": "x", "dimCount": 2, "dims": [1, 4]}
     assert ok(mdl.get_output_dims(model.desc, 0)) == {"name": "y", "dimCount": 2, "dims": [1, 100]}
     assert mdl.get_input_index_by_name(model.desc, "x") == (0, 0)
-    refused(mdl.get_input_index_by_name(model.desc, GEAR_INPUT), INVALID_PARAM, "model file")
-    refused(mdl.get_dynamic_batch(model.desc), NOT_DYNAMIC)
+    refused(mdl.get_input_index_by_name(model.desc, GEAR_INPUT), INVALID_PARAM, "no gears")
+    assert ok(mdl.get_dynamic_batch(model.desc)) == {"batchCount": 0, "batch": []}
+    assert ok(mdl.get_dynamic_hw(model.desc, -1)) == {"hwCount": 0, "hw": []}
+    assert ok(mdl.get_input_dynamic_gear_count(model.desc, -1)) == 0
     refused(mdl.set_dynamic_batch_size(model.id, model.inputs, 0, 1), NOT_DYNAMIC)
     all_rows = dataset_of((upload(malloc(64), ROWS.tobytes()), 64))
     ok(mdl.execute(model.id, all_rows, model.outputs))
@@ -219,7 +193,7 @@ def test_a_call_without_a_status_gives_zero_and_a_warning(warnings_logged):
 
 def test_what_is_no_usable_model_says_what_to_use(save, tmp_path):
     (tmp_path / "resnet50.om").write_bytes(b"IMOD")
-    refused(mdl.load_from_file(tmp_path / "resnet50.om"), PARSE_MODEL, "SavedModel")
+    refused(mdl.load_from_file(tmp_path / "resnet50.om"), PARSE_MODEL, "npu-bridge atc")
     for name in ("missing.pb", "missing.json", "a\0.pb"):
         refused(mdl.load_from_file(str(tmp_path / name)), 145002)
     refused(mdl.load_from_file(None), INVALID_PARAM)
@@ -250,6 +224,12 @@ def test_what_is_no_usable_model_says_what_to_use(save, tmp_path):
 )
 def test_a_bad_model_file_names_its_fault(save, settings, cause):
     refused(mdl.load_from_file(save(**settings)), PARSE_MODEL, cause)
+
+
+@pytest.mark.parametrize("gears", [[2], [1, 2]])
+def test_a_model_file_that_the_converter_would_refuse_warns(save, warnings_logged, gears):
+    ok(mdl.load_from_file(save(dynamic_batch_size=gears)))
+    assert ("converter would refuse" in "".join(warnings_logged)) == (len(gears) == 1)
 
 
 def test_a_precision_mode_rounds_as_the_device_would(save):

@@ -11,7 +11,6 @@ from npu_bridge import runtime
 from tests.acl.calls import (
     BAD_ADDRESS,
     BAD_HANDLE,
-    D2D,
     INVALID_PARAM,
     NO_CONTEXT,
     NO_DEVICE,
@@ -221,13 +220,18 @@ class Rules(RuleBasedStateMachine):
             ends[3],
         )
         kind = (2 * (src.device is not None) + (dst.device is not None) + skew) % 4
+        sides = src.device is not None, dst.device is not None
+        is_astray = skew and on is not None and any(sides)
+        # A host buffer that ends early gives what it has.
+        room = len(src.content) - at
+        copied = min(count, room) if not sides[0] and room > 0 else count
         faults = [
-            (dst.lacks(to, count) or src.lacks(at, count) or skew, BAD_ADDRESS),
-            (on is not None and kind == D2D and (to % 64 or at % 64), 107008),
+            (dst.lacks(to, count) or src.lacks(at, copied) or is_astray, BAD_ADDRESS),
+            (on is not None and all(sides) and (to % 64 or at % 64), 107008),
         ]
         arguments = (dst.ptr + to, 200, src.ptr + at, count, kind)
         if self.call(rt.memcpy, rt.memcpy_async, arguments, on, faults):
-            dst.content[to : to + count] = src.content[at : at + count]
+            dst.content[to : to + copied] = src.content[at : at + copied]
 
     def call(self, at_once, queued, arguments, on, faults):
         if on is None:

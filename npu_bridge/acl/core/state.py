@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import enum
 import threading
+from typing import Any
 
 from npu_bridge.acl.core.handles import Handles
+from npu_bridge.acl.core.profiling import Profiling
 from npu_bridge.acl.core.reporters import Reporter
 from npu_bridge.acl.core.streams import Context
 from npu_bridge.acl.memory.space import AddressSpace
@@ -33,6 +35,9 @@ class Process:
         self.reporters: dict[int, Reporter] = {}
         self.started_threads: dict[int, threading.Thread] = {}
         self.thread = _ThreadState()
+        self.profiling = Profiling()
+        #: The single operators that were used last, each as a loaded model.
+        self.operators: dict[str, Any] = {}
         #: Set by `finalize`. Callbacks that have not started are then dropped.
         self.closing = False
 

@@ -29,7 +29,8 @@ _KINDS = (
     ("DEVICE_TO_HOST", (True, False)),
     ("DEVICE_TO_DEVICE", (True, True)),
 )
-_DEVICE_TO_HOST = 2
+#: The kinds after those leave the direction to the addresses.
+_LAST_KIND = 7
 _ASYNC_ALIGNMENT = 64
 
 
@@ -79,7 +80,7 @@ def get_mem_info(attr: int) -> tuple[int, int, int]:
 
 @returns_status
 def memcpy(dst: int, dst_max: int, src: int, count: int, kind: int) -> None:
-    """Copy at once, without waiting for any stream."""
+    """Copy at once, without waiting for any stream. The addresses tell the direction."""
     current_context()
     _copy(*_copy_regions(dst, dst_max, src, count, kind))
 
@@ -88,6 +89,7 @@ def memcpy(dst: int, dst_max: int, src: int, count: int, kind: int) -> None:
 def memcpy_async(dst: int, dst_max: int, src: int, count: int, kind: int, stream: int) -> None:
     found = find_stream(stream)
     regions = _copy_regions(dst, dst_max, src, count, kind)
+    _check_direction(*regions, kind)
     for region in regions:
         if all(side.is_on_device for side in regions) and region.address % _ASYNC_ALIGNMENT:
             fault = f"must be a multiple of {_ASYNC_ALIGNMENT} in a queued device-to-device copy"
@@ -125,20 +127,26 @@ def _count_within(count: object, limit_name: str, limit: object) -> int:
 
 def _copy_regions(dst: int, dst_max: int, src: int, count: int, kind: int) -> tuple[Region, Region]:
     memory = state.current.memory
-    count, kind = _count_within(count, "dst_max", dst_max), integer("kind", kind, 0, 3)
-    target = memory.region("dst", dst, count, write=True)
-    source = memory.region("src", src, count, write=False)
-    name, wanted = _KINDS[kind]
-    sides = (source.is_on_device, target.is_on_device)
-    if sides == wanted:
-        return target, source
-    if kind == _DEVICE_TO_HOST and not any(sides) and source.allocation and not target.allocation:
-        # The vendor's own samples read a malloc_host buffer in this way.
+    count = _count_within(count, "dst_max", dst_max)
+    integer("kind", kind, 0, _LAST_KIND)
+    target, start = (
+        memory.region("dst", dst, count, write=True),
+        memory.region("src", src, 0, write=False),
+    )
+    if not start.is_on_device and 0 < start.room < count:
         log.warn_once(
-            "A copy from malloc_host memory has the kind ACL_MEMCPY_DEVICE_TO_HOST (2). It is "
-            "carried out, but the right kind is ACL_MEMCPY_HOST_TO_HOST (0)."
+            f"A copy of {count} bytes reads past the end of its host buffer, which has "
+            f"{start.room}. Only those are copied."
         )
-        return target, source
+        count = start.room
+    return target.first(count), start.first(count)
+
+
+def _check_direction(target: Region, source: Region, kind: int) -> None:
+    sides = (source.is_on_device, target.is_on_device)
+    if kind >= len(_KINDS) or sides == _KINDS[kind][1] or not any(sides):
+        return
+    name = _KINDS[kind][0]
     source.check_pages()
     target.check_pages()
     places = ["the device" if on_device else "the host" for on_device in sides]

@@ -43,6 +43,11 @@ class Region:
         return self.holder if isinstance(self.holder, Allocation) else None
 
     @property
+    def room(self) -> int:
+        """The bytes from here to the end of the holder. 0 if that is not known."""
+        return 0 if self.holder is None else self.holder.start + self.holder.size - self.address
+
+    @property
     def is_on_device(self) -> bool:
         return isinstance(self.holder, Allocation) and self.holder.device is not None
 

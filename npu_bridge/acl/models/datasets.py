@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.status import integer, invalid, releases, returns_pair, returns_value
+from npu_bridge.acl.core.tensors import Tensor, TensorDesc, described
+from npu_bridge.acl.status import (
+    integer,
+    invalid,
+    releases,
+    returns_pair,
+    returns_status,
+    returns_value,
+)
+from npu_bridge.offline.aipp import Aipp
 
 
 class DataBuffer(Resource):
@@ -28,8 +37,13 @@ class Dataset(Resource):
 
     def __init__(self) -> None:
         self.buffers: list[int] = []
-        #: What the latest `set_dynamic_batch_size` or `set_dynamic_hw_size` chose.
+        #: The gear that was chosen last.
         self.choice: Choice | None = None
+        #: By the position of a buffer: its shape in a model with ranges, and its dynamic AIPP.
+        self.tensors: dict[int, Tensor] = {}
+        self.aipp: dict[int, list[Aipp]] = {}
+        #: What `get_dataset_tensor_desc` has lent. They go with the dataset.
+        self.lent: dict[int, TensorDesc] = {}
 
 
 @returns_value(0)
@@ -42,6 +56,12 @@ def create_data_buffer(ptr: int, size: int) -> int:
 def destroy_data_buffer(data_buffer: int) -> None:
     """The memory that it points to is not freed."""
     state.current.handles.remove(find_buffer(data_buffer))
+
+
+@returns_status
+def update_data_buffer(data_buffer: int, ptr: int, size: int) -> None:
+    found = find_buffer(data_buffer)
+    found.address, found.size = integer("ptr", ptr), integer("size", size)
 
 
 @returns_value(0)
@@ -65,7 +85,10 @@ def create_dataset() -> int:
 @releases
 def destroy_dataset(dataset: int) -> None:
     """Its data buffers are not destroyed."""
-    state.current.handles.remove(find_dataset(dataset))
+    found = find_dataset(dataset)
+    state.current.handles.remove(found)
+    for desc in found.lent.values():
+        state.current.handles.discard(desc)
 
 
 @returns_pair(int)
@@ -85,6 +108,26 @@ def get_dataset_num_buffers(dataset: int) -> int:
 def get_dataset_buffer(dataset: int, index: int) -> int:
     buffers = find_dataset(dataset).buffers
     return buffers[index_below(len(buffers), index)]
+
+
+@returns_pair(int)
+def set_dataset_tensor_desc(dataset: int, desc: int, index: int) -> int:
+    """Give an input of a model with ranges its shape. Returns ``dataset, ret``."""
+    found = find_dataset(dataset)
+    found.tensors[index_below(len(found.buffers), index)] = described(desc)
+    return found.handle
+
+
+@returns_value(0)
+def get_dataset_tensor_desc(dataset: int, index: int) -> int:
+    """For outputs, as of the latest run. The dataset owns the description."""
+    found = find_dataset(dataset)
+    if (tensor := found.tensors.get(position := integer("index", index))) is None:
+        raise invalid("index", f"that of a buffer with a shape, {list(found.tensors)}", index)
+    if position not in found.lent:
+        state.current.handles.add(found.lent.setdefault(position, TensorDesc(tensor)))
+    found.lent[position].tensor = tensor
+    return found.lent[position].handle
 
 
 def find_buffer(handle: object) -> DataBuffer:

@@ -7,10 +7,10 @@ from typing import Any
 
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.handles import Resource
+from npu_bridge.acl.core.tensors import DATA_TYPES, UNDEFINED, Tensor
 from npu_bridge.acl.models.datasets import index_below
-from npu_bridge.acl.models.loading import GEAR_INPUT, Description, find_model
-from npu_bridge.acl.models.settings import Gear
-from npu_bridge.acl.models.shapes import DATA_TYPES, Tensor
+from npu_bridge.acl.models.description import GEAR_INPUT, Description
+from npu_bridge.acl.models.loading import find_model
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -21,9 +21,6 @@ from npu_bridge.acl.status import (
     returns_status,
     returns_value,
 )
-
-_UNDEFINED_TYPE = -1
-_GEAR_KEYS = {1: "dynamic_batch_size", 2: "dynamic_image_size"}
 
 
 class Desc(Resource):
@@ -72,20 +69,43 @@ def get_output_size_by_index(desc: int, index: int) -> int:
     return _at(_filled(desc).largest_outputs, index).size
 
 
-@returns_value(_UNDEFINED_TYPE)
+@returns_value(UNDEFINED)
 def get_input_data_type(desc: int, index: int) -> int:
     return DATA_TYPES[_at(_filled(desc).declared_inputs, index).dtype.name]
 
 
-@returns_value(_UNDEFINED_TYPE)
+@returns_value(UNDEFINED)
 def get_output_data_type(desc: int, index: int) -> int:
     return DATA_TYPES[_at(_filled(desc).largest_outputs, index).dtype.name]
+
+
+@returns_value(UNDEFINED)
+def get_input_format(desc: int, index: int) -> int:
+    return _at(_filled(desc).declared_inputs, index).format
+
+
+@returns_value(UNDEFINED)
+def get_output_format(desc: int, index: int) -> int:
+    return _at(_filled(desc).largest_outputs, index).format
+
+
+@returns_value("")
+def get_input_name_by_index(desc: int, index: int) -> str:
+    return _at(_filled(desc).declared_inputs, index).name
+
+
+@returns_value("")
+def get_output_name_by_index(desc: int, index: int) -> str:
+    return _at(_filled(desc).largest_outputs, index).name
 
 
 @returns_pair(_no_dims)
 def get_input_dims(desc: int, index: int) -> dict[str, Any]:
     """A size that a gear gives is -1."""
     return _dims(_at(_filled(desc).declared_inputs, index))
+
+
+get_input_dims_v2 = get_input_dims
 
 
 @returns_pair(_no_dims)
@@ -103,8 +123,8 @@ def get_cur_output_dims(desc: int, index: int) -> dict[str, Any]:
 @returns_pair(int)
 def get_input_index_by_name(desc: int, name: str) -> int:
     description = _filled(desc)
-    if isinstance(name, str) and name == GEAR_INPUT and not description.gear_length:
-        raise AclError(Status.INVALID_PARAM, _no_gears(" or ".join(_GEAR_KEYS.values())))
+    if isinstance(name, str) and name == GEAR_INPUT and not description.has_gears:
+        raise AclError(Status.INVALID_PARAM, "The model has no gears. atc gives it some.")
     return _index_of(description.declared_inputs, name)
 
 
@@ -115,7 +135,8 @@ def get_output_index_by_name(desc: int, name: str) -> int:
 
 @returns_pair(lambda: {"batchCount": 0, "batch": []})
 def get_dynamic_batch(desc: int) -> dict[str, Any]:
-    sizes = [size for (size,) in gears_of(_filled(desc), 1)]
+    """A model without such gears has none, and that is no failure."""
+    sizes = list(_filled(desc).recipe.dynamic_batch_size)
     return {"batchCount": len(sizes), "batch": sizes}
 
 
@@ -123,18 +144,29 @@ def get_dynamic_batch(desc: int) -> dict[str, Any]:
 def get_dynamic_hw(desc: int, index: int) -> dict[str, Any]:
     """`index` is not used. Programs pass -1, or that of the gear input."""
     integer("index", index, -1)
-    pairs = [list(gear) for gear in gears_of(_filled(desc), 2)]
+    pairs = [list(gear) for gear in _filled(desc).recipe.dynamic_image_size]
     return {"hwCount": len(pairs), "hw": pairs}
 
 
-def gears_of(description: Description, length: int) -> list[Gear]:
-    if description.gear_length != length:
-        raise AclError(Status.MODEL_NOT_DYNAMIC, _no_gears(_GEAR_KEYS[length]))
-    return list(description.layouts)
+@returns_pair(int)
+def get_input_dynamic_gear_count(desc: int, index: int) -> int:
+    """Those of ``dynamic_dims``. `index` is not used."""
+    integer("index", index, -1)
+    return len(_filled(desc).recipe.dynamic_dims)
 
 
-def _no_gears(key: str) -> str:
-    return f"The model has no {key}. Give it in a .json model file (see docs/acl.md)."
+@returns_pair(list[dict[str, Any]])
+def get_input_dynamic_dims(desc: int, index: int, gear_count: int) -> list[dict[str, Any]]:
+    """For each gear, the dimensions of all inputs in a row. `index` is not used."""
+    description = _filled(desc)
+    integer("index", index, -1)
+    integer("gear_count", gear_count, len(gears := description.recipe.dynamic_dims))
+    rows = (all_dims(description.layouts[tuple(gear)].inputs) for gear in gears)
+    return [{"name": "", "dimCount": len(dims), "dims": dims} for dims in rows]
+
+
+def all_dims(tensors: Sequence[Tensor]) -> list[int]:
+    return [size for tensor in tensors for size in tensor.dims]
 
 
 def _find(handle: object) -> Desc:
@@ -157,6 +189,7 @@ def _dims(tensor: Tensor) -> dict[str, Any]:
 
 def _index_of(tensors: Sequence[Tensor], name: object) -> int:
     names = [tensor.name for tensor in tensors]
-    if not isinstance(name, str) or name not in names:
-        raise invalid("name", f"one of {names}", name)
-    return names.index(name)
+    for found in (name, name.removesuffix(":0")) if isinstance(name, str) else ():
+        if found in names:
+            return names.index(found)
+    raise invalid("name", f"one of {names}", name)

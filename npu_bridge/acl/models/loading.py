@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +17,21 @@ from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context
 from npu_bridge.acl.core.handles import Resource
 from npu_bridge.acl.core.streams import Context
+from npu_bridge.acl.core.tensors import DATA_TYPES, FORMATS, Tensor
 from npu_bridge.acl.memory.allocations import UsedByStreams
-from npu_bridge.acl.models import shapes
-from npu_bridge.acl.models.settings import Gear, Settings, settings_for
-from npu_bridge.acl.models.shapes import Layout, Tensor
-from npu_bridge.acl.status import AclError, Status, integer, invalid, releases, returns_pair
-from npu_bridge.base.messages import brief
+from npu_bridge.acl.models.description import Description
+from npu_bridge.acl.status import (
+    AclError,
+    Status,
+    integer,
+    invalid,
+    releases,
+    returns_pair,
+    returns_values,
+)
+from npu_bridge.base.messages import brief, show
+from npu_bridge.compat import quiet
+from npu_bridge.offline.recipe import OPEN, RANGE
 from npu_bridge.options import Options
 from npu_bridge.runtime import forks
 from npu_bridge.runtime.locking import bookkeeping
@@ -29,56 +39,48 @@ from npu_bridge.runtime.locking import bookkeeping
 if TYPE_CHECKING:
     from npu_bridge import models
 
-#: The last input of a model with gears. On a card it carries the choice to the device.
-GEAR_INPUT = "ascend_mbatch_shape_data"
-
-
-class Description:
-    """What a program can ask of a model. It outlives `unload`."""
-
-    def __init__(self, inputs: tuple[Tensor, ...], layouts: dict[Gear, Layout]) -> None:
-        self.layouts = layouts
-        self.gear_length = len(next(iter(layouts)))
-        gear_input = Tensor(GEAR_INPUT, np.dtype(np.int64), (self.gear_length,))
-        extra = (gear_input,) if self.gear_length else ()
-        #: With -1 for the sizes that a gear gives.
-        self.declared_inputs = inputs + extra
-        self.largest_inputs = _largest([layout.inputs for layout in layouts.values()]) + extra
-        self.largest_outputs = _largest([layout.outputs for layout in layouts.values()])
-        #: As of the latest choice of a gear, or the latest run.
-        self.current_outputs = self.largest_outputs
-
 
 class Model(Resource, UsedByStreams):
     kind = "model"
     unknown = Status.INVALID_MODEL_ID
     numbers = itertools.count(1)
 
-    def __init__(self, context: Context, stored: models.Model, settings: Settings) -> None:
+    def __init__(self, context: Context, stored: models.Model) -> None:
         from npu_bridge import models
+        from npu_bridge.models.converted import declared_shapes
 
-        shapes.check_types(stored.inputs + stored.outputs)
-        inputs = shapes.declare_inputs(stored.inputs, settings)
+        _check_types(stored.inputs + stored.outputs)
+        self._format = FORMATS[stored.recipe.input_format]
+        shapes = zip(stored.inputs, declared_shapes(stored).values(), strict=True)
+        declared = [self._tensor(port, dims) for port, dims in shapes]
+        for objection in stored.recipe.converters_objections():
+            log.warn_once(f"A card's converter would refuse this model. {objection}")
         super().__init__()
         self.context = context
         self.process_id = os.getpid()
-        options = Options(precision_mode=settings.precision_mode, graph_run_mode=0)
+        self._has_ranges = stored.recipe.dynamic_key == RANGE
 
         def load() -> None:
-            with runtime.use_stream(context.device.private_stream()):
-                self._loaded = models.LoadedModel(stored, options, device=context.device)
+            device, observers = (
+                context.device,
+                [state.current.profiling.observer(context.device.id)],
+            )
+            with runtime.use_stream(device.private_stream()):
+                options = Options(graph_run_mode=0)
+                self._loaded = models.LoadedModel(
+                    stored, options, device=device, observers=observers
+                )
 
         self._has_run_zeros = False
         load()
         try:
-            layouts = {gear: self._layout(inputs, gear) for gear in settings.gears}
+            self.description = Description(stored.recipe, stored.aipp, declared, self._outputs)
             if self._has_run_zeros and self._loaded.has_effect:  # That has changed its state.
                 self.close()
                 load()
         except BaseException:
             self.close()
             raise
-        self.description = Description(inputs, layouts)
 
     def run(self, arrays: Sequence[NDArray[Any]], stream: runtime.Stream) -> list[NDArray[Any]]:
         try:
@@ -93,21 +95,27 @@ class Model(Resource, UsedByStreams):
         if self.process_id == os.getpid():  # A forked child lacks the threads that it would join.
             self._loaded.close()
 
-    def _layout(self, declared: tuple[Tensor, ...], gear: Gear) -> Layout:
-        inputs = tuple(shapes.at_gear(tensor, gear) for tensor in declared)
+    def _tensor(self, port: models.Port, dims: Sequence[int | None]) -> Tensor:
+        layout = self._format if len(dims) in (4, 5) else FORMATS["ND"]
+        return Tensor(port.name, port.dtype, tuple(OPEN if n is None else n for n in dims), layout)
+
+    def _outputs(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         device = self.context.device
         device.memory.reserve(sum(tensor.size for tensor in inputs), "a model's inputs").release()
-        found: list[Any] = self._loaded.output_shapes([tensor.dims for tensor in inputs])
+        given = [[None if size == OPEN else size for size in tensor.dims] for tensor in inputs]
+        found: list[Any] = self._loaded.output_shapes(given)
         ports = self._loaded.outputs
-        if unsure := [p.name for p, s in zip(ports, found, strict=True) if s is None or None in s]:
+        unsure = [p.name for p, s in zip(ports, found, strict=True) if s is None or None in s]
+        if self._has_ranges:
+            found = [(None,) if shape is None else shape for shape in found]
+        elif unsure:
             found = self._shapes_for_zeros(inputs)
             log.warn_once(
                 f"The graph does not prove the shapes of {unsure}, so they are taken from a run on "
                 "zeros. If they depend on the data, give larger buffers, and read their shapes "
                 "with get_cur_output_dims."
             )
-        outputs = (Tensor(p.name, p.dtype, tuple(s)) for p, s in zip(ports, found, strict=True))
-        return Layout(inputs, tuple(outputs))
+        return tuple(map(self._tensor, ports, found))
 
     def _shapes_for_zeros(self, inputs: tuple[Tensor, ...]) -> list[tuple[int, ...]]:
         self._has_run_zeros = True
@@ -122,24 +130,42 @@ class Model(Resource, UsedByStreams):
 
 @returns_pair(int)
 def load_from_file(model_path: str | os.PathLike[str]) -> int:
-    """Load a SavedModel, a frozen ``.pb``, or the model that a ``.json`` model file describes."""
-    context = current_context()
-    if not isinstance(model_path, str | bytes | os.PathLike):
-        raise invalid("model_path", "a path", model_path)
-    settings = settings_for(os.fsdecode(model_path))
-    names = {key: getattr(settings, key) for key in ("inputs", "outputs", "signature")}
-    return _load(context, settings, lambda loader: loader.read_model(settings.model, **names))
+    """Load an ``.om``, a SavedModel or a frozen graph."""
+    return _load(current_context(), _in_file(model_path))
 
 
 @returns_pair(int)
 def load_from_mem(model: int, model_size: int) -> int:
-    """Load a frozen graph from host memory."""
-    context = current_context()
-    if not 0 < (size := integer("model_size", model_size)) < 2**31:
-        message = f"model_size must be at least 1 and less than 2 GiB. Received: {size}"
-        raise AclError(Status.GE_EXEC_MODEL_DATA_SIZE_INVALID, message)
-    data = state.current.memory.host_region(model, size).to_bytes()
-    return _load(context, Settings(), lambda loader: loader.parse_model(data))
+    """Load an ``.om`` or a frozen graph from host memory."""
+    return _load(current_context(), _in_memory(model, model_size))
+
+
+@returns_pair(int)
+def load_from_file_with_mem(
+    model_path: str, work_ptr: int, work_size: int, weight_ptr: int, weight_size: int
+) -> int:
+    """The two buffers are checked, and not used. A pointer of 0 needs no size."""
+    buffers = (work_ptr, work_size), (weight_ptr, weight_size)
+    return _load(current_context(), _with_room(_in_file(model_path), buffers))
+
+
+@returns_pair(int)
+def load_from_mem_with_mem(
+    model: int, model_size: int, work_ptr: int, work_size: int, weight_ptr: int, weight_size: int
+) -> int:
+    buffers = (work_ptr, work_size), (weight_ptr, weight_size)
+    return _load(current_context(), _with_room(_in_memory(model, model_size), buffers))
+
+
+@returns_values(0, 0)
+def query_size(model_path: str | os.PathLike[str]) -> tuple[int, int]:
+    """Return ``work_size, weight_size, ret``: an estimate of what a card's compiler would plan."""
+    return _footprint(_in_file(model_path))
+
+
+@returns_values(0, 0)
+def query_size_from_mem(model: int, model_size: int) -> tuple[int, int]:
+    return _footprint(_in_memory(model, model_size))
 
 
 @releases
@@ -156,24 +182,70 @@ def find_model(model_id: object) -> Model:
     return state.initialized().handles.get(Model, model_id)
 
 
-def _load(context: Context, settings: Settings, read: Callable[[ModuleType], models.Model]) -> int:
+@contextmanager
+def _reading() -> Iterator[ModuleType]:
     if forks.has_lost_tensorflows_threads():
         raise AclError(Status.FEATURE_UNSUPPORTED, forks.NO_THREADS)
+    quiet.import_tensorflow()
     from npu_bridge import models
 
     try:
-        model = Model(context, read(models), settings)
+        yield models
     except models.ModelPathError as error:
         raise AclError(Status.GE_EXEC_MODEL_PATH_INVALID, str(error)) from None
     except models.ModelError as error:
         raise AclError(Status.PARSE_MODEL, str(error)) from None
+
+
+def _in_file(path: object) -> models.Model:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise invalid("model_path", "a path", path)
+    with _reading() as reader:
+        return reader.read_model(path)
+
+
+def _in_memory(pointer: object, model_size: object) -> models.Model:
+    if not 0 < (size := integer("model_size", model_size)) < 2**31:
+        message = f"model_size must be at least 1 and less than 2 GiB. Received: {size}"
+        raise AclError(Status.GE_EXEC_MODEL_DATA_SIZE_INVALID, message)
+    data = state.current.memory.host_region(pointer, size).to_bytes()
+    with _reading() as reader:
+        return reader.parse_model(data)
+
+
+def _footprint(stored: models.Model) -> tuple[int, int]:
+    from npu_bridge.models.footprint import footprint
+
+    with _reading():
+        return footprint(stored)
+
+
+def _with_room(stored: models.Model, buffers: Sequence[tuple[int, int]]) -> models.Model:
+    needs = zip(("work", "weight"), buffers, _footprint(stored), strict=True)
+    for name, (pointer, size), needed in needs:
+        if integer(f"{name}_ptr", pointer):
+            integer(f"{name}_size", size, needed)
+            state.current.memory.region(f"{name}_ptr", pointer, size, write=True)
+    return stored
+
+
+def _check_types(ports: Sequence[models.Port]) -> None:
+    for port in ports:
+        if port.dtype.name not in DATA_TYPES:
+            held = "strings" if port.dtype.hasobject else port.dtype
+            raise AclError(
+                Status.FEATURE_UNSUPPORTED,
+                f"{show(port.name)} holds {held}, which a data buffer cannot. Export a model of "
+                "plain numbers, or give atc other inputs and outputs.",
+            )
+
+
+def _load(context: Context, stored: models.Model) -> int:
+    with _reading():
+        model = Model(context, stored)
     try:
         with bookkeeping:  # Another thread may have finalized meanwhile.
             return state.initialized().handles.add(model)
     except AclError:
         model.close()
         raise
-
-
-def _largest(gears: Sequence[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
-    return tuple(max(same, key=lambda tensor: tensor.size) for same in zip(*gears, strict=True))

@@ -5,19 +5,27 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from npu_bridge import log, runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context, find_stream
+from npu_bridge.acl.core.tensors import Tensor
 from npu_bridge.acl.memory.regions import Region, launch_using
 from npu_bridge.acl.models.datasets import Choice, Dataset, find_buffer, find_dataset
-from npu_bridge.acl.models.describing import gears_of
-from npu_bridge.acl.models.loading import GEAR_INPUT, Model, find_model
-from npu_bridge.acl.models.settings import Gear
-from npu_bridge.acl.models.shapes import Layout, Tensor
-from npu_bridge.acl.status import AclError, Status, integer, invalid, returns_status
+from npu_bridge.acl.models.describing import all_dims
+from npu_bridge.acl.models.description import GEAR_INPUT, Layout
+from npu_bridge.acl.models.loading import Model, find_model
+from npu_bridge.acl.status import AclError, Status, each_of, integer, invalid, returns_status
 from npu_bridge.base.messages import show
+from npu_bridge.offline import aipp, shapes
+from npu_bridge.offline.recipe import BATCH, DIMS, IMAGE, RANGE, Gear
 
+_CHOOSERS = {
+    BATCH: "set_dynamic_batch_size",
+    IMAGE: "set_dynamic_hw_size",
+    DIMS: "set_input_dynamic_dims",
+}
 _MISMATCH = {"input": Status.MODEL_INPUT_NOT_MATCH, "output": Status.MODEL_OUTPUT_NOT_MATCH}
 
 
@@ -35,18 +43,22 @@ class _Run:
         if self.model.process_id != os.getpid():
             message = "The model was loaded before the process forked, and cannot run in the child."
             raise AclError(Status.FEATURE_UNSUPPORTED, message)
-        input_set, output_set = find_dataset(inputs), find_dataset(outputs)
+        input_set, self._output_set = find_dataset(inputs), find_dataset(outputs)
         self._layout = _chosen_layout(self.model, input_set)
-        gear_input = self.model.description.declared_inputs[len(self._layout.inputs) :]
-        self.sources = self._regions("input", input_set, self._layout.inputs + gear_input)
-        self.targets = self._regions("output", output_set, self._layout.outputs)
+        buffers, self._steps = _with_aipp(self.model, input_set, self._layout)
+        self._buffers = buffers
+        self.sources = self._regions("input", input_set, buffers + self.model.description.extras)
+        self.targets = self._regions("output", self._output_set, self._layout.outputs)
 
     def __call__(self, stream: runtime.Stream) -> None:
         # Copied, since an output's buffer may also be an input's.
         arrays = [
             region.first(tensor.size).as_array(tensor.dtype, tensor.dims).copy()
-            for tensor, region in zip(self._layout.inputs, self.sources, strict=False)
+            for tensor, region in zip(self._buffers, self.sources, strict=False)
         ]
+        for position, steps in self._steps.items():
+            dims, layout = self._layout.inputs[position].dims, self.model.description.recipe
+            arrays[position] = aipp.preprocess(steps, arrays[position], dims, layout.input_format)
         results = self.model.run(arrays, stream)
         pairs = zip(self._layout.outputs, results, strict=True)
         outputs = tuple(tensor._replace(dims=result.shape) for tensor, result in pairs)
@@ -54,8 +66,9 @@ class _Run:
             _check_room("output", tensor, region.count)
         for tensor, region, result in zip(outputs, self.targets, results, strict=True):
             region.first(tensor.size).as_array(tensor.dtype, tensor.dims)[...] = result
-        if outputs != self._layout.outputs or not self.model.description.gear_length:
+        if outputs != self._layout.outputs or not self.model.description.has_gears:
             self.model.description.current_outputs = outputs
+        self._output_set.tensors = dict(enumerate(outputs))
 
     def _regions(self, side: str, dataset: Dataset, tensors: Sequence[Tensor]) -> list[Region]:
         handles, description = tuple(dataset.buffers), self.model.description
@@ -69,11 +82,12 @@ class _Run:
         for handle, tensor in zip(handles, tensors, strict=True):
             buffer = find_buffer(handle)
             _check_room(side, tensor, buffer.size)
-            if side == "input" and buffer.size > tensor.size and not description.gear_length:
+            is_fixed = not (description.recipe.dynamic_key or description.attached)
+            if side == "input" and buffer.size > tensor.size and is_fixed:
                 log.warn_once(
                     f"The input {show(tensor.name)} has the shape {list(tensor.dims)}, so only the "
-                    f"first {tensor.size} bytes of its buffer are read. A .json model file can "
-                    "set the batch size (see docs/acl.md)."
+                    f"first {tensor.size} bytes of its buffer are read. atc's --input_shape "
+                    "sets the batch size."
                 )
             region = state.current.memory.region(
                 f"The {side} {show(tensor.name)}",
@@ -107,19 +121,37 @@ def execute_async(model_id: int, inputs: int, outputs: int, stream: int) -> None
 @returns_status
 def set_dynamic_batch_size(model_id: int, dataset: int, index: int, batch_size: int) -> None:
     """Choose the batch size for runs on this input dataset. `index` is the gear input's."""
-    _choose(model_id, dataset, index, (integer("batch_size", batch_size),))
+    _choose(model_id, dataset, index, BATCH, (integer("batch_size", batch_size),))
 
 
 @returns_status
 def set_dynamic_hw_size(model_id: int, dataset: int, index: int, height: int, width: int) -> None:
     """Choose the image size for runs on this input dataset. `index` is the gear input's."""
-    _choose(model_id, dataset, index, (integer("height", height), integer("width", width)))
+    _choose(model_id, dataset, index, IMAGE, (integer("height", height), integer("width", width)))
 
 
-def _choose(model_id: int, dataset: int, index: int, gear: Gear) -> None:
+@returns_status
+def set_input_dynamic_dims(model_id: int, dataset: int, index: int, dims: dict[str, Any]) -> None:
+    """Choose a gear by ``dims["dims"]``, the dimensions of all inputs in a row."""
+    if not isinstance(dims, dict):
+        raise invalid("dims", "a dict with the key 'dims'", dims)
+    sizes, description = (
+        each_of("dims", dims.get("dims"), integer),
+        find_model(model_id).description,
+    )
+    rows = {gear: all_dims(layout.inputs) for gear, layout in description.layouts.items()}
+    gear = next((gear for gear, row in rows.items() if row == sizes), None)
+    if gear is None and description.recipe.dynamic_dims:
+        raise invalid("dims", f"one of the gears, {show(list(rows.values()))}", sizes)
+    _choose(model_id, dataset, index, DIMS, gear or ())
+
+
+def _choose(model_id: int, dataset: int, index: int, key: str, gear: Gear) -> None:
     model, found = find_model(model_id), find_dataset(dataset)
     description = model.description
-    gears = gears_of(description, len(gear))
+    if description.recipe.dynamic_key != key:
+        raise AclError(Status.MODEL_NOT_DYNAMIC, f"The model has no {key}. atc gives it one.")
+    gears = description.recipe.gears
     if integer("index", index) != (last := len(description.declared_inputs) - 1):
         raise invalid("index", f"{last}, which is that of {show(GEAR_INPUT)}", index)
     if gear not in gears:
@@ -130,13 +162,61 @@ def _choose(model_id: int, dataset: int, index: int, gear: Gear) -> None:
 
 def _chosen_layout(model: Model, dataset: Dataset) -> Layout:
     description = model.description
-    if not description.gear_length:
+    if (key := description.recipe.dynamic_key) is None:
         return description.layouts[()]
+    if key == RANGE:
+        return _within_ranges(model, dataset)
     if (choice := dataset.choice) is None or choice.model_id != model.handle:
-        call = "set_dynamic_batch_size" if description.gear_length == 1 else "set_dynamic_hw_size"
-        message = f"The model has gears. Call {call} on the input dataset first."
+        message = f"The model has gears. Call {_CHOOSERS[key]} on the input dataset first."
         raise AclError(Status.MODEL_INPUT_NOT_MATCH, message)
     return description.layouts[choice.gear]
+
+
+def _within_ranges(model: Model, dataset: Dataset) -> Layout:
+    """The outputs' sizes are known only after the run."""
+    description, inputs = model.description, []
+    for position, tensor in enumerate(description.declared):
+        dims = dataset.tensors.get(position, tensor).dims
+        fixed = [[size, size] for size in tensor.dims]
+        bounds = description.recipe.input_shape_range.get(tensor.name, fixed)
+        if not shapes.is_within(dims, bounds):
+            raise AclError(
+                Status.MODEL_INPUT_NOT_MATCH,
+                f"The input {show(tensor.name)} has the shape {list(dims)}, outside its range, "
+                f"{bounds}. Give its shape with set_dataset_tensor_desc.",
+            )
+        inputs.append(tensor._replace(dims=dims))
+    outputs = (tensor._replace(dims=(0,)) for tensor in description.largest_outputs)
+    return Layout(tuple(inputs), tuple(inputs), tuple(outputs))
+
+
+def _with_aipp(
+    model: Model, dataset: Dataset, layout: Layout
+) -> tuple[tuple[Tensor, ...], dict[int, list[aipp.Aipp]]]:
+    """What the buffers must hold, and the steps for each image of each input that has AIPP."""
+    buffers, steps = list(layout.buffers), {}
+    for position, declared in model.description.aipp.items():
+        tensor, buffer = layout.inputs[position], buffers[position]
+        count = tensor.dims[0]
+        if isinstance(declared, aipp.Aipp):
+            steps[position] = [declared] * count
+            continue
+        steps[position] = dataset.aipp.get(position, [])[:count]
+        try:
+            if len(steps[position]) < count:
+                raise ValueError(f"Call set_input_aipp first, with settings for {count} images.")
+            size = aipp.image_shape(tensor.dims, model.description.recipe.input_format)
+            (source, *_) = [each.source_shape(size) for each in steps[position]]
+            buffers[position] = buffer._replace(dims=(count, *source))
+            if buffers[position].size > buffer.size:
+                needed = buffers[position].size
+                raise ValueError(
+                    f"It needs {needed} bytes, and max_src_image_size is {buffer.size}."
+                )
+        except ValueError as error:
+            message = f"The dynamic AIPP of {show(tensor.name)} cannot be used. {error}"
+            raise AclError(Status.INVALID_PARAM, message) from None
+    return tuple(buffers), steps
 
 
 def _check_room(side: str, tensor: Tensor, size: int) -> None:

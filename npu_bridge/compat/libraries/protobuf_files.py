@@ -26,7 +26,7 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         import ast
 
-        from google.protobuf.internal import builder  # type: ignore[import-untyped]
+        from google.protobuf.internal import builder
 
         names = vars(module)
         for statement in ast.parse(self.get_data(self.path), self.path).body:

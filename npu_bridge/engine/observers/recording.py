@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,38 @@ class Recorder:
                 if self._next_step == number + 1:
                     self._next_step = number
             raise
+
+
+class SwitchedProfile:
+    """Profiles a session whenever `request` gives something, which it may at any time."""
+
+    def __init__(self, request: Callable[[], profiling.Request | None], device_id: int) -> None:
+        self._request, self._device_id = request, device_id
+        self._profiler: Profiler | None = None
+        self._numbers = itertools.count()
+
+    def watch(self, work: Work, compile: Compile) -> Step:
+        step = compile(work.signature)
+
+        def profiled_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+            if (wanted := self._request()) is None:
+                return step(feeds, request)
+            profiler = self._profiler = self._profiler or Profiler(wanted, self._device_id)
+            trace = tf.RunMetadata() if profiler.is_tracing else None
+            with nullcontext(request) if trace is None else _tracing_into(trace, request) as traced:
+                start, clock = time.time_ns(), time.perf_counter_ns()
+                values = step(feeds, traced)
+                duration = time.perf_counter_ns() - clock
+            profiler.record(work, next(self._numbers), start, duration, trace)
+            return values
+
+        return profiled_step if work.is_step else step
+
+    def close(self) -> None:
+        """Write what there is. A later step starts another profile."""
+        profiler, self._profiler, self._numbers = self._profiler, None, itertools.count()
+        if profiler is not None:
+            profiler.close()
 
 
 @contextmanager

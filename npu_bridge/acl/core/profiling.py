@@ -1,0 +1,37 @@
+"""The state of `acl.prof`."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING
+
+from npu_bridge.options.profiling import Request
+
+if TYPE_CHECKING:
+    from npu_bridge.engine.observers.recording import SwitchedProfile
+
+
+class Profiling:
+    def __init__(self) -> None:
+        #: None before ``acl.prof.init``, and after its ``finalize``.
+        self.request: Request | None = None
+        self.devices: set[int] = set()
+        self._observers: weakref.WeakKeyDictionary[SwitchedProfile, int] = (
+            weakref.WeakKeyDictionary()
+        )
+
+    def observer(self, device_id: int) -> SwitchedProfile:
+        """For a model or an operator, which may be loaded before profiling starts."""
+        from npu_bridge.engine.observers.recording import SwitchedProfile
+
+        made = SwitchedProfile(
+            lambda: self.request if device_id in self.devices else None, device_id
+        )
+        self._observers[made] = device_id
+        return made
+
+    def stop(self, devices: set[int]) -> None:
+        self.devices = self.devices - devices
+        for observer, device_id in list(self._observers.items()):
+            if device_id in devices:
+                observer.close()

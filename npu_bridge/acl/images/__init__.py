@@ -1,0 +1,1 @@
+"""The card's image unit (DVPP), on Pillow."""

@@ -1,0 +1,1 @@
+"""Single operators, each run as a model of one op."""

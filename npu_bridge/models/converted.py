@@ -1,0 +1,94 @@
+"""A model as its recipe makes it: with other types at its ends, fixed sizes and AIPP."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.base.messages import brief, must_be, show
+from npu_bridge.models.model import Model, ModelError, Port
+from npu_bridge.offline import aipp_config, shapes
+from npu_bridge.offline.aipp import Aipp, image_shape
+from npu_bridge.offline.om import Description
+from npu_bridge.offline.recipe import IMAGE, OPEN, OUTPUT_TYPES, Recipe
+from npu_bridge.offline.shapes import Dims
+
+
+def converted(model: Model, description: Description) -> Model:
+    recipe = description.recipe
+    try:
+        inputs = tuple(_as_input(port, recipe) for port in model.inputs)
+        outputs = tuple(_as_output(port, recipe) for port in model.outputs)
+        names = [port.name for port in inputs]
+        text = description.texts.get("insert_op_conf")
+        aipp = {} if text is None else aipp_config.parse(text, names)
+        model = dataclasses.replace(model, inputs=inputs, outputs=outputs, description=description)
+        model = dataclasses.replace(model, aipp={i: _fit(a, recipe) for i, a in aipp.items()})
+        for dims in gear_shapes(model) if aipp else ():
+            for position, steps in model.aipp.items():
+                size = image_shape(dims[position], recipe.input_format)
+                if isinstance(steps, Aipp):
+                    steps.source_shape(size)
+    except ValueError as error:
+        raise ModelError(str(error)) from None
+    return model
+
+
+def declared_shapes(model: Model) -> dict[str, Dims]:
+    try:
+        return shapes.declare({port.name: port.shape for port in model.inputs}, model.recipe)
+    except ValueError as error:
+        raise ModelError(str(error)) from None
+
+
+def gear_shapes(model: Model) -> list[list[Dims]]:
+    """For each gear, the shape of each input."""
+    declared = declared_shapes(model)
+    return [shapes.at_gear(declared, model.recipe, gear) for gear in model.recipe.gears]
+
+
+def sized_graph(model: Model, dims: Sequence[Dims]) -> tf.Graph:
+    """A copy, in which TensorFlow has worked out what follows from these shapes of the inputs."""
+    with tf.Graph().as_default() as graph:
+        stand_ins = {
+            port.tensor: tf.placeholder(
+                model.graph.get_tensor_by_name(port.tensor).dtype,
+                [None if size == OPEN else size for size in shape],
+                f"npu_input_{position}",
+            )
+            for position, (port, shape) in enumerate(zip(model.inputs, dims, strict=True))
+        }
+        try:
+            tf.import_graph_def(model.graph.as_graph_def(), stand_ins, name="")
+        except ValueError as error:
+            sizes = {port.name: list(shape) for port, shape in zip(model.inputs, dims, strict=True)}
+            raise ModelError(
+                f"The model cannot take inputs of {show(sizes)}: {brief(error)}"
+            ) from None
+    return graph
+
+
+def _as_input(port: Port, recipe: Recipe) -> Port:
+    if port.name not in recipe.input_fp16_nodes:
+        return port
+    if port.dtype.kind != "f":
+        rule = f"inputs of a floating-point type, and {show(port.name)} is not"
+        raise ValueError(must_be("input_fp16_nodes", rule, port.dtype.name))
+    return dataclasses.replace(port, dtype=np.dtype(np.float16))
+
+
+def _as_output(port: Port, recipe: Recipe) -> Port:
+    name = recipe.output_type.get(port.name)
+    return dataclasses.replace(port, dtype=np.dtype(OUTPUT_TYPES[name])) if name else port
+
+
+def _fit(steps: Any, recipe: Recipe) -> Any:
+    """With gears for the image's size, the converter switches cropping and padding off."""
+    if recipe.dynamic_key != IMAGE or not isinstance(steps, Aipp):
+        return steps
+    unsized = dataclasses.replace(steps, src_image_size_h=0, src_image_size_w=0)
+    return dataclasses.replace(unsized, crop=None, padding=Aipp.padding)
