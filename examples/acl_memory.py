@@ -1,4 +1,4 @@
-"""Memory through AscendCL: to the device and back, then four mistakes that get a status.
+"""Memory through AscendCL: to the device and back, then three mistakes that get a status.
 
 python examples/acl_memory.py
 """
@@ -42,7 +42,6 @@ def main():
     check(acl.rt.memset(on_device + 12, 4, 0, 4))  # A pointer is an int, so offsets are sums.
     print("Copied, with the last one cleared:", read(on_device, 4))
 
-    explain(acl.rt.memcpy(on_device, size, on_host, size, ACL_MEMCPY_DEVICE_TO_HOST))
     explain(acl.rt.memcpy(on_device + 4, size, on_host, size, ACL_MEMCPY_HOST_TO_DEVICE))
     explain(acl.rt.free_host(on_device))
     check(acl.rt.free(on_device))

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from logging import INFO, WARNING, getLevelName, getLogger
 
 from absl import logging
 
+_listeners: list[Callable[[object], None]] = []
 _warned: set[str] = set()
 _lock = threading.Lock()
 
@@ -25,13 +28,26 @@ def warn(message: str) -> None:
     _emit(WARNING, message)
 
 
-def warn_once(message: str) -> None:
-    """Warn unless this process has already given the same warning."""
+def warn_once(warning: object) -> None:
+    """Log the text of `warning`, unless this process has already done so."""
+    for listener in tuple(_listeners):
+        listener(warning)
+    message = str(warning)
     with _lock:
         is_new = message not in _warned
         _warned.add(message)
     if is_new:
         warn(message)
+
+
+@contextmanager
+def listening(listener: Callable[[object], None]) -> Iterator[None]:
+    """Hand `listener` all that `warn_once` is given, repeats included."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
 
 
 def forget_warnings() -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -28,26 +28,14 @@ class Diagnostic(NamedTuple):
     #: The word in the user's code that it concerns.
     about: str | None
 
-
-_listeners: list[Callable[[Diagnostic], None]] = []
+    def __str__(self) -> str:
+        return self.message
 
 
 def warn(
     kind: Kind, message: str, remedy: str = "Correct it, or remove it.", *, about: str | None = None
 ) -> None:
-    """Log `message` once, and tell the listeners every time."""
-    for listener in tuple(_listeners):
-        listener(Diagnostic(kind, message, remedy, about))
-    log.warn_once(message)
-
-
-@contextmanager
-def listening(listener: Callable[[Diagnostic], None]) -> Iterator[None]:
-    _listeners.append(listener)
-    try:
-        yield
-    finally:
-        _listeners.remove(listener)
+    log.warn_once(Diagnostic(kind, message, remedy, about))
 
 
 @contextmanager

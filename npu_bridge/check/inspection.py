@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from npu_bridge import engine, runtime
+from npu_bridge import engine, log, runtime
 from npu_bridge.accuracy import mixlist
 from npu_bridge.base import diagnostics, environment
 from npu_bridge.check import places, ranks, settings
@@ -56,7 +56,7 @@ class Inspection:
         undo = self._undo
         undo.enter_context(engine.opening_with(self._open))
         undo.enter_context(loaded.opening_with(self._open_model))
-        undo.enter_context(diagnostics.listening(self._hear))
+        undo.enter_context(log.listening(self._hear))
         undo.enter_context(wrapped(tf.estimator.Estimator, "train", self._train))
         saver_hook = tf.compat.v1.train.CheckpointSaverHook
         undo.enter_context(wrapped(saver_hook, "after_create_session", self._start_saving))
@@ -125,9 +125,10 @@ class Inspection:
                 self._on_first_session()
         return session
 
-    def _hear(self, diagnostic: diagnostics.Diagnostic) -> None:
-        if all(finding.message != diagnostic.message for finding in self._so_far.findings):
-            self._so_far.add(settings.of_diagnostic(diagnostic))
+    def _hear(self, warning: object) -> None:
+        known = [finding.message for finding in self._so_far.findings]
+        if isinstance(warning, diagnostics.Diagnostic) and warning.message not in known:
+            self._so_far.add(settings.of_diagnostic(warning))
 
     def _count(self, step: StepGraph) -> None:
         with self.lock:

@@ -49,7 +49,8 @@ def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[Model, tf.Graph
     _mark(graph, kept)
     _check_ops(graph, recipe)
     recipe = dataclasses.replace(recipe, inputs=inputs, outputs=outputs)
-    model = reading.from_frozen(graph, "model", what, inputs, outputs)
+    shaped = f"{what}, with inputs of {show(recipe.input_shape)}," if recipe.input_shape else what
+    model = reading.from_frozen(graph, "model", shaped, inputs, outputs)
     recipe = dataclasses.replace(
         recipe, input_shape=_all_shapes(model, recipe), output_type=_output_types(model, recipe)
     )

@@ -96,7 +96,8 @@ class LoadedModel:
         """The default stream is the device's current."""
         pairs = zip(inputs, self._fed_types, strict=True)
         fed = [array if array.dtype == dtype else array.astype(dtype) for array, dtype in pairs]
-        values = self._session.run(self._signature, fed, stream=stream)
+        computes = bool(self._signature.fetches)
+        values = self._session.run(self._signature, fed, stream=stream) if computes else []
         if len(values) != len(self._places):  # No result may share its memory with another array.
             values = [np.array([*values, *fed][place]) for place in self._places]
         return [_in_type(value, port) for value, port in zip(values, self.outputs, strict=True)]

@@ -12,8 +12,9 @@ from tests.acl.calls import INVALID_PARAM, UNINITIALIZE, download, malloc, ok, p
 
 CALLS = [
     call
-    for module in (acl, acl.rt, acl.mdl, acl.media)
+    for module in (acl, acl.rt, acl.mdl, acl.media, acl.op, acl.blas, acl.prof)
     for name, call in vars(module).items()
+    if name in getattr(module, "__all__", [name])
     if inspect.isfunction(call) and name not in ("__getattr__", "absent_calls", "load_from_file")
 ]
 

@@ -87,7 +87,7 @@ def test_an_operator_by_its_name(op, inputs, attrs, expected):
 @pytest.mark.parametrize(
     ("op", "inputs", "attrs", "status", "words"),
     [
-        ("Ad", [A], {}, 100024, "Did you mean 'Add'"),
+        ("MatMull", [A], {}, 100024, "Did you mean 'MatMul'"),
         ("LayerNorm", [A], {}, 100024, "TensorFlow has no such op"),
         ("Add", [A], {}, 100021, "takes the inputs ['x', 'y']"),
         ("Add", [A, B], {}, 100021, "Dimensions must be equal"),

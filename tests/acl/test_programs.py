@@ -33,7 +33,7 @@ def run_example(request, capsys, monkeypatch, warnings_logged):
         ("device", ["Device 1 has 64 of 64 MiB free", "too far: 107001", "reset: 107002"]),
         ("context", ["no context: 107002", "set one: 0", "context: 107003", "context: 107000"]),
         ("stream", ["The callback sees [7, 7, 7, 7]"]),
-        ("memory", ["[nan nan nan nan]", "[0. 1. 2. 0.]", "direction", "past the end", "freed"]),
+        ("memory", ["[nan nan nan nan]", "[0. 1. 2. 0.]", "past the end", "freed"]),
     ],
 )
 def test_a_walk_through_prints_what_it_says(run_example, name, lines):

@@ -105,8 +105,9 @@ def test_loading(mlp_path, tmp_path, warnings_logged):
             runner.predict([rows(1)])
         with pytest.raises(RuntimeError, match=r"exists.*absent"):
             runner.init(tmp_path / "absent.pb")
+        (tmp_path / "mobilenetv2.mindir").write_bytes(b"x")
         with pytest.raises(RuntimeError, match="SavedModel"):
-            runner.build_from_file("mobilenetv2.mindir")
+            runner.build_from_file(tmp_path / "mobilenetv2.mindir")
         for arguments in ([3], [mlp_path, lite.Context()]):
             with pytest.raises(TypeError):
                 runner.init(*arguments)

@@ -113,7 +113,7 @@ def test_a_frozen_loop_has_only_its_result_as_output(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("m.om", b"x", "compiled for a card.*SavedModel"),
+        ("m.om", b"IMOD", "compiled for a card.*npu-bridge atc"),
         ("m.pb", b"IMOD\0\1", "compiled for a card"),
         ("m.MindIR", b"x", "MindSpore model.*SavedModel"),
         ("m.pb", b"", "holds no graph"),

@@ -48,11 +48,11 @@ def test_the_default_is_float16_and_the_file_stands_alone(atc, device):
 def test_types_order_and_inner_ends(atc, device):
     def build():
         ids, x = tf.placeholder(tf.int32, [None], "ids"), tf.placeholder(tf.float32, [1, 2], "x")
-        tf.multiply(tf.sqrt(tf.placeholder(tf.float32), "root") + x, 100.0, "y")
+        tf.multiply(tf.sqrt(tf.placeholder(tf.float32), "root") + x, 100.0, "z")
         tf.identity(ids, "same")
 
-    flags = '--input_shape="root:2,2; x:2,2;ids:3" --input_fp16_nodes=x --out_nodes="y:0;ids:0;y:0"'
-    atc(f"{flags} --output_type=y:0:UINT8", build)
+    flags = '--input_shape="root:2,2; x:2,2;ids:3" --input_fp16_nodes=x --out_nodes="z:0;ids:0;z:0"'
+    atc(f"{flags} --output_type=z:0:UINT8", build)
     model = Loaded(mdl.load_from_file("m.om"))
     assert [mdl.get_input_name_by_index(model.desc, i) for i in range(3)] == ["root", "x", "ids"]
     assert [size for _, size in model.sources] == [16, 8, 12]
@@ -141,7 +141,7 @@ def pooled():
     [
         ("", "has the open shape [-1, 16]", mlp),
         ("--input_shape=x:-1,16", "unless there is a dynamic_batch_size", mlp),
-        ("--input_shape=x:1,15", "cannot take inputs of {'x': [1, 15]}", mlp),
+        ("--input_shape=x:1,15", "with inputs of {'x': [1, 15]}", mlp),
         ("--input_shape=X:1,16", "Did you mean 'x'?", mlp),
         ("--input_shape=x:0,16", "sizes above 0", mlp),
         ("--input_shape=x:a", "whole numbers", mlp),
