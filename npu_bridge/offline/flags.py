@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from npu_bridge import log
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.offline.recipe import BATCH, DIMS, FORMAT_VERSION, IMAGE, OPEN, RANGE, Recipe
 
@@ -60,7 +61,7 @@ Flags = dict[str, str]
 
 
 def parse(arguments: Sequence[str]) -> Flags:
-    """Those that are given. As with the vendor's tool, one dash will do, and the last one wins."""
+    """Those that are given, as gflags reads them: one dash will do, and the last one wins."""
     parser = argparse.ArgumentParser(
         prog="atc",
         description="Convert a frozen TensorFlow graph to an .om model for the emulated NPU.",
@@ -71,15 +72,21 @@ def parse(arguments: Sequence[str]) -> Flags:
         parser.add_argument(f"--{name}", metavar="X", help=text)
     for name in NO_EFFECT:
         parser.add_argument(f"--{name}", nargs="?", const="true", help=argparse.SUPPRESS)
-    words = [re.sub(r"^-(?=[a-z_]{2})", "--", word.strip()) for word in arguments]
-    given, unknown = parser.parse_known_args(list(filter(None, words)))
+    given, unknown = parser.parse_known_args([_spelt(w.strip()) for w in arguments if w.strip()])
     for word in unknown:
-        hint = suggestion(word.lstrip("-").partition("=")[0], [*_FLAGS, *NO_EFFECT])
-        raise ValueError(f"{show(word)} is no flag of atc.{hint if word[0] == '-' else ''}")
+        if not word.strip("-") or not word.startswith("-"):
+            log.warn(f"atc ignores {show(word)}, which belongs to no flag.")
+        else:
+            hint = suggestion(word.lstrip("-").partition("=")[0], [*_FLAGS, *NO_EFFECT])
+            raise ValueError(f"{show(word)} is no flag of atc.{hint}")
     flags = {name: value.strip() for name, value in vars(given).items() if value and value.strip()}
     if flags.get("log", "null").lower() not in _LOG_LEVELS:
         raise ValueError(must_be("--log", f"one of {', '.join(_LOG_LEVELS)}", flags["log"]))
     return flags
+
+
+def _spelt(word: str) -> str:
+    return re.sub(r"^--?([a-z][\w-]+)", lambda flag: f"--{flag[1].replace('-', '_')}", word)
 
 
 def require(flags: Flags, *names: str) -> None:

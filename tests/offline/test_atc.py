@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import acl
 from npu_bridge.inference import ModelParallelRunner, lite
+from npu_bridge.offline.flags import parse
 from tests.acl.calls import INPUT_NOT_MATCH, PARSE_MODEL, Loaded, malloc, ok, refused
 from tests.stored_models import W1, W2, expected, export, freeze, mlp, rows
 
@@ -64,6 +65,12 @@ def test_types_order_and_inner_ends(atc, device):
     ok(mdl.execute(*model.run))
     assert model.result(np.uint8).ravel().tolist() == [100, 200, 255, 0]
     assert model.result(np.int32, 1).tolist() == [7, 8, 9]
+
+
+def test_flags_are_read_as_gflags_reads_them(warnings_logged):
+    given = parse(["--input-shape=a-b:1", "stray", "-log", "info", "--log=error"])
+    assert given == {"input_shape": "a-b:1", "log": "error"}
+    assert "'stray'" in warnings_logged[0]
 
 
 def test_a_model_may_only_hand_its_input_back(atc):
