@@ -20,7 +20,7 @@ LAYERS = [
     {"engine"},
     {"optimizers", "models"},
     {"training", "inference", "acl", "ge"},
-    VENDOR,
+    VENDOR | {"stand_ins"},
     {"launch", "check", "compare"},
     {"cli"},
     {"__init__", "__main__"},

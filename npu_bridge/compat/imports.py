@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import sys
 from collections.abc import Callable, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
-from pathlib import PurePath
-from types import FrameType, ModuleType
+from types import ModuleType
 
 SearchPath = Sequence[str] | None
 #: Takes what a finder does, and gives None to leave the name to the next rule.
@@ -59,6 +58,11 @@ def found_by_python(name: str, path: SearchPath) -> ModuleSpec | None:
     return next(filter(None, specs), None)
 
 
+def is_importing() -> bool:
+    """For a rule: false if the caller only asks ``find_spec``, and so expects no error."""
+    return sys._getframe(4).f_code.co_name == "_find_and_load_unlocked"
+
+
 def before_first(matches: Callable[[str], bool], action: Callable[[], None]) -> None:
     """Call `action` ahead of the first import that `matches`."""
     is_waiting = True
@@ -105,25 +109,21 @@ def alias(name: str, real: str) -> None:
 
 
 def stand_in(name: str, ours: str) -> None:
-    """Make the module `name` mean `ours`, unless the real one is installed."""
+    """Make the module `name`, and all below it, mean `ours`, unless the real one is installed."""
 
     def rule(asked: str, path: SearchPath) -> ModuleSpec | None:
-        if asked != name or found_by_python(asked, path):
+        if asked.partition(".")[0] != name:
             return None
-        return ModuleSpec(name, _Swap(lambda _: importlib.import_module(ours)))
+        target = ours + asked.removeprefix(name)
+        if asked == name:
+            applies = not found_by_python(asked, path)
+        else:
+            applies = sys.modules[name].__name__ == ours and bool(importlib.util.find_spec(target))
+        return (
+            ModuleSpec(asked, _Swap(lambda _: importlib.import_module(target))) if applies else None
+        )
 
     add_rule(rule)
-
-
-def is_installed(path: str) -> bool:
-    """Whether the file `path` belongs to an installed library, as opposed to a script."""
-    return not {"site-packages", "dist-packages"}.isdisjoint(PurePath(path).parts)
-
-
-def is_library(frame: FrameType) -> bool:
-    """Whether `frame` runs the code of an installed library or of this package."""
-    is_ours = frame.f_globals.get("__name__", "").startswith("npu_bridge.")
-    return is_ours or is_installed(frame.f_code.co_filename)
 
 
 def attribute_of_parent(name: str) -> ModuleType | None:

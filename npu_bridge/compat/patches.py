@@ -8,11 +8,13 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
+_IMMUTABLE_TYPE = 1 << 8
 
 
 class When(enum.Enum):
@@ -46,6 +48,22 @@ def wrap(owner: Any, name: str, ours: Callable[..., Any]) -> None:
         return ours(stock, *args, **kwargs)
 
     setattr(owner, name, wrapper)
+
+
+def set_members(kind: type, **members: object) -> None:
+    """On a type written in C. Its flag that forbids this is lifted meanwhile."""
+    import ctypes
+
+    flags_offset = object.__basicsize__ + 19 * ctypes.sizeof(ctypes.c_void_p)
+    flags = ctypes.c_ulong.from_address(id(kind) + flags_offset)
+    if flags.value != kind.__flags__:
+        raise ImportError(f"npu_bridge does not know how Python {sys.version} lays out its types.")
+    flags.value &= ~_IMMUTABLE_TYPE
+    try:
+        for name, member in members.items():
+            setattr(kind, name, member)
+    finally:
+        flags.value |= _IMMUTABLE_TYPE
 
 
 @contextmanager

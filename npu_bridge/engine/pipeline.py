@@ -14,7 +14,15 @@ from typing import Any, Protocol
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.passes import float_status, kernels, layout, placement, positions, turns
+from npu_bridge.engine.passes import (
+    float_status,
+    kernels,
+    layout,
+    placement,
+    positions,
+    slices,
+    turns,
+)
 from npu_bridge.engine.passes.calls import Calls, Extender
 from npu_bridge.engine.passes.collectives import Collectives
 from npu_bridge.engine.passes.precision import Precision
@@ -49,10 +57,11 @@ class Pipeline:
         extenders += [precision.through_call] if precision else []
         passes: list[Pass | None] = [
             placement.on_cpu if is_local else None,
-            kernels.fused_update,
+            kernels.fused_update if is_local else None,
             precision.lower if precision else None,
             *(functools.partial(probe, precision=precision) for probe in probes),
             float_status.Connected(precision.rounder) if precision else None,
+            slices.from_the_end if precision else None,
             turns.take_turn,
             collectives,
             kernels.row_exact_matmul if own_matmul else None,

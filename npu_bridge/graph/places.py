@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from npu_bridge.compat.imports import is_installed
+from npu_bridge.compat.installed import is_installed
 
 _NOT_THE_USERS = (
     f"{Path(__file__).parents[1]}{os.sep}",

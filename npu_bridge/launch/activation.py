@@ -29,6 +29,7 @@ _TENSORFLOW_PACKAGES = {
 _PARTS_THAT_WAIT = (
     *("__main__", "acl", "base", "check", "cli", "compat.libraries", "compat.quiet"),
     *("ge", "inference", "launch", "log", "offline", "options", "profiles", "runtime"),
+    "stand_ins",
 )
 
 
@@ -38,6 +39,8 @@ def prepare() -> None:
     python_names.restore()
     libraries.amend_on_import()
     imports.stand_in("mindspore_lite", "npu_bridge.inference.lite")
+    for name in ("horovod", "moxing"):
+        imports.stand_in(name, f"npu_bridge.stand_ins.{name}")
     imports.before_first(_needs_tensorflow, functools.partial(_enable_tensorflow, _start_check()))
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from npu_bridge.compat.tf1.internals import is_resource_variable
 from npu_bridge.ops.adamw import operands as operands
 from npu_bridge.ops.adamw.operands import Hyperparameters, Weight
 from npu_bridge.ops.adamw.update import update_variables
+
+_Pairs = list[tuple[Any, tf.Variable]]
+#: Gives a value as each of this process's replicas has it.
+_Copies = Callable[[Any], Sequence[Any]]
 
 
 class _State(NamedTuple):
@@ -100,44 +105,59 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
             TypeError: A variable's type is not supported, or its gradient has another.
             ValueError: There is no gradient, a variable is given twice, or shapes differ.
         """
-        if tf.distribute.has_strategy():
-            raise NotImplementedError(
-                "NPUAdamWOptimizer does not run under a tf.distribute strategy"
-            )
         pairs = _with_gradients(grads_and_vars)
+        if not tf.distribute.has_strategy():
+            return self._apply(pairs, global_step, name, lambda variable: [variable])
+        if (replica := tf.distribute.get_replica_context()) is None:
+            raise RuntimeError("Under a strategy, call apply_gradients inside strategy.run.")
+        return replica.merge_call(self._apply_sum, (pairs, global_step, name))
+
+    def _apply_sum(self, strategy: Any, pairs: _Pairs, global_step: Any, name: str | None) -> Any:
+        """As TensorFlow's optimizers do, it sums the replicas' gradients."""
+        copies = strategy.experimental_local_results
+        variables = [strategy.extended.value_container(copies(var)[0]) for _, var in pairs]
+        own = [(grad, var) for (grad, _), var in zip(pairs, variables, strict=True)]
+        sums = strategy.extended.batch_reduce_to(tf.distribute.ReduceOp.SUM, own)
+        if global_step is not None:
+            global_step = strategy.extended.value_container(copies(global_step)[0])
+        return self._apply(list(zip(sums, variables, strict=True)), global_step, name, copies)
+
+    def _apply(self, pairs: _Pairs, global_step: Any, name: str | None, copies: _Copies) -> Any:
         with tf.init_scope():
             self._create_slots([var for _, var in pairs])
             counter = self._step_counter(pairs[0][1])
 
         with tf.name_scope(name, self.get_name()) as scope:
-            weights = [self._weight(grad, var) for grad, var in pairs]
+            weights = [weight for pair in pairs for weight in self._weights(*pair, copies)]
             settings = [
                 operands.to_scalar(argument, self._call_if_callable(value))
                 for argument, value in self._settings.items()
             ]
             updates = update_variables(
                 weights,
-                Hyperparameters._make([*settings, counter.read_value() + 1]),
+                Hyperparameters._make([*settings, copies(counter)[0].read_value() + 1]),
                 negate_gradient=self._maximize,
                 use_kernel=tf.executing_eagerly_outside_functions(),
             )
             with tf.control_dependencies(updates):
-                finished = [_constrain(var) for _, var in pairs if var.constraint is not None]
-                finished.append(_increment(counter))
+                finished = [_constrain(w.var) for w in weights if w.var.constraint is not None]
+                finished += map(_increment, copies(counter))
             if global_step is not None:
                 with tf.control_dependencies(finished):
-                    finished = [_increment(global_step)]
+                    finished = list(map(_increment, copies(global_step)))
             if tf.executing_eagerly():
                 return None
             train_op = tf.group(*finished, name=scope)
         tf.add_to_collection(tf.GraphKeys.TRAIN_OP, train_op)
         return train_op
 
-    def _weight(self, grad: Any, var: tf.Variable) -> Weight:
-        grad = operands.to_dense(grad, like=var)
-        operands.check_like("the gradient", grad, var.name, var)
+    def _weights(self, grad: Any, var: tf.Variable, copies: _Copies) -> Iterator[Weight]:
         _, m, v, decays = self._states[id(var)]
-        return Weight(var, grad, m, v, decays)
+        grads = itertools.cycle(copies(grad))
+        for own, own_m, own_v, own_grad in zip(*map(copies, (var, m, v)), grads, strict=False):
+            dense = operands.to_dense(own_grad, like=own)
+            operands.check_like("the gradient", dense, own.name, own)
+            yield Weight(own, dense, own_m, own_v, decays)
 
     def _step_counter(self, var: tf.Variable) -> tf.Variable:
         with tf.name_scope(None):

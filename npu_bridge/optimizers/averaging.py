@@ -16,11 +16,20 @@ from npu_bridge.distributed import collectives, ranks
 from npu_bridge.distributed.gradients import average_gradients, npu_allreduce
 from npu_bridge.optimizers.loss_scaling import NPULossScaleOptimizer
 
-#: The methods by which optimizers give gradients, and what averages the result of each.
-_AVERAGING: dict[str, Callable[[Any], Any]] = {
-    "compute_gradients": average_gradients,
-    "_compute_gradients": average_gradients,
-    "get_gradients": npu_allreduce,
+#: Takes this rank's gradients, and gives those of the job.
+Reduce = Callable[[list[Any]], list[Any]]
+
+
+def reduced_pairs(reduce: Reduce, grads_and_vars: GradsAndVars) -> list[tuple[Any, Any]]:
+    pairs = list(grads_and_vars)
+    return list(zip(reduce([grad for grad, _ in pairs]), (var for _, var in pairs), strict=True))
+
+
+#: The methods by which optimizers give gradients, and how to reduce the result of each.
+_AVERAGING: dict[str, Callable[[Reduce, Any], Any]] = {
+    "compute_gradients": reduced_pairs,
+    "_compute_gradients": reduced_pairs,
+    "get_gradients": lambda reduce, grads: reduce(grads),
 }
 
 
@@ -111,6 +120,10 @@ class NPUOptimizer(OptimizerWrapper):
 
 def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
     """Make `optimizer` itself average. It is a ``tf.train`` or Keras optimizer, or Keras's name."""
+    return make_reducing(optimizer, npu_allreduce)
+
+
+def make_reducing(optimizer: Any, reduce: Reduce) -> Any:
     if isinstance(optimizer, str):
         optimizer = tf.keras.optimizers.get(optimizer)
     if not averages(optimizer):
@@ -118,7 +131,7 @@ def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
             raise TypeError(must_be("optimizer", "a tf.train or Keras optimizer", optimizer))
         # A class of its own, since Keras copies an optimizer by its class and its config.
         stock: type = type(optimizer)
-        optimizer.__class__ = _averaging_class(stock)
+        optimizer.__class__ = _averaging_class(stock, reduce)
     return optimizer
 
 
@@ -128,10 +141,10 @@ def averages(optimizer: object) -> bool:
 
 
 @functools.cache
-def _averaging_class(stock: type) -> type:
+def _averaging_class(stock: type, reduce: Reduce) -> type:
     """It has the name of `stock`, so that a saved model loads without this package."""
     members = {
-        name: _averaging(getattr(stock, name), average)
+        name: _averaging(getattr(stock, name), functools.partial(average, reduce))
         for name, average in _AVERAGING.items()
         if hasattr(stock, name)
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 import numbers
 import os
 import re
@@ -77,6 +78,9 @@ class IntegerFlag(Integer):
         return super().check(name, int(value) if isinstance(value, bool) else value)
 
 
+_FACTOR = r"([0-9]{1,19})(?:\*\*([0-9]{1,2}))?"
+
+
 class ByteCount(Integer):
     """An integer that a ``parameter_map`` holds as text."""
 
@@ -84,14 +88,18 @@ class ByteCount(Integer):
 
     def __init__(self) -> None:
         super().__init__(0)
-        self.description = "a number of bytes, as an integer or its digits"
+        self.description = (
+            "a number of bytes, as an integer, its digits or a product such as 2*1024**3"
+        )
 
     def check(self, name: str, value: object) -> int:
         if isinstance(value, str | bytes):
-            digits = re.fullmatch(r"\s*([0-9]{1,19})\s*", os.fsdecode(value))
-            if digits is None:
+            text = "".join(re.split(r"\s*(\*+)\s*", os.fsdecode(value).strip()))
+            if not re.fullmatch(rf"{_FACTOR}(\*{_FACTOR}){{0,9}}", text):
                 raise ValueError(self._refusal(name, value))
-            value = int(digits[1])
+            value = math.prod(
+                int(base) ** int(power or 1) for base, power in re.findall(_FACTOR, text)
+            )
         return super().check(name, value)
 
 

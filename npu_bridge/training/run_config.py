@@ -10,7 +10,6 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import log
 from npu_bridge.base.diagnostics import checking_options
 from npu_bridge.base.messages import must_be, show, suggestion, suggests_keywords
 from npu_bridge.options import (
@@ -159,7 +158,7 @@ class NPURunConfig(tf.estimator.RunConfig):
             arguments["save_checkpoints_steps"] = _DEFAULT_CHECKPOINT_STEPS
         npu_arguments, base_arguments = _check_and_split(arguments)
         self._keep(npu_arguments)
-        super().__init__(**base_arguments)
+        super().__init__(**_with_strategy(distribute, base_arguments))
 
     @property
     @checking_options()
@@ -177,7 +176,7 @@ class NPURunConfig(tf.estimator.RunConfig):
                     f"Replacing {show(name)} is not supported.{suggestion(name, known)}"
                 )
         npu_arguments, base_arguments = _check_and_split(kwargs)
-        config = super().replace(**base_arguments)
+        config = super().replace(**_with_strategy(kwargs.get("distribute"), base_arguments))
         config._keep(npu_arguments)  # noqa: SLF001
         check_checkpoint_interval(config.save_checkpoints_secs)
         return config
@@ -262,18 +261,28 @@ def _check_base_argument(name: str, value: Any) -> None:
         raise TypeError(must_be(name, "None or a tf.distribute strategy", value))
 
 
-def _check_cluster(distribute: object, mix_compile_mode: bool) -> None:
+def _is_parameter_server(distribute: object) -> bool:
     # By name, because TensorFlow has several such classes with no common base of their own.
-    is_parameter_server = any(
-        "ParameterServerStrategy" in base.__name__ for base in type(distribute).__mro__
-    )
+    return any("ParameterServerStrategy" in base.__name__ for base in type(distribute).__mro__)
+
+
+def _with_strategy(distribute: object, base: dict[str, Any]) -> dict[str, Any]:
+    """Estimator itself puts variables on the parameter servers of a cluster."""
+    if distribute is None or _is_parameter_server(distribute):
+        return base
+    if not hasattr(distribute, "scope"):
+        raise TypeError(must_be("distribute", "None or a tf.distribute strategy", distribute))
+    return base | {
+        name: base.get(name) or distribute for name in ("train_distribute", "eval_distribute")
+    }
+
+
+def _check_cluster(distribute: object, mix_compile_mode: bool) -> None:
     has_cluster = job_variables.has_cluster()
-    if is_parameter_server != has_cluster:
+    if _is_parameter_server(distribute) != has_cluster:
         rule = "a ParameterServerStrategy exactly when TF_CONFIG has a cluster, and it has " + (
             "one" if has_cluster else "none"
         )
         raise ValueError(must_be("distribute", rule, distribute))
     if has_cluster and not mix_compile_mode:
         raise ValueError(must_be("mix_compile_mode", "True when TF_CONFIG has a cluster", False))
-    if distribute is not None:
-        log.warn_once("distribute is not emulated yet, so it has no effect.")

@@ -10,7 +10,12 @@ MARKER = "<!-- Generated from here on: python -m tests.compat.docs_table -->\n"
 
 
 def refreshed(page):
-    for name in ("training.keras.dropout", "launch.activation", "check.inspection"):
+    for name in (
+        "training.keras.dropout",
+        "launch.activation",
+        "check.inspection",
+        "stand_ins.moxing",
+    ):
         importlib.import_module(f"npu_bridge.{name}")
     rows = sorted(REGISTRY, key=lambda patch: patch.target.strip("`*").lower())
     sections = (

@@ -76,7 +76,11 @@ def test_any_value_is_normalised_or_refused_by_name(name, value):
         ("iterations_per_loop", [1, 2**63 - 1], [0, 2**63]),
         ("local_rank_id", [0, 7], [-1, 8]),
         ("enable_small_channel", [True, 1], [2]),
-        ("graph_memory_max_size", ["22548578304", 2**34], ["lots", -1, "1.5"]),
+        (
+            "graph_memory_max_size",
+            ["22548578304", 2**34],
+            ["lots", -1, "1.5", "2*", "9**99", "1 2", "f()*2"],
+        ),
         ("dump_step", [10, "0|5|10-20", "|".join("0" * 100)], ["5-5", "0,1", "|".join("0" * 101)]),
         (
             "dynamic_inputs_shape_range",
@@ -217,3 +221,8 @@ def test_a_groups_defaults_are_the_tables(group):
 def test_groups_check_on_construction(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+@pytest.mark.parametrize("text", ["16 * 1024 * 1024 * 1024", b" 16*1024**3 ", "2 ** 34"])
+def test_a_memory_size_may_be_a_product(text):
+    assert Options(graph_memory_max_size=text).graph_memory_max_size == 2**34

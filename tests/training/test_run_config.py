@@ -199,7 +199,7 @@ def test_options_follow_assigned_attributes():
     assert (options.iterations_per_loop, options.precision_mode) == (5, "force_fp32")
 
 
-def test_a_cluster_needs_a_parameter_server_strategy_and_the_reverse(monkeypatch, warnings_logged):
+def test_a_cluster_needs_a_parameter_server_strategy_and_the_reverse(monkeypatch):
     class ParameterServerStrategy:
         pass
 
@@ -212,4 +212,3 @@ def test_a_cluster_needs_a_parameter_server_strategy_and_the_reverse(monkeypatch
     with pytest.raises(ValueError, match="mix_compile_mode must be True"):
         NPURunConfig(distribute=ParameterServerStrategy())
     assert NPURunConfig(distribute=ParameterServerStrategy(), mix_compile_mode=True).is_chief
-    assert ["distribute is not emulated" in warning for warning in warnings_logged] == [True]

@@ -15,16 +15,19 @@ from typing import Any
 import wrapt
 
 from npu_bridge.compat import imports
-from npu_bridge.compat.libraries import arguments, pandas_names, protobuf_files
+from npu_bridge.compat.libraries import (
+    arguments,
+    imaging,
+    packages,
+    pandas_names,
+    protobuf_files,
+    renamed,
+)
 from npu_bridge.compat.patches import When, patch
 
 
 def _amend_h5py(h5py: Any) -> None:
     h5py.Dataset.value = property(lambda dataset: dataset[()])
-
-
-def _amend_pillow(image: Any) -> None:
-    vars(image).update(ANTIALIAS=image.LANCZOS, CUBIC=image.BICUBIC, LINEAR=image.BILINEAR)
 
 
 def _amend_scipy(scipy: Any) -> None:
@@ -49,10 +52,6 @@ def _amend_scipy(scipy: Any) -> None:
     vars(misc)["__getattr__"] = __getattr__
 
 
-def _amend_ndimage(ndimage: Any) -> None:
-    ndimage.imread = sys.modules["scipy.misc"].imread
-
-
 def _amend_sparse_linalg(linalg: Any) -> None:
     solvers = {name: getattr(linalg, name) for name in ("eigs", "eigsh", "ArpackNoConvergence")}
     imports.provide(
@@ -61,10 +60,12 @@ def _amend_sparse_linalg(linalg: Any) -> None:
     imports.provide(f"{linalg.__name__}.eigen.arpack", **solvers, svds=linalg.svds, __path__=[])
 
 
-def _amend_sklearn_externals(externals: Any) -> None:
-    for name in ("joblib", "six"):
-        module = sys.modules[f"{externals.__name__}.{name}"] = importlib.import_module(name)
-        setattr(externals, name, module)
+def _amend_sklearn_utils(utils: Any) -> None:
+    def linear_assignment(costs: Any) -> Any:
+        rows_and_columns = importlib.import_module("scipy.optimize").linear_sum_assignment(costs)
+        return sys.modules["numpy"].transpose(rows_and_columns)
+
+    imports.provide(f"{utils.__name__}.linear_assignment_", linear_assignment=linear_assignment)
 
 
 def _amend_numpy(np: Any) -> None:
@@ -74,29 +75,36 @@ def _amend_numpy(np: Any) -> None:
 
 
 _AMENDMENTS: dict[str, Callable[[Any], None]] = {
-    "PIL.Image": _amend_pillow,
+    "PIL.ImageDraw": imaging.amend_drawing,
+    "PIL.ImageFont": imaging.amend_fonts,
     "h5py": _amend_h5py,
+    "matplotlib.backends.backend_agg": imaging.amend_canvas,
     "numpy": _amend_numpy,
     "pandas": pandas_names.amend,
     "scipy": _amend_scipy,
-    "scipy.ndimage": _amend_ndimage,
     "scipy.sparse.linalg": _amend_sparse_linalg,
-    "sklearn.externals": _amend_sklearn_externals,
+    "skimage.measure": imaging.amend_measure,
+    "skimage.metrics": imaging.amend_metrics,
+    "skimage.transform": imaging.amend_transform,
+    "sklearn.utils": _amend_sklearn_utils,
     "yaml": arguments.amend_yaml,
 }
 
 
 def _amend(module: ModuleType) -> None:
     if "." in module.__name__ or hasattr(module, "__path__"):  # Not a script's own scipy.py.
-        _AMENDMENTS[module.__name__](module)
+        if amend := _AMENDMENTS.get(module.__name__):
+            amend(module)
+        renamed.restore(module)
 
 
 @patch(
     When.LAUNCHED,
-    "NumPy, SciPy, pandas, Pillow, h5py, scikit-learn, PyYAML, `*_pb2.py` files",
+    "NumPy, SciPy, pandas, Pillow and other libraries; `*_pb2.py` files",
     "Have [their removed names](launcher.md#removed-names), once the script imports them",
 )
 def amend_on_import() -> None:
     imports.add_rule(protobuf_files.find_spec)
-    for name in _AMENDMENTS:
+    imports.add_rule(packages.explain_missing)
+    for name in {*_AMENDMENTS, *renamed.MODULES}:
         wrapt.register_post_import_hook(_amend, name)

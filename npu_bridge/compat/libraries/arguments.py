@@ -5,17 +5,24 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from npu_bridge.compat.imports import is_installed
+import wrapt
+
+from npu_bridge.compat.installed import is_installed
+
+_STACKS = ("stack", "hstack", "vstack", "dstack", "column_stack")
 
 
 def amend_numpy(np: Any) -> None:
     vars(np).update(
-        array=_accepting_ragged(np.array),
+        array=_accepting_ragged(_copying_if_needed(np.array)),
         asarray=_accepting_ragged(np.asarray),
         loadtxt=_accepting_long_delimiters(np.loadtxt),
+        linspace=_Lenient(np.linspace, _whole_count),
+        reshape=_Lenient(np.reshape, _new_shape),
+        **{name: _Lenient(getattr(np, name), _listed) for name in _STACKS},
     )
 
 
@@ -23,6 +30,43 @@ def amend_yaml(yaml: Any) -> None:
     if hasattr(yaml, "FullLoader"):
         for name in ("load", "load_all"):
             setattr(yaml, name, _with_default_loader(getattr(yaml, name), yaml.FullLoader))
+
+
+class _Lenient(wrapt.ObjectProxy):
+    """Equal to the function that it wraps, by which NumPy dispatches to other kinds of array."""
+
+    def __init__(self, function: Callable[..., Any], modernise: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._self_modernise = modernise
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        positional = list(args)
+        self._self_modernise(positional, kwargs)
+        return self.__wrapped__(*positional, **kwargs)
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return getattr, (_NumPy(), self.__name__)
+
+
+class _NumPy:
+    def __reduce__(self) -> Any:
+        return __import__, ("numpy",)
+
+
+def _whole_count(args: list[Any], kwargs: dict[str, Any]) -> None:
+    if len(args) > 2:
+        args[2] = int(args[2])
+    elif "num" in kwargs:
+        kwargs["num"] = int(kwargs["num"])
+
+
+def _new_shape(args: list[Any], kwargs: dict[str, Any]) -> None:
+    args += [kwargs.pop(name) for name in ("a", "newshape") if name in kwargs]
+
+
+def _listed(args: list[Any], kwargs: dict[str, Any]) -> None:
+    if args and isinstance(args[0], Iterable) and not hasattr(args[0], "__getitem__"):
+        args[0] = list(args[0])
 
 
 def _accepting_ragged(convert: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,6 +83,18 @@ def _accepting_ragged(convert: Callable[..., Any]) -> Callable[..., Any]:
             if installed or not untyped or "inhomogeneous" not in str(error):
                 raise
         return convert(*args, **kwargs | {"dtype": object})
+
+    return accepting
+
+
+def _copying_if_needed(array: Callable[..., Any]) -> Callable[..., Any]:
+    """``copy=False`` now forbids a copy."""
+
+    @functools.wraps(array)
+    def accepting(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("copy") is False and not is_installed(sys._getframe(2).f_code.co_filename):
+            kwargs["copy"] = None
+        return array(*args, **kwargs)
 
     return accepting
 

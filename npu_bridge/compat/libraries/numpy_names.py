@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import gc
 import importlib
 import math
 import pickle
@@ -16,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from npu_bridge.compat.libraries import arguments
+from npu_bridge.compat.patches import set_members
 
 #: A removed name: today's.
 _RENAMED = {
@@ -99,18 +98,34 @@ def restore() -> None:
     names.update(fromstring=_fromstring, in1d=_in1d)  # Where these remain, they raise or warn.
     arguments.amend_numpy(np)
     vars(np.lib).setdefault("pad", np.pad)
-    for kind in (np.ndarray, np.generic):
-        _add_method(kind, "tostring", lambda self, order="C": self.tobytes(order))
+    set_members(np.generic, tostring=_tostring)
+    set_members(
+        np.ndarray,
+        tostring=_tostring,
+        ptp=lambda self, *args, **kwargs: np.ptp(self, *args, **kwargs),
+        newbyteorder=lambda self, order="S": self.view(self.dtype.newbyteorder(order)),
+        itemset=_itemset,
+        **{name: _of_one_element(name) for name in ("__int__", "__float__", "__complex__")},
+    )
     _restore_private_paths()
     # Scripts cut numbers out of printed lists and dicts, which would say "np.float32(0.5)".
     np.set_printoptions(legacy="1.25")
 
 
-def _add_method(kind: type, name: str, method: object) -> None:
-    """Add to a type written in C, which setattr refuses to do."""
-    (members,) = gc.get_referents(vars(kind))
-    members[name] = method
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+def _tostring(array: Any, order: Any = "C") -> bytes:
+    return array.tobytes(order)
+
+
+def _itemset(array: Any, *place_and_value: Any) -> None:
+    *place, value = place_and_value
+    index = place[0] if len(place) == 1 else tuple(place) or 0
+    (array if isinstance(index, tuple) else array.flat)[index] = value
+
+
+def _of_one_element(conversion: str) -> Any:
+    """NumPy now converts only an array without axes to a number."""
+    convert = getattr(np.ndarray, conversion)
+    return lambda array: convert(np.asarray(array).reshape(()) if array.size == 1 else array)
 
 
 def _restore_private_paths() -> None:

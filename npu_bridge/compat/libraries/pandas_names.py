@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 
@@ -39,6 +40,17 @@ def amend(pd: Any) -> None:
     def as_matrix(self: Any, columns: Any = None) -> Any:
         return (self if columns is None else self[columns]).to_numpy(copy=True)
 
+    read_csv = pd.read_csv
+
+    @functools.wraps(read_csv)
+    def read_csv_of_2020(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.pop("delim_whitespace", False):
+            kwargs["sep"] = r"\s+"
+        if not kwargs.pop("error_bad_lines", True):
+            kwargs["on_bad_lines"] = "warn" if kwargs.pop("warn_bad_lines", True) else "skip"
+        return read_csv(*args, **kwargs)
+
+    pd.read_csv = read_csv_of_2020
     for kind, append in ((pd.DataFrame, append_rows), (pd.Series, append_values)):
         removed = {"append": append, "as_matrix": as_matrix, "iteritems": kind.items}
         for name, method in removed.items():

@@ -10,6 +10,7 @@ from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.ops import parsing_ops
 
 from npu_bridge.compat import imports
+from npu_bridge.compat.installed import is_library
 from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import missing
 
@@ -88,7 +89,7 @@ def _show_scripts_their_version() -> None:
         def __getattr__(name: str) -> str:
             if name != attribute:
                 raise AttributeError(missing.message(f"{module}.{name}"))
-            return installed if imports.is_library(sys._getframe(1)) else SCRIPT_VERSION
+            return installed if is_library(sys._getframe(1)) else SCRIPT_VERSION
 
         return __getattr__
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from npu_bridge.compat.tf1 import missing
+from npu_bridge.compat.tf1 import contrib_names, missing
 
 Source = ModuleType | str
 
@@ -31,7 +31,8 @@ class View(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
-            return sorted({name for module in self.__modules() for name in _public_names(module)})
+            provided = {name for module in self.__modules() for name in _public_names(module)}
+            return sorted(provided | set(contrib_names.entries(self.__name__)))
         # Tools probe every loaded module for the likes of __file__, which must not load anything.
         if not name.startswith("__"):
             for module in self.__modules():
@@ -42,6 +43,8 @@ class View(ModuleType):
                     return self.__children.get(name, member) if is_module else member
             if name in self.__children:
                 return self.__children[name]
+            if name in contrib_names.entries(self.__name__):
+                return contrib_names.member(self.__name__, name)
         raise AttributeError(missing.message(f"{self.__name__}.{name}"))
 
     def __dir__(self) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from absl import logging as absl_logging
 
-from npu_bridge.compat import imports
+from npu_bridge.compat.installed import is_library
 from npu_bridge.compat.patches import When, patch
 
 _NEW_LINES = (
@@ -50,6 +50,6 @@ def _log(*args: Any, **kwargs: Any) -> None:
         caller = sys._getframe(1)
         while caller.f_globals is vars(absl_logging) and caller.f_back:
             caller = caller.f_back
-        if imports.is_library(caller):
+        if is_library(caller):
             for handler in list(logging.root.handlers):
                 logging.root.removeHandler(handler)

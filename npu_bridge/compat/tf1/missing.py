@@ -42,8 +42,7 @@ def _explain_missing(fullname: str, path: imports.SearchPath) -> ModuleSpec | No
     if not name.startswith(("tensorflow.", "keras.")):
         return None
     spec = imports.found_by_python(fullname, path)
-    # importlib.util.find_spec only asks whether the module exists, and must get None.
-    if spec is None and sys._getframe(3).f_code.co_name == "_find_and_load_unlocked":
+    if spec is None and imports.is_importing():
         # With a `name`, "from a import b" would put Python's own message in place of this.
         raise ModuleNotFoundError(message(name))
     return spec

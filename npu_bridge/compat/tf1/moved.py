@@ -21,6 +21,7 @@ _MODULES = {
     "tensorflow.tools.graph_transforms": "npu_bridge.compat.tf1.graph_transforms",
     ".data.experimental.ops.threadpool": "npu_bridge.compat.tf1.threadpool",
     ".distribute.distribution_strategy_context": ".distribute.distribute_lib",
+    ".eager.profiler": "npu_bridge.compat.tf1.eager_profiler",
     ".estimator": _ESTIMATOR,
     ".graph_util": ".framework.graph_util",
     ".tpu.tpu_config": f"{_ESTIMATOR}.tpu.tpu_config",

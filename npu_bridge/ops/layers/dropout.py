@@ -47,6 +47,8 @@ def dropout(
             raise ValueError(f"keep_prob must be a scalar, got the shape {keep_prob.shape}")
 
         kept = tf.random_uniform(_mask_shape(x, noise_shape), seed=seed) >= 1 - keep_prob
+        if noise_shape is not None:  # As on a card, only a run checks it against `x`.
+            kept = tf.placeholder_with_default(kept, None)
         y = x * (tf.cast(kept, x.dtype) * tf.cast(1 / keep_prob, x.dtype))
         y.set_shape(x.shape)
         return y

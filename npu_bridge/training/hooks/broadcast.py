@@ -34,8 +34,11 @@ class NPUBroadcastGlobalVariablesHook(tf.train.SessionRunHook):
             self._step = tf.train.get_global_step()
             self._copy_weights, self._copy_all = (
                 collectives.broadcast_variables(variables, self._root_rank)
-                for variables in (tf.trainable_variables(), tf.global_variables())
+                for variables in (self._always_copied(), tf.global_variables())
             )
+
+    def _always_copied(self) -> list[tf.Variable]:
+        return tf.trainable_variables()
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
         if ranks.get_rank_size() == 1:

@@ -1,4 +1,5 @@
 import importlib
+import pickle
 import types
 
 import numpy as np
@@ -32,7 +33,7 @@ _STEPS = _descriptor.EnumValueDescriptor(name='TRAIN', index=0, number=0)
 
 @pytest.fixture
 def old_numpy(monkeypatch):
-    for name in ("array", "asarray", "loadtxt"):
+    for name in ("array", "asarray", "loadtxt", "linspace", "reshape", *arguments._STACKS):
         monkeypatch.setattr(np, name, getattr(np, name))
     arguments.amend_numpy(np)
 
@@ -72,6 +73,14 @@ def test_loadtxt_takes_a_long_delimiter(old_numpy, tmp_path):
     path.write_bytes(b"user::item\r\n1::2\r\n3::4\r\n")
     assert np.loadtxt(path, delimiter="::", skiprows=1).tolist() == [[1, 2], [3, 4]]
     assert np.loadtxt([b"1, 2"], delimiter=", ").tolist() == [1, 2]
+
+
+def test_arguments_that_numpy_now_refuses(old_numpy):
+    assert np.array([1], copy=False).tolist() == [1]
+    assert np.linspace(0, 1, 3.0).tolist() == np.linspace(0, 1, num=6 / 2).tolist() == [0, 0.5, 1]
+    assert np.reshape(a=[1, 2], newshape=(2, 1)).shape == (2, 1)
+    assert np.vstack(map(np.ones, [2, 2])).shape == np.stack({1: [1, 2], 2: [3, 4]}.values()).shape
+    assert pickle.loads(pickle.dumps(np.stack)) is np.stack
 
 
 def test_yaml_load_needs_no_loader():

@@ -1,5 +1,6 @@
 """The expected pixels are those of SciPy 1.2.1."""
 
+import configparser
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from npu_bridge.compat.libraries import scipy_images
+from npu_bridge.compat.libraries import packages, scipy_images
 
 LAUNCH = [sys.executable, "-m", "npu_bridge", "run"]
 
@@ -83,3 +84,48 @@ def test_a_script_of_the_same_name_is_left_alone(tmp_path):
     (tmp_path / "scipy.py").write_text("print('mine')")
     done = subprocess.run([*LAUNCH, "-c", "import scipy"], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"mine\n")
+
+
+def test_habits_of_2020(tmp_path):
+    script = """
+import fractions, random, threading, xml.etree.ElementTree as tree
+import numpy as np, pytest
+assert (int(np.array([2.6])), float(np.array([[0.5]])), "%d" % np.ones(1)) == (2, 0.5, "1")
+with pytest.raises(TypeError):
+    float(np.zeros(2))
+with pytest.raises(TypeError, match="immutable"):
+    np.ndarray.other = 1
+a = np.zeros((2, 2)); a.itemset((0, 1), 3); a.itemset(2, 4); a[1, 1] = np.array([5.0])
+assert (a.tolist(), a.ptp()) == ([[0, 3], [4, 5]], 5)
+assert random.sample({7}, 1) == [7] and random.randint(3.0, 3) == 3 and fractions.gcd(4, 6) == 2
+assert threading.current_thread().isAlive()
+assert [e.tag for e in tree.fromstring("<a><b/></a>").getchildren()] == ["b"]
+
+from scipy import integrate, signal
+assert integrate.simps([0, 1, 4]) == pytest.approx(8 / 3) and signal.gaussian(3, 1)[1] == 1
+from sklearn.cross_validation import train_test_split
+from sklearn.cluster import KMeans
+from sklearn.manifold import TSNE
+from sklearn.utils.linear_assignment_ import linear_assignment
+assert (TSNE(n_iter=300).get_params()["max_iter"], KMeans(2, n_jobs=4).n_clusters) == (300, 2)
+assert linear_assignment(np.array([[9, 1], [1, 9]])).tolist() == [[0, 1], [1, 0]]
+from PIL import Image, ImageDraw, ImageFont
+font = ImageFont.load_default()
+assert ImageDraw.Draw(Image.new("L", (9, 9))).textsize("ab", font) == font.getsize("ab") > (0, 0)
+
+import importlib.util
+assert importlib.util.find_spec("tflearn") is None
+with pytest.raises(ModuleNotFoundError, match="pip install 'gin-config'") as caught:
+    import gin.tf
+assert caught.value.name == "gin"
+"""
+    done = subprocess.run([*LAUNCH, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_message_for_a_missing_module_knows_the_extra(request):
+    setup = configparser.ConfigParser()
+    setup.read(request.config.rootpath / "setup.cfg")
+    listed = setup["options.extras_require"]["zoo"].split()
+    unpinned = {package.split(">")[0] for package in listed if not package.startswith("xoscar")}
+    assert set(packages.IN_THE_EXTRA.values()) == unpinned

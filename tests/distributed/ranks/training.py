@@ -2,6 +2,8 @@
 
 import contextlib
 
+import horovod.tensorflow as hvd
+import horovod.tensorflow.keras as hvd_keras
 import numpy as np
 
 from npu_bridge import npu_init as npu
@@ -9,6 +11,7 @@ from npu_bridge.npu_init import tf
 
 RANK, SIZE = npu.get_rank_id(), npu.get_rank_size()
 BATCH, STEPS = 24, 12
+HOROVOD = hvd_keras.DistributedOptimizer
 rng = np.random.default_rng(0)
 X = rng.normal(size=(STEPS, BATCH, 4)).astype(np.float32)
 Y = X @ np.float32([[1], [-2], [0.5], [3]])
@@ -67,12 +70,31 @@ def with_a_strategy():
     def input_fn():  # The strategy deals out whole batches.
         return batches().flat_map(lambda *batch: tf.data.Dataset.from_tensors(batch).repeat(SIZE))
 
-    strategy = npu.npu_strategy.NPUStrategy()
-    return saved(
-        estimator(f"strategy_{SIZE}", lambda opt: opt, train_distribute=strategy).train(
-            input_fn, steps=STEPS
-        )
-    )
+    def adamw(_):
+        return npu.NPUAdamWOptimizer(0.01, epsilon=1e-3)
+
+    trainer = estimator(f"strategy_{SIZE}", adamw, distribute=npu.npu_strategy.NPUStrategy())
+    return saved(trainer.train(input_fn, steps=STEPS))
+
+
+def with_horovod():
+    hvd.init()
+    with tf.Graph().as_default():
+        loss = loss_of(*batches().make_one_shot_iterator().get_next())
+        train_op = hvd.DistributedOptimizer(adam(), sparse_as_dense=True).minimize(loss)
+        third = tf.constant(1 / 3)
+        collected = [
+            hvd.allreduce(tf.constant(RANK + 1, tf.float64), average=False),
+            hvd.allreduce(third, compression=hvd.Compression.fp16),
+            tf.size(hvd.allgather(tf.ones(RANK + 1))),
+            hvd.broadcast(tf.constant(RANK), SIZE - 1),
+        ]
+        weights, total = tf.trainable_variables(), SIZE * (SIZE + 1) / 2
+        with tf.train.MonitoredSession(hooks=[hvd.BroadcastGlobalVariablesHook(0)]) as session:
+            assert session.run(collected) == [total, float(np.float16(1 / 3)), total, SIZE - 1]
+            for _ in range(STEPS):
+                session.run(train_op)
+            return session.run(weights)
 
 
 def in_a_session():
@@ -88,15 +110,22 @@ def in_a_session():
         return session.run(tf.trainable_variables())
 
 
-def in_keras():
+def in_keras(wrap=npu.npu_keras_optimizer, callbacks=npu.npu_callbacks_append):
     npu.set_keras_session_npu_config()
     start = tf.keras.initializers.glorot_uniform(1 + RANK)
     layers = [tf.keras.layers.Dense(n, "tanh", kernel_initializer=start) for n in (4, 1)]
     model = tf.keras.Sequential([tf.keras.Input([4]), *layers])
-    model.compile(npu.npu_keras_optimizer(tf.keras.optimizers.SGD(0.05, 0.9)), "mse")
+    model.compile(wrap(tf.keras.optimizers.SGD(0.05, 0.9)), "mse")
     rows = X.reshape(-1, 4), Y.reshape(-1, 1)
-    model.fit(*rows, BATCH // SIZE, shuffle=False, verbose=0, callbacks=npu.npu_callbacks_append())
-    return model.get_weights()
+    model.fit(*rows, BATCH // SIZE, shuffle=False, verbose=0, callbacks=callbacks())
+    return [*model.get_weights(), *([model.history.history["loss"]] if wrap is HOROVOD else [])]
+
+
+def in_keras_with_horovod():
+    kinds = hvd_keras.callbacks
+    halving = kinds.LearningRateScheduleCallback(lambda epoch: 0.5**epoch, staircase=False)
+    callbacks = [kinds.BroadcastGlobalVariablesCallback(0), kinds.MetricAverageCallback(), halving]
+    return in_keras(HOROVOD, lambda: callbacks)
 
 
 styles = (
@@ -105,6 +134,8 @@ styles = (
     with_a_strategy,
     in_a_session,
     in_keras,
+    with_horovod,
+    in_keras_with_horovod,
 )
 weights = {style.__name__: np.concatenate([np.ravel(w) for w in style()]) for style in styles}
 np.savez(f"weights_{SIZE}_{RANK}.npz", **weights)

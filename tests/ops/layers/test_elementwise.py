@@ -93,3 +93,11 @@ def test_keras_dropout_is_converted_and_follows_the_learning_phase(monkeypatch):
         assert np.all(session.run(y) == 1)
     assert set(trained.flat) == {0, 4}
     assert np.all(trained == trained[:, :1])
+
+
+def test_a_mask_of_another_shape_fails_only_the_run_that_uses_it():
+    with new_session() as session:
+        y = npu_ops.dropout(tf.ones([2, 12]), 0.5, tf.constant([2, 5]))
+        assert y.shape.as_list() == [2, 12]
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            session.run(y)

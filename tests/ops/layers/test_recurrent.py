@@ -87,7 +87,6 @@ def test_dynamic_rnn_gives_every_step_of_eight_results(dtype):
         lambda x, *rest: DynamicRNN(SIZE, dtype, forget_bias=0.5)(x, None, *rest),
         reference,
         lstm_operands(dtype),
-        differentiable=3,
     )
 
 

@@ -12,7 +12,8 @@ module to import on first use, or a tuple of these in which the first to have a 
         "python.ops.core_rnn_cell": (__name__, "some.other.module"),
     }
 
-The packages on the way (``python``, ``python.ops``) need no entry.
+The packages on the way (``python``, ``python.ops``) need no entry. Every other module that 1.15 had
+imports too, and shows what `contrib_names` has for it.
 """
 
 from __future__ import annotations
@@ -26,10 +27,10 @@ import tensorflow as tf
 
 from npu_bridge.compat import imports
 from npu_bridge.compat.patches import When, patch
-from npu_bridge.compat.tf1 import examples, missing
+from npu_bridge.compat.tf1 import contrib_names, examples, missing
 from npu_bridge.compat.tf1.contrib_view import View
 
-_ROOT = "tensorflow.contrib"
+_ROOT = contrib_names.ROOT
 _EXAMPLES = "tensorflow.examples"
 
 
@@ -46,8 +47,12 @@ def install() -> None:
     imports.redirect(_EXAMPLES, _resolve_examples)
 
 
+def _provided() -> set[str]:
+    return {found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"}
+
+
 def _module_names() -> list[str]:
-    return [found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
+    return sorted(_provided() | {path.split(".")[2] for path in contrib_names.modules()})
 
 
 def _attribute(name: str) -> ModuleType:
@@ -55,16 +60,19 @@ def _attribute(name: str) -> ModuleType:
         raise AttributeError(missing.message(f"{_ROOT}.{name}"))
     path = f"{_ROOT}.{name}"
     if path not in sys.modules:
-        _publish(path, importlib.import_module(f"{__name__}.{name}"))
+        is_provided = name in _provided()
+        _publish(path, importlib.import_module(f"{__name__}.{name}") if is_provided else ())
     setattr(tf.contrib, name, sys.modules[path])
     return sys.modules[path]
 
 
-def _publish(path: str, module: ModuleType) -> None:
+def _publish(path: str, module: ModuleType | tuple[()]) -> None:
     """Put the whole tree in ``sys.modules``, where import statements look first."""
     top = View(path, module)
     views = {path: top}
-    for relative, sources in sorted(getattr(module, "SUBMODULES", {}).items()):
+    below = (name for name in contrib_names.modules() if name.startswith(f"{path}."))
+    submodules = dict.fromkeys((name.removeprefix(f"{path}.") for name in below), ())
+    for relative, sources in sorted((submodules | getattr(module, "SUBMODULES", {})).items()):
         view = top
         for part in relative.split("."):
             name = f"{view.__name__}.{part}"

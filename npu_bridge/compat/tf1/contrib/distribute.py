@@ -45,3 +45,13 @@ class MirroredStrategy(tf.distribute.MirroredStrategy):
         super().__init__(
             chosen, _one_of(cross_device_ops=cross_device_ops, cross_tower_ops=cross_tower_ops)
         )
+
+
+class CollectiveAllReduceStrategy(tf.distribute.experimental.MultiWorkerMirroredStrategy):
+    def __init__(self, num_gpus_per_worker: int = 0, communication: Any = None) -> None:
+        super().__init__(communication or tf.distribute.experimental.CollectiveCommunication.AUTO)
+
+
+class ParameterServerStrategy(tf.distribute.experimental.ParameterServerStrategy):
+    def __init__(self, num_gpus_per_worker: int = 0) -> None:
+        super().__init__()

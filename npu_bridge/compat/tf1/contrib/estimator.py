@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.base.messages import must_be
 from npu_bridge.compat.tf1.optimizer_wrapper import OptimizerWrapper
 
 add_metrics = tf.estimator.add_metrics
@@ -29,3 +30,24 @@ class _ClipByGlobalNorm(OptimizerWrapper):
 def clip_gradients_by_norm(optimizer: tf.train.Optimizer, clip_norm: Any) -> tf.train.Optimizer:
     """`optimizer`, with the joint norm of the gradients that it applies held to `clip_norm`."""
     return _ClipByGlobalNorm(optimizer, clip_norm)
+
+
+class TowerOptimizer(OptimizerWrapper):
+    """Sums the gradients of the towers, of which there is one. It also takes a function."""
+
+    def __init__(self, optimizer_or_optimizer_fn: Any) -> None:
+        given = optimizer_or_optimizer_fn
+        super().__init__(given() if callable(given) else given)
+
+
+def replicate_model_fn(
+    model_fn: Callable[..., Any],
+    loss_reduction: str = tf.losses.Reduction.SUM_BY_NONZERO_WEIGHTS,
+    devices: Sequence[str] | None = None,
+) -> Callable[..., Any]:
+    """A process has one device, on which the one tower is `model_fn` itself."""
+    if loss_reduction == tf.losses.Reduction.NONE:
+        raise ValueError(must_be("loss_reduction", "one that gives a scalar", loss_reduction))
+    if devices is not None and len(devices) > 1:
+        raise ValueError(must_be("devices", "one device; start ranks to use more", devices))
+    return model_fn

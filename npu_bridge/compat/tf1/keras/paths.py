@@ -18,6 +18,7 @@ import tf_keras
 from tf_keras.api._v1 import keras as api
 
 from npu_bridge.compat import imports
+from npu_bridge.compat.installed import is_installed
 from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import missing
 from npu_bridge.compat.tf1.keras import names as keras_names
@@ -142,7 +143,7 @@ def install() -> None:
 
 def _script_has_its_own_keras() -> bool:
     spec = PathFinder.find_spec("keras")
-    return bool(spec and spec.origin and not imports.is_installed(spec.origin))
+    return bool(spec and spec.origin and not is_installed(spec.origin))
 
 
 def _take_over(root: str) -> None:

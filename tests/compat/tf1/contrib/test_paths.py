@@ -1,13 +1,66 @@
 """How names are found: by attribute, by import statement, lazily, or not at all."""
 
 import importlib
+import math
+import pkgutil
 import sys
 
 import pytest
 import tensorflow as tf
 
+from npu_bridge.compat.tf1 import contrib, contrib_names
 
-@pytest.mark.parametrize("name", dir(tf.contrib))
+
+def test_every_module_of_1_15_imports_with_all_its_names():
+    for path in contrib_names.modules():
+        module = importlib.import_module(path)
+        assert [name for name in contrib_names.entries(path) if not hasattr(module, name)] == []
+
+
+def test_a_lacking_name_raises_only_when_called_and_says_what_to_use():
+    from tensorflow.contrib.learn import DNNClassifier
+    from tensorflow.contrib.learn.python.learn.estimators import dnn
+
+    class Own(DNNClassifier):
+        pass
+
+    assert dnn.DNNClassifier is DNNClassifier
+    for called in (DNNClassifier, Own):
+        with pytest.raises(NotImplementedError, match=r"learn.DNNClassifier\. Use tf\.estimator"):
+            called([10])
+
+
+def test_a_name_that_contrib_only_passed_on_is_the_core_one():
+    assert tf.contrib.signal.stft is tf.signal.stft
+
+
+def test_the_adaptive_solver_has_the_gradient_of_the_true_solution(graph):
+    rate = tf.constant(-0.7, tf.float64)
+    end = tf.contrib.integrate.odeint(lambda y, t: rate * y, tf.ones([], tf.float64), [0.0, 2.0])[
+        -1
+    ]
+    with tf.Session() as session:
+        value, (slope,) = session.run([end, tf.gradients(end, rate)])
+    assert (value, slope) == pytest.approx((math.exp(-1.4), 2 * math.exp(-1.4)), 1e-5)
+
+
+def test_tensorrt_gives_the_part_of_the_graph_that_is_needed(graph):
+    x = tf.placeholder(tf.float32, name="x")
+    tf.exp(x, "wanted"), tf.log(x, "other")
+    pruned = tf.contrib.tensorrt.create_inference_graph(graph.as_graph_def(), ["wanted:0"], 8)
+    assert [node.name for node in pruned.node] == ["x", "wanted"]
+
+
+def test_the_eager_profiler_saves_a_trace(tmp_path):
+    from tensorflow.python.eager import profiler
+
+    profiler.start()
+    profiler.save(tmp_path, profiler.stop())
+    (trace,) = tmp_path.glob("plugins/profile/*/*.pb")
+    assert trace.stat().st_size
+
+
+@pytest.mark.parametrize("name", [found.name for found in pkgutil.iter_modules(contrib.__path__)])
 def test_every_declared_path_imports_and_is_the_attribute_of_its_parent(name):
     source = importlib.import_module(f"npu_bridge.compat.tf1.contrib.{name}")
     top = importlib.import_module(f"tensorflow.contrib.{name}")

@@ -1,5 +1,11 @@
-"""``tf.contrib.learn``: mode names, text preprocessing and the MNIST reader, but no estimators."""
+"""``tf.contrib.learn``: experiments, text preprocessing and the MNIST reader, but no estimators."""
 
+from npu_bridge.compat.tf1.contrib.learn.experiment import Experiment as Experiment
+from npu_bridge.compat.tf1.contrib.learn.experiment import (
+    make_export_strategy as make_export_strategy,
+)
+
+_EXPERIMENT = f"{__name__}.experiment"
 _MNIST = f"{__name__}.mnist"
 _TEXT = f"{__name__}.preprocessing"
 
@@ -20,6 +26,9 @@ SUBMODULES = {
     "datasets.mnist": _MNIST,
     "preprocessing": _TEXT,
     "python.learn": __name__,
+    "python.learn.learn_runner": _EXPERIMENT,
+    "python.learn.monitors": _EXPERIMENT,
+    "python.learn.utils.saved_model_export_utils": _EXPERIMENT,
     "python.learn.preprocessing": _TEXT,
     "python.learn.datasets.base": _MNIST,
     "python.learn.datasets.mnist": _MNIST,

@@ -4,7 +4,17 @@ With 1.15's Python, ``python -m cases`` in the folder above rewrites expected.js
 keeps to Python 3.7.
 """
 
-from . import inputs, others, slim, training
+from . import inputs, others, quantize, serving, slim, training
 from .support import CASES, EXPECTED, result_of
 
-__all__ = ["CASES", "EXPECTED", "inputs", "others", "result_of", "slim", "training"]
+__all__ = [
+    "CASES",
+    "EXPECTED",
+    "inputs",
+    "others",
+    "quantize",
+    "result_of",
+    "serving",
+    "slim",
+    "training",
+]

@@ -1,0 +1,1 @@
+"""Do ModelZoo models, drawn at random, train unchanged? See docs/compatibility.md."""

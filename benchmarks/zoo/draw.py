@@ -1,0 +1,39 @@
+"""The seeded order in which models are drawn."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+SEED = 20261230
+#: Each draw's places in that order.
+DRAWS = {"1": range(60), "2": range(60, 90), "3": range(90, 120), "4": range(120, 150)}
+_IMPORT = re.compile(rb"^\s*(from|import)\s+npu_bridge", re.MULTILINE)
+
+
+def _model_folders(folder: Path, depth: int = 1) -> Iterator[Path]:
+    """Below TensorFlow/KIND/FIELD, the topmost folders that hold a file."""
+    entries = sorted(folder.iterdir())
+    if depth >= 4 and any(entry.is_file() for entry in entries):
+        yield folder
+        return
+    for entry in filter(Path.is_dir, entries):
+        yield from _model_folders(entry, depth + 1)
+
+
+def in_order(checkout: Path) -> list[Path]:
+    models = [
+        folder
+        for folder in _model_folders(checkout / "TensorFlow")
+        if any(_IMPORT.search(f.read_bytes()) for f in folder.rglob("*.py") if f.is_file())
+    ]
+    random.Random(SEED).shuffle(models)
+    return models
+
+
+def short_name(model: Path) -> str:
+    """Also the name of its recipe."""
+    name = re.sub(r"\W+", "_", model.name.lower())
+    return re.sub(r"_*for_*tensor\w*", "", name) if re.search(r"id\d{4}", name) else name

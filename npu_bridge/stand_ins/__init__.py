@@ -1,0 +1,1 @@
+"""Packages that scripts assume. The launcher gives each, unless the real one is installed."""

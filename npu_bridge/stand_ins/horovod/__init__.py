@@ -1,0 +1,1 @@
+"""``horovod``, on this package's ranks."""

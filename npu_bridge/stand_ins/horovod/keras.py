@@ -1,0 +1,3 @@
+"""``horovod.keras``."""
+
+from npu_bridge.stand_ins.horovod.tensorflow.keras import *  # noqa: F403
