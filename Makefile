@@ -9,13 +9,19 @@ pip_install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN
 # Only `make install` compiles all bytecode. Otherwise a module's is kept from its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test differential kills bench lint install clean
+.PHONY: run test test-long differential kills bench lint install clean
 
 run: $(INSTALLED)
 	$(BIN)/python examples/train_digits.py
 
+# Three workers keep two cores busy while a test waits for its ranks.
+PYTEST = $(BIN)/python -m pytest --numprocesses 3 --dist worksteal
+
 test: $(INSTALLED)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not long'
+
+test-long: $(INSTALLED)
+	$(PYTEST)
 
 differential: $(INSTALLED)
 	$(BIN)/python -m tests.differential.long_run 0 5000

@@ -3,6 +3,7 @@
 import contextlib
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from npu_bridge.estimator.npu import NPUEstimator, NPURunConfig
@@ -162,3 +163,10 @@ ENCLOSURES = {
     "function": _in_function,
     "nested": lambda layer, x: _in_function(lambda y: _in_cond(layer, y), x),
 }
+
+
+def mostly_long(cases, quick):
+    """Parameters of which ``make test`` runs the first `quick`."""
+    return [
+        pytest.param(case, marks=[pytest.mark.long] * (i >= quick)) for i, case in enumerate(cases)
+    ]

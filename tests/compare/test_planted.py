@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from npu_bridge.compare.comparison import compare
 from npu_bridge.npu_init import npu_unary_ops
-from tests.support import ENCLOSURES
+from tests.support import ENCLOSURES, mostly_long
 
 MIXED = "allow_mix_precision"
 #: Each gives back about what it takes, and goes wrong in float16 if `size` is 1 and not if it is 0.
@@ -80,7 +80,7 @@ def draw(seed, size):
     return cause, build, options
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("COMPARE_SEEDS", 20))))
+@pytest.mark.parametrize("seed", mostly_long(range(int(os.environ.get("COMPARE_SEEDS", 20))), 6))
 def test_the_planted_scope_is_blamed_and_nothing_in_the_twin(dump, seed):
     cause, build, options = draw(seed, 1)
     report = compare(dump(build, **options), dump(build, MIXED, **options))

@@ -5,20 +5,22 @@ import pytest
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import card_ops
 from tests.differential.programs import difference
+from tests.support import mostly_long
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", mostly_long(range(100), 40))
 def test_the_device_agrees_with_a_stock_session(seed):
     assert difference(seed) is None
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "fault"),
+    ("owner", "name", "fault", "first_seed"),
     [
-        (card_ops, "TABLE", {**card_ops.TABLE, "Mul": card_ops.TABLE["Log"]}),
-        (Scope, "is_unsettled", lambda self, source: False),
+        (card_ops, "TABLE", {**card_ops.TABLE, "Mul": card_ops.TABLE["Log"]}, 28),
+        (Scope, "is_unsettled", lambda self, source: False, 42),
     ],
 )
-def test_a_planted_fault_is_found(monkeypatch, owner, name, fault):
+def test_a_planted_fault_is_found(monkeypatch, owner, name, fault, first_seed):
+    """It starts at a program that is known to show the fault."""
     monkeypatch.setattr(owner, name, fault)
-    assert any(map(difference, range(100)))
+    assert any(map(difference, range(first_seed, 100)))

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 SCRIPTS = Path(__file__).with_name("ranks")
@@ -39,6 +40,7 @@ def test_ranks_with_small_batches_equal_one_with_the_whole_batch(launch, tmp_pat
         assert len(events) == size
 
 
+@pytest.mark.long
 def test_the_example_learns_on_two_ranks(launch, request):
     output = finish(launch(2, request.config.rootpath / "examples/data_parallel.py"))
     accuracies = {line.split()[-1] for line in output.splitlines() if "held-out" in line}

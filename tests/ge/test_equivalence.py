@@ -11,6 +11,7 @@ from npu_bridge import ge
 from npu_bridge.optimizers import NPUAdamWOptimizer
 from tests.ge.random_graphs import RandomGraph
 from tests.ge.support import assert_close, graph_of, parallel, run, session_for
+from tests.support import mostly_long
 
 MODES = {
     "stages": parallel(stages=4),
@@ -21,10 +22,11 @@ MODES = {
     "all three": parallel(2, 2, 2),
     "auto": parallel(is_auto=True),
 }
+
 SEEDS = int(os.environ.get("SHARDING_SEEDS", 3))
 
 
-@pytest.mark.parametrize("number", range(SEEDS))
+@pytest.mark.parametrize("number", mostly_long(range(SEEDS)[::-1], 2))
 @pytest.mark.parametrize("mode", MODES)
 def test_random_forward_graphs(mode, number, graph, tmp_path):
     seed = number * len(MODES) + list(MODES).index(mode)

@@ -222,6 +222,7 @@ def test_variables_of_every_type_are_saved_as_they_are_now(graph, tmp_path):
         model.run(2)
 
 
+@pytest.mark.long
 def test_weights_past_two_gibibytes(graph, tmp_path):
     if psutil.virtual_memory().available < 14 * 2**30:
         pytest.skip("needs 14 GiB of free memory")

@@ -101,7 +101,11 @@ def by_saved_model(model, wrapper):
 
 
 WITH_A_BUILT_MODEL = [by_weights, by_weights_into_a_trained_model, by_object_checkpoint, by_saver]
-TABLE = [(wrapper, way) for wrapper in WRAPPERS for way in WITH_A_BUILT_MODEL]
+TABLE = [
+    pytest.param(wrapper, way, marks=[pytest.mark.long] * ((row + column) % 2))
+    for row, wrapper in enumerate(WRAPPERS)
+    for column, way in enumerate(WITH_A_BUILT_MODEL)
+]
 # Keras writes no tf.train optimizer to these, wrapped or not, and says so.
 TABLE += [(wrapper, way) for wrapper in KERAS for way in (by_h5, by_saved_model)]
 

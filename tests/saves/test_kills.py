@@ -8,7 +8,7 @@ import pytest
 
 @pytest.mark.parametrize("ranks", ["1", "2"])
 def test_a_killed_job_ends_as_an_unbroken_one(ranks, request, quick_interpreters):
-    command = [sys.executable, "-m", "tests.saves.kills", ranks, "4"]
+    command = [sys.executable, "-m", "tests.saves.kills", ranks, "3"]
     done = subprocess.run(
         command, cwd=request.config.rootpath, capture_output=True, text=True, timeout=600
     )

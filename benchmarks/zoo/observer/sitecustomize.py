@@ -1,5 +1,6 @@
 """Puts the judge into each Python that a model starts. This folder keeps to Python 3.7."""
 
+import gc
 import os
 import socket
 import sys
@@ -21,6 +22,7 @@ def _start(_):
     zoo_judge.start()
 
 
+gc.set_threshold(100_000)  # Large graphs build much faster.
 socket.socket.connect = _connect_locally
 wrapt.register_post_import_hook(_start, "tensorflow.python.training.training")
 if os.environ.get("ZOO_STUBS"):

@@ -63,10 +63,19 @@ def _ancestors(ops):
     return found
 
 
+def _leaves(fetches):
+    """TensorFlow's own sorts a dict's keys, and those of a monitored session have no order."""
+    if isinstance(fetches, dict):
+        fetches = list(fetches.values())
+    if isinstance(fetches, (list, tuple)):
+        return [leaf for part in fetches for leaf in _leaves(part)]
+    return [fetches]
+
+
 def _losses_trained_by(graph, fetches):
     """Empty unless the run computes a gradient and writes a variable."""
     elements = []
-    for fetch in _tf().nest.flatten(fetches):
+    for fetch in _leaves(fetches):
         try:
             elements.append(graph.as_graph_element(fetch))
         except (TypeError, ValueError, KeyError):

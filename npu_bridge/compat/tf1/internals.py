@@ -35,11 +35,17 @@ def tag_scope(name: str, text: str) -> AbstractContextManager[None]:
     return tf.get_default_graph()._attr_scope({name: tf.AttrValue(s=text.encode())})
 
 
-def uses_onednn() -> bool:
+def uses_onednn(dtype: tf.DType = tf.float32) -> bool:
     """TensorFlow decides by the CPU, and by ``TF_ENABLE_ONEDNN_OPTS``."""
+    from numpy._core._multiarray_umath import __cpu_features__ as features
     from tensorflow.python.util import _pywrap_util_port
 
-    return bool(_pywrap_util_port.IsMklEnabled())
+    has_kernels = {
+        tf.float32: True,
+        tf.float16: features.get("AVX512FP16"),
+        tf.bfloat16: features.get("AVX512F"),
+    }
+    return bool(_pywrap_util_port.IsMklEnabled() and has_kernels.get(dtype))
 
 
 def function_names(graph: tf.Graph) -> list[str]:

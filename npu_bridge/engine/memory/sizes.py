@@ -63,7 +63,7 @@ class TensorSizes:
         image = op.inputs[2].shape[1:]
         if not (kernel.is_fully_defined() and image.is_fully_defined()):
             return 0
-        if dtype == tf.float32 and internals.uses_onednn():
+        if internals.uses_onednn(dtype):
             return 0
         depth = kernel.as_list()[-1]
         unfolded = image.num_elements() * kernel.num_elements() // max(depth, 1) ** 2

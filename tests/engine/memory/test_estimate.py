@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import benchmarks.models
 from npu_bridge import engine
-from tests.support import device_session
+from tests.support import device_session, mostly_long
 
 pytestmark = pytest.mark.usefixtures("graph")
 
@@ -99,7 +99,12 @@ def measured_peak(step, feeds):
     )
 
 
-@pytest.mark.parametrize("name", MODELS)
+LONG = ("6 convolutions, batch 256", "2 blocks of attention", "transformer", "transformer, float16")
+
+
+@pytest.mark.parametrize(
+    "name", mostly_long(sorted(MODELS, key=LONG.__contains__), len(MODELS) - len(LONG))
+)
 def test_the_estimate_is_near_the_measured_peak(name):
     step, feeds = training_step(*MODELS[name], MODELS[name][1][0])
     estimated, measured = estimated_peak(step, feeds), measured_peak(step, feeds)
