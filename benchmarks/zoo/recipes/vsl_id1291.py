@@ -1,0 +1,1 @@
+SKIPPED = "every training script reads from and writes to fixed paths under /cache"
