@@ -1,0 +1,1 @@
+SKIPPED = "importing its deepctr package asks PyPI for the latest version"
