@@ -14,6 +14,7 @@ def prepare() -> str:
         "batch_size_per_im": 16,
         "train_batch_size": 1,
         "total_steps": 3,
+        "npu_loss_scale": 256,
     }
     data.lines("small.yaml", [json.dumps(settings)])
     flags = "--mode=train --config_file=small.yaml --model_dir=out --num_gpus=1"
