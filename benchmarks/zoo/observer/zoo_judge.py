@@ -161,12 +161,23 @@ def _after_step(session, losses):
             np.isfinite(now[name]).all() and not np.array_equal(now[name], before[name])
             for name in before
         )
-    if _seen["changed"] and not _seen["checkpoint"]:
+    if not _seen["changed"]:
+        _lower_the_loss_scale(session)
+    elif not _seen["checkpoint"]:
         _save_and_restore(session)
     is_late = time.monotonic() - _first["time"] > (SECONDS if _seen["changed"] else 12 * SECONDS)
     has_enough = _seen["steps"] >= (MOST_STEPS if _seen["changed"] else 10 * MOST_STEPS)
     if _seen["steps"] >= FEWEST_STEPS and (is_late or has_enough):
         _finish("the judge")
+
+
+def _lower_the_loss_scale(session):
+    """From the usual 2**32, a script skips up to a hundred steps before it gets there by itself."""
+    for variable in session.graph.get_collection("variables"):
+        if variable.op.name.endswith("loss_scale"):
+            scale = _quietly(session.run, variable)
+            _quietly(variable.load, max(min(scale / 16, 1024), 1), session)
+            _seen["lowered_loss_scale"] = True
 
 
 def _save(stock, saver, args, kwargs):

@@ -6,6 +6,7 @@ Each is amended when the script imports it. None is imported for this, and none 
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from typing import Any
 
 import wrapt
 
-from npu_bridge.compat import imports
+from npu_bridge.compat import imports, patches
 from npu_bridge.compat.libraries import (
     arguments,
     imaging,
@@ -28,6 +29,15 @@ from npu_bridge.compat.patches import When, patch
 
 def _amend_h5py(h5py: Any) -> None:
     h5py.Dataset.value = property(lambda dataset: dataset[()])
+
+    def open_file(
+        stock: Any, file: Any, name: Any, mode: str | None = None, *args: Any, **kw: Any
+    ) -> None:
+        """Without a mode, a new file was created."""
+        is_new = isinstance(name, str) and not os.path.exists(name)
+        stock(file, name, mode or ("a" if is_new else "r"), *args, **kw)
+
+    patches.wrap(h5py.File, "__init__", open_file)
 
 
 def _amend_scipy(scipy: Any) -> None:
@@ -78,11 +88,13 @@ _AMENDMENTS: dict[str, Callable[[Any], None]] = {
     "PIL.ImageDraw": imaging.amend_drawing,
     "PIL.ImageFont": imaging.amend_fonts,
     "h5py": _amend_h5py,
+    "imageio": imaging.amend_imageio,
     "matplotlib.backends.backend_agg": imaging.amend_canvas,
     "numpy": _amend_numpy,
     "pandas": pandas_names.amend,
     "scipy": _amend_scipy,
     "scipy.sparse.linalg": _amend_sparse_linalg,
+    "skimage.io": imaging.amend_io,
     "skimage.measure": imaging.amend_measure,
     "skimage.metrics": imaging.amend_metrics,
     "skimage.transform": imaging.amend_transform,
@@ -106,5 +118,6 @@ def _amend(module: ModuleType) -> None:
 def amend_on_import() -> None:
     imports.add_rule(protobuf_files.find_spec)
     imports.add_rule(packages.explain_missing)
+    imports.alias("cv2.cv2", "cv2")
     for name in {*_AMENDMENTS, *renamed.MODULES}:
         wrapt.register_post_import_hook(_amend, name)

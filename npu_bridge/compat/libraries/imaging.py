@@ -1,4 +1,4 @@
-"""What Pillow 7, scikit-image 0.16 and Matplotlib 3.1 had, and later releases dropped."""
+"""What Pillow, imageio, scikit-image and Matplotlib had in 2020, and later releases dropped."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from npu_bridge.compat import imports
+from npu_bridge.compat import imports, patches
+
+_EIGHT_BIT_FILES = (".bmp", ".gif", ".jpeg", ".jpg", ".png")
 
 
 def amend_fonts(fonts: Any) -> None:
@@ -28,6 +30,47 @@ def amend_canvas(backend: Any) -> None:
     canvas = backend.FigureCanvasAgg
     canvas.tostring_rgb = lambda self: np.asarray(self.buffer_rgba())[..., :3].tobytes()
     canvas.set_window_title = lambda self, title: self.manager.set_window_title(title)
+
+
+def amend_imageio(imageio: Any) -> None:
+    def read(stock: Callable[..., Any], *args: Any, as_gray: bool = False, **kwargs: Any) -> Any:
+        return stock(*args, **kwargs | ({"mode": "F"} if as_gray else {}))
+
+    def write_frames(
+        stock: Callable[..., Any], uri: Any, ims: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        if "fps" in kwargs and str(uri).lower().endswith(".gif"):
+            kwargs["duration"] = 1000 / kwargs.pop("fps")
+        return stock(uri, [_storable(uri, frame) for frame in ims], *args, **kwargs)
+
+    patches.wrap(imageio, "imread", read)
+    for suffix in ("save", "write"):
+        patches.wrap(imageio, f"im{suffix}", _write_image)
+        patches.wrap(imageio, f"mim{suffix}", write_frames)
+
+
+def amend_io(io: Any) -> None:
+    def save(stock: Callable[..., Any], fname: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+        return _write_image(stock, fname, arr, *args, **kwargs)
+
+    patches.wrap(io, "imsave", save)
+
+
+def _write_image(stock: Callable[..., Any], uri: Any, im: Any, *args: Any, **kwargs: Any) -> Any:
+    return stock(uri, _storable(uri, im), *args, **kwargs)
+
+
+def _storable(uri: Any, image: Any) -> Any:
+    """Any numbers were stretched to bytes, and a last axis of 1 was dropped."""
+    name = str(uri).lower()
+    if not name.endswith(_EIGHT_BIT_FILES):
+        return image
+    pixels = sys.modules["numpy"].asarray(image)
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    if name.endswith(".png") and pixels.dtype == "uint16" and pixels.ndim == 2:
+        return pixels
+    return importlib.import_module("imageio.core").image_as_uint(pixels, bitdepth=8)
 
 
 def amend_transform(transform: Any) -> None:

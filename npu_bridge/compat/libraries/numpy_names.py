@@ -84,6 +84,8 @@ def restore() -> None:
         **{old: names[new] for old, new in _RENAMED.items() if new in names},
         **{kind.__name__: kind for kind in (bool, complex, float, int, object, str)},
         "NINF": -np.inf,
+        "VisibleDeprecationWarning": np.exceptions.VisibleDeprecationWarning,
+        "alen": len,
         "asfarray": _asfarray,
         "asscalar": lambda a: a.item(),
         "cast": _Casts(),
@@ -91,7 +93,9 @@ def restore() -> None:
         "math": math,
         "obj2sctype": _obj2sctype,
         "recfromtxt": _recfromtxt,
+        "typeDict": np.sctypeDict,
         "unicode": str,
+        "warnings": warnings,
     }
     for name, member in removed.items():
         names.setdefault(name, member)

@@ -1,4 +1,4 @@
-"""Names and keywords that libraries have only moved or renamed since 2020."""
+"""Names and keywords that libraries have only moved, renamed or reordered since 2020."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import importlib
 import inspect
 import operator
 import pkgutil
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -43,7 +42,6 @@ _NAMES = {
 }
 #: A package: {a module that it had: the one that has its names today}.
 _MODULES = {
-    "cv2": {"cv2": "cv2"},
     "sklearn": {
         "cross_validation": "sklearn.model_selection",
         "grid_search": "sklearn.model_selection",
@@ -60,7 +58,32 @@ _KEYWORDS: dict[str, dict[str, dict[str, str | None]]] = {
     "sklearn.manifold": {"TSNE.__init__": {"n_iter": "max_iter"}},
     "sklearn.preprocessing": {"OneHotEncoder.__init__": {"sparse": "sparse_output"}},
 }
-MODULES = {*_NAMES, *_MODULES, *_KEYWORDS}
+#: A module: {a function: the old order of its parameters, most of which now need their names}.
+_POSITIONS = {
+    "librosa.core.audio": {
+        "load": "path sr mono offset duration",
+        "resample": "y orig_sr target_sr res_type",
+    },
+    "librosa.core.spectrum": {
+        "istft": "stft_matrix hop_length win_length window",
+        "stft": "y n_fft hop_length win_length window",
+    },
+    "librosa.feature.spectral": {"melspectrogram": "y sr S n_fft", "mfcc": "y sr S n_mfcc"},
+    "librosa.filters": {"mel": "sr n_fft n_mels fmin fmax"},
+    "pandas": {"DataFrame.drop": "self labels axis", "concat": "objs axis join"},
+    "sklearn.cluster": {"KMeans.__init__": "self n_clusters init"},
+    "sklearn.metrics": {
+        "classification_report": "y_true y_pred labels target_names",
+        "confusion_matrix": "y_true y_pred labels",
+        "roc_curve": "y_true y_score pos_label",
+    },
+    "sklearn.model_selection": {
+        f"{name}.__init__": "self n_splits shuffle random_state"
+        for name in ("KFold", "StratifiedKFold")
+    },
+    "sklearn.utils.class_weight": {"compute_class_weight": "class_weight classes y"},
+}
+MODULES = {*_NAMES, *_MODULES, *_KEYWORDS, *_POSITIONS}
 
 
 def restore(module: Any) -> None:
@@ -71,11 +94,26 @@ def restore(module: Any) -> None:
             setattr(owner, member, pkgutil.resolve_name(place))
     for old, new in _MODULES.get(name, {}).items():
         imports.alias(f"{name}.{old}", new)
-        if new in sys.modules or name == "sklearn.externals":  # Scripts use it as an attribute.
+        if name == "sklearn.externals":  # Scripts use these as attributes too.
             setattr(module, old, importlib.import_module(new))
     for path, keywords in _KEYWORDS.get(name, {}).items():
         owner, member = _owner_of(module, path)
-        setattr(owner, member, with_keywords(getattr(owner, member), keywords))
+        setattr(owner, member, _with_keywords(getattr(owner, member), keywords))
+    for path, order in _POSITIONS.get(name, {}).items():
+        owner, member = _owner_of(module, path)
+        setattr(owner, member, _with_positions(getattr(owner, member), order.split()))
+
+
+def _with_positions(function: Callable[..., Any], order: list[str]) -> Any:
+    @functools.wraps(function)
+    def accepting(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > len(order):
+            return function(*args, **kwargs)
+        bound = args[: order[0] == "self"]
+        named = list(zip(order, args, strict=False))[len(bound) :]
+        return function(*bound, **dict(named), **kwargs)
+
+    return accepting
 
 
 def _owner_of(module: Any, path: str) -> tuple[Any, str]:
@@ -83,7 +121,7 @@ def _owner_of(module: Any, path: str) -> tuple[Any, str]:
     return (operator.attrgetter(owner)(module) if owner else module), member
 
 
-def with_keywords(function: Callable[..., Any], renamed: dict[str, str | None]) -> Any:
+def _with_keywords(function: Callable[..., Any], renamed: dict[str, str | None]) -> Any:
     current = inspect.signature(function).parameters
     renamed = {old: new for old, new in renamed.items() if old not in current}
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
+from tensorflow.python.framework import config
 from tensorflow.python.ops import parsing_ops
 
+from npu_bridge.base.environment import variable
 from npu_bridge.compat import imports
 from npu_bridge.compat.installed import is_library
 from npu_bridge.compat.patches import When, patch
@@ -38,7 +40,8 @@ _VARIABLE_PARAMETERS = (
 
 @patch(
     When.TENSORFLOW_1,
-    "`tf.Variable`, config messages, `tf.__version__`, control inputs, `parse_example`",
+    "`tf.Variable`, config messages, `tf.__version__`, control inputs, `parse_example`, "
+    "`TF_DETERMINISTIC_OPS`",
     "Act as in 1.15",
 )
 def install() -> None:
@@ -48,6 +51,7 @@ def install() -> None:
     _show_scripts_their_version()
     _leave_control_inputs_unchanged()
     _parse_examples_as_a_vector()
+    _ignore_the_determinism_variable()
 
 
 def _restore_variable_parameters() -> None:
@@ -124,3 +128,9 @@ def _parse_examples_as_a_vector() -> None:
 
     # Version 1's function looks this name up on each call. Version 2's API keeps the original.
     parsing_ops.parse_example_v2 = parse_example_v2
+
+
+def _ignore_the_determinism_variable() -> None:
+    """It chose among a GPU's kernels. Now it also makes every random op without a seed raise."""
+    if variable("TF_DETERMINISTIC_OPS") or not config.is_op_determinism_enabled():
+        config.disable_op_determinism()

@@ -109,15 +109,19 @@ from sklearn.manifold import TSNE
 from sklearn.utils.linear_assignment_ import linear_assignment
 assert (TSNE(n_iter=300).get_params()["max_iter"], KMeans(2, n_jobs=4).n_clusters) == (300, 2)
 assert linear_assignment(np.array([[9, 1], [1, 9]])).tolist() == [[0, 1], [1, 0]]
+from sklearn.utils.class_weight import compute_class_weight
+assert compute_class_weight("balanced", np.arange(2), [0, 0, 1]).tolist() == [0.75, 1.5]
+import h5py
+h5py.File("new.h5").create_group("a")
 from PIL import Image, ImageDraw, ImageFont
 font = ImageFont.load_default()
 assert ImageDraw.Draw(Image.new("L", (9, 9))).textsize("ab", font) == font.getsize("ab") > (0, 0)
 
 import importlib.util
-assert importlib.util.find_spec("tflearn") is None
-with pytest.raises(ModuleNotFoundError, match="pip install 'gin-config'") as caught:
-    import gin.tf
-assert caught.value.name == "gin"
+assert importlib.util.find_spec("xlrd") is None
+with pytest.raises(ModuleNotFoundError, match="pip install 'beautifulsoup4'") as caught:
+    import bs4.element
+assert caught.value.name == "bs4"
 """
     done = subprocess.run([*LAUNCH, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -129,3 +133,33 @@ def test_the_message_for_a_missing_module_knows_the_extra(request):
     listed = setup["options.extras_require"]["zoo"].split()
     unpinned = {package.split(">")[0] for package in listed if not package.startswith("xoscar")}
     assert set(packages.IN_THE_EXTRA.values()) == unpinned
+
+
+def test_the_libraries_of_the_extra(tmp_path):
+    pytest.importorskip("skimage", reason="needs the extra zoo")
+    script = """
+import imageio, librosa, matplotlib.pyplot as plt, networkx, numpy as np, pandas, skimage.io
+from cv2 import cv2
+from skimage import color, measure, morphology, transform
+grey = np.float32([[-1, 0], [1, 3]])
+imageio.imwrite("a.png", grey[..., None]); skimage.io.imsave("b.png", grey)
+imageio.mimsave("c.gif", [grey, -grey], fps=2)
+assert imageio.imread("a.png").tolist() == cv2.imread("b.png", 0).tolist() == [[0, 64], [127, 255]]
+assert imageio.imread("a.png", as_gray=True).dtype == np.float32
+rgb = np.ones((8, 8, 3))
+assert measure.compare_ssim(rgb, rgb, multichannel=True) == 1
+assert round(measure.compare_psnr(rgb, rgb * 0.9, 1)) == 20
+assert transform.rescale(rgb, 2, multichannel=True).shape == (16, 16, 3)
+assert morphology.dilation(color.rgb2grey(rgb), selem=np.ones((3, 3))).shape == (8, 8)
+assert plt.cm.get_cmap("jet", 4).N == 4
+canvas = plt.figure(figsize=(1, 1), dpi=4).canvas
+canvas.draw()
+assert len(canvas.tostring_rgb()) == 48
+assert len(networkx.from_numpy_matrix(grey)) == 2
+open("t", "w").write("a  b\\n1 2")
+assert list(pandas.read_csv("t", delim_whitespace=True).drop("a", 1)) == ["b"]
+assert librosa.filters.mel(16000, 64, 4).shape == (4, 33)
+assert librosa.stft(np.zeros(256), 64).shape[0] == 33
+"""
+    done = subprocess.run([*LAUNCH, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

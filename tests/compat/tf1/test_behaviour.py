@@ -42,9 +42,12 @@ def test_a_control_input_is_not_changed():
 def test_log_lines_come_once_and_twice_under_app_run(run_python):
     done = run_python(
         """
-        import sys
+        import os, sys
         import npu_bridge.estimator, tensorflow as tf
         from npu_bridge import log
+
+        os.environ["TF_DETERMINISTIC_OPS"] = "1"  # It needed no seeds.
+        tf.Session().run(tf.random_uniform([]))
 
         def model_fn(features, mode):
             loss = tf.Variable(2.0) * features
