@@ -1,0 +1,1 @@
+SKIPPED = "its workers talk over ZeroMQ sockets, and it needs the game StarCraft II"

@@ -1,0 +1,1 @@
+SKIPPED = "makes a fixed folder under /data1 for its data"

@@ -1,0 +1,1 @@
+SKIPPED = "has no training entry point: it only generates poems"
