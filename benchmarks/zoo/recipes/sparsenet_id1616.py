@@ -1,0 +1,1 @@
+SKIPPED = "both training scripts run pip install when they start"
