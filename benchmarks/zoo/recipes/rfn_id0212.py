@@ -1,0 +1,1 @@
+SKIPPED = "runs pip install on import, and no flag turns that off"
