@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SEED = 20261230
-#: Each draw's places in that order.
-DRAWS = {"1": range(60), "2": range(60, 90), "3": range(90, 120), "4": range(120, 150)}
+#: Each draw's places in that order. A fresh one has 36, so that about 30 can be judged.
+DRAWS = {"1": range(60), "2": range(60, 96)}
 _IMPORT = re.compile(rb"^\s*(from|import)\s+npu_bridge", re.MULTILINE)
 
 

@@ -17,6 +17,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine.passes import (
     float_status,
     kernels,
+    large_batches,
     layout,
     placement,
     positions,
@@ -65,6 +66,7 @@ class Pipeline:
             turns.take_turn,
             collectives,
             kernels.row_exact_matmul if own_matmul else None,
+            large_batches.in_parts,
             layout.channels_last,
             Calls(self.rewrite, extenders, define, inlines_calls, bool(extenders or probes)),
             *(functools.partial(tap, precision=precision) for tap in taps),

@@ -86,7 +86,7 @@ def _writing_checkpoint(path: object, suffix: str = "") -> Iterator[None]:
 def _saving(call: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
     step = call.get("global_step")
     if step is not None and not isinstance(step, numbers.Integral) and call["sess"] is not None:
-        step = call["global_step"] = tf.train.global_step(call["sess"], step)
+        step = call["global_step"] = int(tf.train.global_step(call["sess"], step))
     is_numbered = isinstance(step, numbers.Integral)
     suffix = internals.step_suffix(call["self"], int(step or 0)) if is_numbered else ""
     return _writing_checkpoint(call["save_path"], suffix)

@@ -73,6 +73,21 @@ def _storable(uri: Any, image: Any) -> Any:
     return importlib.import_module("imageio.core").image_as_uint(pixels, bitdepth=8)
 
 
+def amend_color(color: Any) -> None:
+    def label2rgb(
+        stock: Callable[..., Any], *args: Any, kind: str = "overlay", **kwargs: Any
+    ) -> Any:
+        """No label was the background, and any other kind than an overlay meant an average."""
+        defaults = {"bg_label": -1} if len(args) < 5 else {}
+        return stock(*args, kind=kind if kind == "overlay" else "avg", **defaults | kwargs)
+
+    patches.wrap(color, "label2rgb", label2rgb)
+
+
+def amend_segmentation(segmentation: Any) -> None:
+    segmentation.slic = _taking_multichannel(functools.partial(segmentation.slic, start_label=0))
+
+
 def amend_transform(transform: Any) -> None:
     for name in ("rescale", "pyramid_expand", "pyramid_gaussian", "pyramid_reduce"):
         setattr(transform, name, _taking_multichannel(getattr(transform, name)))

@@ -15,6 +15,7 @@ _IN_THE_EXTRA = """
 """
 _OTHERS = """
     Cython=cython Levenshtein SimpleITK=simpleitk albumentations bs4=beautifulsoup4 click colorama
+    colorlog deprecation humanfriendly pywt=pywavelets tables toposort transforms3d
     dateutil=python-dateutil dill editdistance fire future gensim gin=gin-config gym imgaug imutils
     joblib lmdb loguru medpy mpi4py natsort numba onnx openpyxl past=future plyfile pydot
     pylab=matplotlib regex sacrebleu seaborn soundfile spacy tabulate tensorboardX

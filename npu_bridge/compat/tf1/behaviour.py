@@ -9,11 +9,12 @@ import tensorflow as tf
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.framework import config
 from tensorflow.python.ops import parsing_ops
+from tensorflow.python.training import training_util
 
 from npu_bridge.base.environment import variable
 from npu_bridge.compat import imports
 from npu_bridge.compat.installed import is_library
-from npu_bridge.compat.patches import When, patch
+from npu_bridge.compat.patches import When, patch, wrap
 from npu_bridge.compat.tf1 import missing
 
 #: The release that the Ascend adapter requires, and so the one that scripts test for.
@@ -41,7 +42,7 @@ _VARIABLE_PARAMETERS = (
 @patch(
     When.TENSORFLOW_1,
     "`tf.Variable`, config messages, `tf.__version__`, control inputs, `parse_example`, "
-    "`TF_DETERMINISTIC_OPS`",
+    "`train.global_step`, `TF_DETERMINISTIC_OPS`",
     "Act as in 1.15",
 )
 def install() -> None:
@@ -52,6 +53,8 @@ def install() -> None:
     _leave_control_inputs_unchanged()
     _parse_examples_as_a_vector()
     _ignore_the_determinism_variable()
+    for owner in (training_util, tf.train):
+        wrap(owner, "global_step", lambda stock, *args, **kwargs: int(stock(*args, **kwargs)))
 
 
 def _restore_variable_parameters() -> None:

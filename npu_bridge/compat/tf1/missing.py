@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
+import traceback
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import NoReturn
@@ -19,6 +21,15 @@ _API_PACKAGES = {
 
 def message(name: str) -> str:
     return f"npu_bridge does not provide {name}. See docs/compatibility.md for what it provides."
+
+
+def not_found(fullname: str) -> ModuleNotFoundError:
+    """Callers such as ``pydoc.locate`` know by its `name` that the module itself is missing."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    names = (f.f_code.co_name for f in frames if "importlib._bootstrap" in f.f_code.co_filename)
+    # With a name, "from a import b" would put Python's own message in place of this.
+    is_from = "_handle_fromlist" in itertools.takewhile("exec_module".__ne__, names)
+    return ModuleNotFoundError(message(_public_name(fullname)), name=None if is_from else fullname)
 
 
 def _attribute_error(module: str) -> Callable[[str], NoReturn]:
@@ -43,8 +54,7 @@ def _explain_missing(fullname: str, path: imports.SearchPath) -> ModuleSpec | No
         return None
     spec = imports.found_by_python(fullname, path)
     if spec is None and imports.is_importing():
-        # With a `name`, "from a import b" would put Python's own message in place of this.
-        raise ModuleNotFoundError(message(name))
+        raise not_found(fullname)
     return spec
 
 

@@ -97,6 +97,7 @@ with pytest.raises(TypeError, match="immutable"):
     np.ndarray.other = 1
 a = np.zeros((2, 2)); a.itemset((0, 1), 3); a.itemset(2, 4); a[1, 1] = np.array([5.0])
 assert (a.tolist(), a.ptp()) == ([[0, 3], [4, 5]], 5)
+assert np.float32 in np.sctypes["float"] and np.issubsctype(a, np.floating) and np.ComplexWarning
 assert random.sample({7}, 1) == [7] and random.randint(3.0, 3) == 3 and fractions.gcd(4, 6) == 2
 assert threading.current_thread().isAlive()
 assert [e.tag for e in tree.fromstring("<a><b/></a>").getchildren()] == ["b"]
@@ -140,7 +141,7 @@ def test_the_libraries_of_the_extra(tmp_path):
     script = """
 import imageio, librosa, matplotlib.pyplot as plt, networkx, numpy as np, pandas, skimage.io
 from cv2 import cv2
-from skimage import color, measure, morphology, transform
+from skimage import color, measure, morphology, segmentation, transform
 grey = np.float32([[-1, 0], [1, 3]])
 imageio.imwrite("a.png", grey[..., None]); skimage.io.imsave("b.png", grey)
 imageio.mimsave("c.gif", [grey, -grey], fps=2)
@@ -151,6 +152,7 @@ assert measure.compare_ssim(rgb, rgb, multichannel=True) == 1
 assert round(measure.compare_psnr(rgb, rgb * 0.9, 1)) == 20
 assert transform.rescale(rgb, 2, multichannel=True).shape == (16, 16, 3)
 assert morphology.dilation(color.rgb2grey(rgb), selem=np.ones((3, 3))).shape == (8, 8)
+assert color.label2rgb(segmentation.slic(rgb, 1), rgb, kind="mix").min() == 1
 assert plt.cm.get_cmap("jet", 4).N == 4
 canvas = plt.figure(figsize=(1, 1), dpi=4).canvas
 canvas.draw()

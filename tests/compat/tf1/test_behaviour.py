@@ -78,3 +78,13 @@ def test_log_lines_come_once_and_twice_under_app_run(run_python):
             assert len(re.findall(f"^{absl_prefix}{line}", text, re.M)) == with_absl
     assert "a library's message" in plain
     assert "listeners" not in done.stderr
+
+
+def test_a_global_step_may_be_a_float(graph, tmp_path):
+    from npu_bridge import training  # noqa: F401  It wraps Saver.save.
+
+    step = tf.Variable(3.0)
+    with tf.Session() as session:
+        session.run(step.initializer)
+        assert repr(tf.train.global_step(session, step)) == "3"
+        assert tf.train.Saver().save(session, f"{tmp_path}/model", step).endswith("model-3")

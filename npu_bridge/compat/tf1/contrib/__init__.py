@@ -86,7 +86,7 @@ def _publish(path: str, module: ModuleType | tuple[()]) -> None:
 def _resolve(name: str) -> ModuleType:
     module = imports.attribute_of_parent(name)
     if module is None:
-        raise ModuleNotFoundError(missing.message(name))
+        raise missing.not_found(name)
     return module
 
 

@@ -14,6 +14,7 @@ from tf_keras.src.layers.rnn.base_rnn import RNN
 from tf_keras.src.optimizers.legacy.optimizer_v2 import OptimizerV2
 
 from npu_bridge.compat.patches import When, patch
+from npu_bridge.compat.tf1.keras.paths import script_has_its_own_keras
 
 
 @patch(When.TENSORFLOW_1, "Keras's classes", "Have the members that scripts call and override")
@@ -26,7 +27,8 @@ def install() -> None:
     OptimizerV2.initial_decay = property(
         lambda self: self._initial_decay, lambda self, decay: setattr(self, "_initial_decay", decay)
     )
-    tf.Tensor._keras_shape = _KerasShape()
+    if not script_has_its_own_keras():  # That one marks its tensors itself.
+        tf.Tensor._keras_shape, tf.Tensor._uses_learning_phase = _KerasShape(), False
     _name_cell_weights_after_the_layer()
 
 

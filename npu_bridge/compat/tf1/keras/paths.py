@@ -132,7 +132,7 @@ def install() -> None:
         keras_names.add_to_standalone(_view("", is_standalone))
     _take_over(_PRIVATE)
     sys.modules["tensorflow.python"].keras = _view("")  # type: ignore[attr-defined]
-    if not _script_has_its_own_keras():
+    if not script_has_its_own_keras():
         _take_over("keras")
     # tensorflow.python.layers.normalization looks for it under this name.
     imports.alias("tf_keras.legacy_tf_layers", f"{_SOURCE}.legacy_tf_layers")
@@ -141,7 +141,7 @@ def install() -> None:
             importlib.reload(module)
 
 
-def _script_has_its_own_keras() -> bool:
+def script_has_its_own_keras() -> bool:
     spec = PathFinder.find_spec("keras")
     return bool(spec and spec.origin and not is_installed(spec.origin))
 

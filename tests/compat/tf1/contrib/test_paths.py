@@ -3,6 +3,7 @@
 import importlib
 import math
 import pkgutil
+import pydoc
 import sys
 
 import pytest
@@ -125,3 +126,8 @@ def test_a_vocabulary_that_the_first_release_saved_loads(request):
     saved = request.path.with_name("vocabulary_format_1.pickle")
     processor = tf.contrib.learn.preprocessing.VocabularyProcessor.restore(str(saved))
     assert next(processor.transform(["b a c"])).tolist() == [2, 1, 0]
+
+
+def test_pydoc_locates_a_function_by_its_dotted_name():
+    assert pydoc.locate("tensorflow.add") is tf.add
+    assert pydoc.locate("tensorflow.contrib.rnn.GRUCell") is tf.contrib.rnn.GRUCell
