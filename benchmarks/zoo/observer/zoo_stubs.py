@@ -13,6 +13,9 @@ class _Nothing:
     def __init__(self, *args, **kwargs):
         pass
 
+    def get_loss_scale(self):
+        return sys.modules["tensorflow"].constant(1.0)
+
 
 def _first(value=None, *args, **kwargs):
     return value

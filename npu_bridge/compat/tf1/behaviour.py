@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.framework import config
 from tensorflow.python.ops import parsing_ops
+from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 from tensorflow.python.training import training_util
 
 from npu_bridge.base.environment import variable
@@ -42,7 +44,7 @@ _VARIABLE_PARAMETERS = (
 @patch(
     When.TENSORFLOW_1,
     "`tf.Variable`, config messages, `tf.__version__`, control inputs, `parse_example`, "
-    "`train.global_step`, `TF_DETERMINISTIC_OPS`",
+    "cross-entropies, `train.global_step`, `TF_DETERMINISTIC_OPS`",
     "Act as in 1.15",
 )
 def install() -> None:
@@ -53,8 +55,22 @@ def install() -> None:
     _leave_control_inputs_unchanged()
     _parse_examples_as_a_vector()
     _ignore_the_determinism_variable()
+    BaseResourceVariable.initialized_value = _initialized_value
+    for loss in ("sigmoid", "softmax", "sparse_softmax"):
+        wrap(tf.nn, f"{loss}_cross_entropy_with_logits", _without_sentinel)
     for owner in (training_util, tf.train):
         wrap(owner, "global_step", lambda stock, *args, **kwargs: int(stock(*args, **kwargs)))
+
+
+def _initialized_value(self: Any) -> tf.Tensor:
+    with tf.init_scope():
+        return tf.cond(self.is_initialized(), self.read_value, lambda: self.initial_value)
+
+
+def _without_sentinel(
+    stock: Callable[..., Any], *args: Any, _sentinel: None = None, **kwargs: Any
+) -> Any:
+    return stock(*args, **kwargs)
 
 
 def _restore_variable_parameters() -> None:

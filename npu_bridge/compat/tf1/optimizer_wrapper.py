@@ -15,13 +15,13 @@ GradsAndVars = Iterable[tuple[Any, Any]]
 
 
 class SavedAsInner(DelegatingTrackableMixin):
-    """In an object's checkpoint, the wrapper is its inner optimizer. So either loads the "
-    "other's."""
+    """In an object's checkpoint, the wrapper is its inner optimizer, so either loads both."""
 
     def __init__(self, inner: Any) -> None:
-        DelegatingTrackableMixin.__init__(
-            self, inner if isinstance(inner, Trackable) else Trackable()
-        )
+        # A script's own wrapper may never have called its base's __init__.
+        is_blank = isinstance(inner, tf.train.Optimizer) and not hasattr(inner, "_non_slot_dict")
+        is_saved = isinstance(inner, Trackable) and not is_blank
+        DelegatingTrackableMixin.__init__(self, inner if is_saved else Trackable())
         self.__inner = inner
 
     def get_slot(self, *args: Any, **kwargs: Any) -> tf.Variable | None:

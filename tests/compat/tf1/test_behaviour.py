@@ -88,3 +88,28 @@ def test_a_global_step_may_be_a_float(graph, tmp_path):
         session.run(step.initializer)
         assert repr(tf.train.global_step(session, step)) == "3"
         assert tf.train.Saver().save(session, f"{tmp_path}/model", step).endswith("model-3")
+
+
+def test_forms_that_1_15_accepted(graph):
+    from npu_bridge.npu_init import FixedLossScaleManager, NPULossScaleOptimizer
+
+    class Counting(tf.keras.layers.Layer):
+        def call(self, x):
+            self.add_update(tf.assign_add(first, 1), inputs=x)
+            return x
+
+    class Blank(tf.train.Optimizer):
+        def __init__(self):
+            inner = tf.train.GradientDescentOptimizer(2)
+            self.compute_gradients = inner.compute_gradients
+            self.apply_gradients = inner.apply_gradients
+
+    first = tf.get_variable("first", initializer=0.0, use_resource=True)
+    second = tf.Variable(first.initialized_value())
+    loss = tf.nn.sigmoid_cross_entropy_with_logits(_sentinel=None, labels=1.0, logits=second)
+    step = NPULossScaleOptimizer(Blank(), FixedLossScaleManager(8)).minimize(loss)
+    (layer := Counting())(tf.ones(1))
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        session.run([step, layer.updates])
+        assert session.run([first, second]) == [1, 1]

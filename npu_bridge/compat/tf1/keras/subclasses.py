@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 from tf_keras.src.engine import base_layer, base_layer_v1
 from tf_keras.src.optimizers.legacy.optimizer_v2 import OptimizerV2
 
-from npu_bridge.compat.patches import When, patch
+from npu_bridge.compat.patches import When, patch, wrap
 
 
 class _Sublayers:
@@ -33,6 +33,7 @@ def install() -> None:
         layer.name = layer.name.setter(_set_name)
         layer.trainable_weights = layer.trainable_weights.setter(_set_trainable_weights)
         layer.add_weight = _accepting_shape_first(layer.add_weight)
+        wrap(layer, "add_update", lambda add, self, updates, inputs=None: add(self, updates))
     OptimizerV2.weights = OptimizerV2.weights.setter(_set_optimizer_weights)
     OptimizerV2.get_updates = _accepting_constraints(OptimizerV2.get_updates)
 
