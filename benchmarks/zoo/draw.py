@@ -9,7 +9,7 @@ from pathlib import Path
 
 SEED = 20261230
 #: Each draw's places in that order. A fresh one has 36, so that about 30 can be judged.
-DRAWS = {"1": range(60), "2": range(60, 96), "3": range(96, 132)}
+DRAWS = {"1": range(60), "2": range(60, 96), "3": range(96, 132), "4": range(132, 168)}
 _IMPORT = re.compile(rb"^\s*(from|import)\s+npu_bridge", re.MULTILINE)
 
 

@@ -12,6 +12,7 @@ import wrapt
 
 from npu_bridge.compat.installed import is_installed
 
+_TAKE_ROWS = ("save", "savez", "savez_compressed", "shape")
 _STACKS = ("stack", "hstack", "vstack", "dstack", "column_stack")
 
 
@@ -19,10 +20,12 @@ def amend_numpy(np: Any) -> None:
     vars(np).update(
         array=_accepting_ragged(_copying_if_needed(np.array)),
         asarray=_accepting_ragged(np.asarray),
+        asanyarray=_accepting_ragged(np.asanyarray),
         loadtxt=_accepting_long_delimiters(np.loadtxt),
         linspace=_Lenient(np.linspace, _whole_count),
         reshape=_Lenient(np.reshape, _new_shape),
         **{name: _Lenient(getattr(np, name), _listed) for name in _STACKS},
+        **{name: _Lenient(getattr(np, name), _ragged_as_objects) for name in _TAKE_ROWS},
     )
 
 
@@ -32,7 +35,7 @@ def amend_yaml(yaml: Any) -> None:
             setattr(yaml, name, _with_default_loader(getattr(yaml, name), yaml.FullLoader))
 
 
-class _Lenient(wrapt.ObjectProxy):
+class _Lenient(wrapt.ObjectProxy):  # type: ignore[type-arg]
     """Equal to the function that it wraps, by which NumPy dispatches to other kinds of array."""
 
     def __init__(self, function: Callable[..., Any], modernise: Callable[..., Any]) -> None:
@@ -64,6 +67,15 @@ def _new_shape(args: list[Any], kwargs: dict[str, Any]) -> None:
     args += [kwargs.pop(name) for name in ("a", "newshape") if name in kwargs]
 
 
+def _ragged_as_objects(args: list[Any], kwargs: dict[str, Any]) -> None:
+    def converted(value: Any) -> Any:
+        return sys.modules["numpy"].asanyarray(value) if isinstance(value, list | tuple) else value
+
+    if not is_installed(sys._getframe(2).f_code.co_filename):
+        args[:] = map(converted, args)
+        kwargs.update({name: converted(value) for name, value in kwargs.items()})
+
+
 def _listed(args: list[Any], kwargs: dict[str, Any]) -> None:
     if args and isinstance(args[0], Iterable) and not hasattr(args[0], "__getitem__"):
         args[0] = list(args[0])
@@ -79,7 +91,8 @@ def _accepting_ragged(convert: Callable[..., Any]) -> Callable[..., Any]:
         except ValueError as error:
             untyped = len(args) == 1 and kwargs.get("dtype") is None
             # Libraries rely on the error.
-            installed = is_installed(sys._getframe(1).f_code.co_filename)
+            caller = sys._getframe(1).f_code.co_filename
+            installed = caller != __file__ and is_installed(caller)
             if installed or not untyped or "inhomogeneous" not in str(error):
                 raise
         return convert(*args, **kwargs | {"dtype": object})

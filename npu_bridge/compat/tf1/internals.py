@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.checkpoint.checkpoint import TrackableSaver as TrackableSaver
 from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended as OneDeviceExtended
 from tensorflow.python.eager.context import eager_mode as eager_mode
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import kernels, op_def_registry
 from tensorflow.python.framework.ops import colocate_with as colocate_with
 from tensorflow.python.grappler import tf_optimizer
 from tensorflow.python.lib.io import file_io as file_io
@@ -23,6 +23,10 @@ from tensorflow.python.ops.resource_variable_ops import is_resource_variable as 
 from tensorflow.python.util.function_utils import fn_args as fn_args
 
 registered_op = op_def_registry.get
+
+
+def kernel_labels(op: str) -> set[str]:
+    return {kernel.label for kernel in kernels.get_registered_kernels_for_op(op).kernel}
 
 
 def set_tag(op: tf.Operation, name: str, text: str) -> None:
@@ -37,9 +41,9 @@ def tag_scope(name: str, text: str) -> AbstractContextManager[None]:
 
 def uses_onednn(dtype: tf.DType = tf.float32) -> bool:
     """TensorFlow decides by the CPU, and by ``TF_ENABLE_ONEDNN_OPTS``."""
-    from numpy._core._multiarray_umath import __cpu_features__ as features
     from tensorflow.python.util import _pywrap_util_port
 
+    features = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
     has_kernels = {
         tf.float32: True,
         tf.float16: features.get("AVX512FP16"),

@@ -33,7 +33,16 @@ _STEPS = _descriptor.EnumValueDescriptor(name='TRAIN', index=0, number=0)
 
 @pytest.fixture
 def old_numpy(monkeypatch):
-    for name in ("array", "asarray", "loadtxt", "linspace", "reshape", *arguments._STACKS):
+    for name in (
+        "array",
+        "asarray",
+        "asanyarray",
+        "loadtxt",
+        "linspace",
+        "reshape",
+        *arguments._STACKS,
+        *arguments._TAKE_ROWS,
+    ):
         monkeypatch.setattr(np, name, getattr(np, name))
     arguments.amend_numpy(np)
 
@@ -61,6 +70,12 @@ def test_ragged_rows_become_objects(old_numpy, name):
     assert convert([[1], [2]], "int8").dtype == np.int8
     with pytest.raises(ValueError, match="inhomogeneous"):
         convert([[1], [2, 3]], dtype=int)
+
+
+def test_ragged_rows_are_saved(old_numpy, tmp_path):
+    rows = [np.zeros((3, 2)), np.ones(2)]
+    np.savez(tmp_path / "a", rows=rows)
+    assert np.load(tmp_path / "a.npz", allow_pickle=True)["rows"].shape == np.shape(rows) == (2,)
 
 
 def test_libraries_still_get_the_error_for_ragged_rows(old_numpy):

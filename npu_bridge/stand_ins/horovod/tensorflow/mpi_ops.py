@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import tensorflow.compat.v1 as tf
 
@@ -34,7 +35,8 @@ local_rank, local_size = ranks.get_local_rank_id, ranks.get_local_rank_size
 _is_initialized = False
 
 
-class Reduction(NamedTuple):
+@dataclass(frozen=True)
+class Reduction:
     """Reduces a list of gradients, which may be sparse or None, in few transfers."""
 
     op: ReduceOp = Average

@@ -75,7 +75,7 @@ class Experiment:
         self, continuous_eval_predicate_fn: Callable[[Any], bool] | None = None
     ) -> tuple[dict[str, Any] | None, list[Any]]:
         stride = self.train_steps_per_iteration or max((self.train_steps or 10_000) // 10, 1)
-        metrics, exports = None, []
+        metrics, exports = None, list[Any]()
         step = 0
         if self.estimator.latest_checkpoint():
             step = self.estimator.get_variable_value(tf.GraphKeys.GLOBAL_STEP)

@@ -41,7 +41,7 @@ class OpTypePattern:
         for order in [self._inputs] if self._is_ordered else itertools.permutations(self._inputs):
             parts = [p.match(x.op, x) for p, x in zip(order, op.inputs, strict=False)]
             if all(parts):
-                result = MatchResult(item for part in parts for item in part.items())
+                result = MatchResult(item for part in filter(None, parts) for item in part.items())
                 result.update(dict.fromkeys({self, self.name or self}, (op, tensor)))
                 return result
         return None
