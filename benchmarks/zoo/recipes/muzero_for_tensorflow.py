@@ -1,0 +1,1 @@
+SKIPPED = "its workers talk over ZeroMQ sockets"

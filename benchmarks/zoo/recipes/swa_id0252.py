@@ -1,0 +1,2 @@
+def prepare() -> str:
+    return "python train-tf.keras-npu.py"
