@@ -1,0 +1,1 @@
+SKIPPED = "its benchmark logger probes a cloud metadata address"
