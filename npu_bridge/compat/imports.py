@@ -54,7 +54,9 @@ def add_rule(rule: Rule) -> None:
 
 
 def found_by_python(name: str, path: SearchPath) -> ModuleSpec | None:
-    specs = (finder.find_spec(name, path, None) for finder in sys.meta_path if finder is not _hook)
+    # An old copy of six adds a finder of the older protocol.
+    finders = (each for each in sys.meta_path if each is not _hook and hasattr(each, "find_spec"))
+    specs = (finder.find_spec(name, path, None) for finder in finders)
     return next(filter(None, specs), None)
 
 

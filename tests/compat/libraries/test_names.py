@@ -118,7 +118,8 @@ from PIL import Image, ImageDraw, ImageFont
 font = ImageFont.load_default()
 assert ImageDraw.Draw(Image.new("L", (9, 9))).textsize("ab", font) == font.getsize("ab") > (0, 0)
 
-import importlib.util
+import importlib.util, sys, types
+sys.meta_path.append(types.SimpleNamespace(find_module=lambda *args: None))
 assert importlib.util.find_spec("xlrd") is None
 with pytest.raises(ModuleNotFoundError, match="pip install 'beautifulsoup4'") as caught:
     import bs4.element

@@ -73,6 +73,9 @@ _MOVED = {
 #: The packages whose files had some of another package's public names.
 _PUBLIC_NAMES = {"engine": ("layers", "models", "utils"), "objectives": ("losses",)}
 
+#: The ways to ``Conv2D`` and ``ResNet50``, which differ between Keras 2.2 and ``tf.keras``.
+_STANDALONE = ("", "layers", "layers.convolutional", "applications", "applications.resnet50")
+
 #: These hand out the layers and cells of tensorflow.python.keras, so they must look again.
 _REEXPORTERS = (
     *(f"layers.{name}" for name in ("base", "convolutional", "core", "pooling", "layers")),
@@ -105,6 +108,8 @@ class _View(ModuleType):
                 member = getattr(module, name, None)
                 if self.__is_standalone and member is api.layers.Conv2D:
                     return StandaloneConv2D
+                if self.__is_standalone and name == "ResNet50":
+                    return _standalone_resnet50
                 if member is not None and not isinstance(member, ModuleType):
                     return member
             if _exists(child := _join(path, name)):
@@ -122,8 +127,13 @@ _made_once = functools.cache(_View)
 
 
 def _view(path: str, is_standalone: bool = False) -> _View:
-    """Only the ways to ``Conv2D`` differ between Keras 2.2 and ``tf.keras``."""
-    return _made_once(path, is_standalone and path in ("", "layers", "layers.convolutional"))
+    return _made_once(path, is_standalone and path in _STANDALONE)
+
+
+def _standalone_resnet50(*args: Any, **kwargs: Any) -> Any:
+    """Its layers have other names and another order than today's, and so have its weight files."""
+    parts = {name: _view(name) for name in ("backend", "layers", "models", "utils")}
+    return importlib.import_module("keras_applications.resnet50").ResNet50(*args, **parts | kwargs)
 
 
 @patch(When.TENSORFLOW_1, "`keras`, `tensorflow.python.keras`", "Are `tf.keras`")

@@ -173,3 +173,9 @@ def test_the_experimental_loss_scale_optimizer(loss_scale, expected):
     loss_scale = loss_scale() if callable(loss_scale) else loss_scale
     wrap = tf.keras.mixed_precision.experimental.LossScaleOptimizer
     assert wrap(keras.optimizers.SGD(), loss_scale).initial_scale == expected
+
+
+def test_standalone_keras_has_its_own_resnet50(graph):
+    from keras.applications.resnet50 import ResNet50
+
+    assert ResNet50(False, None, input_shape=(32, 32, 3)).get_layer("res2a_branch2a")
