@@ -7,7 +7,7 @@ import inspect
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tf_keras.src.engine import base_layer, base_layer_v1, sequential
+from tf_keras.src.engine import base_layer, base_layer_v1, functional, sequential
 from tf_keras.src.layers.convolutional.base_conv import Conv
 from tf_keras.src.layers.normalization.batch_normalization import BatchNormalizationBase
 from tf_keras.src.layers.rnn.base_rnn import RNN
@@ -29,6 +29,10 @@ def install() -> None:
     )
     if not script_has_its_own_keras():  # That one marks its tensors itself.
         tf.Tensor._keras_shape, tf.Tensor._uses_learning_phase = _KerasShape(), False
+    # A model could be called on other shapes than it was built for. Its layers still check theirs.
+    functional.Functional.input_spec = functional.Functional.input_spec.getter(
+        lambda self: getattr(self, "_manual_input_spec", None)
+    )
     _name_cell_weights_after_the_layer()
 
 

@@ -179,3 +179,9 @@ def test_standalone_keras_has_its_own_resnet50(graph):
     from keras.applications.resnet50 import ResNet50
 
     assert ResNet50(False, None, input_shape=(32, 32, 3)).get_layer("res2a_branch2a")
+
+
+def test_a_model_takes_another_length_than_it_was_built_for(graph):
+    x = tf.keras.Input([12, 4])
+    model = tf.keras.Model(x, tf.keras.layers.Dense(3)(x))
+    assert model(tf.ones([2, 5, 4])).shape.as_list() == [2, 5, 3]
