@@ -1,0 +1,1 @@
+SKIPPED = "needs official.utils, absent from its folder, whose logger probes a metadata address"
