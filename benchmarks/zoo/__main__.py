@@ -52,6 +52,7 @@ def _environment(folder: Path, tf1: str | None) -> dict[str, str]:
         "TMPDIR": str(folder / "tmp"),
         "ZOO_VERDICT": str(folder / "verdict.json"),
     }
+    variables.pop("TF2_BEHAVIOR", None)  # A recipe's own import of TensorFlow sets it.
     if tf1:
         variables |= dict.fromkeys(
             ("ASCEND_DEVICE_ID", "DEVICE_ID", "RANK_ID", "DEVICE_INDEX"), "0"
