@@ -30,6 +30,7 @@ kills: $(INSTALLED)
 	$(BIN)/python -m tests.saves.kills 1 100
 	$(BIN)/python -m tests.saves.kills 2 100
 
+# BENCH_FULL=1 adds the smaller models, AscendCL, sharding and the overheads.
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks
 

@@ -4,9 +4,10 @@ import os
 import subprocess
 import sys
 
-from benchmarks.harness import describe_machine
+from benchmarks.harness import IS_FULL, describe_machine
 
 print(describe_machine(), flush=True)
 quiet = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
-for name in ("training", "adamw", "overheads", "distributed", "inference", "acl", "sharding"):
+names = ["large", "training", "inference", "adamw", "distributed"]
+for name in names + ["overheads", "acl", "sharding"] * IS_FULL:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=quiet, check=True)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.harness import in_turn, report, timer
+from benchmarks.harness import IS_FULL, in_turn, report, timer
 from npu_bridge.ops import apply_adam_w
 from npu_bridge.optimizers import NPUAdamWOptimizer
 
@@ -150,22 +150,26 @@ def bert_base() -> list[tuple[int, ...]]:
 def many_variables(label: str, shapes: list[tuple[int, ...]]) -> None:
     weights, grads = normal(shapes, 0), normal(shapes, 1)
     ours = NPUAdamWOptimizer(LR, DECAY, BETA1, BETA2, EPSILON)
-    keras = tf.keras.optimizers.AdamW(LR, DECAY, BETA1, BETA2, EPSILON * (1 - BETA2) ** 0.5)
-    contenders = {"ours": through(ours, weights, grads), "Keras": through(keras, weights, grads)}
+    contenders = {"ours": through(ours, weights, grads)}
+    if IS_FULL:
+        keras = tf.keras.optimizers.AdamW(LR, DECAY, BETA1, BETA2, EPSILON * (1 - BETA2) ** 0.5)
+        contenders["Keras"] = through(keras, weights, grads)
     if HAS_TORCH:
         contenders["PyTorch"] = pytorch(weights, grads, "float32")
     times = race(contenders, LR / 1000)
     if HAS_TORCH:
-        report(f"{label}: PyTorch / ours", times["PyTorch"], times["ours"], 1.0)
-    report(f"{label}: Keras / ours", times["Keras"], times["ours"], 3)
+        report(f"{label}: PyTorch / ours", times["PyTorch"], times["ours"], 1.5)
+    if IS_FULL:
+        report(f"{label}: Keras / ours", times["Keras"], times["ours"], 3)
 
 
 def main() -> None:
     if not HAS_TORCH:
         print("PyTorch is left out: install the extra 'bench' to compare with it.")
-    for dtype in ("float32", "float16", "bfloat16"):
+    for dtype in ("float32", "float16", "bfloat16") if IS_FULL else ("float32",):
         one_array(dtype)
-    many_variables("BERT-base, 199 variables", bert_base())
+    if IS_FULL:
+        many_variables("BERT-base, 199 variables", bert_base())
     many_variables("1,000 variables of 256", [(256,)] * 1000)
 
 

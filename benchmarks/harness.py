@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
+#: Without it, only the rows that have the main targets are run.
+IS_FULL = bool(os.environ.get("BENCH_FULL"))
 
 Times = dict[str, list[float]]
 

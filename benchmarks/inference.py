@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import itertools
+import os
 import statistics
 import tempfile
 import threading
@@ -17,11 +18,10 @@ import numpy as np
 import psutil
 import tensorflow.compat.v1 as tf
 
-from benchmarks.harness import ROUNDS, in_turn, report, timer
-from npu_bridge.inference import Context, ModelParallelRunner, RunnerConfig
+from benchmarks.harness import IS_FULL, in_turn, report, timer
+from npu_bridge.inference import ModelParallelRunner
 
-CALLERS, SECONDS = 32, 1.0
-MERGING = RunnerConfig(Context(thread_affinity_mode=1), max_batch_size=8, batch_timeout_ms=2)
+CALLERS, SECONDS = 32, 0.7
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
@@ -103,16 +103,13 @@ def contenders(net: Net) -> Iterator[dict[str, Predict]]:
     with (
         tempfile.TemporaryDirectory() as folder,
         tf.Session(graph=graph) as session,
-        ModelParallelRunner() as merging,
-        ModelParallelRunner() as plain,
+        ModelParallelRunner() as runner,
     ):
         path = Path(folder, "net.pb")
         path.write_bytes(graph.as_graph_def().SerializeToString())
-        merging.init(path, MERGING)
-        plain.init(path)
+        runner.init(path)
         found: dict[str, Predict] = {
-            "merging": lambda row: merging.predict([row])[0],
-            "not merging": lambda row: plain.predict([row])[0],
+            "ours": lambda row: runner.predict([row])[0],
             "Session": lambda row: session.run(y, {x: row}),
         }
         if importlib.util.find_spec("onnxruntime") and importlib.util.find_spec("onnx"):
@@ -160,22 +157,18 @@ def compare(name: str, net: Net, targets: dict[str, float]) -> None:
         latencies: dict[str, list[float]] = {who: [] for who in found}
         times = in_turn(
             {who: lambda who=who: under_load(found[who], net, latencies[who]) for who in found},
-            2 * ROUNDS,
         )
         for who, seconds in latencies.items():
             p50, p99 = np.percentile(seconds, [50, 99]) * 1000
             rate = 1 / statistics.median(times[who])
             print(f"{name}, {who}: {rate:,.0f} requests/s, p50 {p50:.2f} ms, p99 {p99:.2f} ms")
-        for peer in list(found)[2:]:
-            label = f"{name}, {CALLERS} callers: {peer} / merging"
-            report(label, times[peer], times["merging"], at_least=targets.get(peer))
+        for peer in list(found)[1:]:
+            label = f"{name}, {CALLERS} callers: {peer} / ours"
+            report(label, times[peer], times["ours"], at_least=targets.get(peer))
 
         row = a_row(net)
-        alone = in_turn({who: timer(lambda who=who: found[who](row)) for who in found})
-        for ours in ("merging", "not merging"):
-            report(
-                f"{name}, one caller: {ours} / Session", alone[ours], alone["Session"], at_most=1
-            )
+        alone = in_turn({who: timer(lambda who=who: found[who](row), 0.1) for who in found})
+        report(f"{name}, one caller: ours / Session", alone["ours"], alone["Session"], at_most=1)
 
 
 def memory_over_a_million(net: Net) -> None:
@@ -184,7 +177,7 @@ def memory_over_a_million(net: Net) -> None:
 
         def call() -> None:
             for _ in range(100_000 // CALLERS):
-                found["merging"](row)
+                found["ours"](row)
 
         for _ in range(11):
             in_callers(call)
@@ -192,8 +185,15 @@ def memory_over_a_million(net: Net) -> None:
     print(f"Resident memory over a million requests: {resident[-1] - resident[0]:+.1f} MiB")
 
 
-if __name__ == "__main__":
+def main() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     mlp = make_net((784,), [], [784, 1024, 1024, 10])
-    compare("MLP", mlp, {"Session": 3, "ONNX Runtime": 1.2})
-    compare("CNN", make_net((28, 28, 1), [1, 32, 64], [7 * 7 * 64, 128, 10]), {})
-    memory_over_a_million(make_net((784,), [], [784, 128, 10]))
+    compare("MLP", mlp, {"Session": 3, "ONNX Runtime": 1.5})
+    cnn = make_net((28, 28, 1), [1, 32, 64], [7 * 7 * 64, 128, 10])
+    compare("CNN", cnn, {"ONNX Runtime": 1.0})
+    if IS_FULL:
+        memory_over_a_million(make_net((784,), [], [784, 128, 10]))
+
+
+if __name__ == "__main__":
+    main()

@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from benchmarks.harness import in_turn, report
+from benchmarks.harness import IS_FULL, in_turn, report
 
 LOOP = 100
 #: The steps in a timed block, and the least speed-up.
@@ -31,10 +31,15 @@ _WITH_FLOAT16 = ("CNN", "transformer")
 
 class Trainer:
     def __init__(
-        self, kind: str, model: str, python: Sequence[str] = (sys.executable,), **options: Any
+        self,
+        kind: str,
+        model: str,
+        python: Sequence[str] = (sys.executable,),
+        module: str = "trainer",
+        **options: Any,
     ) -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115  Closed by close().
-        command = [*python, "-m", "benchmarks.trainer", kind, model, json.dumps(options)]
+        command = [*python, "-m", f"benchmarks.{module}", kind, model, json.dumps(options)]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(command, stderr=self._log, text=True, **pipes)
         self.last: dict[str, Any] = {}
@@ -65,7 +70,7 @@ def contenders(model: str) -> dict[str, Trainer]:
         "stock": Trainer("stock", model),
         "ours": Trainer("ours", model, iterations_per_loop=LOOP),
     }
-    if TARGETS[model][1] is not None:
+    if IS_FULL and TARGETS[model][1] is not None:
         trainers["no loop"] = Trainer("ours", model)
         if python := os.environ.get("BENCH_TF215_PYTHON"):
             trainers["2.15"] = Trainer("tf2.15", model, [python])
@@ -107,7 +112,7 @@ def check_agreement(model: str, losses: dict[str, float]) -> None:
 
 
 def main(models: list[str]) -> None:
-    for model in models or TARGETS:
+    for model in models or (TARGETS if IS_FULL else ["small"]):
         compare(model)
 
 

@@ -15,9 +15,9 @@ from typing import Any, Protocol
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes import (
+    convolutions,
     float_status,
     kernels,
-    large_batches,
     layout,
     placement,
     positions,
@@ -66,7 +66,8 @@ class Pipeline:
             turns.take_turn,
             collectives,
             kernels.row_exact_matmul if own_matmul else None,
-            large_batches.in_parts,
+            convolutions.as_product,
+            convolutions.in_parts,
             layout.channels_last,
             Calls(self.rewrite, extenders, define, inlines_calls, bool(extenders or probes)),
             *(functools.partial(tap, precision=precision) for tap in taps),

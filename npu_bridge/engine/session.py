@@ -24,6 +24,7 @@ from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
 from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
+from npu_bridge.ops import native
 from npu_bridge.options import OPTIMIZER_NAME, Options
 
 _open_sessions: weakref.WeakSet[DeviceSession] = weakref.WeakSet()
@@ -59,6 +60,10 @@ class DeviceSession:
 
             self._observers.append(recorder := Recorder(options, device.id))
             taps = recorder.taps
+        if not target and native.available():  # The keys are those of kernels/plan_pass.cc.
+            config.device_count["npu_bridge_kernels"] = 0
+            if not (self._observers or probes):  # Those need each op. The bits are the same.
+                config.device_count["npu_bridge_chains"] = 0
         self._observers.append(SkipWatcher())
         self._mirror = mirror = Mirror(
             graph,

@@ -77,7 +77,7 @@ class Parallel(Settings):
 
     # The rest are beyond MindSpore Lite.
     #: The most rows in a batch of merged requests. 1 merges nothing.
-    max_batch_size = Setting(1, _positive)
+    max_batch_size = Setting[int | None](None, optional(_positive))
     #: How long a request may wait for others to fill its batch.
     batch_timeout_ms = Setting(0.0, milliseconds)
     max_queue_size = Setting(1000, _positive)

@@ -20,9 +20,12 @@ from npu_bridge.inference.pool import Pool
 from npu_bridge.inference.targets import choose_target
 from npu_bridge.inference.topology import read_topology
 from npu_bridge.inference.worker import Worker
+from npu_bridge.models.served import ServedModel
 from npu_bridge.runtime import forks
 
 _MAX_WARM_UP_ROWS = 64
+#: More would push a small CNN's activations out of the cache.
+_DEFAULT_MERGED_ROWS = 8
 
 
 class Service:
@@ -38,25 +41,30 @@ class Service:
             outputs=parallel.output_names,
             signature=parallel.signature,
         )
-        if parallel.max_batch_size > 1:
+        if (parallel.max_batch_size or 1) > 1:
             _check_mergeable(model)
         self.timeout_ms = parallel.timeout_ms
         self._closing = threading.Lock()
 
         with contextlib.ExitStack() as held:
-            loaded = (models.PreprocessingModel if model.aipp else models.LoadedModel)(
-                model,
-                target.options,
-                device=target.devices[0],
-                parallel_ops=context.cpu.inter_op_parallel_num > 1,
-            )
+            settings = {
+                "device": target.devices[0],
+                "parallel_ops": context.cpu.inter_op_parallel_num > 1,
+            }
+            loaded: models.LoadedModel
+            if model.aipp:
+                loaded = models.PreprocessingModel(model, target.options, **settings)
+            else:
+                loaded = ServedModel(model, target.options, layout.threads, **settings)
             held.callback(loaded.close)
+            may_merge = isinstance(loaded, ServedModel) and loaded.has_independent_rows
+            max_rows = parallel.max_batch_size or (_DEFAULT_MERGED_ROWS if may_merge else 1)
             self.inputs, self.outputs = loaded.inputs, loaded.outputs
             self.forms = Forms(loaded.inputs, loaded.outputs)
             workers = _make_workers(loaded, target.devices, layout, held)
             if parallel.warm_up or (parallel.warm_up is None and not loaded.has_effect):
-                _warm_up(workers[0], parallel.max_batch_size)
-            backlog = Backlog(parallel.max_batch_size, parallel.batch_timeout_ms / 1000)
+                _warm_up(workers[0], parallel.max_batch_size or 1)
+            backlog = Backlog(max_rows, parallel.batch_timeout_ms / 1000)
             lone_threads = None if context.cpu.thread_num else topology.usable
             self.pool = Pool(workers, backlog, parallel.max_queue_size, lone_threads)
             self._held = held.pop_all()

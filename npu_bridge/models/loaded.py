@@ -32,6 +32,10 @@ def opening_with(opener: Callable[..., DeviceSession]) -> Iterator[None]:
         _openers.remove(opener)
 
 
+def is_watched() -> bool:
+    return len(_openers) > 1
+
+
 class LoadedModel:
     """Thread-safe."""
 

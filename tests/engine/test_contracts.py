@@ -217,7 +217,9 @@ def test_what_the_script_switched_off_stays_off(switch):
     def program(session):
         metadata, options = tf.RunMetadata(), tf.RunOptions(output_partition_graphs=True)
         value = session.run(y, {x: [[np.nan, 1], [2, 3]]}, options, metadata)
-        return value, sorted(node.op for node in metadata.partition_graphs[0].node)
+        nodes = metadata.partition_graphs[0].node
+        chained = [name.decode() for node in nodes for name in node.attr["nodes"].list.s]
+        return value, sorted({*chained, *(node.name for node in nodes if node.name[0] != "_")})
 
     assert_as_stock(program, config)
 

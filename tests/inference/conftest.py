@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from npu_bridge.inference import ModelParallelRunner, RunnerConfig
-from npu_bridge.models import LoadedModel
+from npu_bridge.models.served import ServedModel
 from tests.stored_models import freeze
 
 PATIENCE = 60
@@ -60,12 +60,12 @@ class Gate:
 
 @pytest.fixture
 def gate(monkeypatch, start):
-    gate, run = Gate(), LoadedModel.run
+    gate, run = Gate(), ServedModel.run
 
     def gated(model, inputs, stream=None):
         gate.pass_through(inputs)
         return run(model, inputs, stream)
 
-    monkeypatch.setattr(LoadedModel, "run", gated)
+    monkeypatch.setattr(ServedModel, "run", gated)
     yield gate
     gate.open()

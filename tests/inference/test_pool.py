@@ -30,7 +30,7 @@ def ids(*values):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"max_batch_size": 8}, {"max_batch_size": 16, "batch_timeout_ms": 1, "timeout_ms": 1e6}],
+    [{}, {"max_batch_size": 1}, {"max_batch_size": 16, "batch_timeout_ms": 1, "timeout_ms": 1e6}],
 )
 def test_no_caller_gets_anothers_rows(start, settings):
     runner = start(workers_num=3, **settings)
@@ -46,7 +46,7 @@ def test_no_caller_gets_anothers_rows(start, settings):
         list(callers.map(call, range(12)))
     statistics = runner.statistics()
     assert (statistics.completed, statistics.failed, statistics.waiting) == (300, 0, 0)
-    assert (statistics.requests_per_batch > 1) == bool(settings)
+    assert (statistics.requests_per_batch > 1) == (settings != {"max_batch_size": 1})
     assert 0 <= statistics.wait_p50_ms < statistics.latency_p50_ms <= statistics.latency_p99_ms
 
 

@@ -12,13 +12,16 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.engine.memory.sizes import variable_sizes
 from npu_bridge.engine.planning.signature import Request, Step
 from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph import facts
+from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import needed_by, origin_of
 from npu_bridge.ops import native
 
 _ON_CALLER = tf.RunOptions(inter_op_thread_pool=-1).SerializeToString()
+_LARGE_BYTES = 64 * 1024**2
 _WANTS_THREADS = facts.PARALLEL_DATASETS | facts.CALLS_PYTHON
 
 
@@ -37,7 +40,7 @@ def can_run_in_order(work: Work, is_deterministic: bool) -> bool:
     ops = work.ops.values()
     if is_deterministic:
         return not any(node.op in facts.BLOCKS for node in ops)
-    if any(node.op in facts.MAY_WAIT for node in ops):
+    if any(node.op in facts.MAY_WAIT for node in ops) or _is_large_training(work):
         return False
     readers = (node for node in ops if node.op in facts.READS_ITERATOR)
     iterators = [origin_of(work.mirror.outline.nodes, node.input[0]) for node in readers]
@@ -46,6 +49,12 @@ def can_run_in_order(work: Work, is_deterministic: bool) -> bool:
         and not any(node.op in _WANTS_THREADS for node in _pipeline_of(iterator, work))
         for iterator in iterators
     )
+
+
+def _is_large_training(work: Work) -> bool:
+    """Its ops dwarf a hand-off, and two gradients side by side fill each other's idle moments."""
+    trains = any(Role.GRADIENT in work.mirror.roles[name] for name in work.ops)
+    return trains and sum(variable_sizes(work.ops.values()).values()) >= _LARGE_BYTES
 
 
 def in_order(step: Step) -> Step:

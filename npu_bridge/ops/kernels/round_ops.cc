@@ -1,14 +1,13 @@
 // The ops that round float32 values as the device would, and the flag that an overflow raises.
 
-#include <atomic>
 #include <type_traits>
 
+#include "overflow.h"
 #include "parallel.h"
 #include "round.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/framework/resource_mgr.h"
 
 namespace npu_bridge {
 namespace {
@@ -20,24 +19,10 @@ using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 using tensorflow::shape_inference::UnchangedShape;
 
-std::atomic<bool> overflow_gives_inf{false};
-
-// Each session has one.
-struct OverflowFlag : tensorflow::ResourceBase {
-  std::string DebugString() const override { return "overflow flag"; }
-  std::atomic<bool> raised{false};
-};
-
 class FlagKernel : public OpKernel {
  public:
   explicit FlagKernel(OpKernelConstruction* context) : OpKernel(context) {
-    OverflowFlag* flag = nullptr;
-    OP_REQUIRES_OK(context, context->resource_manager()->LookupOrCreate<OverflowFlag>(
-                                "npu_bridge", "overflow", &flag, [](OverflowFlag** made) {
-                                  *made = new OverflowFlag;
-                                  return absl::OkStatus();
-                                }));
-    flag_.reset(flag);
+    OP_REQUIRES_OK(context, FindFlag(context->resource_manager(), &flag_));
   }
 
  protected:

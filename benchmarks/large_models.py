@@ -1,0 +1,66 @@
+"""ResNet-50 and layers of BERT-base, as their usual scripts write them. Each gives a loss."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+import tf_slim
+
+WIDTH, HEADS, LENGTH, SENTENCES, LAYERS = 768, 12, 128, 8, 2
+Feeds = dict[tf.Tensor, np.ndarray]
+
+
+def _fed(feeds: Feeds, *shape: int) -> tf.Tensor:
+    x = tf.placeholder(tf.float32, shape)
+    feeds[x] = np.random.default_rng(0).standard_normal(shape, np.float32)
+    return x
+
+
+def resnet50(feeds: Feeds) -> tuple[tf.Tensor, tf.train.Optimizer]:
+    def convolve(x: tf.Tensor, filters: int, size: int, stride: int = 1) -> tf.Tensor:
+        x = tf.layers.conv2d(x, filters, size, stride, "same", use_bias=False)
+        return tf.layers.batch_normalization(x, training=True)
+
+    x = tf.nn.relu(convolve(_fed(feeds, 4, 224, 224, 3), 64, 7, 2))
+    x = tf.layers.max_pooling2d(x, 3, 2, "same")
+    for filters, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
+        for block in range(blocks):
+            stride = 2 if filters > 64 and block == 0 else 1
+            y = tf.nn.relu(convolve(tf.nn.relu(convolve(x, filters, 1)), filters, 3, stride))
+            shortcut = x if block else convolve(x, 4 * filters, 1, stride)
+            x = tf.nn.relu(shortcut + convolve(y, 4 * filters, 1))
+    logits = tf.layers.dense(tf.reduce_mean(x, [1, 2]), 1000)
+    loss = tf.losses.sparse_softmax_cross_entropy([0, 1, 2, 3], logits)
+    return loss, tf.train.MomentumOptimizer(1e-5, 0.9)
+
+
+def bert(feeds: Feeds) -> tuple[tf.Tensor, tf.train.Optimizer]:
+    def dense(x: tf.Tensor, units: int) -> tf.Tensor:
+        return tf.layers.dense(
+            x, units, kernel_initializer=tf.truncated_normal_initializer(0, 0.02)
+        )
+
+    def heads(x: tf.Tensor) -> tf.Tensor:
+        split = tf.reshape(dense(x, WIDTH), [SENTENCES, LENGTH, HEADS, WIDTH // HEADS])
+        return tf.transpose(split, [0, 2, 1, 3])
+
+    def gelu(x: tf.Tensor) -> tf.Tensor:
+        return x * (0.5 * (1 + tf.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * tf.pow(x, 3)))))
+
+    def added(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return tf_slim.layer_norm(x + tf.nn.dropout(y, rate=0.1), begin_norm_axis=-1)
+
+    x = _fed(feeds, SENTENCES * LENGTH, WIDTH)
+    mask = tf.cast(_fed(feeds, SENTENCES, 1, 1, LENGTH) > 1, tf.float32) * -10000
+    for _ in range(LAYERS):
+        scores = tf.matmul(heads(x), heads(x), transpose_b=True) / math.sqrt(WIDTH // HEADS)
+        mixed = tf.matmul(tf.nn.dropout(tf.nn.softmax(scores + mask), rate=0.1), heads(x))
+        x = added(x, dense(tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, WIDTH]), WIDTH))
+        x = added(x, dense(gelu(dense(x, 4 * WIDTH)), WIDTH))
+    labels = np.arange(SENTENCES * LENGTH) % 2
+    return tf.losses.sparse_softmax_cross_entropy(labels, dense(x, 2)), tf.train.AdamOptimizer(1e-6)
+
+
+MODELS = {"ResNet-50": resnet50, "BERT": bert}

@@ -1,0 +1,80 @@
+"""A served model. ONNX Runtime, if it is installed, takes the runs that it provably covers."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from numpy.typing import NDArray
+
+from npu_bridge import runtime
+from npu_bridge.base import environment
+from npu_bridge.engine.planning.signature import Signature
+from npu_bridge.models.loaded import LoadedModel, is_watched
+from npu_bridge.models.model import Model
+from npu_bridge.models.rows import row_ops
+from npu_bridge.options import Options
+
+#: An ONNX model is one message of at most 2 GiB.
+_MOST_BYTES = 2**30
+
+
+class ServedModel(LoadedModel):
+    def __init__(self, model: Model, options: Options, threads: int, **settings: Any) -> None:
+        self._onnx: Any = None
+        super().__init__(model, options, **settings)
+        ops = None if self.has_effect else row_ops(model)
+        self.has_independent_rows = ops is not None
+        is_exact = options.precision_mode is None and not model.is_converted
+        is_installed = all(map(importlib.util.find_spec, ("onnx", "onnxruntime")))
+        if (
+            ops
+            and is_exact
+            and is_installed
+            and not is_watched()
+            and self.weight_bytes < _MOST_BYTES
+        ):
+            self._translate(model, ops, threads)
+
+    @property
+    def uses_onnx_runtime(self) -> bool:
+        return self._onnx is not None
+
+    def run(
+        self, inputs: Sequence[NDArray[Any]], stream: runtime.Stream | None = None
+    ) -> list[NDArray[Any]]:
+        onnx, rows = self._onnx, len(inputs[0]) if self._onnx else 0
+        if rows and all(len(x) == rows and abs(x).max() <= self._limit for x in inputs):
+            feeds = dict(zip(self._names, inputs, strict=True))
+            return (stream or self.device.current_stream()).run(onnx.run, None, feeds)
+        return super().run(inputs, stream)
+
+    def close(self) -> None:
+        self._onnx = None
+        super().close()
+
+    def _translate(self, model: Model, ops: list[tf.Operation], threads: int) -> None:
+        from npu_bridge.models import onnx_form
+
+        def evaluate(tensor: tf.Tensor) -> Any:
+            return self._session.run(Signature(fetches=(tensor.name,)), ())[0]
+
+        inputs, outputs = (
+            [model.graph.get_tensor_by_name(port.tensor) for port in ports]
+            for ports in (model.inputs, model.outputs)
+        )
+        try:
+            serialized, self._limit = onnx_form.translate(inputs, ops, outputs, evaluate)
+        except (onnx_form.NotCoveredError, tf.errors.OpError):
+            return
+        # Its import would start a thread that reports over the network, and that hangs a fork.
+        environment.export(ORT_DISABLE_TELEMETRY="1")
+        onnxruntime = importlib.import_module("onnxruntime")
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads, settings.log_severity_level = threads, 3
+        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._names = [f"x{index}" for index in range(len(inputs))]
+        self._onnx = onnxruntime.InferenceSession(serialized, settings, ["CPUExecutionProvider"])

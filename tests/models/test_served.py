@@ -1,0 +1,86 @@
+"""What is merged by default, and what ONNX Runtime takes, against a stock session."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from npu_bridge import models
+from npu_bridge.models.served import ServedModel
+from npu_bridge.options import Options
+
+RNG = np.random.default_rng(0)
+
+
+def weights(*shape):
+    return tf.constant(RNG.standard_normal(shape, np.float32))
+
+
+def normalized(x, is_training=False):
+    moments = () if is_training else (weights(3), weights(3) ** 2)
+    return tf.nn.fused_batch_norm(x, weights(3), weights(3), *moments, is_training=is_training)[0]
+
+
+def flattened(x):
+    return tf.reshape(x, [tf.shape(x)[0], 7 * 6 * 3])
+
+
+COVERED = {
+    "strided": lambda x: tf.nn.relu(tf.nn.conv2d(x, weights(3, 2, 3, 16), 2, "SAME") + weights(16)),
+    "valid": lambda x: tf.nn.bias_add(tf.nn.conv2d(x, weights(3, 3, 3, 4), 3, "VALID"), weights(4)),
+    "depthwise": lambda x: tf.nn.depthwise_conv2d(x, weights(3, 3, 3, 2), [1] * 4, "SAME"),
+    "pools": lambda x: tf.nn.avg_pool2d(tf.nn.max_pool2d(x, 3, 2, "SAME"), 2, 1, "SAME"),
+    "residual": lambda x: tf.nn.relu6(x - normalized(x) * weights(6, 1)),
+    "head": lambda x: tf.nn.softmax(
+        tf.matmul(tf.reduce_mean(x, [1, 2]), weights(5, 3), False, True)
+    ),
+    "flattened": lambda x: tf.nn.relu(flattened(x) @ weights(126, 4)),
+}
+INDEPENDENT = {
+    "tanh": tf.tanh,
+    "joined": lambda x: tf.argmax(tf.concat([x, x], 3), -1),
+    "looked up": lambda x: tf.gather(weights(3, 4), tf.argmax(x, 3)),
+}
+MIXING = {
+    "mean of rows": lambda x: x - tf.reduce_mean(x, 0),
+    "batch statistics": lambda x: normalized(x, True),
+    "products of rows": lambda x: tf.matmul(flattened(x), flattened(x), transpose_b=True),
+    "batch size": lambda x: x / tf.cast(tf.shape(x)[0], tf.float32),
+    "longer": lambda x: tf.reshape(x, [-1, 3]),
+    "broadcast": lambda x: tf.reduce_sum(x, [1, 2, 3]) + tf.reduce_sum(x, [1, 2]),
+    "random": lambda x: x + tf.random_normal([3]),
+}
+
+
+@pytest.fixture
+def served(graph, tmp_path, request):
+    def load(build):
+        x = tf.placeholder(tf.float32, [None, 7, 6, 3], "x")
+        y = tf.identity(build(x), "y")
+        (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+        model = ServedModel(models.read_model(str(tmp_path / "m.pb"), outputs=["y"]), Options(), 1)
+        request.addfinalizer(model.close)
+        return model, lambda rows: tf.Session().run(y, {x: rows})
+
+    return load
+
+
+@pytest.mark.parametrize("name", COVERED)
+def test_onnx_runtime_gives_tensorflows_values_and_a_row_the_same_bits_in_any_batch(served, name):
+    model, stock = served(COVERED[name])
+    assert model.uses_onnx_runtime
+    rows = RNG.standard_normal((9, 7, 6, 3), np.float32)
+    np.testing.assert_array_equal(model.run([rows])[0][4:5], model.run([rows[4:5]])[0])
+    for odd in (1, np.nan, np.inf, -3e38):
+        rows[0, 1, 1] = odd
+        np.testing.assert_allclose(model.run([rows])[0], stock(rows), 1e-4, 1e-4)
+
+
+def test_weights_that_could_overflow_stay_with_tensorflow(served):
+    model, _ = served(lambda x: tf.nn.relu(x * 1e37))
+    assert (model.has_independent_rows, model.uses_onnx_runtime) == (True, False)
+
+
+@pytest.mark.parametrize("name", [*INDEPENDENT, *MIXING])
+def test_rows_are_merged_only_where_the_graph_shows_them_independent(served, name):
+    model, _ = served((INDEPENDENT | MIXING)[name])
+    assert (model.has_independent_rows, model.uses_onnx_runtime) == (name in INDEPENDENT, False)
