@@ -101,7 +101,7 @@ def test_outputs_that_are_not_by_row_are_not_split(start, gate, warnings_logged)
 
 
 def test_a_full_queue_refuses_and_a_cancelled_request_makes_room(start, gate):
-    runner = start(workers_num=1, max_queue_size=2)
+    runner = start(max_batch_size=1, workers_num=1, max_queue_size=2)
     gate.occupy(runner, [rows(1)])
     x = rows(1)
     kept, cancelled = (runner.predict_async([x]) for _ in range(2))

@@ -64,6 +64,8 @@ def _in1d(ar1: Any, ar2: Any, assume_unique: bool = False, invert: bool = False)
 
 
 def _obj2sctype(rep: Any, default: Any = None) -> Any:
+    if isinstance(rep, type) and issubclass(rep, np.generic):
+        return rep
     try:
         return (rep.dtype if isinstance(rep, np.ndarray) else np.dtype(rep)).type
     except (TypeError, ValueError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import zlib
 from typing import Any
 
@@ -31,6 +32,9 @@ class NPUBroadcastGlobalVariablesCallback(tf.keras.callbacks.Callback):
             variables = _state_of(self.model) if self.model is not None else []
             own = {variable.ref() for variable in variables}
             others = [v for v in internals.initialized_keras_variables() if v.ref() not in own]
+            # Keras may have initialized some in a session that the script has since replaced.
+            exists = session.run([tf.is_variable_initialized(variable) for variable in others])
+            others = list(itertools.compress(others, exists))
             layout = repr([(variable.dtype.name, variable.shape.as_list()) for variable in others])
             if len(set(from_all_ranks(zlib.crc32(layout.encode()), "Keras's variables"))) == 1:
                 variables += others
