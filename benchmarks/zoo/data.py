@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import io
+import json
 import pickle
 import struct
 from collections.abc import Iterable, Mapping
@@ -106,3 +107,20 @@ def imagenet(*paths: str, count: int = 8, classes: int = 5) -> None:
     shared |= {"image/height": 64, "image/width": 64, "image/encoded": encoded(64, 64, 3)}
     for path in paths:
         records(path, (shared | {"image/class/label": 1 + i % classes} for i in range(count)))
+
+
+def bert_pretraining(config: str, path: str) -> None:
+    """The configuration of a tiny BERT, and sentences of 16 tokens with two masked."""
+    network = {"vocab_size": 256, "hidden_size": 32, "intermediate_size": 64}
+    network |= {"num_hidden_layers": 1, "num_attention_heads": 2}
+    lines(config, [json.dumps(network)])
+    example = {
+        "input_ids": pixels(16),
+        "input_mask": [1] * 16,
+        "segment_ids": [0] * 16,
+        "masked_lm_positions": [1, 2],
+        "masked_lm_ids": [3, 4],
+        "masked_lm_weights": [1.0, 1.0],
+        "next_sentence_labels": 1,
+    }
+    records(path, [example] * 4)

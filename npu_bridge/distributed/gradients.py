@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be
 from npu_bridge.distributed import buckets, collectives, ranks
+
+#: Takes this rank's gradients, and gives those of the job.
+Reduce = Callable[[list[Any]], list[Any]]
 
 
 def allreduce(tensor: Any, average: bool = True) -> Any:
@@ -32,10 +35,16 @@ def npu_allreduce(
     return _combine([values], reduction, group)[0]
 
 
-def average_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+def reduced_pairs(
+    reduce: Reduce, grads_and_vars: Iterable[tuple[Any, Any]]
+) -> list[tuple[Any, Any]]:
     pairs = list(grads_and_vars)
-    means = npu_allreduce([grad for grad, _ in pairs])
-    return [(mean, var) for mean, (_, var) in zip(means, pairs, strict=True)]
+    reduced = reduce([grad for grad, _ in pairs])
+    return [(grad, var) for grad, (_, var) in zip(reduced, pairs, strict=True)]
+
+
+def average_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    return reduced_pairs(npu_allreduce, grads_and_vars)
 
 
 def is_in_step_with_other_ranks(graph: tf.Graph) -> bool:

@@ -13,17 +13,8 @@ from npu_bridge.compat.tf1 import internals
 from npu_bridge.compat.tf1.loss_scaling import LossScaleManager
 from npu_bridge.compat.tf1.optimizer_wrapper import GradsAndVars, OptimizerWrapper
 from npu_bridge.distributed import collectives, ranks
-from npu_bridge.distributed.gradients import average_gradients, npu_allreduce
+from npu_bridge.distributed.gradients import Reduce, average_gradients, npu_allreduce, reduced_pairs
 from npu_bridge.optimizers.loss_scaling import NPULossScaleOptimizer
-
-#: Takes this rank's gradients, and gives those of the job.
-Reduce = Callable[[list[Any]], list[Any]]
-
-
-def reduced_pairs(reduce: Reduce, grads_and_vars: GradsAndVars) -> list[tuple[Any, Any]]:
-    pairs = list(grads_and_vars)
-    return list(zip(reduce([grad for grad, _ in pairs]), (var for _, var in pairs), strict=True))
-
 
 #: The methods by which optimizers give gradients, and how to reduce the result of each.
 _AVERAGING: dict[str, Callable[[Reduce, Any], Any]] = {

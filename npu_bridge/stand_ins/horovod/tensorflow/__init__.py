@@ -10,7 +10,8 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.base.messages import must_be
 from npu_bridge.compat.tf1.optimizer_wrapper import OptimizerWrapper
 from npu_bridge.distributed import collectives
-from npu_bridge.optimizers.averaging import make_reducing, reduced_pairs
+from npu_bridge.distributed.gradients import reduced_pairs
+from npu_bridge.optimizers.averaging import make_reducing
 from npu_bridge.stand_ins.horovod.tensorflow.compression import Compression as Compression
 from npu_bridge.stand_ins.horovod.tensorflow.mpi_ops import *  # noqa: F403
 from npu_bridge.stand_ins.horovod.tensorflow.mpi_ops import Average, ReduceOp, Reduction
