@@ -140,6 +140,18 @@ def through(optimizer: Any, weights: Arrays, grads: Arrays) -> Contender:
     return step.get_concrete_function(), variables[0].numpy
 
 
+def only_passing(weights: Arrays, grads: Arrays) -> Callable[[], object]:
+    """A tf.function that takes what the optimizer's does, and leaves it alone."""
+    variables = [tf.Variable(weight) for weight in weights * 3]
+    tensors = [tf.constant(grad) for grad in grads]
+
+    @tf.function
+    def step() -> tf.Tensor:
+        return tf.identity_n([*tensors, *(variable.handle for variable in variables)])[0]
+
+    return step.get_concrete_function()
+
+
 def bert_base() -> list[tuple[int, ...]]:
     width, inner = 768, 3072
     norm, dense = [(width,)] * 2, [(width, width), (width,)]
@@ -156,7 +168,8 @@ def many_variables(label: str, shapes: list[tuple[int, ...]]) -> None:
         contenders["Keras"] = through(keras, weights, grads)
     if HAS_TORCH:
         contenders["PyTorch"] = pytorch(weights, grads, "float32")
-    times = race(contenders, LR / 1000)
+    times = race(contenders, LR / 1000, limit=only_passing(weights, grads))
+    report(f"{label}: ours / only passing them", times["ours"], times["limit"])
     if HAS_TORCH:
         report(f"{label}: PyTorch / ours", times["PyTorch"], times["ours"], 1.5)
     if IS_FULL:

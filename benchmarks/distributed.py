@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import os
 import subprocess
@@ -58,33 +59,35 @@ def scaling() -> None:
     with contextlib.ExitStack() as stack:
         place = stack.enter_context(tempfile.TemporaryDirectory())
 
-        def trainer(rank: int, size: int) -> Trainer:
+        def trainer(core: int, rank: int, size: int) -> Trainer:
             job = {"RANK_ID": str(rank), "RANK_SIZE": str(size), "NPU_BRIDGE_RENDEZVOUS": place}
             python = [
                 "env",
                 *map("=".join, job.items()),
                 "taskset",
                 "-c",
-                str(cores[rank]),
+                str(cores[core]),
                 sys.executable,
             ]
             made = Trainer("ours", "transformer", python, iterations_per_loop=10)
             stack.callback(made.close)
             return made
 
-        alone, pair = trainer(0, 1), [trainer(0, 2), trainer(1, 2)]
+        apart, pair = [trainer(0, 0, 1), trainer(1, 0, 1)], [trainer(0, 0, 2), trainer(1, 1, 2)]
 
-        def together(steps: int) -> float:
-            for rank in pair:
+        def together(ranks: list[Trainer], steps: int = _STEPS) -> float:
+            for rank in ranks:
                 rank.ask(steps)
-            return max(rank.answer() for rank in pair) / len(pair)
+            return max(rank.answer() for rank in ranks) / len(ranks)
 
         # The ranks have the same batches, so their mean gradient is the lone rank's.
-        alone.train(100), together(100)
-        if abs(alone.last["loss"] / pair[0].last["loss"] - 1) > 0.005:
-            raise AssertionError(f"The losses disagree: {alone.last}, {pair[0].last}")
-        times = in_turn({"one": lambda: alone.train(_STEPS), "two": lambda: together(_STEPS)})
+        together(apart, 100), together(pair, 100)
+        if abs(apart[0].last["loss"] / pair[0].last["loss"] - 1) > 0.005:
+            raise AssertionError(f"The losses disagree: {apart[0].last}, {pair[0].last}")
+        teams = {"one": apart[:1], "two": pair, "apart": apart}
+        times = in_turn({name: functools.partial(together, team) for name, team in teams.items()})
     report("transformer, for a batch: one one-core rank / two", times["one"], times["two"], 1.6)
+    report("  the limit: one / two that exchange nothing", times["one"], times["apart"])
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ lines of JSON. It runs with the standard library alone.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import datetime
 import importlib.util
@@ -88,6 +89,10 @@ def main(binding: str, memory: str, parent: str) -> None:
     if os.getppid() != int(parent):
         return
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Gloo's reader spins while this thread holds a connection. On a shared core it must not
+    # preempt this thread on waking, or each message costs a whole time slice.
+    with contextlib.suppress(PermissionError):  # A job that runs as SCHED_IDLE may not leave it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     server = _Server(binding, int(memory))
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Gloo prints.

@@ -60,18 +60,18 @@ def _combine(values: Sequence[Any], reduction: str, group: str) -> list[Any]:
     divisor = size if reduction == "mean" else 1
     reduction = "sum" if reduction == "mean" else reduction
 
-    dense = []
+    dense, sparse = [], []
     for index, value in enumerate(values):
         if isinstance(value, tf.IndexedSlices) and reduction == "sum":
-            rows = collectives.allgather_uneven(value.values, group)
-            indices = collectives.allgather_uneven(value.indices, group)
-            results[index] = tf.IndexedSlices(_divide(rows, divisor), indices, value.dense_shape)
+            sparse.append(index)
         elif value is not None:
             results[index] = tf.convert_to_tensor(value)
             dense.append(index)
 
+    # Collectives run in the order of their making. The last layers' gradients are ready first, and
+    # travel while the others are computed. An embedding's is ready last.
     sizes = [(results[i].shape.num_elements() or 0) * results[i].dtype.size for i in dense]
-    for bucket in buckets.split(sizes, group):
+    for bucket in reversed(buckets.split(sizes, group)):
         by_type = defaultdict(list)
         for index in (dense[position] for position in bucket):
             by_type[results[index].dtype.base_dtype].append(index)
@@ -81,6 +81,12 @@ def _combine(values: Sequence[Any], reduction: str, group: str) -> list[Any]:
             )
             for index, tensor in zip(together, reduced, strict=True):
                 results[index] = _divide(tensor, divisor)
+    for index in sparse:
+        rows = collectives.allgather_uneven(values[index].values, group)
+        indices = collectives.allgather_uneven(values[index].indices, group)
+        results[index] = tf.IndexedSlices(
+            _divide(rows, divisor), indices, values[index].dense_shape
+        )
     return results
 
 

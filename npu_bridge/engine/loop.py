@@ -120,9 +120,11 @@ class _Loop:
         counter = limit.global_step if limit else None
         step = int(self._read(counter)) if counter else 0
         options = _options_until_deadline(request.options)
+        # A callable starts sooner, but its options are fixed, and it checks feeds by other rules.
+        plan = functools.partial(self._step, as_callable=not (feeds or request.options))
         values = None
         try:
-            for take_step in self._all_but_last(counter):
+            for take_step in self._all_but_last(plan, counter):
                 if step + loops.stride >= last_step:
                     break
                 values = take_step(feeds, Request(next(options)))
@@ -131,7 +133,7 @@ class _Loop:
                     loops.stride = max(loops.stride, step - previous)
             if values is None or step < last_step or not self._repeats_all:
                 signature = self._repeated if self._repeats_all else self._signature
-                take_step = self._step(signature, counter if self._repeats_all else None)
+                take_step = plan(signature, counter if self._repeats_all else None)
                 values = take_step(feeds, Request(next(options), request.metadata))
         except tf.errors.OutOfRangeError as end:
             if values is None or not (self._is_whole_step and self._repeats_all):
@@ -139,14 +141,14 @@ class _Loop:
             loops.end_of_input = end  # Hooks first get to see the last step that was taken.
         return values[: len(self._signature.fetches)]
 
-    def _all_but_last(self, counter: str | None) -> Iterator[Step]:
+    def _all_but_last(self, plan: Callable[..., Step], counter: str | None) -> Iterator[Step]:
         sizes = {name: self._size_of(name) for name in self._loop_ops}
         ends = [*sorted(set(sizes.values()), reverse=True), 1]
         for steps_left, until in itertools.pairwise(ends):
             begun = tuple(name for name, size in sizes.items() if size >= steps_left)
             signature = self._repeated if begun == self._loop_ops else self._only(begun)
             if steps_left > until:
-                yield from itertools.repeat(self._step(signature, counter), steps_left - until)
+                yield from itertools.repeat(plan(signature, counter), steps_left - until)
 
     def _size_of(self, loop_op: str) -> int:
         sizes = self._loops.sizes
@@ -179,8 +181,10 @@ class _Loop:
         sizes = [tensor.shape.num_elements() for op in ops for tensor in op.inputs]
         return None not in sizes and sum(sizes) <= _CHEAP_ELEMENTS
 
-    def _compile(self, signature: Signature, counter: str | None) -> Step:
+    def _compile(self, signature: Signature, counter: str | None, as_callable: bool) -> Step:
         """With a `counter`, the step also fetches that variable's value after it."""
+        if as_callable and signature.callable_options is None:
+            signature = signature._replace(callable_options=b"")
         with self._mirror.lock:
             if counter:
                 after = [name for name in self._loop_ops if name in signature.targets]

@@ -66,7 +66,6 @@ class Pipeline:
             turns.take_turn,
             collectives,
             kernels.row_exact_matmul if own_matmul else None,
-            convolutions.as_product,
             convolutions.in_parts,
             layout.channels_last,
             Calls(self.rewrite, extenders, define, inlines_calls, bool(extenders or probes)),

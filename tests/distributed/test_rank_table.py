@@ -1,9 +1,11 @@
 import json
 
 import pytest
+import tensorflow as tf
 
 from hccl.manage import api
-from npu_bridge.distributed import buckets
+from npu_bridge.distributed import buckets, gradients
+from npu_bridge.graph.outline import is_collective
 
 
 def by_server(number=str):
@@ -100,3 +102,14 @@ def test_split_strategies_set_the_buckets(monkeypatch):
     assert split([8] * 5) == [[0], [1, 2], [3, 4]]
     buckets.set_split_strategy_by_size([60, 40])
     assert split([10, 50, 20, 20]) == [[0, 1], [2, 3]]
+
+
+def test_the_gradients_that_are_ready_first_travel_first(graph, monkeypatch):
+    monkeypatch.setenv("RANK_SIZE", "2")
+    monkeypatch.setenv("RANK_ID", "0")
+    monkeypatch.setattr(buckets, "_strategies", {})
+    buckets.set_split_strategy_by_idx([0])
+    rows, indices, first, last = tf.ones([1, 2]), tf.constant([0]), tf.ones(2), tf.ones(3)
+    gradients.npu_allreduce([tf.IndexedSlices(rows, indices), first, last])
+    sent = [op.inputs[0] for op in graph.get_operations() if is_collective(op.node_def)]
+    assert sent == [last, first, rows, indices]

@@ -6,20 +6,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from npu_bridge.ops import native
 from tests.support import assert_as_stock, device_session, ops_run_by
 
 pytestmark = pytest.mark.usefixtures("graph")
 ODD = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-40, 3e38])
 SHAPES = [(3, 70, 173), (3, 1, 173), (70, 1), (173,), (), (1, 70, 173)]
-
-
-@pytest.fixture(params=native.variants())
-def each_variant(request):
-    before = native.variant()
-    native.set_variant(request.param)
-    yield
-    native.set_variant(before)
 
 
 def same_shape(op):

@@ -1,4 +1,4 @@
-"""Gives the gradients of convolutions the forms that TensorFlow computes fastest."""
+"""Splits the filter gradient of a convolution over a very large batch."""
 
 from __future__ import annotations
 
@@ -7,50 +7,9 @@ import math
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.graph.nodes import altered, control_inputs, make_const, make_node, user_name
+from npu_bridge.graph.nodes import altered, make_const, make_node, user_name
 
 MOST_ELEMENTS = 2**26
-_GRADIENTS = ("Conv2DBackpropFilter", "Conv2DBackpropInput")
-
-
-def as_product(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
-    """With a filter of one pixel, each gradient is a matrix product."""
-    if node.op not in _GRADIENTS or (op := _original(node, scope)) is None:
-        return [node]
-    is_for_filter = node.op == "Conv2DBackpropFilter"
-    kernel = (op.outputs[0] if is_for_filter else op.inputs[1]).shape
-    x, dy = (op.inputs[0] if is_for_filter else op.outputs[0]).shape, op.inputs[2].shape
-    if not all(shape.rank == 4 and shape[1:].is_fully_defined() for shape in (kernel, x, dy)):
-        return [node]
-    (*pixel, channels, filters), image = kernel.as_list(), x.as_list()[1:3]
-    is_plain = (
-        (op.get_attr("T"), op.get_attr("data_format")) == (tf.float32, b"NHWC")
-        and op.get_attr("padding") != b"EXPLICIT"
-        and {*pixel, *op.get_attr("strides"), *op.get_attr("dilations")} == {1}
-        and (x.as_list()[3], dy.as_list()[1:]) == (channels, [*image, filters])
-    )
-    if not (is_plain and channels * filters * math.prod(image)):
-        return [node]
-
-    prefix, added = f"{node.name}/_npu_product", list[tf.NodeDef]()
-
-    def matrix(position: int, width: int) -> str:
-        shape = make_const(f"{prefix}/shape_{position}", [-1, width], tf.int32)
-        inputs = [scope.as_read_by(node, position, added), shape.name, *control_inputs(node)]
-        added.extend([shape, _reshape(f"{prefix}/{position}", inputs)])
-        return added[-1].name
-
-    if is_for_filter:
-        inputs, shape = [matrix(0, channels), matrix(2, filters)], node.input[1]
-    else:
-        inputs, shape = [matrix(2, filters), matrix(1, filters)], node.input[0]
-    turns = {"transpose_a": is_for_filter, "transpose_b": not is_for_filter}
-    product = make_node(prefix, "MatMul", inputs, T=tf.float32, **turns)
-    return [*added, product, _reshape(node.name, [prefix, shape])]
-
-
-def _reshape(name: str, inputs: list[str]) -> tf.NodeDef:
-    return make_node(name, "Reshape", inputs, T=tf.float32, Tshape=tf.int32)
 
 
 def _original(node: tf.NodeDef, scope: Scope) -> tf.Operation | None:

@@ -1,13 +1,9 @@
-// A float32 matrix multiply, batched or not, that gives a row the same bits in any batch.
+// Float32 matrix products, batched or not.
 
-#include <algorithm>
-
-#include "matmul.h"
-#include "parallel.h"
+#include "matrices.h"
+#include "stand_in.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
-#include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/util/matmul_bcast.h"
 
 namespace npu_bridge {
 namespace {
@@ -15,38 +11,12 @@ namespace {
 using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 
-// The multiplications that make it worth waking another thread.
-constexpr int64_t kWorkForThread = 1 << 20;
-// A multiple of every variant's tile.
-constexpr int64_t kRowStep = 12, kColumnStep = 32;
-
-int64_t Pieces(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
-
-// The last two dimensions of a tensor, transposed or not.
-struct Operand {
-  Operand(const Tensor& tensor, bool is_transposed)
-      : rows(tensor.dim_size(tensor.dims() - 2)),
-        columns(tensor.dim_size(tensor.dims() - 1)),
-        view{tensor.flat<float>().data(), columns, 1} {
-    if (!is_transposed) return;
-    std::swap(rows, columns);
-    std::swap(view.row_stride, view.column_stride);
-  }
-
-  MatrixView From(int64_t matrix, int64_t row, int64_t column) const {
-    const int64_t offset = row * view.row_stride + column * view.column_stride;
-    return {view.data + matrix * rows * columns + offset, view.row_stride, view.column_stride};
-  }
-
-  int64_t rows, columns;
-  MatrixView view;
-};
-
+// For serving: it gives a row the same bits in any batch.
 class MatMulOp : public tensorflow::OpKernel {
  public:
   explicit MatMulOp(tensorflow::OpKernelConstruction* context) : OpKernel(context) {
-    OP_REQUIRES_OK(context, context->GetAttr("adj_x", &transposes_a_));
-    OP_REQUIRES_OK(context, context->GetAttr("adj_y", &transposes_b_));
+    OP_REQUIRES_OK(context, context->GetAttr("adj_x", &transposes_x_));
+    OP_REQUIRES_OK(context, context->GetAttr("adj_y", &transposes_y_));
     OP_REQUIRES_OK(context, context->GetAttr("is_batched", &is_batched_));
   }
 
@@ -59,51 +29,23 @@ class MatMulOp : public tensorflow::OpKernel {
     };
     OP_REQUIRES(context, x.dims() >= 2 && y.dims() >= 2, mismatch());
     OP_REQUIRES(context, is_batched_ || x.dims() + y.dims() == 4, mismatch());
-    const tensorflow::MatMulBCast batches(x.shape().dim_sizes(), y.shape().dim_sizes());
-    const Operand a(x, transposes_a_), b(y, transposes_b_);
-    OP_REQUIRES(context, batches.IsValid() && a.columns == b.rows, mismatch());
+    const Matrices matrices(x, transposes_x_, y, transposes_y_);
+    OP_REQUIRES(context, matrices.fit(), mismatch());
 
-    tensorflow::TensorShape shape = batches.output_batch_shape();
-    OP_REQUIRES_OK(context, shape.AddDimWithStatus(a.rows));
-    OP_REQUIRES_OK(context, shape.AddDimWithStatus(b.columns));
+    const auto shape = matrices.ProductShape();
+    OP_REQUIRES_OK(context, shape.status());
     Tensor* product = nullptr;
-    OP_REQUIRES_OK(context, context->allocate_output(0, shape, &product));
+    OP_REQUIRES_OK(context, context->allocate_output(0, *shape, &product));
     if (x.NumElements() == 0 || y.NumElements() == 0) {
       product->flat<float>().setZero();
-    } else {
-      MultiplyAll(context, batches, a, b, product->flat<float>().data());
+      return;
     }
+    float* result = product->flat<float>().data();
+    MultiplyEach(context, matrices.count(), [&](int64_t i) { return matrices.At(i, result); });
   }
 
  private:
-  static void MultiplyAll(OpKernelContext* context, const tensorflow::MatMulBCast& batches,
-                          const Operand& a, const Operand& b, float* c) {
-    const int64_t m = a.rows, n = b.columns, count = batches.output_batch_size();
-    const int64_t threads =
-        std::clamp<int64_t>(count * m * n * a.columns / kWorkForThread, 1, UsableThreads(context));
-    const int64_t rows = kRowStep * Pieces(Pieces(m, Pieces(m, kMaxBlockRows)), kRowStep);
-    const int64_t down = Pieces(m, rows);
-    // Cut across too, where there would be too few blocks to keep every thread busy to the end.
-    const int64_t cuts = count * down >= 3 * threads || count * down % threads == 0 ? 1 : threads;
-    const int64_t columns = kColumnStep * Pieces(Pieces(n, cuts), kColumnStep);
-    const int64_t across = Pieces(n, columns);
-
-    const bool is_shared = batches.IsBroadcastingRequired();
-    const auto multiply = [&](int64_t begin, int64_t end) {
-      for (int64_t block = begin; block < end; ++block) {
-        const int64_t matrix = block / (down * across);
-        const int64_t i = block / across % down * rows, j = block % across * columns;
-        NPU_DISPATCH(Multiply)({a.From(is_shared ? batches.x_batch_indices()[matrix] : matrix, i, 0),
-                                b.From(is_shared ? batches.y_batch_indices()[matrix] : matrix, 0, j),
-                                c + (matrix * m + i) * n + j, n, std::min(rows, m - i),
-                                std::min(columns, n - j), a.columns});
-      }
-    };
-    const int64_t blocks = count * down * across;
-    ForEachBlock(context, blocks, multiply, threads == 1 ? blocks : Pieces(blocks, 8 * threads));
-  }
-
-  bool transposes_a_, transposes_b_, is_batched_;
+  bool transposes_x_, transposes_y_, is_batched_;
 };
 
 REGISTER_OP("NpuMatMul")
@@ -115,6 +57,39 @@ REGISTER_OP("NpuMatMul")
     .Attr("is_batched: bool = true")
     .SetShapeFn(tensorflow::shape_inference::BatchMatMulV2Shape);
 REGISTER_KERNEL_BUILDER(Name("NpuMatMul").Device(tensorflow::DEVICE_CPU), MatMulOp);
+
+template <bool kIsBatched>
+class MatMulStandIn : public StandIn {
+ public:
+  explicit MatMulStandIn(tensorflow::OpKernelConstruction* context) : StandIn(context) {
+    if (!context->status().ok()) return;
+    TryGetNodeAttr(original(), kIsBatched ? "adj_x" : "transpose_a", &transposes_x_);
+    TryGetNodeAttr(original(), kIsBatched ? "adj_y" : "transpose_b", &transposes_y_);
+  }
+
+ private:
+  bool TryCompute(OpKernelContext* context, Tensor* result) const override {
+    // So narrow a product leaves most of each vector unused, which a large one cannot afford.
+    constexpr int64_t kNarrow = 4, kLarge = 1 << 14;
+    const Tensor &x = context->input(0), &y = context->input(1);
+    if (x.dims() < 2 || y.dims() < 2 || (!kIsBatched && x.dims() + y.dims() > 4)) return false;
+    const Matrices matrices(x, transposes_x_, y, transposes_y_);
+    if (!matrices.fit() || (matrices.columns() <= kNarrow && x.NumElements() > kLarge)) return false;
+    if (!Allocate(context, matrices.ProductShape(), result)) return false;
+
+    float* data = result->flat<float>().data();
+    if (kIsBatched) {
+      return MultiplyEach(context, matrices.count(), [&](int64_t i) { return matrices.At(i, data); });
+    }
+    Product product = matrices.At(0, data);
+    return AddBiasAndRelu(context, &product) && MultiplyOne(context, product);
+  }
+
+  bool transposes_x_ = false, transposes_y_ = false;
+};
+
+NPU_REGISTER_STAND_IN("_NpuMatMul", MatMulStandIn<false>);
+NPU_REGISTER_STAND_IN("_NpuBatchMatMulV2", MatMulStandIn<true>);
 
 }  // namespace
 }  // namespace npu_bridge

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <thread>
 
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/platform/blocking_counter.h"
@@ -36,7 +37,7 @@ void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work
 
   struct Progress {
     explicit Progress(int blocks) : unfinished(blocks) {}
-    std::atomic<int64_t> next{0};
+    std::atomic<int64_t> next{0}, done{0};
     tensorflow::BlockingCounter unfinished;
   };
   // Shared, since a thread may start after this function has returned. It then finds no block.
@@ -45,10 +46,13 @@ void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work
     for (int64_t begin; (begin = progress->next.fetch_add(block_size)) < size;) {
       (*work)(begin, std::min(begin + block_size, size));
       progress->unfinished.DecrementCount();
+      progress->done += std::min(block_size, size - begin);
     }
   };
   for (int64_t i = 1; i < threads; ++i) pool.workers->Schedule(take_blocks);
   take_blocks();
+  // The last blocks mostly end sooner than a sleeping thread would wake.
+  for (int turn = 0; turn < 1000 && progress->done < size; ++turn) std::this_thread::yield();
   progress->unfinished.Wait();
 }
 

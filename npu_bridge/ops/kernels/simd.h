@@ -118,4 +118,29 @@ inline void Store(Floats x, float* to, int count) { StoreLanes(x, to, count); }
 inline void Store(Floats x, Float16* to, int count) { StoreLanes(ToFloat16(x), to, count); }
 inline void Store(Floats x, BFloat16* to, int count) { StoreLanes(ToBFloat16(x), to, count); }
 
+// The same for a `count` that is not a constant, with no call.
+#if defined(NPU_VARIANT_AVX512)
+
+inline Floats LoadFew(const float* from, int count) {
+  return _mm512_maskz_loadu_ps((1 << count) - 1, from);
+}
+inline void StoreFew(Floats x, float* to, int count) { _mm512_mask_storeu_ps(to, (1 << count) - 1, x); }
+
+#elif defined(NPU_VARIANT_AVX2)
+
+inline __m256i FirstLanes(int count) { return __m256i(Bits32{0, 1, 2, 3, 4, 5, 6, 7} < count); }
+inline Floats LoadFew(const float* from, int count) {
+  return count == kLanes ? Load(from, kLanes) : _mm256_maskload_ps(from, FirstLanes(count));
+}
+inline void StoreFew(Floats x, float* to, int count) {
+  count == kLanes ? Store(x, to, kLanes) : _mm256_maskstore_ps(to, FirstLanes(count), x);
+}
+
+#else
+
+inline Floats LoadFew(const float* from, int count) { return Load(from, count); }
+inline void StoreFew(Floats x, float* to, int count) { Store(x, to, count); }
+
+#endif
+
 }  // namespace npu_bridge::NPU_VARIANT

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from npu_bridge.engine.passes import convolutions
-from tests.support import assert_as_stock, device_session, ops_run_by
+from tests.support import device_session, ops_run_by
 
 
 @pytest.mark.parametrize("mode", [{}, {"precision_mode": "force_fp16"}])
@@ -16,17 +16,3 @@ def test_the_parts_sum_to_the_whole(graph, monkeypatch, mode):
         stock.run(kernel.initializer), device.run(kernel.initializer)
         np.testing.assert_array_equal(device.run(gradient, feeds), stock.run(gradient, feeds))
         assert "SplitV" in ops_run_by(device, gradient, feeds)
-
-
-def test_the_gradients_of_a_one_pixel_filter_are_products(graph):
-    x, kernel = (
-        tf.placeholder(tf.float32, [None, 3, 4, 5]),
-        tf.placeholder(tf.float32, [1, 1, 5, 6]),
-    )
-    gradients = tf.gradients(tf.nn.conv2d(x, kernel, 1, "SAME") ** 2, [x, kernel])
-    rng = np.random.default_rng(0)
-    for rows in (2, 0):
-        feeds = {x: rng.integers(-3, 4, (rows, 3, 4, 5)), kernel: rng.integers(-3, 4, (1, 1, 5, 6))}
-        assert_as_stock(lambda session, feeds=feeds: session.run(gradients, feeds))
-    with device_session() as device:
-        assert not [op for op in ops_run_by(device, gradients, feeds) if "Backprop" in op]

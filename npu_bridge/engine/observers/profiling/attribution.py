@@ -17,7 +17,7 @@ from npu_bridge.profiles import records
 # What TensorFlow's graph optimizers put in the name of a node that they replace.
 _OPTIMIZER_MARK = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:Leaf_\d+_)?|ConstantFolding/")
 # A fused kernel has the name of its last op, though the cube op at its start does the work.
-_FUSED_CUBE = re.compile(r"_.*(Fused.*(MatMul|Conv)|Conv.*WithBias)")
+_FUSED_CUBE = re.compile(r"_.*(Fused.*(MatMul|Conv)|Conv.*WithBias|Npu(MatMul|Conv2D)$)")
 # What TensorFlow puts between a part of a call and the nodes that it inlines there.
 _INLINE_NUMBER = re.compile(r"/_\d+(?=/)")
 _MAX_FUSED_OPS = 8
