@@ -21,7 +21,7 @@ LAYERS = [
     {"optimizers", "models"},
     {"training", "inference", "acl", "ge"},
     VENDOR | {"stand_ins"},
-    {"launch", "check", "compare"},
+    {"launch", "check", "compare", "convert"},
     {"cli"},
     {"__init__", "__main__"},
 ]

@@ -19,6 +19,8 @@ class Kind(enum.Enum):
     OPTION_CONFLICT = "option-conflict"
     MISSING_FILE = "missing-file"
     LOOP_SIZE = "loop-size"
+    STOCK_ESTIMATOR = "stock-estimator"
+    MISSPELT_ENTRY = "misspelt-entry"
 
 
 class Diagnostic(NamedTuple):

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from npu_bridge.accuracy.mixlist import Mixlist
-from npu_bridge.base.messages import count, paragraph
+from npu_bridge.base.messages import count, must_be, paragraph
 from npu_bridge.check.sources import SOURCES
 from npu_bridge.graph.places import Place
 
 FORMAT_VERSION = 1
 ERROR, WARNING, NOTE = GRADES = ("error", "warning", "note")
+#: The kind of finding that stands for a fault of the check itself.
+CRASH = "check-crashed"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Report:
     memory_capacity: int = 0
     mixlist: Mixlist | None = None
     mixlist_path: str | None = None
+    #: In the order in which they first ran.
+    phases: list[str] = field(default_factory=list)
+    #: The findings that ``pyproject.toml`` says to ignore.
+    ignored: list[Finding] = field(default_factory=list)
 
     format_version: ClassVar[int] = FORMAT_VERSION
 
@@ -75,6 +81,7 @@ class Report:
         if other.memory_needed >= self.memory_needed and other.memory_capacity:
             self.memory_needed, self.memory_capacity = other.memory_needed, other.memory_capacity
         self.mixlist = self.mixlist or other.mixlist
+        self.phases = list(dict.fromkeys([*self.phases, *other.phases]))
 
     @property
     def ok(self) -> bool:
@@ -82,11 +89,18 @@ class Report:
 
     @property
     def has_errors(self) -> bool:
-        return any(finding.grade == ERROR for finding in self.findings)
+        return bool(self.failures(ERROR))
+
+    def failures(self, level: str) -> list[Finding]:
+        """The findings of this grade, or of a worse one."""
+        if level not in GRADES:
+            raise ValueError(must_be("level", f"one of {', '.join(GRADES)}", level))
+        return [f for f in self.worst_first() if GRADES.index(f.grade) <= GRADES.index(level)]
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)
-        fields["findings"] = [_flat(finding) for finding in self._worst_first()]
+        fields["findings"] = [_flat(finding) for finding in self.worst_first()]
+        fields["ignored"] = [_flat(finding) for finding in self.ignored]
         content = {"format_version": FORMAT_VERSION, "ok": self.ok, **fields}
         return json.dumps(content, indent=2)
 
@@ -94,12 +108,14 @@ class Report:
     def from_json(cls, text: str) -> Report:
         fields = json.loads(text)
         del fields["format_version"], fields["ok"]
-        return cls([_nested(**finding) for finding in fields.pop("findings")], **fields)
+        for key in ("findings", "ignored"):
+            fields[key] = [_nested(**finding) for finding in fields[key]]
+        return cls(**fields)
 
     def to_text(self) -> str:
         from npu_bridge.runtime import format_bytes
 
-        lines = [_describe(finding) for finding in self._worst_first()]
+        lines = [describe(finding) for finding in self.worst_first()]
         if self.mixlist_path:
             lines.append(f"Suggested modify_mixlist file: {self.mixlist_path}")
         elif self.mixlist:
@@ -109,13 +125,16 @@ class Report:
             lines.append(f"Memory: about {needed} of the device's {capacity}.")
         grades = [finding.grade for finding in self.findings]
         counts = ", ".join(count(grades.count(grade), grade) for grade in GRADES)
+        counts += f", {len(self.ignored)} ignored" * bool(self.ignored)
+        if self.phases:
+            lines.append(f"Phases seen: {', '.join(self.phases)}.")
         lines.append(
             f"Ran {count(self.training_steps, 'training step')} and "
             f"{count(self.inference_steps, 'inference step')}: {counts}."
         )
         return "\n".join(lines)
 
-    def _worst_first(self) -> list[Finding]:
+    def worst_first(self) -> list[Finding]:
         return sorted(self.findings, key=lambda finding: GRADES.index(finding.grade))
 
 
@@ -128,7 +147,7 @@ def _nested(file: str | None, line: int, source: str, **fields: Any) -> Finding:
     return Finding(place=None if file is None else Place(file, line), **fields)
 
 
-def _describe(finding: Finding) -> str:
+def describe(finding: Finding) -> str:
     where = f"{finding.place}: " if finding.place else ""
     texts = (finding.message, f"Remedy: {finding.remedy}", f"Source: {finding.source}.")
     return "\n".join([f"{where}{finding.grade} [{finding.kind}]", *map(paragraph, texts), ""])

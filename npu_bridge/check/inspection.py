@@ -1,70 +1,82 @@
-"""Gathers the findings of one process, and decides when its script has run far enough."""
+"""Gathers the findings of one process."""
 
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
-from collections.abc import Callable
-from typing import Any
-
-import tensorflow as tf
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from npu_bridge import engine, log, runtime
 from npu_bridge.accuracy import mixlist
 from npu_bridge.base import diagnostics, environment
-from npu_bridge.check import places, ranks, settings
+from npu_bridge.check import places, port, ranks, settings, unreached
 from npu_bridge.check.findings import ERROR, WARNING, Finding, Report
-from npu_bridge.check.session import CheckedSession
+from npu_bridge.check.libraries import Libraries
+from npu_bridge.check.pace import INFERENCE, TRAINING, Loop, Pace
+from npu_bridge.check.session import CheckedSession, PacedSession
 from npu_bridge.check.step_graph import StepGraph
-from npu_bridge.compat.patches import REGISTRY, Patch, When, wrapped
-from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed.ranks import world_rank
 from npu_bridge.graph.places import Place
 from npu_bridge.models import loaded
 from npu_bridge.options import Options, from_config_proto
 
-#: A script that can train may evaluate for this many times `steps` before it does.
-_PATIENCE = 20
+#: A script that has these may train on the host, and use the device for the finished model.
+_DEPLOYMENT = ("npu_bridge.acl", "npu_bridge.ge", "npu_bridge.inference")
 
-REGISTRY.append(
-    Patch(
-        When.ASKED,
-        "`Estimator.train`, `CheckpointSaverHook`, `sys.excepthook`, by `check`",
-        "Report to it",
-    )
-)
+
+class Process(Protocol):
+    """What an inspection needs of the process that it is in."""
+
+    has_imported_adapter: bool
+
+    def stop(self) -> None:
+        """Does not return."""
+
+    def note_first_session(self) -> None: ...
+
+    def note_cut(self) -> None: ...
 
 
 class Inspection:
-    def __init__(
-        self, steps: int, stop: Callable[[], None], on_first_session: Callable[[], None]
-    ) -> None:
-        self._on_first_session = on_first_session
-        self._steps = steps
-        self._stop = stop
+    def __init__(self, steps: int, process: Process) -> None:
+        self._process = process
+        self.pace = Pace(steps, self._end, process.note_cut)
         self._so_far = Report()
         self._sessions: list[CheckedSession] = []
-        self._can_train = False
         self._idle_training: list[Place | None] = []
-        self._undo = contextlib.ExitStack()
+        self._lines_run: set[Place] = set()
+        self._has_trained_on_host = False
+        self.has_sessions = False
         self.lock = threading.RLock()
         #: None until a step with a collective has run.
         self.steps: ranks.RankSteps | None = None
 
     def install(self) -> contextlib.ExitStack:
         """Closing the result undoes it."""
-        undo = self._undo
+        self._undo = undo = contextlib.ExitStack()
         undo.enter_context(engine.opening_with(self._open))
         undo.enter_context(loaded.opening_with(self._open_model))
         undo.enter_context(log.listening(self._hear))
-        undo.enter_context(wrapped(tf.estimator.Estimator, "train", self._train))
-        saver_hook = tf.compat.v1.train.CheckpointSaverHook
-        undo.enter_context(wrapped(saver_hook, "after_create_session", self._start_saving))
+        Libraries(self.pace, self).install(undo)
         return undo
 
-    @property
-    def has_sessions(self) -> bool:
-        return bool(self._sessions)
+    def add(self, finding: Finding) -> None:
+        self._so_far.add(finding)
+
+    def note_phase(self, phase: str) -> None:
+        self._so_far.merge(Report(phases=[phase]))
+
+    def note_training_call(self) -> None:
+        if not self._so_far.training_steps and not self._has_trained_on_host:
+            self.pace.can_train = True
+            self._idle_training.append(places.naming(None))
+
+    def note_end(self, stack: Sequence[Place]) -> None:
+        """The script is being ended there."""
+        if finding := unreached.after(stack, self._lines_run):
+            self.add(finding)
 
     def report(self) -> Report:
         with self.lock:
@@ -93,7 +105,7 @@ class Inspection:
                 "If the job has reached max_steps, raise that or name an empty model_dir.",
                 self._idle_training[0],
             )
-        if self._can_train and self._so_far.inference_steps:
+        if self.pace.can_train and self._so_far.inference_steps and not self._has_trained_on_host:
             return Finding(
                 "not-trained",
                 WARNING,
@@ -102,35 +114,58 @@ class Inspection:
             )
         return None
 
-    def _open(self, target: str, graph: Any, config: Any) -> CheckedSession | None:
+    def _open(self, target: str, graph: Any, config: Any) -> PacedSession | None:
+        self.pace.note_session()
         try:
-            options = from_config_proto(config)
-            if options is None:
-                return None
-            session = CheckedSession(graph, options, config, target, self._count)
+            if (options := from_config_proto(config)) is None:
+                return self._open_on_host(target, graph, config)
+            session = CheckedSession(graph, options, config, target, self.pace, self._count)
         except (TypeError, ValueError) as error:
-            self._so_far.add(settings.of_error(error))  # The script may catch it.
+            self.add(settings.of_error(error))  # The script may catch it.
             raise
+        session.about_port = port.of_session(config, self._process.has_imported_adapter)
         return self._follow(session)
 
-    def _open_model(self, graph: Any, options: Options, **settings: Any) -> engine.DeviceSession:
-        if settings["device"] is runtime.host_device():
-            return engine.DeviceSession(graph, options, **settings)
-        return self._follow(CheckedSession(graph, options, None, "", self._count, **settings))
+    def _open_on_host(self, target: str, graph: Any, config: Any) -> PacedSession | None:
+        if target or any(name in sys.modules for name in _DEPLOYMENT):
+            return None
+        host = runtime.host_device()
+        return PacedSession(
+            graph, Options(), config, "", self.pace, self._count_on_host, device=host
+        )
+
+    def _open_model(self, graph: Any, options: Options, **more: Any) -> engine.DeviceSession:
+        if more["device"] is runtime.host_device():
+            return engine.DeviceSession(graph, options, **more)
+        return self._follow(
+            CheckedSession(graph, options, None, "", self.pace, self._count, **more)
+        )
 
     def _follow(self, session: CheckedSession) -> CheckedSession:
         with self.lock:
             self._sessions.append(session)
-            if len(self._sessions) == 1:
-                self._on_first_session()
+            self._note_use()
         return session
+
+    def _note_use(self) -> None:
+        if not self.has_sessions:
+            self.has_sessions = True
+            self._process.note_first_session()
+
+    def _end(self, loop: Loop) -> None:
+        with self.lock:
+            self.note_end(loop.stack)
+            self._process.stop()
 
     def _hear(self, warning: object) -> None:
         known = [finding.message for finding in self._so_far.findings]
-        if isinstance(warning, diagnostics.Diagnostic) and warning.message not in known:
+        if not isinstance(warning, diagnostics.Diagnostic) or warning.message in known:
+            return
+        # After a cut, training resumes at a step that the real job never starts from.
+        if warning.kind is not diagnostics.Kind.LOOP_SIZE or TRAINING not in self.pace.cut_phases:
             self._so_far.add(settings.of_diagnostic(warning))
 
-    def _count(self, step: StepGraph) -> None:
+    def _count(self, step: StepGraph, loop: Loop) -> None:
         with self.lock:
             counts = self._so_far
             if step.outline is not None:
@@ -139,26 +174,24 @@ class Inspection:
                 )
                 self.steps.digests.append(step.outline.digest)
                 self.steps.outlines[step.outline.digest] = step.outline
-            if step.is_training:
-                counts.training_steps += 1
-                is_enough = counts.training_steps >= self._steps
-            else:
-                counts.inference_steps += 1
-                self._can_train = self._can_train or step.graph_has_gradients
-                waits = self._can_train or self._idle_training
-                limit = self._steps * (_PATIENCE if waits else 1)
-                is_enough = not counts.training_steps and counts.inference_steps >= limit
-            if is_enough:
-                self._stop()
+            counts.training_steps += step.is_training
+            counts.inference_steps += not step.is_training
+            other = loop.phase if loop.phase and loop.phase != TRAINING else INFERENCE
+            self.note_phase(TRAINING if step.is_training else other)
+            self._advance(step, loop)
 
-    def _train(self, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        result = stock(*args, **kwargs)
-        if not self._so_far.training_steps:
-            self._idle_training.append(places.naming(None))
-        return result
+    def _count_on_host(self, step: StepGraph, loop: Loop) -> None:
+        with self.lock:
+            if not self._has_trained_on_host:
+                self._has_trained_on_host = True
+                self.add(port.training_on_host(next(iter(loop.stack), None)))
+                self._note_use()
+            self._advance(step, loop)
+            is_unported = not self._sessions and not self._process.has_imported_adapter
+            if is_unported and self.pace.is_done(loop):
+                self._process.stop()
 
-    def _start_saving(self, stock: Callable[..., Any], hook: Any, session: Any, coord: Any) -> None:
-        device = engine.device_session(session)
-        if isinstance(device, CheckedSession) and (interval := internals.steps_between_saves(hook)):
-            device.subject.checkpoint_intervals[interval] = places.naming("save_checkpoints_steps")
-        stock(hook, session, coord)
+    def _advance(self, step: StepGraph, loop: Loop) -> None:
+        self.pace.can_train = self.pace.can_train or step.graph_has_gradients
+        self.pace.after_step(loop, step.is_training)
+        self._lines_run.update(loop.stack)

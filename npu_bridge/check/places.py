@@ -8,13 +8,25 @@ import sys
 import tokenize
 import traceback
 from collections.abc import Iterator, Sequence
+from types import FrameType
 
-from npu_bridge.graph.places import Place, is_users, users_frames
+from npu_bridge.graph.places import Place, is_users
 
 
-def callers() -> list[Place]:
-    frames = traceback.StackSummary.extract(traceback.walk_stack(None), lookup_lines=False)
-    return users_frames(reversed(frames))
+def callers(innermost: FrameType | None = None) -> list[Place]:
+    stack = traceback.walk_stack(innermost or sys._getframe())  # noqa: SLF001
+    frames = ((frame.f_code.co_filename, line) for frame, line in stack)
+    return [Place(os.path.abspath(file), line) for file, line in frames if is_users(file)]
+
+
+def parsed(file: str, holding: str = "") -> ast.Module | None:
+    """None if it cannot be read, or lacks the text `holding`."""
+    try:
+        with tokenize.open(file) as source:
+            text = source.read()
+        return ast.parse(text) if holding in text else None
+    except (OSError, SyntaxError, ValueError):
+        return None
 
 
 def naming(word: str | None, stack: Sequence[Place] | None = None) -> Place | None:
@@ -36,12 +48,7 @@ def _is_module(module: object) -> bool:
 
 def _mentions(file: str, word: str) -> Iterator[tuple[int, int]]:
     """The rank and line of each. A bare string ranks last: it may only define a flag."""
-    try:
-        with tokenize.open(file) as source:
-            text = source.read()
-        nodes = list(ast.walk(ast.parse(text))) if word in text else []
-    except (OSError, SyntaxError, ValueError):
-        return
+    nodes = ast.walk(tree) if (tree := parsed(file, word)) else ()
     for node in sorted(nodes, key=lambda node: getattr(node, "lineno", 0)):
         if isinstance(node, ast.Subscript) and _is_text(node.slice, word):
             yield 0, node.lineno

@@ -1,23 +1,27 @@
-"""A device session that watches each step of a model."""
+"""The sessions of a checked script. They watch each step of a model."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.check import places
+from npu_bridge import runtime
+from npu_bridge.check import places, settings
 from npu_bridge.check.findings import Finding
+from npu_bridge.check.pace import Loop, Pace
 from npu_bridge.check.rules import RULES
-from npu_bridge.check.rules.rule import Subject
+from npu_bridge.check.rules.rule import Look, Subject
 from npu_bridge.check.step_graph import StepGraph
 from npu_bridge.engine import DeviceSession
 from npu_bridge.engine.observers import Observer, also_fetching
 from npu_bridge.engine.passes.precision import policy_for
-from npu_bridge.engine.planning.signature import Compile, Step
+from npu_bridge.engine.planning.signature import PLAIN, Compile, Request, Signature, Step
 from npu_bridge.engine.planning.work import Work
+from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
 
 #: A card's own, by ``graph_run_mode``: for inference, and for training.
@@ -25,6 +29,8 @@ _DEFAULT_MODES = ("force_fp16", "allow_fp32_to_fp16")
 _NO_OUTPUT: dict[str, Any] = dict.fromkeys(
     ("enable_dump", "enable_dump_debug", "profiling_mode"), False
 )
+
+OnStep = Callable[[StepGraph, Loop], None]
 
 
 @dataclasses.dataclass
@@ -35,8 +41,8 @@ class _Watcher:
         """The findings outlast the session."""
 
 
-class CheckedSession(DeviceSession):
-    """Calls `on_step` after each step of the model, also inside a loop."""
+class PacedSession(DeviceSession):
+    """Calls `on_step` after each step that counts, also inside a device loop."""
 
     def __init__(
         self,
@@ -44,30 +50,74 @@ class CheckedSession(DeviceSession):
         options: Options,
         config: tf.ConfigProto | None,
         target: str,
-        on_step: Callable[[StepGraph], None],
+        pace: Pace,
+        on_step: OnStep,
         observers: Sequence[Observer] = (),
-        **settings: Any,
+        **more: Any,
     ) -> None:
-        """Without a `config`, it is for a model that has been loaded from a file."""
+        self.graph, self._pace, self._on_step = graph, pace, on_step
+        self.loops_run: set[Loop] = set()
+        #: Whether the script calls ``should_stop``.
+        self.asks_to_stop = False
+        observers = [_Watcher(self._watch), *observers]
+        super().__init__(
+            graph, options, config, target, observers=observers, enforce_memory=False, **more
+        )
+
+    def run(
+        self,
+        signature: Signature,
+        feeds: Sequence[Any],
+        request: Request = PLAIN,
+        stream: runtime.Stream | None = None,
+    ) -> list[Any]:
+        loop = self._pace.current()
+        self.loops.most_steps = max(self._pace.training_steps_left(loop), 1)
+        with self._pace.inside(loop):
+            return super().run(signature, feeds, request, stream)
+
+    def _watch(self, work: Work, compile: Compile) -> Step:
+        """On the host, only training counts."""
+        graph, step = StepGraph(work), compile(work.signature)
+        return self._counted(graph, step) if graph.is_training else step
+
+    def _counted(self, graph: StepGraph, step: Step) -> Step:
+        def counted_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+            loop = self._pace.current()
+            self._pace.before_step(loop, graph.is_training, self.asks_to_stop)
+            values = step(feeds, request)
+            self.loops_run.add(loop)
+            self._on_step(graph, loop)
+            return values
+
+        return counted_step
+
+
+class CheckedSession(PacedSession):
+    """One on the device. Without a config, it is for a model that has been loaded from a file."""
+
+    def __init__(
+        self,
+        graph: tf.Graph,
+        options: Options,
+        config: tf.ConfigProto | None,
+        *rest: Any,
+        **more: Any,
+    ) -> None:
         has_mode = options.precision_mode or options.precision_mode_v2
         assumed = None if has_mode else _DEFAULT_MODES[options.graph_run_mode]
         self.subject = subject = Subject(self, places.naming(None), assumed)
-        self._on_step = on_step
         changes: dict[str, Any] = _NO_OUTPUT | ({} if has_mode else {"precision_mode": assumed})
         options = dataclasses.replace(options, **changes)
+        probes = [subject.digits.shadow, subject.ranges.watch_declared]
         super().__init__(
-            graph,
-            options,
-            config,
-            target,
-            rounder=subject.ranges,
-            probes=[subject.digits.shadow, subject.ranges.watch_declared],
-            observers=[_Watcher(self._watch), *observers],
-            enforce_memory=False,
-            **settings,
+            graph, options, config, *rest, rounder=subject.ranges, probes=probes, **more
         )
         rules = (rule for rule in RULES if config is not None or rule.is_for_converted_models)
         self._rules = [rule(subject) for rule in rules]
+        self._crashes: dict[object, Finding] = {}
+        #: What holds once it has run a step.
+        self.about_port: list[Finding] = []
         policy = policy_for(options)
         #: What the script's own ``modify_mixlist`` does.
         self.moves = {} if policy is None else policy.moves
@@ -76,19 +126,56 @@ class CheckedSession(DeviceSession):
         return self.subject.assumed_mode is None and super().has_fixed_type_of(op)
 
     def findings(self) -> list[Finding]:
-        return [finding for rule in self._rules for finding in rule.findings()]
+        found = list(self.about_port) if self.loops_run else []
+        for rule in self._rules:
+            with self._on_behalf_of(rule):
+                found += rule.findings()
+        return [*found, *self._crashes.values()]
+
+    def look_at_export(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        """An exported graph runs no step, so only its form can be checked."""
+        with self._mirror.lock:
+            self._mirror.catch_up()
+            known = tuple(name for name in outputs if node_name(name) in self._mirror.outline.nodes)
+            graph = StepGraph(Work(self._mirror, Signature(tuple(inputs), known)))
+            for rule in self._rules:
+                with self._on_behalf_of(rule):
+                    rule.watch_export(graph)
+
+    @contextlib.contextmanager
+    def _on_behalf_of(self, rule: object) -> Iterator[None]:
+        """A rule's own fault must not pass for the script's."""
+        try:
+            yield
+        except Exception as error:
+            self._crashes.setdefault(rule, settings.of_crash(error))
 
     def _watch(self, work: Work, compile: Compile) -> Step:
         graph = StepGraph(work)
         if not graph.runs_model:
-            return compile(work.signature)
-        looks = [look for rule in self._rules if (look := rule.watch(graph))]
+            return self._noting_starts(graph, compile)
+        looks: dict[object, Look] = {}
+        for rule in self._rules:
+            with self._on_behalf_of(rule):
+                if look := rule.watch(graph):
+                    looks[rule] = look
 
         def receive(feeds: Sequence[Any], values: list[Any]) -> None:
             remaining = iter(values)
-            for look in looks:
-                look.receive(feeds, [next(remaining) for _ in look.fetches])
-            self._on_step(graph)
+            for rule, look in looks.items():
+                own = [next(remaining) for _ in look.fetches]
+                with self._on_behalf_of(rule):
+                    look.receive(feeds, own)
 
-        fetches = [name for look in looks for name in look.fetches]
-        return also_fetching(work.signature, compile, fetches, receive)
+        fetches = [name for look in looks.values() for name in look.fetches]
+        return self._counted(graph, also_fetching(work.signature, compile, fetches, receive))
+
+    def _noting_starts(self, graph: StepGraph, compile: Compile) -> Step:
+        starts = [node for node in graph.nodes.values() if node.op == "MakeIterator"]
+
+        def receive(feeds: Sequence[Any], values: list[Any]) -> None:
+            fed = dict(zip(graph.signature.feeds, feeds, strict=False))
+            for dataset, iterator in (node.input[:2] for node in starts):
+                self.subject.datasets[node_name(iterator)] = dataset, fed
+
+        return also_fetching(graph.signature, compile, (), receive)

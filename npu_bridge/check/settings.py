@@ -7,32 +7,79 @@ import traceback
 
 from npu_bridge.base import diagnostics
 from npu_bridge.check import places
-from npu_bridge.check.findings import ERROR, WARNING, Finding
-from npu_bridge.graph.places import users_frames
+from npu_bridge.check.findings import CRASH, ERROR, WARNING, Finding
+from npu_bridge.graph.places import is_users, users_frames
 from npu_bridge.options.table import OPTIONS
+
+_LOSES_ALL_OPTIONS = (diagnostics.Kind.STOCK_ESTIMATOR, diagnostics.Kind.MISSPELT_ENTRY)
+_LONGEST_CAUSE = 1200
+_WRAPPING = re.compile(
+    r"""^Graph\ execution\ error:
+    | ^Detected\ at\ node\ .*?^Node:\ [^\n]*
+    | ^\s*in\ user\ code:
+    | ^\s+File\ "[^\n]*(?:\n\ {6,}[^\n]*)?
+    | ^\s*\[\[[^\n]*\]\]
+    | ^\d+\ (?:root\ error|successful\ operation|derived\ error)[^\n]*""",
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
 
 
 def of_diagnostic(found: diagnostics.Diagnostic) -> Finding:
     place = places.naming(found.about or _option_in(found.message))
-    return Finding(found.kind.value, WARNING, found.message, found.remedy, place)
+    grade = ERROR if found.kind in _LOSES_ALL_OPTIONS else WARNING
+    return Finding(found.kind.value, grade, found.message, found.remedy, place)
 
 
 def of_error(error: BaseException) -> Finding:
     """The finding for an exception that ends the script, or that refuses it a session."""
     stack = users_frames(traceback.extract_tb(error.__traceback__)) or places.callers()
+    # AutoGraph runs a copy of the script's function, and keeps the original's lines here.
+    original = getattr(getattr(error, "ag_error_metadata", None), "translated_stack", ())
+    stack = [*users_frames(reversed(original)), *stack]
     if diagnostics.refuses_option(error):
         place = places.naming(_option_in(str(error)), stack)
         if isinstance(error, TypeError) and _option_in(str(error)) not in str(error).split()[:1]:
             place = next(iter(stack), None)  # A keyword that is no option.
         return Finding("bad-option", ERROR, str(error), "Correct it, or remove it.", place)
-    text = str(getattr(error, "message", error)).strip().split("\n\n")[0][:1000]
+    op, place = getattr(error, "op", None), next(iter(stack), None)
+    name = getattr(op, "name", None)
+    made_at = next(iter(users_frames(getattr(op, "traceback", None) or ())), place)
+    origin = f" The op {name} was made at {made_at}." if made_at != place else ""
     return Finding(
         "script-failed",
         ERROR,
-        f"The script failed with {type(error).__name__}: {text}",
+        f"The script failed with {type(error).__name__}: {_cause(error)}{origin}",
         "Mend this first: what would have run after it has not been checked.",
-        next(iter(stack), None),
+        place,
+        name if isinstance(name, str) else None,
     )
+
+
+def of_crash(error: BaseException) -> Finding:
+    trace = "".join(traceback.format_exception(error)[-3:])
+    remedy = "Report this as a fault of npu_bridge. Some findings may be missing."
+    return Finding(CRASH, ERROR, f"The check itself has failed: {trace}", remedy)
+
+
+def may_need_more_training(error: BaseException) -> bool:
+    """Whether it is the script's own verdict on its results, or about a file that is not there."""
+    frames = traceback.extract_tb(error.__traceback__)
+    is_raised_by_script = bool(frames) and is_users(frames[-1].filename)
+    is_verdict = is_raised_by_script and (frames[-1].line or "").startswith("raise")
+    is_missing = re.search(
+        r"(?i)no such file|not a valid checkpoint|any matching files", str(error)
+    )
+    names_a_step = re.search(r"[-_.]\d+\b", str(error))
+    return isinstance(error, AssertionError) or is_verdict or bool(is_missing and names_a_step)
+
+
+def _cause(error: BaseException) -> str:
+    """TensorFlow wraps a cause in tracebacks, and in the errors of each layer above it."""
+    text = str(getattr(error, "message", error))
+    text = _WRAPPING.sub("", text.partition("Original stack trace for")[0])
+    text = " ".join(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))
+    half = _LONGEST_CAUSE // 2
+    return text if len(text) <= _LONGEST_CAUSE else f"{text[:half]} ... {text[-half:]}"
 
 
 def _option_in(message: str) -> str | None:

@@ -16,8 +16,10 @@ SOURCES = {
     **dict.fromkeys(("bad-option", "option", "option-conflict", "missing-file"), _OPTIONS),
     **dict.fromkeys(("loop-size", "checkpoint-interval", "loop-over-feed"), _OPTIONS),
     **dict.fromkeys(("changing-shape", "unknown-shape", "undeclared-shape"), _OPTIONS),
-    **dict.fromkeys(("loss-scaler", "rank-table"), _SCRIPTS),
+    **dict.fromkeys(("loss-scaler", "rank-table", "no-import", "remapping"), _SCRIPTS),
+    **dict.fromkeys(("stock-estimator", "misspelt-entry"), _OPTIONS),
     "skipped-step-state": "the script's graph, in which only the optimizer waits for the verdict",
     "memory": "this package's estimate, against the device's size",
     **dict.fromkeys(("script-failed", "no-device", "no-steps", "not-trained"), _RUN),
+    **dict.fromkeys(("not-reached", "time-limit", "check-crashed"), _RUN),
 }

@@ -18,7 +18,8 @@ import npu_bridge
 from npu_bridge.base.environment import snapshot
 from npu_bridge.base.messages import must_be
 from npu_bridge.check import protocol
-from npu_bridge.check.findings import Report
+from npu_bridge.check.findings import ERROR, Finding, Report
+from npu_bridge.check.policy import Policy
 from npu_bridge.check.sandbox.guard import Order
 from npu_bridge.launch.command import prepare
 
@@ -28,7 +29,7 @@ class UnprotectedError(RuntimeError):
 
 
 def check(
-    words: Sequence[str], steps: int, *, keep: Path | None = None, unprotected: bool = False
+    words: Sequence[str], policy: Policy, *, keep: Path | None = None, unprotected: bool = False
 ) -> Report:
     """`words` are the launcher's. All that the script prints goes to standard error."""
     if keep is not None and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
@@ -36,6 +37,8 @@ def check(
     command, environment = prepare(list(words))
     if _is_out_of_reach(command):
         raise ValueError("Python's -E, -I and -S would run the script in full, and unchecked")
+    if policy.ranks is not None:
+        command = [sys.executable, "-m", "npu_bridge", "run", "-n", str(policy.ranks), *words]
 
     private = Path(os.path.realpath(tempfile.mkdtemp(prefix="npu-bridge-check-")))
     try:
@@ -43,13 +46,20 @@ def check(
         reports.mkdir()
         environment |= {
             protocol.FOLDER_VARIABLE: str(reports),
-            protocol.STEPS_VARIABLE: str(steps),
+            protocol.STEPS_VARIABLE: str(policy.steps),
             "NPU_BRIDGE_PRECISION": "device",
         }
         order = Order(command, environment, os.getcwd(), str(private))
-        outcome = _run_guarded(order, ["none"] if unprotected else ["overlay", "Landlock"], keep)
+        guards = ["none"] if unprotected else ["overlay", "Landlock"]
+        outcome = _run_guarded(order, guards, keep, policy.time_limit)
+        report = protocol.receive(reports, outcome["prefix"])
+        if outcome["is_late"]:
+            message = f"The job was ended at its time limit of {policy.time_limit:g} s."
+            remedy = "Raise the limit, lower --steps, or give the script less data."
+            report.add(Finding("time-limit", ERROR, message, remedy))
         status = 0 if protocol.cuts(reports) else outcome["status"]
-        return protocol.conclude(protocol.receive(reports, outcome["prefix"]), status)
+        is_shortened = protocol.is_marked(reports, protocol.SHORTENED)
+        return policy.applied_to(protocol.conclude(report, status, is_shortened))
     finally:
         # TemporaryDirectory would follow a working copy's links to change their modes.
         shutil.rmtree(private, ignore_errors=True)
@@ -62,12 +72,17 @@ def _is_out_of_reach(command: list[str]) -> bool:
     return is_python and any(re.match(r"-[bBdOqsuv]*[EIS]", flag) for flag in flags)
 
 
-def _run_guarded(order: Order, guards: list[str], keep: Path | None) -> dict[str, Any]:
+def _run_guarded(
+    order: Order, guards: list[str], keep: Path | None, time_limit: float | None
+) -> dict[str, Any]:
     refusals = []
+    task = {
+        "order": order._asdict(),
+        "keep": keep and str(keep.absolute()),
+        "time_limit": time_limit,
+    }
     for guard in guards:
-        outcome = _ask_warden(
-            {"guard": guard, "order": order._asdict(), "keep": keep and str(keep.absolute())}
-        )
+        outcome = _ask_warden(task | {"guard": guard})
         if "errno" in outcome:
             raise OSError(outcome["errno"], os.strerror(outcome["errno"]), outcome["file"])
         if "unavailable" not in outcome:
@@ -102,5 +117,5 @@ def _ask_warden(task: dict[str, Any]) -> dict[str, Any]:
         warden.terminate()
         warden.wait()
     if warden.returncode:
-        raise ChildProcessError(f"the check's own process ended with status {warden.returncode}")
+        raise RuntimeError(f"the check's own process ended with status {warden.returncode}")
     return dict(json.loads(answer))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import builtins
 import contextlib
 import os
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from npu_bridge.check import protocol
-from npu_bridge.check.findings import Finding, Report
+from npu_bridge.check.findings import NOTE, WARNING, Finding, Report
 
 if TYPE_CHECKING:
     from npu_bridge.check.inspection import Inspection
@@ -31,46 +32,25 @@ class Watch:
         self._inspection: Inspection | None = None
         self._failures: list[Finding] = []
         self._stock_excepthook, sys.excepthook = sys.excepthook, self._excepthook
-        atexit.register(lambda: self._send(self._report()))
+        #: Whether the script has, by itself. The launcher always does.
+        self.has_imported_adapter = False
+        self._stock_import, builtins.__import__ = builtins.__import__, self._import
+        atexit.register(self._send)
 
     def attach_to_tensorflow(self) -> None:
         """TensorFlow 1 must be on."""
         from npu_bridge.check.inspection import Inspection
 
-        self._inspection = Inspection(self._steps, self._stop, self._follow_others)
+        self._inspection = Inspection(self._steps, self)
         self._inspection.install()
 
-    def _is_overtaken(self) -> bool:
-        """Whether a process that ran beside this one, such as another rank, has been cut short."""
-        has_sessions = self._inspection is not None and self._inspection.has_sessions
-        return has_sessions and protocol.cuts(self._folder) > self._earlier_cuts
+    def note_first_session(self) -> None:
+        threading.Thread(target=self._follow_others, name="check", daemon=True).start()
 
-    def _follow_others(self) -> None:
-        def follow() -> None:
-            while not self._is_overtaken():
-                time.sleep(_POLL_SECONDS)
-            self._stop()
+    def note_cut(self) -> None:
+        protocol.mark(self._folder, protocol.SHORTENED)
 
-        threading.Thread(target=follow, name="check", daemon=True).start()
-
-    def _excepthook(self, kind: Any, error: BaseException, trace: Any) -> None:
-        from npu_bridge.check import settings
-
-        if self._is_overtaken():  # A rank fails when another is gone.
-            self._stop()
-        self._stock_excepthook(kind, error, trace)
-        finding = settings.of_error(error)
-        self._failures.append(protocol.after_a_cut(finding) if self._earlier_cuts else finding)
-
-    def _report(self) -> Report:
-        report = Report() if self._inspection is None else self._inspection.report()
-        report.add_unless_said(self._failures)
-        return report
-
-    def _send(self, report: Report) -> None:
-        protocol.send(self._folder, report, self._inspection.steps if self._inspection else None)
-
-    def _stop(self) -> NoReturn:
+    def stop(self) -> NoReturn:
         """Not by an exception: a script could catch that, and train on."""
         import psutil
 
@@ -79,34 +59,86 @@ class Watch:
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
-            report = self._report()
-            if not protocol.claim_cut(self._folder, self._earlier_cuts):
-                report.training_steps = report.inference_steps = 0  # The first has counted them.
-            self._send(report)
+            protocol.mark_cut(self._folder, self._earlier_cuts)
+            self._send()
             # A loader that lived on would hold the pipe in ``python train.py | tee log``.
             for child in psutil.Process().children(recursive=True):
                 with contextlib.suppress(psutil.Error):
                     child.kill()
             os._exit(0)
 
+    def _import(self, name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if name.startswith("npu_bridge"):
+            importer = (globals or {}).get("__name__", "").partition(".")[0]
+            self.has_imported_adapter |= importer not in ("npu_bridge", "sitecustomize")
+        return self._stock_import(name, globals, *args, **kwargs)
+
+    def _is_overtaken(self) -> bool:
+        """Whether a process that ran beside this one, such as another rank, has been ended."""
+        has_sessions = self._inspection is not None and self._inspection.has_sessions
+        return has_sessions and protocol.cuts(self._folder) > self._earlier_cuts
+
+    def _follow_others(self) -> None:
+        from npu_bridge.check import places
+
+        assert self._inspection is not None
+        while not (self._is_overtaken() or protocol.is_marked(self._folder, protocol.OVER)):
+            time.sleep(_POLL_SECONDS)
+        main = sys._current_frames().get(threading.main_thread().ident or 0)  # noqa: SLF001
+        self._inspection.note_end(places.callers(main))
+        self.stop()
+
+    def _excepthook(self, kind: Any, error: BaseException, trace: Any) -> None:
+        from npu_bridge.check import settings
+
+        if self._is_overtaken():  # A rank fails when another is gone.
+            self.stop()
+        self._stock_excepthook(kind, error, trace)
+        finding = settings.of_error(error)
+        lacks_results = self._inspection and "prediction" in self._inspection.pace.cut_phases
+        if self._earlier_cuts:
+            finding = protocol.after_a_cut(finding, NOTE)
+        elif protocol.is_marked(self._folder, protocol.SHORTENED) and (
+            lacks_results or settings.may_need_more_training(error)
+        ):
+            finding = protocol.after_a_cut(finding, WARNING)
+        self._failures.append(finding)
+
+    def _send(self) -> None:
+        inspection = self._inspection
+        try:
+            report = Report() if inspection is None else inspection.report()
+        except Exception as error:
+            from npu_bridge.check import settings
+
+            report = Report([settings.of_crash(error)])
+        report.add_unless_said(self._failures)
+        protocol.send(self._folder, report, inspection.steps if inspection else None)
+
 
 def check_in_process(
-    script: str | Path, arguments: Sequence[str] = (), steps: int = 10, *, unprotected: bool = False
+    script: str | Path,
+    arguments: Sequence[str] = (),
+    steps: int | None = None,
+    *,
+    ranks: int | None = None,
+    time_limit: float | None = None,
+    unprotected: bool = False,
 ) -> Report:
     """The report of ``npu-bridge check``, for a project's own tests.
 
     The script runs in a new process, so nothing that the caller has imported or run can change it.
+    What is not given here comes from ``pyproject.toml``.
 
     Raises:
         UnprotectedError: This machine cannot guard the user's files, and `unprotected` is not set.
     """
     from npu_bridge.base.messages import must_be
     from npu_bridge.check import supervisor
-    from npu_bridge.options.rules import is_integer
+    from npu_bridge.check.policy import Policy
 
-    if not is_integer(steps) or steps < 1:
-        raise ValueError(must_be("steps", "an integer >= 1", steps))
+    policy = Policy.of_project().given(steps=steps, ranks=ranks, time_limit=time_limit)
     if isinstance(arguments, str):
         raise TypeError(must_be("arguments", "a list of words", arguments))
     words = [os.fspath(script), *map(str, arguments)]
-    return supervisor.check(words, steps, unprotected=unprotected)
+    return supervisor.check(words, policy, unprotected=unprotected)

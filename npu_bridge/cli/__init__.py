@@ -14,7 +14,8 @@ import npu_bridge
 
 _COMMANDS = {
     "run": "run a Python or shell script written for an Ascend NPU",
-    "check": "run a script for a few steps and report what to fix for a card",
+    "convert": "port a TensorFlow 1 script or project to the Ascend adapter",
+    "check": "run a job with its loops cut short, and report what to fix for a card",
     "compare": "name the ops that make two dumps of a model differ",
     "atc": "convert a frozen graph to an .om model",
     "msame": "run an .om model on files of input",

@@ -3,33 +3,63 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
+import shlex
 import signal
 import sys
+import time
+import traceback
 from pathlib import Path
 
 from npu_bridge.accuracy import mixlist
+from npu_bridge.base import files
 from npu_bridge.base.messages import show
-from npu_bridge.check import supervisor
+from npu_bridge.check import ci_formats, supervisor
+from npu_bridge.check.findings import CRASH, GRADES, Report
+from npu_bridge.check.policy import Policy
 
 _USAGE = """npu-bridge check [OPTIONS] script.py [ARGS]
        npu-bridge check [OPTIONS] -m module [ARGS]
        npu-bridge check [OPTIONS] bash train.sh [ARGS]"""
-_INTERRUPTED = 130
+_FINDINGS, _CRASHED, _INTERRUPTED = 1, 3, 130
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="npu-bridge check",
         usage=_USAGE,
-        description="Run a script for a few steps, and report what to fix before it runs on a "
-        "card. Your files stay as they are. The exit code is 1 if there is an error. Options go "
-        "before the script: all that follows it is its own.",
+        description="Run a job with each of its loops cut short, and report what to fix before it "
+        "runs on a card. Your files stay as they are. The exit code is 1 for findings, 2 if "
+        "nothing could be run, and 3 if the check itself has failed. Options go before the "
+        "script: all that follows it is its own.",
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--steps", type=_positive, default=10, metavar="N", help="steps to run (default: 10)")
+    add("--steps", type=_positive, metavar="N", help="steps of each loop (default: 10)")
+    add(
+        "-n",
+        "--ranks",
+        type=_positive,
+        metavar="N",
+        help="start the script once for each of N devices",
+    )
+    add(
+        "--fail-on",
+        type=str.lower,
+        choices=GRADES,
+        help="the least grade that fails (default: error)",
+    )
+    add(
+        "--time-limit",
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="end the job then, and fail",
+    )
     add("--json", action="store_true", help="print the report as JSON")
+    add("--junit", type=Path, metavar="FILE", help="also write it as JUnit XML")
+    add("--sarif", type=Path, metavar="FILE", help="also write it as SARIF")
     add(
         "--mixlist",
         type=Path,
@@ -38,9 +68,9 @@ def _parser() -> argparse.ArgumentParser:
         help="where to write a suggested modify_mixlist; no file is overwritten "
         "(default: %(default)s)",
     )
-    files = parser.add_mutually_exclusive_group().add_argument
-    files("--keep", type=Path, metavar="DIR", help="a new folder for all that the script writes")
-    files("--unprotected", action="store_true", help="let the script change real files")
+    guard = parser.add_mutually_exclusive_group().add_argument
+    guard("--keep", type=Path, metavar="DIR", help="a new folder for all that the script writes")
+    guard("--unprotected", action="store_true", help="let the script change real files")
     add("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
@@ -53,6 +83,14 @@ def _positive(text: str) -> int:
 
 
 def main(arguments: list[str]) -> int:
+    try:
+        return _check(arguments)
+    except Exception:  # Python would exit with 1, which here means findings.
+        traceback.print_exc()
+        return _CRASHED
+
+
+def _check(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     words = options.command[1:] if options.command[:1] == ["--"] else options.command
@@ -61,12 +99,20 @@ def main(arguments: list[str]) -> int:
     if not words or not words[0]:
         parser.error("name a script, a module (-m) or a command to check")
 
+    for report_file in filter(None, (options.junit, options.sarif)):
+        if report_file.suffix.lower() in (
+            ".py",
+            ".sh",
+        ):  # The script, taken for the option's value.
+            parser.error(f"a report needs a file of its own. Received: {show(str(report_file))}")
+
     for number in (signal.SIGTERM, signal.SIGHUP):  # The script must not outlive the command.
         signal.signal(number, signal.default_int_handler)
+    started = time.monotonic()
     try:
-        report = supervisor.check(
-            words, options.steps, keep=options.keep, unprotected=options.unprotected
-        )
+        given = ("steps", "ranks", "fail_on", "time_limit")
+        policy = Policy.of_project().given(**{name: getattr(options, name) for name in given})
+        report = supervisor.check(words, policy, keep=options.keep, unprotected=options.unprotected)
     except (ValueError, supervisor.UnprotectedError) as error:
         parser.error(str(error))
     except OSError as error:
@@ -80,4 +126,24 @@ def main(arguments: list[str]) -> int:
         except (OSError, ValueError) as error:
             print(f"npu-bridge check: cannot write the suggested file: {error}", file=sys.stderr)
     print(report.to_json() if options.json else f"\n{report.to_text()}")
-    return int(report.has_errors)
+    try:
+        _write_files(report, options, words, policy.fail_on, time.monotonic() - started)
+    except OSError as error:
+        parser.error(f"cannot write the report: {error}")
+    if any(finding.kind == CRASH for finding in report.findings):
+        return _CRASHED
+    return _FINDINGS if report.failures(policy.fail_on) else 0
+
+
+def _write_files(
+    report: Report, options: argparse.Namespace, words: list[str], level: str, seconds: float
+) -> None:
+    script = next((Path(word) for word in words if os.path.isfile(word)), None)
+    texts = {
+        options.junit: ci_formats.junit(report, shlex.join(words), level, seconds),
+        options.sarif: ci_formats.sarif(report, script),
+    }
+    for path, text in texts.items():
+        if path is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            files.write_text(path, text)

@@ -73,6 +73,8 @@ class Loops:
         #: By the name of the loop op. The size under None is for all the others.
         self.sizes: dict[str | None, int] = {}
         self.limit: StepLimit | None = None
+        #: No loop takes more, whatever its size.
+        self.most_steps = sys.maxsize
         #: The most that one step has added to the global step.
         self.stride = 1
         #: The end of input, met inside the previous loop and not yet reported.
@@ -142,7 +144,7 @@ class _Loop:
         return values[: len(self._signature.fetches)]
 
     def _all_but_last(self, plan: Callable[..., Step], counter: str | None) -> Iterator[Step]:
-        sizes = {name: self._size_of(name) for name in self._loop_ops}
+        sizes = {name: min(self._size_of(name), self._loops.most_steps) for name in self._loop_ops}
         ends = [*sorted(set(sizes.values()), reverse=True), 1]
         for steps_left, until in itertools.pairwise(ends):
             begun = tuple(name for name, size in sizes.items() if size >= steps_left)

@@ -28,7 +28,8 @@ class Place(NamedTuple):
 
 @functools.cache
 def is_users(file: str) -> bool:
-    return not is_installed(file) and not file.startswith(_NOT_THE_USERS)
+    is_generated = "__autograph_generated_" in file
+    return not is_generated and not is_installed(file) and not file.startswith(_NOT_THE_USERS)
 
 
 def users_frames(frames: Iterable[Any]) -> list[Place]:

@@ -106,7 +106,7 @@ class Tensor:
             raise TypeError(must_be("tensor", "a Tensor or a NumPy array", tensor))
         if shape is not None and list(shape) != list(tensor.shape):
             raise TypeError(must_be("shape", f"that of tensor, {list(tensor.shape)}", shape))
-        found = tensor._dtype if isinstance(tensor, Tensor) else tensor.dtype
+        found = tensor._dtype if isinstance(tensor, Tensor) else tensor.dtype.newbyteorder("=")
         if dtype is not None and self._dtype != found:
             raise TypeError(must_be("dtype", f"that of tensor, {found}", dtype))
         self._dtype, self._declared = found, list(tensor.shape)
@@ -177,7 +177,7 @@ class Tensor:
         """Copy in an array of this type and this number of elements, in any shape."""
         array = _checked("numpy_obj", numpy_obj, np.ndarray)
         is_text = self._dtype.kind == "O" and array.dtype.kind in "SU"
-        if array.dtype != self._dtype and not is_text:
+        if array.dtype.newbyteorder("=") != self._dtype and not is_text:
             raise RuntimeError(must_be(self._title, f"given {self._dtype} data", array.dtype.name))
         shaped = self._shaped(np.array(array, self._dtype, order="C"))
         if shaped is None:

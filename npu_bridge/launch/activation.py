@@ -27,7 +27,7 @@ _TENSORFLOW_PACKAGES = {
 }
 #: The parts of this package that turn nothing on by themselves, only by what they go on to import.
 _PARTS_THAT_WAIT = (
-    *("__main__", "acl", "base", "check", "cli", "compat.libraries", "compat.quiet"),
+    *("__main__", "acl", "base", "check", "cli", "convert", "compat.libraries", "compat.quiet"),
     *("ge", "inference", "launch", "log", "offline", "options", "profiles", "runtime"),
     "stand_ins",
 )

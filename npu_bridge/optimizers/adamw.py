@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
-from npu_bridge.base.messages import brief, show
+from npu_bridge.base.messages import brief, count, show
 from npu_bridge.compat.tf1.internals import is_resource_variable
 from npu_bridge.ops.adamw import operands as operands
 from npu_bridge.ops.adamw.operands import Hyperparameters, Weight
@@ -169,10 +169,15 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
             return
         for var in new:
             operands.check_weight_type(var.name, var.dtype)
+        spared = []
         for var in new:
             decays = not any(pattern.search(_name_of(var)) for pattern in self._exclusions)
             m, v = self._make_slot(var, "adam_m"), self._make_slot(var, "adam_v")
             self._states[id(var)] = _State(var, m, v, decays)
+            spared += [] if decays else [_name_of(var)]
+        if spared:
+            share = f"{len(spared):,} of {count(len(new), 'variable')}"
+            log.info(f"AdamW does not decay {share}: {', '.join(spared)}.")
         names = [_name_of(state.var) for state in self._states.values()]
         for pattern in self._exclusions:
             if not any(map(pattern.search, names)):

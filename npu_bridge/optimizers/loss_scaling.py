@@ -54,7 +54,7 @@ class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
     ) -> tf.Operation:
         manager = self._loss_scale_manager
         if isinstance(manager, FixedLossScaleManager) and not manager.get_enable_overflow_check():
-            return self._opt.apply_gradients(grads_and_vars, global_step, name)
+            return self._inner().apply_gradients(grads_and_vars, global_step, name)
         return super().apply_gradients(grads_and_vars, global_step, name)
 
     def _scaled(self, loss: tf.Tensor, scale: Any) -> tf.Tensor:

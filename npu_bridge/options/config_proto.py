@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 from typing import Any
@@ -26,6 +27,16 @@ def from_config_proto(config: Any) -> Options | None:
     if config is None:
         return None
     optimizers = config.graph_options.rewrite_options.custom_optimizers
+    for name in (entry.name for entry in optimizers if entry.name != OPTIMIZER_NAME):
+        if difflib.get_close_matches(
+            name.lower(), [OPTIMIZER_NAME.lower()], cutoff=0.85
+        ) or name.lower().startswith("npu"):
+            diagnostics.warn(
+                Kind.MISSPELT_ENTRY,
+                f"The config has an optimizer entry named {show(name)}, which nothing reads, so "
+                f"all of its options are lost. The device's is named {OPTIMIZER_NAME!r}.",
+                about=name,
+            )
     entries = [entry for entry in optimizers if entry.name == OPTIMIZER_NAME]
     if not entries:
         return None

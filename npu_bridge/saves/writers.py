@@ -19,6 +19,7 @@ from npu_bridge.base import files
 from npu_bridge.compat.patches import When, patch, wrap
 from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed import ranks
+from npu_bridge.saves import mismatch
 from npu_bridge.saves.leftovers import keeping_earlier, repair, tidy, tidy_exports
 from npu_bridge.saves.turns import created, turn
 
@@ -104,6 +105,8 @@ def _restoring(call: dict[str, Any]) -> Iterator[None]:
         if prefix is not None and prefix.name:
             repair(prefix)
             stack.enter_context(turn(prefix.parent, to_read=True))
+        if call.get("sess") is not None:
+            stack.enter_context(mismatch.explained(call["self"], call["sess"], call["save_path"]))
         yield
 
 

@@ -9,7 +9,9 @@ tf1.enable()
 
 from npu_bridge import engine, saves  # noqa: E402
 from npu_bridge.optimizers import keras_averaging  # noqa: E402
+from npu_bridge.training import advice  # noqa: E402
 
+advice.install()
 engine.install()
 saves.install()
 keras_averaging.install()

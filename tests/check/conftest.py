@@ -1,14 +1,18 @@
 import hashlib
 import runpy
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
-from npu_bridge.check import protocol, settings
+from npu_bridge.check import places, protocol, settings
 from npu_bridge.check.inspection import Inspection
 
 PRELUDE = """\
@@ -36,6 +40,7 @@ def model_fn(features, mode):
 
 def config_of(**options):
     config = tf.ConfigProto()
+    config.graph_options.rewrite_options.remapping = config.graph_options.rewrite_options.OFF
     npu = config.graph_options.rewrite_options.custom_optimizers.add(name="NpuOptimizer")
     for key, value in options.items():
         field = {bool: "b", int: "i", str: "s"}[type(value)]
@@ -71,14 +76,22 @@ class Enough(BaseException):
 
 
 @pytest.fixture
-def check(write_script):
+def check(write_script, monkeypatch, tmp_path):
     """Inspect `PRELUDE` followed by the given source. It runs unguarded, in this process."""
+
+    monkeypatch.setattr(places, "is_users", lambda file: file.startswith(str(tmp_path)))
+    monkeypatch.setattr("npu_bridge.check.inspection._DEPLOYMENT", ())  # Other tests import them.
 
     def stop():
         raise Enough
 
-    def check(body, steps=3):
-        inspection, failures, status = Inspection(steps, stop, lambda: None), [], 0
+    process = SimpleNamespace(
+        has_imported_adapter=True, stop=stop, note_first_session=Mock(), note_cut=Mock()
+    )
+
+    def check(body, steps=3, keeps_folders=False):
+        inspection, failures, status = Inspection(steps, process), [], 0
+        there_before = set(tmp_path.iterdir())
         try:
             with tf.Graph().as_default(), inspection.install():
                 runpy.run_path(str(write_script(body)), run_name="__main__")
@@ -90,6 +103,9 @@ def check(write_script):
             failures.append(settings.of_error(error))
         finally:
             runtime.set_overflow_gives_inf(False)
+            for folder in filter(Path.is_dir, set(tmp_path.iterdir()) - there_before):
+                if not keeps_folders:
+                    shutil.rmtree(folder)
         report = inspection.report()
         report.add_unless_said(failures)
         return protocol.conclude(report, status)

@@ -22,7 +22,8 @@ def test_the_example_overflows_and_trains_with_the_suggested_file(command, monke
 
     done = command("--json", EXAMPLE, "--precision_mode", "force_fp16")
     report = json.loads(done.stdout)
-    (finding,) = report["findings"]
+    finding, rest = report["findings"]
+    assert rest["kind"] == "not-reached"
     assert (done.returncode, report["format_version"], report["ok"]) == (1, 1, False)
     assert (finding["kind"], finding["op"], finding["file"]) == ("overflow", "Square", str(EXAMPLE))
     assert "tf.square" in EXAMPLE.read_text().splitlines()[finding["line"] - 1]

@@ -389,10 +389,10 @@ CASES = {
         "False",
         "True",
     ),
-    "short batch later": (
+    "open batch size": (
         "unknown-shape",
         "note",
-        "data = tf.data.Dataset.from_tensor_slices(DATA).repeat(9).batch(5, @)\n"
+        "data = tf.data.Dataset.from_tensor_slices(DATA).repeat().batch(5, @)\n"
         "x = tf.data.make_one_shot_iterator(data).get_next()  # here\n"
         "train(sgd.minimize(loss_of(x)))",
         "False",
@@ -443,9 +443,15 @@ def test_a_fault_is_found_at_its_line_and_its_twin_is_clean(check, case):
     assert twin.training_steps + twin.inference_steps >= 3
 
 
+TESTED_ELSEWHERE = {
+    *("ranks-differ", "stock-estimator", "misspelt-entry", "no-import", "remapping"),
+    *("not-reached", "time-limit", "check-crashed"),
+}
+
+
 def test_each_kind_has_a_source_a_case_and_a_row_in_the_manual(request):
     manual = (request.config.rootpath / "docs/check.md").read_text(encoding="utf-8")
-    assert {case[0] for case in CASES.values()} | {"ranks-differ"} == set(SOURCES)
+    assert {case[0] for case in CASES.values()} | TESTED_ELSEWHERE == set(SOURCES)
     assert [kind for kind in SOURCES if f"`{kind}`" not in manual] == []
 
 
@@ -546,6 +552,6 @@ def test_memory_counts_activations_against_the_device(check):
 
 def test_a_finished_job_is_not_clean(check):
     job = "NPUEstimator(model_fn, 'out', NPURunConfig()).train(batches, max_steps=2)"
-    assert check(job).findings == []
+    assert check(job, keeps_folders=True).findings == []
     report = check(job + ".evaluate(batches, 4)")
     assert [(found.kind, found.grade) for found in report.findings] == [("not-trained", "error")]

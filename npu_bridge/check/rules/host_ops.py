@@ -23,12 +23,19 @@ class HostOps(Rule):
         if not self.options.mix_compile_mode:
             self.found += _host_ops(step)
 
+    def watch_export(self, graph: StepGraph) -> None:
+        """A server may well parse its requests on the host. Python's code is in no export."""
+        said = {finding.op for finding in self.found}
+        for finding in _host_ops(graph, facts.CALLS_PYTHON):
+            if finding.op not in said:
+                self.found.append(finding)
 
-def _host_ops(step: StepGraph) -> Iterator[Finding]:
+
+def _host_ops(step: StepGraph, only: facts.Ops | None = None) -> Iterator[Finding]:
     """One finding for each line of the script that builds such ops."""
     by_place: dict[Place | None, list[tuple[str, str]]] = defaultdict(list)
     for name, node in step.nodes.items():
-        if name in step.model and _is_host_only(step, node):
+        if name in step.model and _is_host_only(step, node) and (only is None or node.op in only):
             by_place[step.place(name)].append((shown(name), node.op))
     for place, ops in by_place.items():
         name, types = ops[0][0], ", ".join(dict.fromkeys(op for _, op in ops))

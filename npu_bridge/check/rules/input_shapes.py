@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from npu_bridge.check import places
+from npu_bridge.check import last_batch, places
 from npu_bridge.check.findings import ERROR, NOTE, WARNING, Finding
 from npu_bridge.check.rules import declared_shapes
 from npu_bridge.check.rules.rule import Look, Rule, Subject
 from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
 
@@ -51,6 +52,7 @@ class InputShapes(Rule):
         self._changes: dict[str, Finding] = {}
         self._may_change: dict[str, Finding] = {}
         self._undeclared: Finding | None = None
+        self._looked_ahead: set[tuple[Hashable, str]] = set()
 
     def watch(self, step: StepGraph) -> Look:
         roots = map(node_name, (*step.signature.fetches, *step.signature.targets))
@@ -86,6 +88,10 @@ class InputShapes(Rule):
                 )
         for name, _ in read:
             op, declared = node_name(name), step.tensor(name).shape
+            if not declared.is_fully_defined() and (run, op) not in self._looked_ahead:
+                self._looked_ahead.add((run, op))
+                if finding := self._late_batch(step, op):
+                    self._may_change[op] = finding
             if not declared.is_fully_defined() and op not in self._may_change:
                 message = (
                     f"The shape of {name} is {declared}, so it may change later, as with a short "
@@ -94,6 +100,20 @@ class InputShapes(Rule):
                 self._may_change[op] = Finding(
                     "unknown-shape", NOTE, message, _REMEDY, step.place(op), op
                 )
+
+    def _late_batch(self, step: StepGraph, op: str) -> Finding | None:
+        reader, kind = step.nodes[op], "unknown-shape"
+        if facts.family(reader.op) == "QueueDequeueUpTo":
+            fault = "ends on a short batch, unless the batch size divides its rows"
+        elif not (short := last_batch.of_reader(step, reader, self.subject.datasets)):
+            return None
+        elif short.rows is None:
+            fault = f"ends on a short batch, unless {short.size} divides its uncounted rows"
+        else:
+            kind, (full, rest) = "changing-shape", divmod(short.rows, short.size)
+            fault = f"ends on a short batch, number {full + 1:,}, with {rest} of {short.size} rows"
+        message = f"The input of {op} {fault}. A card compiles a step for one set of shapes."
+        return Finding(kind, WARNING, message, _REMEDY, step.place(op), op)
 
     def _compare_with_declared(
         self, options: Options, fed: declared_shapes.Inputs, read: declared_shapes.Inputs

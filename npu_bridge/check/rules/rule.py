@@ -31,6 +31,12 @@ class Subject:
     non_finite: dict[str, int] = field(default_factory=dict)
     #: The types of op that the suggested ``modify_mixlist`` keeps in float32.
     to_keep: set[str] = field(default_factory=set)
+    #: For each iterator: the dataset that it was last started on, and what that run was fed.
+    datasets: dict[str, tuple[str, dict[str, Any]]] = field(default_factory=dict)
+
+    @property
+    def takes_any_shape(self) -> bool:
+        return bool(self.session.options.dynamic_input or self.session.options.dynamic_dims)
 
     @property
     def assumption(self) -> str:
@@ -48,7 +54,7 @@ class Look(NamedTuple):
 
 
 class Rule:
-    """Each session has one of each. A rule overrides either method, or both."""
+    """Each session has one of each. A rule overrides the methods that it needs."""
 
     #: Whether it is also for a model that is loaded from a file, as through AscendCL.
     is_for_converted_models = False
@@ -61,6 +67,9 @@ class Rule:
     def watch(self, step: StepGraph) -> Look | None:
         """Called once for each kind of step of the model, before it first runs."""
         return None
+
+    def watch_export(self, graph: StepGraph) -> None:
+        """Called for what a SavedModel's signature or a frozen graph computes. It never runs."""
 
     def findings(self) -> Iterable[Finding]:
         """Called when the script has stopped."""

@@ -39,6 +39,9 @@ class Types(Rule):
             if is_on_device and (dtype := self._lacking(step, node)):
                 self._by_type[dtype].setdefault(name, step)
 
+    def watch_export(self, graph: StepGraph) -> None:
+        self.watch(graph)
+
     def findings(self) -> Iterator[Finding]:
         for dtype, ops in self._by_type.items():
             name, step = next(iter(ops.items()))

@@ -35,6 +35,7 @@ _IDLE_SECONDS = {(False, False): math.inf, (False, True): 60, (True, False): 600
 _BUSY_SHARE = 0.1
 #: A shell may also start its training again and again.
 _MOST_CUTS = 20
+_LAST_WORDS_SECONDS = 3
 
 
 def main(task: dict[str, Any]) -> dict[str, Any]:
@@ -53,10 +54,11 @@ def main(task: dict[str, Any]) -> dict[str, Any]:
                 "this machine allows no overlay, so the script can write only to a copy of its "
                 "folder."
             )
-        status = _run(guard, task["stdin"], task["supervisor"])
+        deadline = time.monotonic() + (task["time_limit"] or math.inf)
+        status, is_late = _run(guard, task["stdin"], task["supervisor"], deadline)
         if task["keep"]:
             _keep(guard, Path(order.folder), Path(task["keep"]))
-        return {"status": status, "prefix": guard.prefix}
+        return {"status": status, "is_late": is_late, "prefix": guard.prefix}
     except OSError as error:
         return {"errno": error.errno, "file": error.filename and str(error.filename)}
     finally:
@@ -77,7 +79,7 @@ def _clear(outbox: Path) -> None:
     outbox.rmdir()
 
 
-def _run(guard: Guard, stdin: int, supervisor: int) -> int:
+def _run(guard: Guard, stdin: int, supervisor: int, deadline: float) -> tuple[int, bool]:
     command, environment, folder, outbox = guard.order
     if sys.platform == "linux":
         libc("prctl", _ADOPT_ORPHANS, 1, 0, 0, 0)
@@ -91,18 +93,18 @@ def _run(guard: Guard, stdin: int, supervisor: int) -> int:
             start_new_session=True,
             preexec_fn=guard.enter,
         )
-        return _wait(job.pid, Path(outbox, "reports"), supervisor)
+        return _wait(job.pid, Path(outbox, "reports"), supervisor, deadline)
     finally:
-        deadline = time.monotonic() + 10  # One that has changed its user cannot be killed.
-        while (family := psutil.Process().children(recursive=True)) and time.monotonic() < deadline:
+        until = time.monotonic() + 10  # One that has changed its user cannot be killed.
+        while (family := psutil.Process().children(recursive=True)) and time.monotonic() < until:
             for process in family:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
             psutil.wait_procs(family, _POLL_SECONDS)
 
 
-def _wait(command: int, reports: Path, supervisor: int) -> int:
-    """For the command and its background jobs. Gives the command's status."""
+def _wait(command: int, reports: Path, supervisor: int, deadline: float) -> tuple[int, bool]:
+    """For the command and its background jobs. Gives its status, and whether time ran out."""
     status: int | None = None
     busy_at = looked_at = time.monotonic()
     used = 0.0
@@ -120,13 +122,24 @@ def _wait(command: int, reports: Path, supervisor: int) -> int:
         if now > looked_at + 1:
             before, used, looked_at = used, _cpu_seconds(), now
             busy_at = now if abs(used - before) > _BUSY_SHARE else busy_at
-        if now - busy_at > _IDLE_SECONDS[status is not None, cuts > 0]:
+        if now > deadline:
+            _call_in(reports)
+            return 0, True
+        is_cut = cuts > 0 or protocol.is_marked(reports, protocol.SHORTENED)
+        if now - busy_at > _IDLE_SECONDS[status is not None, is_cut]:
             _say(f"the job has been idle for {now - busy_at:.0f} s, and is ended.")
+            _call_in(reports)
             break
         if cuts >= _MOST_CUTS:
             _say(f"the job has started {cuts} scripts on the device, and is ended.")
             break
-    return status or 0
+    return status or 0, False
+
+
+def _call_in(reports: Path) -> None:
+    """Give the scripts a moment to send what they have found."""
+    protocol.mark(reports, protocol.OVER)
+    psutil.wait_procs(psutil.Process().children(), _LAST_WORDS_SECONDS)
 
 
 def _cpu_seconds() -> float:

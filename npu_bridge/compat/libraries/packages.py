@@ -36,6 +36,12 @@ _PACKAGES = IN_THE_EXTRA | _table(_OTHERS)
 
 def explain_missing(name: str, path: imports.SearchPath) -> ModuleSpec | None:
     """Only for known modules: any other name may be a script's own, or a stranger's package."""
+    if name == "npu_device" and imports.is_importing() and not imports.found_by_python(name, path):
+        raise ModuleNotFoundError(
+            "No module named 'npu_device'. That is the vendor's adapter for TensorFlow 2, which "
+            "npu_bridge does not emulate. It runs scripts written for the TensorFlow 1 adapter.",
+            name=name,
+        )
     if name in _PACKAGES and imports.is_importing() and not imports.found_by_python(name, path):
         remedy = f"Run: pip install '{_PACKAGES[name]}'"
         if name in IN_THE_EXTRA:

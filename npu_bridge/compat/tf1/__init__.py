@@ -16,7 +16,7 @@ __all__ = ["enable", "is_enabled"]
 _PATCHES = (
     *("notices", "keras", "estimator", "namespace"),
     *("keras.names", "keras.members", "keras.subclasses", "keras.arguments"),
-    *("keras.progress", "keras.paths"),
+    *("keras.progress", "keras.paths", "keras.rebinding"),
     *("moved", "behaviour", "static_shapes", "log_lines", "contrib", "missing"),
 )
 

@@ -143,3 +143,36 @@ def variables_given_to(saver: tf.train.Saver) -> Any:
 
 def step_suffix(saver: tf.train.Saver, step: int) -> str:
     return f"-{step:08d}" if saver._pad_step_number else f"-{step}"
+
+
+def keras_model_class() -> type:
+    """The one that Keras's models have in graph mode."""
+    return importlib.import_module("tf_keras.src.engine.training_v1").Model
+
+
+def freezer() -> tuple[Any, str]:
+    """The owner and the name of the function behind ``convert_variables_to_constants``."""
+    module = importlib.import_module("tensorflow.python.framework.convert_to_constants")
+    return module, "convert_variables_to_constants_from_session_graph"
+
+
+def graph_of_supervisor(supervisor: tf.train.Supervisor) -> tf.Graph:
+    return supervisor._graph
+
+
+def function_as_graph(graph_def: tf.GraphDef, name: str) -> tuple[tf.GraphDef, str]:
+    """The body of one of its functions, and the tensor that is its result."""
+    from tensorflow.python.framework.function_def_to_graph import function_def_to_graph_def
+
+    function = next(each for each in graph_def.library.function if each.signature.name == name)
+    body, flat_names = function_def_to_graph_def(function)
+    body.library.CopyFrom(graph_def.library)
+    return body, flat_names[function.ret[function.signature.output_arg[0].name]]
+
+
+def keys_restored_by(saver: tf.train.Saver, graph: tf.Graph) -> set[str]:
+    """From its ops, since an imported saver knows no variables."""
+    scope = saver.saver_def.restore_op_name.rpartition("/")[0]
+    readers = (op for op in graph.get_operations() if op.type == "RestoreV2")
+    keys = (tf.get_static_value(op.inputs[1]) for op in readers if op.name.startswith(f"{scope}/"))
+    return {key.decode() for some in keys if some is not None for key in some}

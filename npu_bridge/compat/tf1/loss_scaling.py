@@ -112,7 +112,7 @@ class LossScaleOptimizer(OptimizerWrapper):
         scaled = (
             (lambda: self._scaled(loss(), scale)) if callable(loss) else self._scaled(loss, scale)
         )
-        return self._down_scale(self._opt.compute_gradients(scaled, *args, **kwargs), scale)
+        return self._down_scale(self._inner().compute_gradients(scaled, *args, **kwargs), scale)
 
     def apply_gradients(
         self, grads_and_vars: GradsAndVars, global_step: Any = None, name: str | None = None
@@ -121,7 +121,7 @@ class LossScaleOptimizer(OptimizerWrapper):
         is_good = self._is_good_step([_values(grad) for grad, _ in pairs if grad is not None])
 
         def update() -> tf.Operation:
-            return tf.group(self._opt.apply_gradients(pairs, global_step, name))
+            return tf.group(self._inner().apply_gradients(pairs, global_step, name))
 
         step = tf.cond(is_good, update, tf.no_op)
         with tf.control_dependencies([step]):  # The update may read the scale.

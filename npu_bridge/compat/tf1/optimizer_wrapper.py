@@ -34,6 +34,25 @@ class SavedAsInner(DelegatingTrackableMixin):
         return self.__inner._create_or_restore_slot_variable(*args, **kwargs)
 
 
+class _FromKeras:
+    """Gives a Keras optimizer the two methods of a ``tf.train`` one."""
+
+    def __init__(self, optimizer: Any) -> None:
+        self._optimizer = optimizer
+
+    def compute_gradients(self, loss: Any, var_list: Any = None, **_: Any) -> list[tuple[Any, Any]]:
+        variables = list(tf.trainable_variables() if var_list is None else var_list)
+        # Through its own method, in which it may average over ranks.
+        return list(zip(self._optimizer.get_gradients(loss, variables), variables, strict=True))
+
+    def apply_gradients(self, pairs: GradsAndVars, global_step: Any, name: str | None) -> Any:
+        update = self._optimizer.apply_gradients(pairs, name)
+        if global_step is None:
+            return update
+        with tf.control_dependencies([update]):
+            return tf.group(tf.assign_add(global_step, 1))
+
+
 class OptimizerWrapper(SavedAsInner, tf.train.Optimizer):
     """Passes everything on to `opt`. Subclasses change a part."""
 
@@ -45,12 +64,16 @@ class OptimizerWrapper(SavedAsInner, tf.train.Optimizer):
         tf.train.Optimizer.__init__(self, use_locking=False, name=name or type(self).__name__)
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
-        return self._opt.compute_gradients(*args, **kwargs)
+        return self._inner().compute_gradients(*args, **kwargs)
 
     def apply_gradients(
         self, grads_and_vars: GradsAndVars, global_step: Any = None, name: str | None = None
     ) -> tf.Operation:
-        return self._opt.apply_gradients(grads_and_vars, global_step, name)
+        return self._inner().apply_gradients(grads_and_vars, global_step, name)
+
+    def _inner(self) -> Any:
+        is_from_keras = isinstance(self._opt, tf.keras.optimizers.Optimizer)
+        return _FromKeras(self._opt) if is_from_keras else self._opt
 
     def variables(self) -> list[tf.Variable]:
         return self._opt.variables()

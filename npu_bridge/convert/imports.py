@@ -1,0 +1,160 @@
+"""Adds the imports that the ported code needs, and takes out Horovod's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import libcst as cst
+from libcst import matchers, metadata
+
+from npu_bridge.convert.calls import File
+from npu_bridge.convert.names import bindings
+from npu_bridge.convert.spellings import NPU_INIT, is_library
+
+#: What a star import of npu_init binds, and a script may well have of its own.
+_COMMON_NAMES = (
+    *("backend", "close_session", "create_group", "experimental_options", "get_rank_id"),
+    *("get_rank_size", "os", "session", "tf", "util"),
+)
+_MODELS = (".Model", ".Sequential", ".load_model", ".model_from_json")
+_WITHOUT_KERAS_SESSION = (
+    "enable_eager_execution",
+    "enable_v2_behavior",
+    "Estimator",
+    "_to_estimator",
+)
+
+
+def _imported(node: cst.Import | cst.ImportFrom) -> list[str]:
+    if isinstance(node, cst.Import):
+        return [alias.evaluated_name for alias in node.names]
+    return [name for _, name in bindings(node)]
+
+
+class Imports:
+    """Says what goes in front of which statement of the file as it was read."""
+
+    def __init__(self, file: File, module: cst.Module) -> None:
+        self._file, self._module = file, module
+        self._all = [n for n in file.names.parents if isinstance(n, cst.Import | cst.ImportFrom)]
+
+    def insertions(self) -> dict[cst.CSTNode, list[str]]:
+        """The import comes just ahead of TensorFlow's, and so after what a script sets for that."""
+        file = self._file
+        loaders = [node for node in self._all if self._loads(node)]
+        by_scope: dict[Any, list[cst.CSTNode]] = {}
+        for node in loaders:
+            by_scope.setdefault(file.names.scopes[node], []).append(self._statement_of(node))
+        at_top = [s for scope, s in by_scope.items() if isinstance(scope, metadata.GlobalScope)]
+        anchors = [min(statements, key=file.line_of) for statements in at_top or by_scope.values()]
+        starts_keras = bool(at_top) and self._starts_keras()
+        start = [f"{file.need('set_keras_session_npu_config')}()"] if starts_keras else []
+        found = {anchor: self._lines(is_at_top=bool(at_top)) for anchor in anchors}
+        if start and (first := self._first_after_libraries(anchors[0])):
+            found.setdefault(first, []).extend(start)
+        return found
+
+    def is_unused_horovod(self, node: cst.Import | cst.ImportFrom) -> bool:
+        file = self._file
+        own = {node: name for node, name in file.references.items() if "()" not in name}
+        left = (node for node, name in own.items() if name.partition(".")[0] == "hvd")
+        return (
+            all(name.startswith("horovod") and is_library(name) for name in _imported(node))
+            and all(map(file.is_replaced, left))
+            and not any(file.modules.is_taken(file.path, name) for name, _ in bindings(node))
+        )
+
+    def _loads(self, node: cst.Import | cst.ImportFrom) -> bool:
+        modules, path = self._file.modules, self._file.path
+        return any(
+            name.startswith(NPU_INIT) or modules.loads_tensorflow(name, path)
+            for name in _imported(node)
+        )
+
+    def _statement_of(self, node: cst.CSTNode) -> cst.CSTNode:
+        """The outermost in its scope, so that the new import is under no condition."""
+        parents = self._file.names.parents
+        while not isinstance(parents[node], cst.Module) and not (
+            isinstance(parents[node], cst.IndentedBlock)
+            and isinstance(parents[parents[node]], cst.FunctionDef)
+        ):
+            node = parents[node]
+        return node
+
+    def _lines(self, is_at_top: bool) -> list[str]:
+        file = self._file
+        imported = file.modules.imported_by(file.path)
+        has_star = f"{NPU_INIT}.*" in imported
+        has_import = any(name.startswith(NPU_INIT) for name in imported)
+        missing = {
+            name: local
+            for name, local in sorted(file.needs.items())
+            if not (file.names.meanings(local) and name in ("tf", "atexit") and is_at_top)
+            if f"{NPU_INIT}.{name}" not in imported
+        }
+        lines = (
+            [_as("import atexit", "atexit", missing.pop("atexit"))] if "atexit" in missing else []
+        )
+        if not has_import and is_at_top and self._can_take_a_star():
+            return [*lines, f"from {NPU_INIT} import *"]
+        names = [_as(n, n, local) for n, local in missing.items() if not has_star or n != local]
+        if names:
+            one_line = ", ".join(names)
+            block = "(\n" + "".join(f"    {name},\n" for name in names) + ")"
+            return [*lines, f"from {NPU_INIT} import {one_line if len(one_line) < 60 else block}"]
+        return lines if has_import else [*lines, f"import {NPU_INIT}"]
+
+    def _can_take_a_star(self) -> bool:
+        """Whether the usual form leaves every name of this file, and of its users, as it was."""
+        file = self._file
+        return (
+            all(name == local for name, local in file.needs.items())
+            and all(file.names.meanings(name, at_top=True) <= {name} for name in _COMMON_NAMES)
+            and not file.modules.stars(file.path)
+            and "*" not in file.modules.taken[file.path]
+        )
+
+    def _starts_keras(self) -> bool:
+        """Only a main file may: to replace Keras's session later would lose its weights."""
+        file = self._file
+        names = set(file.references.values())
+        has_own = matchers.Name("set_keras_session_npu_config") | matchers.Name("set_session")
+        return (
+            any(name.startswith("tf.keras.") and name.endswith(_MODELS) for name in names)
+            and not any(name.endswith(_WITHOUT_KERAS_SESSION) for name in names)
+            and not file.modules.taken[file.path]
+            and not matchers.findall(self._module, has_own)
+        )
+
+    def _first_after_libraries(self, anchor: cst.CSTNode) -> cst.CSTNode | None:
+        """The first statement that could use Keras, also by importing a file that does."""
+        body = list(self._module.body)
+        for statement in body[body.index(anchor) :]:  # type: ignore[arg-type]
+            imports = [node for node in self._all if self._statement_of(node) is statement]
+            is_plain = isinstance(statement, cst.SimpleStatementLine) and imports
+            if not is_plain or any(
+                self._loads(n) and not any(map(is_library, _imported(n))) for n in imports
+            ):
+                return statement
+        return None
+
+
+def _as(text: str, name: str, local: str) -> str:
+    return text if name == local else f"{text} as {local}"
+
+
+def in_front_of(statement: Any, lines: Sequence[str]) -> list[Any]:
+    """A new import joins the group of `statement`, which keeps the comment right above it."""
+    new: list[Any] = [cst.parse_statement(line) for line in lines]
+    blanks = [i for i, line in enumerate(statement.leading_lines) if line.comment is None]
+    if new and blanks and isinstance(new[0].body[0], cst.Import | cst.ImportFrom):
+        above, own = (
+            statement.leading_lines[: blanks[-1] + 1],
+            statement.leading_lines[blanks[-1] + 1 :],
+        )
+        new[0], statement = (
+            new[0].with_changes(leading_lines=above),
+            statement.with_changes(leading_lines=own),
+        )
+    return [*new, statement]

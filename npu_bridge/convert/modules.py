@@ -1,0 +1,91 @@
+"""What the files of a project import from each other."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+
+from npu_bridge.convert.spellings import is_library
+
+_MOST_HOPS = 20
+
+
+def _imports(tree: ast.AST) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, or a star, with the dotted name that it stands for."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.asname or "", alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (f"{node.module}." if node.module else "")
+            yield from ((alias.asname or alias.name, module + alias.name) for alias in node.names)
+
+
+def _aliases(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """Such as ``K = tf.keras.backend``."""
+    for node in tree.body:
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Attribute):
+            yield from ((ast.unparse(target), ast.unparse(node.value)) for target in node.targets)
+
+
+class Modules:
+    def __init__(self, trees: Mapping[PurePath, ast.Module]) -> None:
+        """The paths are relative to the project's folder."""
+        self._imports = {file: list(_imports(tree)) for file, tree in trees.items()}
+        self._aliases = {file: dict(_aliases(tree)) for file, tree in trees.items()}
+        #: What other files take from each: names, a star, or "" for the module itself.
+        self.taken: dict[PurePath, set[str]] = {file: set() for file in trees}
+        for file, imports in self._imports.items():
+            for _, name in imports:
+                if found := self._locate(name, file):
+                    self.taken[found[0]].add(".".join(found[1]))
+
+    def is_taken(self, file: PurePath, name: str) -> bool:
+        return not self.taken[file].isdisjoint({name, "*"})
+
+    def stars(self, file: PurePath) -> list[str]:
+        """The modules that it imports with a star, each with its final dot."""
+        return [name[:-1] for bound, name in self._imports[file] if bound == "*"]
+
+    def imported_by(self, file: PurePath) -> list[str]:
+        return [name for _, name in self._imports[file]]
+
+    def loads_tensorflow(self, name: str, file: PurePath) -> bool:
+        """Whether to import `name` does, by itself or through other files of the project."""
+        seen, pending = set[PurePath](), [(name, file)]
+        while pending:
+            if is_library(pending[-1][0]):
+                return True
+            if (found := self._locate(*pending.pop())) and found[0] not in seen:
+                seen.add(found[0])
+                pending += [(other, found[0]) for other in self.imported_by(found[0])]
+        return False
+
+    def follow(self, name: str, file: PurePath, hops: int = _MOST_HOPS) -> str:
+        """The library's name behind one such as ``utils.tf.Session``."""
+        found = self._locate(name, file)
+        if not (found and found[1] and hops):
+            return name
+        module, (member, *rest) = found
+        if alias := self._aliases[module].get(member):
+            member, *more = alias.split(".")
+            rest = more + rest
+        targets = [target for bound, target in self._imports[module] if bound == member]
+        targets += [member] * is_library(member) + [star + member for star in self.stars(module)]
+        followed = (self.follow(".".join([target, *rest]), module, hops - 1) for target in targets)
+        return next(filter(is_library, followed), name)
+
+    def _locate(self, name: str, file: PurePath) -> tuple[PurePath, list[str]] | None:
+        """The project's file that `name` starts with, and the rest of the name."""
+        if is_library(name):
+            return None
+        parts = name.lstrip(".").split(".")
+        level = len(name) - len(name.lstrip("."))
+        # Any folder above a file may be the one that its script is started in.
+        for folder in file.parents[level - 1 : level] if level else file.parents:
+            for length in range(len(parts), -1 if level else 0, -1):
+                base = folder.joinpath(*parts[:length])
+                for candidate in (base / "__init__.py", PurePath(f"{base}.py")):
+                    if candidate in self._imports and candidate != file:
+                        return candidate, parts[length:]
+        return None

@@ -1,0 +1,205 @@
+"""Ports a file or a folder in memory, and then writes the copy or the patch."""
+
+from __future__ import annotations
+
+import ast
+import codecs
+import difflib
+import io
+import os
+import re
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+import libcst as cst
+
+from npu_bridge.base.messages import brief, must_be
+from npu_bridge.convert import source
+from npu_bridge.convert.modules import Modules
+from npu_bridge.convert.report import NOT_PARSED, NOT_PORTED, Item, Report
+from npu_bridge.convert.spellings import NPU_INIT
+
+MOST_BYTES, MOST_DEPTH = 2 * 1024**2, 150
+_LEFT_OUT = {".git", ".hg", ".svn", "__pycache__"}
+#: For other kinds of file: what to look for, what that means, and the remedy.
+_MENTIONS = {
+    ".ipynb": (
+        rb"(import|from) (tensorflow|keras)",
+        "A notebook is not ported.",
+        f"Start it with: from {NPU_INIT} import *",
+    ),
+    ".sh": (
+        rb"^[^#]*\b(horovodrun|mpirun|mpiexec)\b",
+        "This starts Horovod's ranks.",
+        "Use npu-bridge run -n RANKS here, and a rank table with RANK_ID and RANK_SIZE on a card.",
+    ),
+}
+
+
+class Conversion:
+    def __init__(self, origin: Path) -> None:
+        if not (origin.is_dir() or origin.is_file()):
+            raise ValueError(must_be("SRC", "a file or a folder", str(origin)))
+        self._origin = origin
+        self._root = origin if origin.is_dir() else origin.parent
+        self.report = Report()
+        self._entries = list(self._walk(PurePath())) if origin.is_dir() else [PurePath(origin.name)]
+        sources = {path: self._read(path) for path in self._entries if self._is_python(path)}
+        trees = {path: tree for path in sources if (tree := self._parsed(path, sources[path]))}
+        modules = Modules(trees)
+        #: The old and the new content of each file that changes.
+        self._changes: dict[PurePath, tuple[bytes, bytes]] = {}
+        for path in trees:
+            imported = modules.imported_by(path)
+            if any(n.startswith(NPU_INIT) or modules.loads_tensorflow(n, path) for n in imported):
+                self._port(path, sources[path], modules)
+        for path in self._entries:
+            self._look_into(path)
+
+    def patch(self) -> bytes:
+        """For ``patch -p1`` or ``git apply``, in the source's folder."""
+        lines: list[bytes] = []
+        for path, contents in self._changes.items():
+            old, new = (io.BytesIO(content).readlines() for content in contents)
+            # The tab ends a name that has spaces.
+            before, after = (
+                os.fsencode(f"{side}/{path}") + b"\t" * (" " in str(path)) for side in "ab"
+            )
+            lines += difflib.diff_bytes(difflib.unified_diff, old, new, before, after)
+        end = b"\n\\ No newline at end of file\n"
+        return b"".join(line if line.endswith(b"\n") else line + end for line in lines)
+
+    def write(self, destination: Path) -> None:
+        """All of it or nothing. `destination` has passed `free_place`."""
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        is_into_folder = destination.is_dir()
+        with tempfile.TemporaryDirectory(
+            ".part", ".", destination if is_into_folder else destination.parent
+        ) as name:
+            draft = Path(name, "copy")
+            draft.mkdir()
+            for path in self._entries:
+                self._copy(path, draft / path)
+            if is_into_folder:
+                for entry in list(draft.iterdir()):
+                    entry.rename(destination / entry.name)
+            else:
+                (draft if self._origin.is_dir() else draft / self._origin.name).rename(destination)
+
+    def _walk(self, folder: PurePath) -> Iterator[PurePath]:
+        for entry in sorted((self._root / folder).iterdir()):
+            path = folder / entry.name
+            if entry.name in _LEFT_OUT:
+                continue
+            if entry.is_symlink() or entry.is_file():
+                yield path
+            elif entry.is_dir() and not (entry / "pyvenv.cfg").exists():
+                yield path
+                yield from self._walk(path)
+            else:
+                message = "A virtual environment, a socket or a pipe is not copied."
+                self._list(path, 1, NOT_PORTED, message, "Make it again, if the job needs it.")
+
+    def _is_link(self, path: PurePath) -> bool:
+        return self._origin.is_dir() and (self._root / path).is_symlink()
+
+    def _is_python(self, path: PurePath) -> bool:
+        file = self._root / path
+        if self._is_link(path) or not file.is_file():
+            return False
+        if path.suffix:
+            return path.suffix.lower() == ".py"
+        with file.open("rb") as stream:
+            return file == self._origin or bool(re.match(rb"#!.*python", stream.readline(200)))
+
+    def _read(self, path: PurePath) -> bytes:
+        with (self._root / path).open("rb") as stream:
+            return stream.read(MOST_BYTES + 1)
+
+    def _parsed(self, path: PurePath, content: bytes) -> ast.Module | None:
+        try:
+            if len(content) > MOST_BYTES:
+                raise ValueError(f"it has more than {MOST_BYTES:,} bytes")
+            if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise ValueError("it is saved as UTF-16, which Python does not read")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                tree = ast.parse(content)
+            level: list[ast.AST] = [tree]
+            for _ in range(MOST_DEPTH):
+                level = [child for node in level for child in ast.iter_child_nodes(node)]
+            if level:
+                raise ValueError(f"it is nested more than {MOST_DEPTH} deep")
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            self._list_unparsed(path, error)
+            return None
+        return tree
+
+    def _port(self, path: PurePath, content: bytes, modules: Modules) -> None:
+        try:
+            ported, items = source.port(content, path, modules)
+        except (cst.ParserSyntaxError, ValueError, RecursionError) as error:
+            self._list_unparsed(path, error)
+            return
+        self.report.items += items
+        if ported != content:
+            self._changes[path] = content, ported
+            self.report.ported.append(str(path))
+
+    def _look_into(self, path: PurePath) -> None:
+        file = self._root / path
+        if self._is_link(path):
+            if not self._leads_inside(path) and (path.suffix == ".py" or any(file.glob("*.py"))):
+                message = "This is a link to code outside the project, which is not ported."
+                self._list(path, 1, NOT_PORTED, message, "Convert that too, and link to its copy.")
+        elif path.suffix.lower() in _MENTIONS and file.is_file():
+            pattern, message, remedy = _MENTIONS[path.suffix.lower()]
+            lines = enumerate(self._read(path).splitlines(), 1)
+            if line := next((number for number, text in lines if re.search(pattern, text)), None):
+                self._list(path, line, NOT_PORTED, message, remedy)
+
+    def _leads_inside(self, link: PurePath) -> bool:
+        return Path(os.path.realpath(self._root / link)).is_relative_to(self._root.resolve())
+
+    def _copy(self, path: PurePath, copy: Path) -> None:
+        file = self._root / path
+        if self._is_link(path):
+            # A link leads into the copy, or else still to the same place.
+            target = os.path.realpath(file)
+            is_inside = self._leads_inside(path)
+            copy.symlink_to(os.path.relpath(target, file.parent.resolve()) if is_inside else target)
+        elif file.is_dir():
+            copy.mkdir()
+        elif path in self._changes:
+            copy.write_bytes(self._changes[path][1])
+            shutil.copymode(file, copy)
+        else:
+            shutil.copy2(file, copy)
+
+    def _list_unparsed(self, path: PurePath, error: BaseException) -> None:
+        cause = brief(getattr(error, "msg", None) or str(error) or "it is nested too deep")
+        message = f"This file could not be parsed, and is copied as it is: {cause}."
+        remedy = "If the job uses it, make it valid Python 3 and convert again, or port it by hand."
+        self._list(path, getattr(error, "lineno", None) or 1, NOT_PARSED, message, remedy)
+
+    def _list(self, path: PurePath, line: int, kind: str, message: str, remedy: str) -> None:
+        self.report.items.append(Item(str(path), line, kind, message, remedy))
+
+
+def free_place(origin: Path, destination: str) -> Path:
+    """Where the copy of `origin` goes. Raises a `ValueError` if anything would be lost."""
+    place = Path(os.path.realpath(destination))
+    if place.is_relative_to(os.path.realpath(origin)):
+        raise ValueError(must_be("DST", "outside SRC, which never changes", destination))
+    if place.is_dir():
+        is_free = not any(place.iterdir())
+    else:
+        is_empty_file = place.is_file() and origin.is_file() and not place.stat().st_size
+        is_free = is_empty_file or not os.path.lexists(place)
+    if not is_free:
+        raise ValueError(must_be("DST", "new or empty", destination))
+    names_a_folder = destination.endswith(os.sep) and origin.is_file()
+    return place / origin.name if names_a_folder else place

@@ -1,0 +1,116 @@
+"""Horovod's ranks, optimizer and collectives become the adapter's."""
+
+from __future__ import annotations
+
+import functools
+
+import libcst as cst
+
+from npu_bridge.convert.calls import Call, File, Rule
+from npu_bridge.convert.report import CHANGES_RESULTS
+
+#: The session must outlive the function that starts it.
+START = "$atexit.register($shutdown_resource, *$init_resource())"
+_COPY = "$tf.group([v.assign($hccl_ops.broadcast([v], {root_rank})[0]) for v in %s])"
+_WITHOUT_EFFECT = {
+    "name",
+    "use_locking",
+    "device",
+    "device_dense",
+    "device_sparse",
+    "sparse_as_dense",
+}
+
+#: For each function: the parameters that matter, and the code that takes its place.
+_SHARED = {
+    "init": ("", START),
+    "shutdown": ("", "None"),
+    "rank": ("", "$get_npu_rank_id()"),
+    "size": ("", "$get_npu_rank_size()"),
+    "local_rank": ("", "$get_npu_local_rank_id()"),
+    "local_size": ("", "$get_npu_local_rank_size()"),
+}
+_TEMPLATES = {
+    **{
+        f"{package}.{name}": row
+        for name, row in _SHARED.items()
+        for package in ("hvd", "hvd.keras")
+    },
+    "hvd.BroadcastGlobalVariablesHook": (
+        "root_rank",
+        "$NPUBroadcastGlobalVariablesHook({root_rank}, $get_npu_rank_id())",
+    ),
+    "hvd.keras.callbacks.BroadcastGlobalVariablesCallback": (
+        "root_rank",
+        "$NPUBroadcastGlobalVariablesCallback({root_rank})",
+    ),
+    "hvd.broadcast_global_variables": ("root_rank", _COPY % "$tf.global_variables()"),
+    "hvd.broadcast_variables": ("variables root_rank", _COPY % "{variables}"),
+    "hvd.broadcast": ("tensor root_rank", "$hccl_ops.broadcast([{tensor}], {root_rank})[0]"),
+    "hvd.allgather": ("tensor", "$hccl_ops.allgather({tensor}, $get_npu_rank_size())"),
+}
+
+
+def _by_template(
+    parameters: str, template: str, file: File, original: cst.Call, node: cst.Call
+) -> cst.BaseExpression | None:
+    call = Call(original, parameters, node)
+    if set(call.keywords) - _WITHOUT_EFFECT != set(parameters.split()):
+        return None
+    _drop_all_but(file, call, *parameters.split())
+    return file.code(template, **{name: call.ported(name) for name in parameters.split()})
+
+
+def _drop_all_but(file: File, call: Call, *kept: str) -> None:
+    arguments = zip(call.keywords, call.original.args, strict=True)
+    file.replaced |= {call.original.func, *(given for name, given in arguments if name not in kept)}
+
+
+def _reduction(file: File, call: Call, data: str) -> str | None:
+    """Mean or sum. None if the call asks for something else, or hides what."""
+    op = file.names.of(call.given("op")).rpartition(".")[2] if call.given("op") else "Average"
+    average = getattr(call.given("average") or cst.Name("True"), "value", None)
+    others = set(call.keywords) - _WITHOUT_EFFECT - {"op", "average", "compression"}
+    if others != {data} or op not in ("Average", "Sum") or average not in ("True", "False"):
+        return None
+    return "mean" if (op, average) == ("Average", "True") else "sum"
+
+
+def _drop_compression(file: File, call: Call, data: str) -> None:
+    compression = call.given("compression")
+    if compression and not file.names.of(compression).endswith("Compression.none"):
+        message = "Values now travel uncompressed, and so keep more digits."
+        file.tell(compression, message, "None.", CHANGES_RESULTS)
+    _drop_all_but(file, call, data)
+    call.keep_only(data)
+
+
+def _optimizer(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = Call(original, "optimizer name", node)
+    if _reduction(file, call, "optimizer") != "mean":
+        return None
+    _drop_compression(file, call, "optimizer")
+    return call.to(file.code("$npu_distributed_optimizer_wrapper"))  # It takes Keras's too.
+
+
+def _allreduce(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = Call(original, "tensor average", node)
+    if (reduction := _reduction(file, call, "tensor")) is None:
+        return None
+    _drop_compression(file, call, "tensor")
+    if reduction == "sum":
+        call.set("reduction", cst.SimpleString('"sum"'))
+    return call.to(file.code("$npu_allreduce"))
+
+
+def is_compression(name: str) -> bool:
+    """A value that only Horovod's own calls take."""
+    return name.startswith("hvd.") and name.endswith(("Compression.none", "Compression.fp16"))
+
+
+RULES: dict[str, Rule] = {
+    **{name: functools.partial(_by_template, *row) for name, row in _TEMPLATES.items()},
+    "hvd.DistributedOptimizer": _optimizer,
+    "hvd.keras.DistributedOptimizer": _optimizer,
+    "hvd.allreduce": _allreduce,
+}

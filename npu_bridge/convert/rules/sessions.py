@@ -1,0 +1,79 @@
+"""Every way to open a session gets a config that asks for the device."""
+
+from __future__ import annotations
+
+import functools
+
+import libcst as cst
+
+from npu_bridge.convert.calls import Call, File, Rule
+
+_SUPERVISED = "master config"
+#: The parameters of each, up to its config.
+_OPENERS = {
+    "tf.Session": "target graph config",
+    "tf.InteractiveSession": "target graph config",
+    "tf.train.MonitoredTrainingSession": "master is_chief checkpoint_dir scaffold hooks "
+    "chief_only_hooks save_checkpoint_secs save_summaries_steps save_summaries_secs config",
+    "tf.train.SingularMonitoredSession": "hooks scaffold master config",
+    "tf.train.ChiefSessionCreator": "scaffold master config",
+    "tf.train.WorkerSessionCreator": "scaffold master config",
+    "tf.train.Supervisor().managed_session": _SUPERVISED,
+    "tf.train.Supervisor().prepare_or_wait_for_session": _SUPERVISED,
+    "tf.train.Supervisor().PrepareSession": _SUPERVISED,
+    "tf.train.SessionManager().wait_for_session": _SUPERVISED,
+    "tf.train.SessionManager().prepare_session": "master init_op saver checkpoint_dir "
+    "checkpoint_filename_with_path wait_for_checkpoint max_wait_secs config",
+    # These come after a dozen others, and so by keyword.
+    "tf.contrib.training.train": "config",
+    "slim.learning.train": "session_config",
+    "slim.evaluation.evaluate_once": "session_config",
+    "slim.evaluation.evaluation_loop": "session_config",
+}
+
+
+def through(file: File, call: Call, parameter: str, helper: str) -> cst.Call | None:
+    """Pass an argument through one of the adapter's helpers, which also make a missing one."""
+    given = call.given(parameter)
+    if file.names.of(given) == f"npu.{helper}()":
+        return None
+    if given is None and call.is_opaque:
+        file.tell(
+            call.original,
+            f"The arguments behind * or ** may hold a {parameter}, so none was added. The import "
+            "of npu_init still sends this to the device.",
+            f"Pass {parameter}={helper}(...) by name.",
+        )
+        return None
+    if given is None:
+        call.set(parameter, file.code(f"${helper}()"))
+    else:
+        call.set(parameter, file.code(f"${helper}({{given}})", given=call.ported(parameter)))
+    return call.node
+
+
+def _opener(parameters: str, file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    *before, config = parameters.split()
+    call = Call(original, parameters if before else "", node)
+    return through(file, call, config, "npu_config_proto")
+
+
+def _monitored(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = Call(original, "session_creator", node)
+    if call.given("session_creator") or call.is_opaque:
+        return None
+    call.set(
+        "session_creator", file.code("$tf.train.ChiefSessionCreator(config=$npu_config_proto())")
+    )
+    return call.node
+
+
+def _clear_keras(file: File, original: cst.Call, node: cst.Call) -> cst.Call:
+    return node.with_changes(func=file.code("$npu_clear_session"))
+
+
+RULES: dict[str, Rule] = {
+    **{name: functools.partial(_opener, parameters) for name, parameters in _OPENERS.items()},
+    "tf.train.MonitoredSession": _monitored,
+    "tf.keras.backend.clear_session": _clear_keras,
+}

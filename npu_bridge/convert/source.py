@@ -1,0 +1,113 @@
+"""Ports the source of one file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+import libcst as cst
+
+from npu_bridge.convert import advice
+from npu_bridge.convert.calls import File
+from npu_bridge.convert.imports import Imports, in_front_of
+from npu_bridge.convert.modules import Modules
+from npu_bridge.convert.report import Item
+from npu_bridge.convert.rules import RULES, horovod
+from npu_bridge.convert.spellings import is_library
+
+
+def port(source: bytes, path: PurePath, modules: Modules) -> tuple[bytes, list[Item]]:
+    """Raises a `ValueError` for a file that could not be written back as it is."""
+    module = cst.parse_module(source)
+    if module.bytes != source:
+        raise ValueError("its layout or its encoding would not survive")
+    wrapper = cst.MetadataWrapper(module, unsafe_skip_copy=True)
+    file = File(wrapper, path, modules)
+    # What the calls need decides the imports, which come before them.
+    module.visit(_Porter(file))
+    advice.on_references(file)
+    if not file.needs and not any(map(is_library, modules.imported_by(path))):
+        return source, file.items
+    return module.visit(_Porter(file, Imports(file, module))).bytes, file.items
+
+
+class _Porter(cst.CSTTransformer):
+    def __init__(self, file: File, imports: Imports | None = None) -> None:
+        self._file, self._imports = file, imports
+        self._insertions = imports.insertions() if imports else {}
+
+    def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.BaseExpression:
+        advice.on_call(self._file, original_node)
+        rule = RULES.get(self._file.names.of(original_node.func))
+        ported = rule(self._file, original_node, updated_node) if rule else None
+        if ported is None:
+            return updated_node
+        return ported.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
+
+    def leave_Attribute(
+        self, original_node: cst.Attribute, updated_node: cst.Attribute
+    ) -> cst.BaseExpression:
+        if not horovod.is_compression(self._file.references.get(original_node, "")):
+            return updated_node
+        self._file.replaced.add(original_node)
+        return cst.Name("None", updated_node.lpar, updated_node.rpar)
+
+    def leave_IndentedBlock(
+        self, original_node: cst.IndentedBlock, updated_node: cst.IndentedBlock
+    ) -> cst.IndentedBlock:
+        return updated_node.with_changes(
+            body=self._statements(original_node.body, updated_node.body)
+        )
+
+    def leave_Module(self, original_node: cst.Module, updated_node: cst.Module) -> cst.Module:
+        return updated_node.with_changes(
+            body=self._statements(original_node.body, updated_node.body)
+        )
+
+    def _statements(self, originals: Sequence[Any], ported: Sequence[Any]) -> list[Any]:
+        body: list[Any] = []
+        gone, left_over = None, list[cst.EmptyLine]()
+        for original, statement in zip(originals, ported, strict=True):
+            statement = statement.with_changes(leading_lines=[*left_over, *statement.leading_lines])
+            *new, statement = in_front_of(statement, self._insertions.get(original, ()))
+            body += new
+            if self._is_gone(original):
+                comment = statement.trailing_whitespace.comment
+                own = [cst.EmptyLine(comment=comment)] if comment else []
+                gone, left_over = statement, [*statement.leading_lines, *own]
+                continue
+            body.append(
+                self._in_own_graph(statement) if self._called_by(original) == "init" else statement
+            )
+            left_over = []
+        if gone and (not body or any(line.comment for line in left_over)):
+            body.append(cst.SimpleStatementLine([cst.Pass()], left_over))
+        return body
+
+    def _is_gone(self, statement: cst.CSTNode) -> bool:
+        only = _only_part(statement)
+        if isinstance(only, cst.Import | cst.ImportFrom):
+            return self._imports is not None and self._imports.is_unused_horovod(only)
+        return self._called_by(statement) == "shutdown"
+
+    def _called_by(self, statement: cst.CSTNode) -> str | None:
+        """The function of Horovod's whose ported call is all that `statement` holds."""
+        call = getattr(_only_part(statement), "value", None)
+        if (
+            isinstance(_only_part(statement), cst.Expr)
+            and getattr(call, "func", None) in self._file.replaced
+        ):
+            return self._file.names.of(cst.ensure_type(call, cst.Call).func).rpartition(".")[2]
+        return None
+
+    def _in_own_graph(self, statement: cst.SimpleStatementLine) -> cst.With:
+        """An op's seed follows from the ops before it, so the script's graph must get none."""
+        scope = cst.WithItem(self._file.code("$tf.Graph().as_default()"))
+        block = cst.IndentedBlock([statement.with_changes(leading_lines=())])
+        return cst.With([scope], block, leading_lines=statement.leading_lines)
+
+
+def _only_part(statement: cst.CSTNode) -> cst.CSTNode | None:
+    is_single = isinstance(statement, cst.SimpleStatementLine) and len(statement.body) == 1
+    return statement.body[0] if is_single else None  # type: ignore[attr-defined]

@@ -1,0 +1,58 @@
+"""The one name for each thing that TensorFlow 1 offers under several."""
+
+from __future__ import annotations
+
+import re
+
+#: The packages whose import makes a file one to port.
+LIBRARIES = frozenset(
+    {
+        "horovod",
+        "keras",
+        "tensorflow",
+        "tensorflow_core",
+        "tensorflow_estimator",
+        "tf_keras",
+        "tf_slim",
+    }
+)
+NPU_INIT = "npu_bridge.npu_init"
+
+_REWRITES = [
+    (re.compile(f"^(?:{pattern})(?=[.(]|$)"), replacement)
+    for pattern, replacement in (
+        (r"npu_bridge\.npu_init\.tf|tensorflow(?:_core)?", "tf"),
+        (r"npu_bridge(?:\.\w+)*\.(\w+)", r"npu.\1"),
+        (r"tf(?:\.compat\.v[12])+", "tf"),
+        (r"tensorflow_estimator(?:\.python)?\.estimator|tf\.python\.estimator", "tf.estimator"),
+        (r"tf\.contrib\.tpu(?:\.python\.tpu)?|tf\.python\.tpu", "tf.estimator.tpu"),
+        (r"tf\.estimator\.tpu\.tpu_(?:config|estimator|optimizer)|tf\.tpu", "tf.estimator.tpu"),
+        (r"tf\.estimator\.(?:estimator|run_config)", "tf.estimator"),
+        (r"tf\.python\.client\.session", "tf"),
+        (r"tf\.python\.framework\.ops", "tf"),
+        (
+            r"tf\.python\.training\.(?:monitored_session|supervisor|session_manager|training)",
+            "tf.train",
+        ),
+        (r"(?:tf_|tf\.python\.|tf\.contrib\.)?keras", "tf.keras"),
+        (r"tf\.keras\.backend\.tensorflow_backend", "tf.keras.backend"),
+        (r"tf_slim|tf\.contrib\.slim(?:\.python\.slim)?", "slim"),
+        (r"tf\.contrib\.cluster_resolver", "tf.distribute.cluster_resolver"),
+        (r"tf\.contrib\.mixed_precision\.python\.\w+", "tf.contrib.mixed_precision"),
+        (r"tf\.mixed_precision(?:\.experimental)?", "tf.train.experimental"),
+        (r"horovod(?:\.tensorflow)?\.keras", "hvd.keras"),
+        (r"horovod\.tensorflow", "hvd"),
+    )
+]
+
+
+def canonical(name: str) -> str:
+    """As ``tf.Session``, ``hvd.rank``, ``hvd.keras.rank``, ``slim.conv2d`` or ``npu.NAME``."""
+    for pattern, replacement in _REWRITES:
+        name = pattern.sub(replacement, name)
+    return name
+
+
+def is_library(module: str) -> bool:
+    is_for_another = re.match(r"horovod\.(torch|mxnet|spark)", module)
+    return module.partition(".")[0] in LIBRARIES and not is_for_another

@@ -1,0 +1,124 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from npu_bridge import cli
+from npu_bridge.check import supervisor
+from npu_bridge.check.findings import Finding, Report
+from npu_bridge.check.policy import Ignore, Policy
+from npu_bridge.graph.places import Place
+
+ODD = "<a> & \x1b[0m [x](y)"
+
+
+@pytest.fixture(autouse=True)
+def in_a_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    Path("pyproject.toml").touch()
+
+
+@pytest.fixture
+def exit_code(monkeypatch, tmp_path):
+    """Of the command, on a job that has a warning in each of two ops, a note, and `more`."""
+
+    def run(*arguments, more=()):
+        place = Place(str(tmp_path / "my job.py"), 7)
+        findings = [Finding("host-op", "warning", ODD, "Do.", place, op) for op in ("a/x", "b/x")]
+        report = Report([*findings, Finding("not-reached", "note", "Left.", "Do."), *more])
+        monkeypatch.setattr(supervisor, "check", lambda _, policy, **__: policy.applied_to(report))
+        return cli.main(["check", *arguments, "job.py"])
+
+    return run
+
+
+def configure(text):
+    Path("pyproject.toml").write_text(f"[tool.npu-bridge.check]\n{text}\n")
+
+
+def test_the_level_and_the_ignored_findings_decide_the_exit_code(exit_code):
+    assert [exit_code(), exit_code("--fail-on", "warning")] == [0, 1]
+    configure('fail-on = "warning"\nignore = [{kind = "host-op", op = "a/*"}]')
+    assert [exit_code(), exit_code("--fail-on", "error")] == [1, 0]
+    configure('fail-on = "warning"\nignore = ["host-op"]')
+    assert [exit_code(), exit_code("--fail-on", "note")] == [0, 1]
+
+
+def test_a_crash_has_an_exit_code_of_its_own(exit_code, monkeypatch):
+    assert exit_code(more=[Finding("check-crashed", "error", "Oh.", "Report.")]) == 3
+    monkeypatch.setattr(Report, "to_text", lambda _: 1 / 0)
+    assert exit_code() == 3
+
+
+def test_junit_and_sarif_hold_every_finding_as_text(exit_code):
+    configure('ignore = [{kind = "host-op", op = "b/x"}]')
+    exit_code("--fail-on", "warning", "--junit", "out/j.xml", "--sarif", "out/s.json")
+    suite = ElementTree.parse("out/j.xml").find("testsuite")
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == list("4101")
+    assert suite.find("testcase/failure").get("message") == ODD.replace("\x1b", "\ufffd")
+
+    results = json.loads(Path("out/s.json").read_text())["runs"][0]["results"]
+    assert [(r["level"], "suppressions" in r) for r in results] == [
+        ("warning", False),
+        ("note", False),
+        ("warning", True),
+    ]
+    assert results[0]["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "my%20job.py"},
+        "region": {"startLine": 7},
+    }
+
+
+def test_the_settings_are_read_from_above_and_as_people_save_them(monkeypatch):
+    text = (
+        '[tool.npu_bridge.check]\r\nFail_On = " Warning"\r\nignore = ["Host_Op "]\r\nsteps = 3\r\n'
+    )
+    Path("pyproject.toml").write_bytes(text.encode("utf-8-sig"))
+    Path("inner").mkdir()
+    monkeypatch.chdir("inner")
+    assert Policy.of_project() == Policy(3, fail_on="warning", ignore=(Ignore("host-op"),))
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("failon = 'note'", "Did you mean 'fail-on'"),
+        ("ignore = ['hostop']", "Did you mean 'host-op'"),
+        ("ignore = 'host-op'", "ignore must be a list"),
+        ("ignore = [{op = 'x'}]", "kind must be"),
+        ("ignore = ['check-crashed']", "kind must be"),
+        ("time-limit = nan", "above 0. Received: nan"),
+        ("steps = true", "steps must be an integer"),
+        ("steps = ", "line 2"),
+        ("a = " + "[" * 5000, "recursion|nest"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_settings_are_refused(text, complaint):
+    configure(text)
+    with pytest.raises(ValueError, match=f"pyproject.toml: .*({complaint})"):
+        Policy.of_project()
+
+
+def test_the_time_limit_ends_a_job(command):
+    done = command("--time-limit", 0.5, "--json", "sleep", "500")
+    kinds = [finding["kind"] for finding in json.loads(done.stdout)["findings"]]
+    assert (done.returncode, kinds) == (1, ["time-limit"])
+
+
+@pytest.mark.parametrize(
+    ("ending", "grade"),
+    [
+        ("assert job.evaluate(batches)['global_step'] == 900", "warning"),
+        pytest.param("job.evaluate(batches)['accuracy']", "error", marks=pytest.mark.long),
+    ],
+)
+def test_a_failure_after_a_cut_is_an_error_unless_it_may_follow_from_it(
+    command, write_script, ending, grade
+):
+    start = "job = NPUEstimator(model_fn, 'm', NPURunConfig())\njob.train(batches, steps=900)\n"
+    write_script(start + ending)
+    report = json.loads(command("--json", "script.py").stdout)
+    assert [(f["kind"], f["grade"]) for f in report["findings"]] == [("script-failed", grade)]
