@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
@@ -32,6 +33,7 @@ class Modules:
     def __init__(self, trees: Mapping[PurePath, ast.Module]) -> None:
         """The paths are relative to the project's folder."""
         self._imports = {file: list(_imports(tree)) for file, tree in trees.items()}
+        self._locate = functools.cache(self._search)
         self._aliases = {file: dict(_aliases(tree)) for file, tree in trees.items()}
         #: What other files take from each: names, a star, or "" for the module itself.
         self.taken: dict[PurePath, set[str]] = {file: set() for file in trees}
@@ -75,7 +77,7 @@ class Modules:
         followed = (self.follow(".".join([target, *rest]), module, hops - 1) for target in targets)
         return next(filter(is_library, followed), name)
 
-    def _locate(self, name: str, file: PurePath) -> tuple[PurePath, list[str]] | None:
+    def _search(self, name: str, file: PurePath) -> tuple[PurePath, list[str]] | None:
         """The project's file that `name` starts with, and the rest of the name."""
         if is_library(name):
             return None

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import Any
 
 import libcst as cst
-from libcst import matchers, metadata
+from libcst import metadata
 from libcst.helpers import get_full_name_for_node
 
 from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.spellings import NPU_INIT, canonical, is_library
 
-_OF_SELF = matchers.Attribute(value=matchers.Name("self"))
+
+def _is_of_self(node: cst.CSTNode) -> bool:
+    return isinstance(node, cst.Attribute) and getattr(node.value, "value", None) == "self"
 
 
 def bindings(node: cst.Import | cst.ImportFrom) -> Iterator[tuple[str, str]]:
@@ -43,15 +45,17 @@ class Names:
         self._file, self._modules = file, modules
         self.scopes: Any = wrapper.resolve(metadata.ScopeProvider)
         self.parents = wrapper.resolve(metadata.ParentNodeProvider)
+        self._all_scopes = {scope for scope in self.scopes.values() if scope is not None}
+        self._variables: dict[frozenset[Any], str | None] = {}
         self._of_self: dict[str, list[cst.BaseExpression | None]] = defaultdict(list)
         for node in self.parents:
-            if isinstance(node, cst.AssignTarget) and matchers.matches(node.target, _OF_SELF):
+            if isinstance(node, cst.AssignTarget) and _is_of_self(node.target):
                 attribute = cst.ensure_type(node.target, cst.Attribute)
                 self._of_self[attribute.attr.value].append(self._assigned_to(attribute))
 
     def of(self, node: cst.CSTNode | None) -> str:
         """The canonical name, with ``()`` for the result of a call. Empty if it is not known."""
-        return canonical(self._raw(node, frozenset()) or "")
+        return canonical(self._raw(node) or "")
 
     def value(self, node: cst.BaseExpression | None) -> cst.BaseExpression | None:
         """For a variable that is assigned once, its value. Otherwise `node` itself."""
@@ -73,8 +77,7 @@ class Names:
 
     def references(self) -> Iterator[tuple[cst.CSTNode, str]]:
         """Each whole dotted name that is read, with what it stands for."""
-        scopes = {scope for scope in self.scopes.values() if scope is not None}
-        for node in {access.node for scope in scopes for access in scope.accesses}:
+        for node in {access.node for scope in self._all_scopes for access in scope.accesses}:
             while isinstance(parent := self.parents.get(node), cst.Attribute):
                 node = parent
             if name := self.of(node):
@@ -82,29 +85,37 @@ class Names:
 
     def meanings(self, name: str, at_top: bool = False) -> set[str]:
         """All that `name` is bound to, anywhere in the file. An empty one is the script's own."""
-        scopes = {scope for scope in self.scopes.values() if scope is not None}
-        scopes = {scope.globals for scope in scopes} if at_top else scopes
+        scopes = {scope.globals if at_top else scope for scope in self._all_scopes}
         assignments = {each for scope in scopes for each in scope.assignments[name]}
         own = (each for each in assignments if isinstance(each, metadata.Assignment))
-        return {canonical(self._bound_by(each, frozenset()) or "") for each in own}
+        return {canonical(self._bound_by(each) or "") for each in own}
 
-    def _raw(self, node: cst.CSTNode | None, seen: frozenset[cst.CSTNode]) -> str | None:
+    def _raw(self, node: cst.CSTNode | None) -> str | None:
         """None for what says nothing either way: a circle, or the None of a failed import."""
-        if node in seen or (isinstance(node, cst.Name) and node.value == "None"):
+        if isinstance(node, cst.Name) and node.value == "None":
             return None
         if isinstance(node, cst.Call):
-            called = self._raw(node.func, seen)
+            called = self._raw(node.func)
             return called and f"{called}()"
-        if isinstance(node, cst.Attribute) and matchers.matches(node, _OF_SELF):
-            return _agreed([self._raw(v, seen | {node}) for v in self._of_self[node.attr.value]])
+        if isinstance(node, cst.Attribute) and _is_of_self(node):
+            return self._agreed(self._of_self[node.attr.value], self._raw)
         if isinstance(node, cst.Attribute):
-            owner = self._raw(node.value, seen)
+            owner = self._raw(node.value)
             return owner and self._modules.follow(f"{owner}.{node.attr.value}", self._file)
         if not isinstance(node, cst.Name):
             return ""
         if assignments := self._assignments(node):
-            return _agreed([self._bound_by(each, seen | {node}) for each in assignments])
+            return self._agreed(assignments, self._bound_by)
         return self._from_a_star(node.value)
+
+    def _agreed(self, values: list[Any], meaning: Callable[[Any], str | None]) -> str | None:
+        """What a variable stands for, if all of its `values` stand for the same."""
+        variable = frozenset(values)
+        if variable not in self._variables:
+            self._variables[variable] = None  # For a value that is made from the variable itself.
+            if known := [each for each in map(meaning, values) if each is not None]:
+                self._variables[variable] = known[0] if len(set(map(canonical, known))) == 1 else ""
+        return self._variables[variable]
 
     def _from_a_star(self, name: str) -> str:
         stars = [
@@ -118,12 +129,12 @@ class Names:
         scope = self.scopes.get(node)
         return list(scope[node.value]) if isinstance(node, cst.Name) and scope else []
 
-    def _bound_by(self, assignment: Any, seen: frozenset[cst.CSTNode]) -> str | None:
+    def _bound_by(self, assignment: Any) -> str | None:
         if isinstance(assignment, metadata.ImportAssignment):
             assert isinstance(assignment.node, cst.Import | cst.ImportFrom)
             name = dict(bindings(assignment.node)).get(assignment.name, "")
             return name and self._modules.follow(name, self._file)
-        return self._raw(self._value_of(assignment), seen)
+        return self._raw(self._value_of(assignment))
 
     def _value_of(self, assignment: Any) -> cst.BaseExpression | None:
         return self._assigned_to(assignment.node) if hasattr(assignment, "node") else None
@@ -132,10 +143,3 @@ class Names:
         parent = self.parents[target]
         statement = self.parents[parent] if isinstance(parent, cst.AssignTarget) else parent
         return statement.value if isinstance(statement, cst.Assign | cst.AnnAssign) else None
-
-
-def _agreed(meanings: list[str | None]) -> str | None:
-    known = [meaning for meaning in meanings if meaning is not None]
-    if not known:
-        return None
-    return known[0] if len(set(map(canonical, known))) == 1 else ""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+import itertools
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
@@ -18,10 +20,7 @@ from npu_bridge.convert.spellings import is_library
 
 
 def port(source: bytes, path: PurePath, modules: Modules) -> tuple[bytes, list[Item]]:
-    """Raises a `ValueError` for a file that could not be written back as it is."""
     module = cst.parse_module(source)
-    if module.bytes != source:
-        raise ValueError("its layout or its encoding would not survive")
     wrapper = cst.MetadataWrapper(module, unsafe_skip_copy=True)
     file = File(wrapper, path, modules)
     # What the calls need decides the imports, which come before them.
@@ -29,7 +28,26 @@ def port(source: bytes, path: PurePath, modules: Modules) -> tuple[bytes, list[I
     advice.on_references(file)
     if not file.needs and not any(map(is_library, modules.imported_by(path))):
         return source, file.items
-    return module.visit(_Porter(file, Imports(file, module))).bytes, file.items
+    ported = module.visit(_Porter(file, Imports(file, module)))
+    return _patched(source, module.bytes, ported.bytes), file.items
+
+
+def _patched(source: bytes, before: bytes, after: bytes) -> bytes:
+    """Make in `source` the changes from `before` to `after`. libcst loses an odd blank line."""
+    if before == source:
+        return after
+    old, saved, new = (text.splitlines(keepends=True) for text in (before, source, after))
+    # For each line as libcst has it, the lines of the file, and last those that follow them all.
+    originals = [[line] for line in old] + [[]]
+    for tag, start, end, first, last in difflib.SequenceMatcher(None, old, saved).get_opcodes():
+        if tag == "insert":
+            originals[start][:0] = saved[first:last]
+        elif tag != "equal":
+            originals[start:end] = [saved[first:last]] + [[] for _ in range(start + 1, end)]
+    lines: list[bytes] = []
+    for tag, start, end, first, last in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        lines += itertools.chain(*originals[start:end]) if tag == "equal" else new[first:last]
+    return b"".join(lines + originals[-1])
 
 
 class _Porter(cst.CSTTransformer):

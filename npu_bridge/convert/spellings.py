@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 #: The packages whose import makes a file one to port.
@@ -46,6 +47,7 @@ _REWRITES = [
 ]
 
 
+@functools.cache
 def canonical(name: str) -> str:
     """As ``tf.Session``, ``hvd.rank``, ``hvd.keras.rank``, ``slim.conv2d`` or ``npu.NAME``."""
     for pattern, replacement in _REWRITES:

@@ -113,7 +113,7 @@ class Tensor:
         if isinstance(tensor, Tensor):
             self._name, self._format = tensor._name, tensor._format
         if (data := tensor._data if isinstance(tensor, Tensor) else tensor) is not None:
-            self._hold(np.array(data, order="C"))
+            self._hold(np.array(data, found, order="C"))
 
     @classmethod
     def _blank(cls, name: str, dtype: np.dtype[Any], shape: Sequence[int | None] | None) -> Tensor:

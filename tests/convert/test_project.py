@@ -132,3 +132,13 @@ def test_the_patch_gives_the_copy_and_loads_no_tensorflow(convert):
     patch = subprocess.run(command, capture_output=True, check=True).stdout
     subprocess.run(["git", "apply"], input=patch, cwd="source", check=True)
     assert Path("source/a b/job.py").read_bytes() == files["a b/job.py"]
+
+
+def test_a_blank_line_that_the_parser_drops_is_kept(convert):
+    end = "def f():\n    pass\n \n \n# if x:\n\n   # y\n"
+    assert convert({"job.py": (SESSION + end).encode()})[0]["job.py"].endswith(end.encode())
+
+
+def test_a_long_chain_of_assignments_is_followed(convert):
+    chain = "".join(f"d{i + 1} = d{i}.a()\nd{i + 1} = d{i}.a()\nd0 = d0.b()\n" for i in range(40))
+    assert convert({"job.py": f"{SESSION}d0 = tf.data.Dataset()\n{chain}d40.batch(2)"})[1]

@@ -108,6 +108,14 @@ def test_the_config_file_is_read_as_people_save_it(start, tmp_path, warnings_log
         start(config_path=path)
 
 
+def test_a_tensor_takes_either_byte_order():
+    swapped = np.array([1, 2], ">f4")
+    made, filled = lite.Tensor(swapped, dtype=lite.DataType.FLOAT32), lite.Tensor(shape=[2])
+    filled.set_data_from_numpy(swapped)
+    for tensor in (made, filled):
+        assert tensor.get_data_to_numpy().tobytes() == np.float32([1, 2]).tobytes()
+
+
 def test_a_tensor_takes_data_of_its_type_and_size():
     tensor = lite.Tensor()
     assert (tensor.dtype, tensor.shape, tensor.format) == (lite.DataType(43), [], lite.Format(0))

@@ -124,6 +124,8 @@ assert importlib.util.find_spec("xlrd") is None
 with pytest.raises(ModuleNotFoundError, match="pip install 'beautifulsoup4'") as caught:
     import bs4.element
 assert caught.value.name == "bs4"
+with pytest.raises(ModuleNotFoundError, match="adapter for TensorFlow 2"):
+    from npu_device.compat.v1.npu_init import npu_config_proto
 """
     done = subprocess.run([*LAUNCH, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
