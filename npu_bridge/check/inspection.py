@@ -29,7 +29,8 @@ _DEPLOYMENT = ("npu_bridge.acl", "npu_bridge.ge", "npu_bridge.inference")
 class Process(Protocol):
     """What an inspection needs of the process that it is in."""
 
-    has_imported_adapter: bool
+    @property
+    def has_imported_adapter(self) -> bool: ...
 
     def stop(self) -> None:
         """Does not return."""

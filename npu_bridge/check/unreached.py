@@ -31,9 +31,10 @@ def after(stack: Sequence[Place], lines_run: Collection[Place]) -> Finding | Non
     return Finding(
         "not-reached",
         WARNING if work else NOTE,
-        "This loop cannot be cut short, so the script was ended here. What follows, such as an "
-        f"evaluation or an export, is unchecked: {', '.join(shown[:_MOST_SHOWN])}{more}.",
-        "Give the script so few steps that it ends by itself, or raise --steps.",
+        "The script was ended here. What follows, such as an evaluation or an export, is "
+        f"unchecked: {', '.join(shown[:_MOST_SHOWN])}{more}.",
+        "A hand-written loop cannot be cut short. Give it so few steps that it ends by itself, or "
+        "raise --steps.",
         stack[0],
     )
 

@@ -32,10 +32,14 @@ class Watch:
         self._inspection: Inspection | None = None
         self._failures: list[Finding] = []
         self._stock_excepthook, sys.excepthook = sys.excepthook, self._excepthook
-        #: Whether the script has, by itself. The launcher always does.
-        self.has_imported_adapter = False
+        self._has_seen_import = False
         self._stock_import, builtins.__import__ = builtins.__import__, self._import
         atexit.register(self._send)
+
+    @property
+    def has_imported_adapter(self) -> bool:
+        """Whether the script has, by itself. The launcher imports all of it but ``npu_init``."""
+        return self._has_seen_import or "npu_bridge.npu_init" in sys.modules
 
     def attach_to_tensorflow(self) -> None:
         """TensorFlow 1 must be on."""
@@ -70,7 +74,7 @@ class Watch:
     def _import(self, name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
         if name.startswith("npu_bridge"):
             importer = (globals or {}).get("__name__", "").partition(".")[0]
-            self.has_imported_adapter |= importer not in ("npu_bridge", "sitecustomize")
+            self._has_seen_import |= importer not in ("npu_bridge", "sitecustomize")
         return self._stock_import(name, globals, *args, **kwargs)
 
     def _is_overtaken(self) -> bool:

@@ -149,12 +149,7 @@ def in_front_of(statement: Any, lines: Sequence[str]) -> list[Any]:
     new: list[Any] = [cst.parse_statement(line) for line in lines]
     blanks = [i for i, line in enumerate(statement.leading_lines) if line.comment is None]
     if new and blanks and isinstance(new[0].body[0], cst.Import | cst.ImportFrom):
-        above, own = (
-            statement.leading_lines[: blanks[-1] + 1],
-            statement.leading_lines[blanks[-1] + 1 :],
-        )
-        new[0], statement = (
-            new[0].with_changes(leading_lines=above),
-            statement.with_changes(leading_lines=own),
-        )
+        lines_above, cut = statement.leading_lines, blanks[-1] + 1
+        new[0] = new[0].with_changes(leading_lines=lines_above[:cut])
+        statement = statement.with_changes(leading_lines=lines_above[cut:])
     return [*new, statement]

@@ -185,9 +185,11 @@ class _Loop:
 
     def _compile(self, signature: Signature, counter: str | None, as_callable: bool) -> Step:
         """With a `counter`, the step also fetches that variable's value after it."""
-        if as_callable and signature.callable_options is None:
-            signature = signature._replace(callable_options=b"")
         with self._mirror.lock:
+            # For a fetch from a branch that is not taken, a callable would not raise.
+            ops = Work(self._mirror, signature).ops.values()
+            if as_callable and not any(node.op in facts.SWITCHES for node in ops):
+                signature = signature._replace(callable_options=signature.callable_options or b"")
             if counter:
                 after = [name for name in self._loop_ops if name in signature.targets]
                 signature = signature.plus(fetches=[self._add_read(counter, after)])

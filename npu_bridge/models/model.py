@@ -71,6 +71,11 @@ class Model:
     def is_converted(self) -> bool:
         return self.description is not _PLAIN
 
+    def tensors(self) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        """Those of the inputs, and those of the outputs."""
+        find = self.graph.get_tensor_by_name
+        return [find(x.tensor) for x in self.inputs], [find(y.tensor) for y in self.outputs]
+
 
 def shape_of(shape: tf.TensorShape) -> Shape:
     return None if shape.rank is None else tuple(shape.as_list())

@@ -25,10 +25,7 @@ _ON_SHAPES = facts.names("Pack StridedSlice")
 
 def row_ops(model: Model) -> list[tf.Operation] | None:
     """The ops that work on rows, inputs first, or None if any op may mix rows."""
-    inputs, outputs = (
-        [model.graph.get_tensor_by_name(port.tensor) for port in ports]
-        for ports in (model.inputs, model.outputs)
-    )
+    inputs, outputs = model.tensors()
     if not all(x.shape.rank and x.shape.as_list()[0] is None for x in inputs):
         return None
     rows, shapes, found = {x.name for x in inputs}, set[str](), []

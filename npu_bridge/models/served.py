@@ -62,10 +62,7 @@ class ServedModel(LoadedModel):
         def evaluate(tensor: tf.Tensor) -> Any:
             return self._session.run(Signature(fetches=(tensor.name,)), ())[0]
 
-        inputs, outputs = (
-            [model.graph.get_tensor_by_name(port.tensor) for port in ports]
-            for ports in (model.inputs, model.outputs)
-        )
+        inputs, outputs = model.tensors()
         try:
             serialized, self._limit = onnx_form.translate(inputs, ops, outputs, evaluate)
         except (onnx_form.NotCoveredError, tf.errors.OpError):

@@ -113,7 +113,11 @@ def test_loss_scaling_is_ported_and_its_difference_listed(port, scale, manager):
         ("hvd.allreduce(x, op=hvd.Sum)", 'npu_allreduce(x, reduction="sum")'),
         (
             "hvd.DistributedOptimizer(o, sparse_as_dense=True)",
-            "npu_distributed_optimizer_wrapper(o)",
+            "NPUDistributedOptimizer(o)",
+        ),
+        (
+            "hvd.DistributedOptimizer(tf.keras.optimizers.SGD())",
+            "npu_distributed_optimizer_wrapper(tf.keras.optimizers.SGD())",
         ),
         ("hvd.broadcast(x, root_rank=0)", "hccl_ops.broadcast([x], 0)[0]"),
         ("if a:\n    # Why.\n    hvd.shutdown()", "if a:\n    # Why.\n    pass"),

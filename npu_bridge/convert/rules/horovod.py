@@ -36,10 +36,6 @@ _TEMPLATES = {
         for name, row in _SHARED.items()
         for package in ("hvd", "hvd.keras")
     },
-    "hvd.BroadcastGlobalVariablesHook": (
-        "root_rank",
-        "$NPUBroadcastGlobalVariablesHook({root_rank}, $get_npu_rank_id())",
-    ),
     "hvd.keras.callbacks.BroadcastGlobalVariablesCallback": (
         "root_rank",
         "$NPUBroadcastGlobalVariablesCallback({root_rank})",
@@ -90,7 +86,23 @@ def _optimizer(file: File, original: cst.Call, node: cst.Call) -> cst.Call | Non
     if _reduction(file, call, "optimizer") != "mean":
         return None
     _drop_compression(file, call, "optimizer")
-    return call.to(file.code("$npu_distributed_optimizer_wrapper"))  # It takes Keras's too.
+    names = (file.names.of(original.func), *file.references.values())
+    may_be_from_keras = any(
+        name.startswith(("hvd.keras.", "tf.keras.optimizers")) for name in names
+    )
+    wrapper = (
+        "npu_distributed_optimizer_wrapper" if may_be_from_keras else "NPUDistributedOptimizer"
+    )
+    return call.to(file.code(f"${wrapper}"))
+
+
+def _broadcast_hook(file: File, original: cst.Call, node: cst.Call) -> cst.BaseExpression | None:
+    template = "$NPUBroadcastGlobalVariablesHook({root_rank}, $get_npu_rank_id())"
+    if ported := _by_template("root_rank", template, file, original, node):
+        message = "On a card, the adapter's hook copies only the trainable variables."
+        remedy = "To resume a job there, let every rank restore the checkpoint."
+        file.tell(original, message, remedy, CHANGES_RESULTS)
+    return ported
 
 
 def _allreduce(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
@@ -113,4 +125,5 @@ RULES: dict[str, Rule] = {
     "hvd.DistributedOptimizer": _optimizer,
     "hvd.keras.DistributedOptimizer": _optimizer,
     "hvd.allreduce": _allreduce,
+    "hvd.BroadcastGlobalVariablesHook": _broadcast_hook,
 }
