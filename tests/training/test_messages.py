@@ -82,12 +82,16 @@ def test_keras_that_was_imported_first_is_replaced_or_named(run_python, monkeypa
     monkeypatch.delenv("TF_USE_LEGACY_KERAS")
     done = run_python("""
         import keras
+        from tensorflow import keras as lazy
+        from keras.layers import *
+        lazy.layers
         from tensorflow.keras import models
         from tensorflow.keras.layers import Dense
         class Mine(Dense): pass
         from npu_bridge.npu_init import *
         model = models.Sequential([Dense(1, input_shape=(1,)), keras.layers.Dense(1)])
+        model.add(lazy.layers.Dense(1))
         model.compile("sgd", "mse")
         model.fit([1.0], [1.0], verbose=0)
     """)
-    assert "Mine came from Keras 3" in done.stderr
+    assert "script.py:9: UserWarning: Mine came from Keras 3" in done.stderr
