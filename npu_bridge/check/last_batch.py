@@ -35,7 +35,7 @@ _KEEPS_BATCHES = _KEEPS_COUNT | facts.Ops(
 
 class ShortBatch(NamedTuple):
     size: int
-    #: Of the dataset before it is batched. None if there were too many to count.
+    #: Of the dataset before it is batched. None if they could not be counted.
     rows: int | None
 
 
@@ -83,9 +83,9 @@ def _of_dataset(whole: tf.GraphDef, root: str, fed: dict[str, Any]) -> ShortBatc
             return None
         if count == tf.data.experimental.UNKNOWN_CARDINALITY:
             bodies = (node for function in whole.library.function for node in function.node_def)
-            if any(node.op == "GeneratorDataset" for node in bodies):
-                return None  # To read a generator would use it up.
-            if (count := scratch.count(variants[0])) is None:
+            # To read a generator could use it up.
+            is_generated = any(node.op == "GeneratorDataset" for node in bodies)
+            if is_generated or (count := scratch.count(variants[0])) is None:
                 return ShortBatch(int(size), None)
     is_reached = batches < 0 or batches > count // size
     return (

@@ -147,6 +147,15 @@ def test_a_short_last_batch_is_seen_however_late(check, pipeline, said, is_one_s
     assert (said or "") in finding.message
 
 
+def test_a_generator_is_not_read_ahead_and_gets_a_warning(check):
+    report = check("""
+        once = iter(np.tile(DATA, (9, 1)))
+        rows = tf.data.Dataset.from_generator(lambda: once, tf.float32, [4]).batch(8)
+        train(sgd.minimize(loss_of(tf.data.make_one_shot_iterator(rows).get_next())))
+    """)
+    assert (report.training_steps, found(report)) == (3, [("unknown-shape", "warning")])
+
+
 def test_a_short_last_batch_of_arrays_is_seen(check):
     report = check(KERAS + "model.fit(*[np.tile(DATA, (101, 1))] * 2, 16, verbose=0)")
     assert found(report) == [("changing-shape", "warning")]

@@ -23,19 +23,19 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 
 @patch(When.TENSORFLOW_1, "A script's names for Keras 3", "Are bound to Keras 2's")
 def install() -> None:
-    stuck = []
+    stuck = set[str]()
     for name, module in list(sys.modules.items()):
         members = vars(module) if type(module) is ModuleType else {}
         file = members.get("__file__")
         may_be_users = isinstance(file, str) and not file.startswith(_LIBRARIES)
         if name == "__main__" or (may_be_users and not is_installed(file)):
-            stuck += _rebind(members)
+            stuck.update(_rebind(members))
     if stuck:
         frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
         # A warning's level does not count the frames of the import system.
         counted = (f for f in frames if not f.f_code.co_filename.startswith("<frozen importlib"))
         warnings.warn(
-            f"{', '.join(stuck[:5])} came from Keras 3, which has no graph mode. Import "
+            f"{', '.join(sorted(stuck)[:5])} came from Keras 3, which has no graph mode. Import "
             "npu_bridge.npu_init before Keras, and in a notebook restart the kernel.",
             stacklevel=next((i for i, f in enumerate(counted, 1) if not is_library(f)), 1),
         )
@@ -56,7 +56,7 @@ def _rebind(members: dict[str, Any]) -> list[str]:
     return stuck
 
 
-def _is_from_keras_3(value: object) -> bool:
+def _is_from_keras_3(value: Any) -> bool:
     if type(value) is ModuleType:
         return bool(_KERAS_3.match(value.__name__)) and value.__spec__ is not None
     kinds = value.__mro__ if issubclass(type(value), type) else type(value).__mro__
