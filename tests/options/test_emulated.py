@@ -4,12 +4,14 @@ import json
 import threading
 import types
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import engine
+from npu_bridge.check.pace import Pace
 from npu_bridge.check.session import CheckedSession
 from npu_bridge.distributed import collectives, job
 from npu_bridge.engine import make_loop_op
@@ -77,7 +79,8 @@ def train(options, timeouts):
 def check(options):
     x, config = tf.placeholder(tf.float32, [None, 2], "x"), device_config(**options)
     y = tf.exp(tf.matmul(x, tf.eye(2) * 12))
-    checked = CheckedSession(x.graph, from_config_proto(config), config, "", lambda step: None)
+    pace = Pace(10, Mock(), Mock())
+    checked = CheckedSession(x.graph, from_config_proto(config), config, "", pace, Mock())
     with engine.opening_with(lambda *_: checked), tf.Session() as session:
         for rows in (1, 2):
             session.run(y, {x: np.ones((rows, 2))})

@@ -12,7 +12,8 @@ NPU_DECLARE_PER_VARIANT(void SumMoments(const float* x, int64_t rows, int64_t ch
                                         float* squares))
 // For each channel: the sums of dy and of dy (x - mean).
 NPU_DECLARE_PER_VARIANT(void SumSlopes(const float* dy, const float* x, const float* mean,
-                                       int64_t rows, int64_t channels, float* sums, float* products))
+                                       int64_t rows, int64_t channels, float* sums,
+                                       float* products))
 // to = (x - mean) scale + shift, plus dy dy_scale unless dy is null. `to` may be x or dy.
 NPU_DECLARE_PER_VARIANT(void Rescale(const float* x, const float* mean, const float* scale,
                                      const float* shift, const float* dy, const float* dy_scale,

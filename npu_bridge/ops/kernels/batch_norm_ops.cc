@@ -51,7 +51,9 @@ class NormKernel : public tensorflow::OpKernel {
     OP_REQUIRES_OK(context, context->GetAttr("epsilon", &epsilon_));
   }
 
-  void Compute(tensorflow::OpKernelContext* context) final { OP_REQUIRES_OK(context, Run(context)); }
+  void Compute(tensorflow::OpKernelContext* context) final {
+    OP_REQUIRES_OK(context, Run(context));
+  }
 
  protected:
   virtual absl::Status Run(tensorflow::OpKernelContext* context) const = 0;
@@ -70,7 +72,8 @@ class NormKernel : public tensorflow::OpKernel {
 
   // The first may take over the first input's memory.
   static absl::Status Allocate(tensorflow::OpKernelContext* context,
-                               const std::vector<tensorflow::TensorShape>& shapes, float** outputs) {
+                               const std::vector<tensorflow::TensorShape>& shapes,
+                               float** outputs) {
     for (size_t i = 0; i < shapes.size(); ++i) {
       tensorflow::Tensor* tensor = nullptr;
       TF_RETURN_IF_ERROR(i ? context->allocate_output(i, shapes[i], &tensor)
@@ -98,7 +101,8 @@ class BatchNormOp : public NormKernel {
     const float *x = Data(context, 0), *gamma = Data(context, 1), *beta = Data(context, 2);
     const tensorflow::TensorShape vector{channels};
     float* outputs[6];
-    TF_RETURN_IF_ERROR(Allocate(context, {input.shape(), vector, vector, vector, vector, {}}, outputs));
+    TF_RETURN_IF_ERROR(
+        Allocate(context, {input.shape(), vector, vector, vector, vector, {}}, outputs));
     const auto [y, mean, unbiased, saved_mean, variance, unused] = outputs;
     *unused = 0;
 

@@ -128,7 +128,8 @@ class ChainFinder {
         if (edge->IsControlEdge()) {
           waits.push_back(edge->src());
         } else if (!members.count(edge->src()) &&
-                   values.emplace(std::pair(edge->src(), edge->src_output()), inputs.size()).second) {
+                   values.emplace(std::pair(edge->src(), edge->src_output()), inputs.size())
+                       .second) {
           inputs.emplace_back(edge->src(), edge->src_output());
         }
       }

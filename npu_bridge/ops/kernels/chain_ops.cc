@@ -67,7 +67,8 @@ class ChainOp : public tensorflow::OpKernel {
     std::shared_ptr<const Schedule> schedule;
     OP_REQUIRES_OK(context, FindSchedule(context, &schedule));
     absl::InlinedVector<float*, 32> memory(chain_.values());
-    for (int i = 0; i < chain_.inputs; ++i) memory[i] = static_cast<float*>(context->input(i).data());
+    for (int i = 0; i < chain_.inputs; ++i)
+      memory[i] = static_cast<float*>(context->input(i).data());
 
     std::vector<tensorflow::Tensor> temporaries;
     for (const Loop& loop : schedule->loops) {

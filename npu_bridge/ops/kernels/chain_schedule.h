@@ -97,7 +97,8 @@ class Schedule {
   void Group(const Chain& chain) {
     std::vector<int> loop_of(chain.values(), -1);
     for (int value = chain.inputs; value < chain.values(); ++value) {
-      const int earliest = std::max({loop_of[chain.link(value).a], loop_of[chain.link(value).b], 0});
+      const int earliest =
+          std::max({loop_of[chain.link(value).a], loop_of[chain.link(value).b], 0});
       int place = loops.size() - 1;
       while (place >= earliest && shapes[loops[place].results[0]] != shapes[value]) --place;
       if (place < earliest) place = loops.size(), loops.emplace_back();

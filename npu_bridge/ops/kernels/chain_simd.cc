@@ -13,7 +13,8 @@ inline void Map(const float* a, const float* b, float* to, int size, Function fu
   for (; i + kLanes <= size; i += kLanes) {
     Store(function(Load(a + i, kLanes), Load(b + i, kLanes)), to + i, kLanes);
   }
-  if (const int rest = size - i) Store(function(Load(a + i, rest), Load(b + i, rest)), to + i, rest);
+  if (const int rest = size - i)
+    Store(function(Load(a + i, rest), Load(b + i, rest)), to + i, rest);
 }
 
 }  // namespace

@@ -21,7 +21,8 @@ struct Convolution {
   int64_t patch() const { return down.taps * across.taps * channels; }
   absl::StatusOr<TensorShape> OutputShape() const {
     TensorShape shape;
-    TF_RETURN_IF_ERROR(TensorShape::BuildTensorShape({images, down.places, across.places, filters}, &shape));
+    TF_RETURN_IF_ERROR(
+        TensorShape::BuildTensorShape({images, down.places, across.places, filters}, &shape));
     return shape;
   }
   bool Gives(const Tensor& output) const {

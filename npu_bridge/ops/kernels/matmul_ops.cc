@@ -69,20 +69,26 @@ class MatMulStandIn : public StandIn {
 
  private:
   bool TryCompute(OpKernelContext* context, Tensor* result) const override {
-    // So narrow a product leaves most of each vector unused, which a large one cannot afford.
-    constexpr int64_t kNarrow = 4, kLarge = 1 << 14;
     const Tensor &x = context->input(0), &y = context->input(1);
     if (x.dims() < 2 || y.dims() < 2 || (!kIsBatched && x.dims() + y.dims() > 4)) return false;
     const Matrices matrices(x, transposes_x_, y, transposes_y_);
-    if (!matrices.fit() || (matrices.columns() <= kNarrow && x.NumElements() > kLarge)) return false;
+    if (!matrices.fit() || !Pays(matrices, x)) return false;
     if (!Allocate(context, matrices.ProductShape(), result)) return false;
 
     float* data = result->flat<float>().data();
     if (kIsBatched) {
-      return MultiplyEach(context, matrices.count(), [&](int64_t i) { return matrices.At(i, data); });
+      return MultiplyEach(context, matrices.count(),
+                          [&](int64_t i) { return matrices.At(i, data); });
     }
     Product product = matrices.At(0, data);
     return AddBiasAndRelu(context, &product) && MultiplyOne(context, product);
+  }
+
+  // A narrow product leaves most of each vector unused, and few rows cannot repay a transposition.
+  bool Pays(const Matrices& matrices, const Tensor& x) const {
+    constexpr int64_t kNarrow = 4, kLarge = 1 << 14, kFewRows = 32;
+    const bool is_narrow = matrices.columns() <= (x.NumElements() > kLarge ? kNarrow : 1);
+    return !is_narrow && !(transposes_y_ && matrices.rows() < kFewRows);
   }
 
   bool transposes_x_ = false, transposes_y_ = false;

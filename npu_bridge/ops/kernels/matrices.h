@@ -11,9 +11,12 @@ class Matrices {
   // Both need two dimensions at least.
   Matrices(const tensorflow::Tensor& x, bool transposes_x, const tensorflow::Tensor& y,
            bool transposes_y)
-      : a_(x, transposes_x), b_(y, transposes_y), batches_(x.shape().dim_sizes(), y.shape().dim_sizes()) {}
+      : a_(x, transposes_x),
+        b_(y, transposes_y),
+        batches_(x.shape().dim_sizes(), y.shape().dim_sizes()) {}
 
   bool fit() const { return batches_.IsValid() && a_.columns == b_.rows; }
+  int64_t rows() const { return a_.rows; }
   int64_t columns() const { return b_.columns; }
 
   absl::StatusOr<tensorflow::TensorShape> ProductShape() const {

@@ -52,14 +52,16 @@ const char* StandInFor(const tensorflow::Node& node) {
   TryGetNodeAttr(node.attrs(), "fused_ops", &fused);
   TryGetNodeAttr(node.attrs(), "data_format", &layout);
   TryGetNodeAttr(node.attrs(), "padding", &padding);
-  const bool is_plain = node.output_type(0) == tensorflow::DT_FLOAT && layout == "NHWC" &&
-                        padding != "EXPLICIT" && node.num_inputs() <= 3 &&
-                        (fused.empty() || fused == Names{"BiasAdd"} || fused == Names{"BiasAdd", "Relu"});
+  const bool is_plain =
+      node.output_type(0) == tensorflow::DT_FLOAT && layout == "NHWC" && padding != "EXPLICIT" &&
+      node.num_inputs() <= 3 &&
+      (fused.empty() || fused == Names{"BiasAdd"} || fused == Names{"BiasAdd", "Relu"});
   return is_plain ? found->second : nullptr;
 }
 
 // The new node has the same inputs and outputs.
-absl::Status Replace(tensorflow::Graph* graph, tensorflow::Node* old, tensorflow::NodeDef definition) {
+absl::Status Replace(tensorflow::Graph* graph, tensorflow::Node* old,
+                     tensorflow::NodeDef definition) {
   TF_ASSIGN_OR_RETURN(tensorflow::Node * swapped, graph->AddNode(std::move(definition)));
   swapped->set_assigned_device_name(old->assigned_device_name());
   for (const tensorflow::Edge* edge : old->in_edges()) {
@@ -79,7 +81,8 @@ std::vector<tensorflow::Node*> OpsOf(const tensorflow::Graph& graph) {
 class PlanPass : public tensorflow::GraphOptimizationPass {
  public:
   absl::Status Run(const tensorflow::GraphOptimizationPassOptions& options) override {
-    if (options.is_function_graph || !AsksFor(options, "npu_bridge_kernels")) return absl::OkStatus();
+    if (options.is_function_graph || !AsksFor(options, "npu_bridge_kernels"))
+      return absl::OkStatus();
     tensorflow::Graph* graph = options.graph->get();
     for (tensorflow::Node* node : OpsOf(*graph)) {
       if (!HasOwnKernel(*node)) continue;

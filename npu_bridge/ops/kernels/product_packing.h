@@ -15,7 +15,11 @@ inline int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
 // Counts through the places of a grid of images without dividing.
 struct Place {
   Place(int64_t index, int64_t high, int64_t wide)
-      : image(index / wide / high), y(index / wide % high), x(index % wide), high(high), wide(wide) {}
+      : image(index / wide / high),
+        y(index / wide % high),
+        x(index % wide),
+        high(high),
+        wide(wide) {}
 
   void Advance() {
     if (++x < wide) return;

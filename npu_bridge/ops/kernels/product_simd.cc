@@ -184,7 +184,8 @@ void Stream(const Product& product, int64_t row, int64_t k, float* scratch, Sink
   PatchReader reader(product.a, row, k, depth);
   for (int i = 0; i < kRows; ++i) reader.Read(a + i * kRowFloats);
 
-  for (int64_t column = product.columns.begin; column < product.columns.end; column += kStreamedColumns) {
+  for (int64_t column = product.columns.begin; column < product.columns.end;
+       column += kStreamedColumns) {
     const int columns = Least(product.columns.end - column, kStreamedColumns);
     const float* b = product.b.data + k * stride + column;
     for (int i = 0; i < kRows; ++i) ZeroRun(columns, sums + i * kStreamedColumns);

@@ -87,7 +87,8 @@ inline bool MultiplyOne(tensorflow::OpKernelContext* context, const Product& who
   });
   tensorflow::port::ScopedFlushDenormal flush;
   Eigen::Map<Eigen::ArrayXf> total(whole.c.data, size);
-  for (int64_t i = 0; i + 1 < parts; ++i) total += Eigen::Map<Eigen::ArrayXf>(&others[i * size], size);
+  for (int64_t i = 0; i + 1 < parts; ++i)
+    total += Eigen::Map<Eigen::ArrayXf>(&others[i * size], size);
   return is_finite;
 }
 

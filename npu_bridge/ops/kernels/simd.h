@@ -124,7 +124,9 @@ inline void Store(Floats x, BFloat16* to, int count) { StoreLanes(ToBFloat16(x),
 inline Floats LoadFew(const float* from, int count) {
   return _mm512_maskz_loadu_ps((1 << count) - 1, from);
 }
-inline void StoreFew(Floats x, float* to, int count) { _mm512_mask_storeu_ps(to, (1 << count) - 1, x); }
+inline void StoreFew(Floats x, float* to, int count) {
+  _mm512_mask_storeu_ps(to, (1 << count) - 1, x);
+}
 
 #elif defined(NPU_VARIANT_AVX2)
 

@@ -40,12 +40,14 @@ class StandIn : public tensorflow::OpKernel {
   }
 
  protected:
-  virtual bool TryCompute(tensorflow::OpKernelContext* context, tensorflow::Tensor* result) const = 0;
+  virtual bool TryCompute(tensorflow::OpKernelContext* context,
+                          tensorflow::Tensor* result) const = 0;
 
   const tensorflow::NodeDef& original() const { return original_->def(); }
 
   static bool Allocate(tensorflow::OpKernelContext* context,
-                       const absl::StatusOr<tensorflow::TensorShape>& shape, tensorflow::Tensor* result) {
+                       const absl::StatusOr<tensorflow::TensorShape>& shape,
+                       tensorflow::Tensor* result) {
     return shape.ok() && context->allocate_temp(tensorflow::DT_FLOAT, *shape, result).ok();
   }
 
