@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import traceback
 
@@ -12,6 +13,8 @@ from npu_bridge.graph.places import is_users, users_frames
 from npu_bridge.options.table import OPTIONS
 
 _LOSES_ALL_OPTIONS = (diagnostics.Kind.STOCK_ESTIMATOR, diagnostics.Kind.MISSPELT_ENTRY)
+_MISSING_FILE = re.compile("(?i)no such file|not a valid checkpoint|any matching files")
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _LONGEST_CAUSE = 1200
 _WRAPPING = re.compile(
     r"""^Graph\ execution\ error:
@@ -62,15 +65,25 @@ def of_crash(error: BaseException) -> Finding:
 
 
 def may_need_more_training(error: BaseException) -> bool:
-    """Whether it is the script's own verdict on its results, or about a file that is not there."""
+    """Whether it is the script's own verdict on its results, or about a step's missing file."""
+    if _MISSING_FILE.search(str(error)):
+        return bool(re.search(r"[-_.]\d+\b", str(error)))
     frames = traceback.extract_tb(error.__traceback__)
-    is_raised_by_script = bool(frames) and is_users(frames[-1].filename)
-    is_verdict = is_raised_by_script and (frames[-1].line or "").startswith("raise")
-    is_missing = re.search(
-        r"(?i)no such file|not a valid checkpoint|any matching files", str(error)
+    is_in_a_model = any(re.search("tensorflow_estimator|tf_keras", f.filename) for f in frames)
+    if is_in_a_model or not frames:
+        return False
+    return isinstance(error, AssertionError) or _follows_a_comparison(frames[-1])
+
+
+def _follows_a_comparison(frame: traceback.FrameSummary) -> bool:
+    """As in ``if accuracy < 0.9: raise``."""
+    tree = places.parsed(frame.filename) if is_users(frame.filename) else None
+    return any(
+        isinstance(statement, ast.Raise) and statement.lineno == frame.lineno
+        for node in (ast.walk(tree) if tree else ())
+        if isinstance(node, ast.If) and any(isinstance(n, _ORDERINGS) for n in ast.walk(node.test))
+        for statement in node.body
     )
-    names_a_step = re.search(r"[-_.]\d+\b", str(error))
-    return isinstance(error, AssertionError) or is_verdict or bool(is_missing and names_a_step)
 
 
 def _cause(error: BaseException) -> str:

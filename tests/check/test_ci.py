@@ -1,11 +1,13 @@
 import json
+import runpy
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import tensorflow as tf
 
 from npu_bridge import cli
-from npu_bridge.check import supervisor
+from npu_bridge.check import settings, supervisor
 from npu_bridge.check.findings import Finding, Report
 from npu_bridge.check.policy import Ignore, Policy
 from npu_bridge.graph.places import Place
@@ -109,16 +111,28 @@ def test_the_time_limit_ends_a_job(command):
 
 
 @pytest.mark.parametrize(
-    ("ending", "grade"),
+    ("code", "may_follow"),
     [
-        ("assert job.evaluate(batches)['global_step'] == 900", "warning"),
-        pytest.param("job.evaluate(batches)['accuracy']", "error", marks=pytest.mark.long),
+        ("assert 0.5 > 0.9", True),
+        ("if 0.5 < 0.9:\n    raise RuntimeError('poor')", True),
+        ("open('model.ckpt-900')", True),
+        ("open('labels.txt')", False),
+        ("if 'a' == 'a':\n    raise RuntimeError('broken')", False),
+        ("{}['accuracy']", False),
+        ("def fn(features): assert False\ntf.estimator.Estimator(fn).train(batches)", False),
     ],
 )
-def test_a_failure_after_a_cut_is_an_error_unless_it_may_follow_from_it(
-    command, write_script, ending, grade
-):
+def test_which_failures_may_follow_from_a_cut(write_script, code, may_follow):
+    with (
+        pytest.raises((AssertionError, OSError, RuntimeError, KeyError)) as caught,
+        tf.Graph().as_default(),
+    ):
+        runpy.run_path(str(write_script(code)))
+    assert settings.may_need_more_training(caught.value) == may_follow
+
+
+def test_such_a_failure_after_a_cut_is_a_warning(command, write_script):
     start = "job = NPUEstimator(model_fn, 'm', NPURunConfig())\njob.train(batches, steps=900)\n"
-    write_script(start + ending)
+    write_script(start + "assert job.evaluate(batches)['global_step'] == 900")
     report = json.loads(command("--json", "script.py").stdout)
-    assert [(f["kind"], f["grade"]) for f in report["findings"]] == [("script-failed", grade)]
+    assert [(f["kind"], f["grade"]) for f in report["findings"]] == [("script-failed", "warning")]
