@@ -4,10 +4,10 @@ import random
 import tempfile
 from pathlib import Path
 
-from tests.differential import frameworks, sessions
+from tests.differential import frameworks, layers, sessions
 from tests.differential.sides import Side, first_difference
 
-_KINDS = {sessions.run: 92, frameworks.run_keras: 4, frameworks.run_estimator: 4}
+_KINDS = {sessions.run: 86, layers.run: 6, frameworks.run_keras: 4, frameworks.run_estimator: 4}
 
 
 def difference(seed):

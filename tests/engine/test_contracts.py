@@ -153,7 +153,8 @@ def test_an_error_inside_something_names_what_stock_names(enclosure):
             session.run(result, {x: np.ones((2, 2))})
         return caught.value.op, caught.value.message.partition("{{node ")[2].partition("}}")[0]
 
-    assert assert_as_stock(program, precision_mode="force_fp16")[1].endswith("/mine")
+    _, node = assert_as_stock(program, precision_mode="force_fp16")
+    assert node.rpartition("/")[2] == "mine"
 
 
 def test_a_name_may_be_that_of_an_older_scope():

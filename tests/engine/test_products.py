@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from npu_bridge.compat.tf1.internals import uses_onednn
 from npu_bridge.ops import native
 from tests.support import assert_as_stock, device_session, ops_run_by
 
@@ -52,6 +53,16 @@ def test_matrix_products(turns_a, turns_b):
     assert_equal_to_stock(fetches, feeds, {"_NpuMatMul", "_NpuBatchMatMulV2"})
 
 
+def test_a_tiny_product_has_tensorflows_bits():
+    rng = np.random.default_rng(0)
+    a, b = (tf.placeholder(tf.float32, [None, None]) for _ in range(2))
+    feeds = [
+        {a: rng.normal(size=(m, k)), b: rng.normal(size=(k, n))}
+        for m, k, n in rng.integers(1, 17, (40, 3))
+    ]
+    assert_equal_to_stock([tf.matmul(a, b)], feeds, set())
+
+
 def convolution(strides=1, padding="SAME", dilations=1):
     x, kernel = (tf.placeholder(tf.float32, [None] * 4) for _ in range(2))
     y = tf.nn.conv2d(x, kernel, strides, padding, dilations=dilations)
@@ -75,6 +86,10 @@ def test_convolutions_and_their_gradients(padding, strides, dilations):
             }
         )
     kernels = {"_NpuConv2D", "_NpuConv2DBackpropFilter", "_NpuConv2DBackpropInput"}
+    if dilations != 1 and not uses_onednn():  # TensorFlow then refuses these gradients.
+        for gradient in fetches[1:]:
+            assert_as_stock(lambda session, gradient=gradient: session.run(gradient, feeds[0]))
+        fetches, kernels = fetches[:1], {"_NpuConv2D"}
     assert_equal_to_stock(fetches, feeds, kernels)
 
 

@@ -18,6 +18,7 @@ class Matrices {
   bool fit() const { return batches_.IsValid() && a_.columns == b_.rows; }
   int64_t rows() const { return a_.rows; }
   int64_t columns() const { return b_.columns; }
+  int64_t depth() const { return a_.columns; }
 
   absl::StatusOr<tensorflow::TensorShape> ProductShape() const {
     tensorflow::TensorShape shape = batches_.output_batch_shape();
