@@ -88,3 +88,10 @@ def test_batch_norm_and_its_gradient(each_variant, shape, odd):
         assert "_NpuFusedBatchNormGradV3" in ops_run_by(device, fetches, feeds)
     for other in ((0, *shape[1:]), (*shape[:3], 9)):
         assert_as_stock(lambda session, other=other: session.run(results, {x: np.ones(other)}))
+
+
+def test_batch_norm_rounds_a_large_mean_as_tensorflow_does(each_variant):
+    x = tf.placeholder(tf.float32, [1, 3, 4, 1])
+    _, mean, _ = tf.nn.fused_batch_norm(x, [1.0], [0.0])
+    images = np.random.default_rng(0).normal(2020, size=(30, *x.shape))
+    assert_as_stock(lambda session: [session.run(mean, {x: image}) for image in images])

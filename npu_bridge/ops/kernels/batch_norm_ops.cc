@@ -8,6 +8,7 @@
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/util/util.h"
 
 namespace npu_bridge {
 namespace {
@@ -112,7 +113,13 @@ class BatchNormOp : public NormKernel {
                                blocks.second.data() + block * channels);
     });
     std::vector<double> means = blocks.Total(blocks.first), squares = blocks.Total(blocks.second);
-    for (double& sum : means) sum /= rows;
+    // The last bit of a large mean shows in every output, so it is rounded as TensorFlow rounds it.
+    const bool divides = tensorflow::IsMKLEnabled();
+    for (int64_t c = 0; c < channels; ++c) {
+      const float sum = means[c];
+      means[c] /= rows;
+      mean[c] = saved_mean[c] = divides ? means[c] : sum * (1.0f / rows);
+    }
     for (int64_t block = 0; block < blocks.count; ++block) {
       const double height = blocks.Rows(block), share = 1 / height;
       for (int64_t c = 0; c < channels; ++c) {
@@ -122,7 +129,6 @@ class BatchNormOp : public NormKernel {
     }
     std::vector<float> scale(channels);
     for (int64_t c = 0; c < channels; ++c) {
-      mean[c] = saved_mean[c] = means[c];
       variance[c] = squares[c] / rows;
       unbiased[c] = squares[c] / (rows > 1 ? rows - 1 : rows);
       scale[c] = gamma[c] / std::sqrt(variance[c] + epsilon_);
