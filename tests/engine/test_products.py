@@ -93,6 +93,16 @@ def test_convolutions_and_their_gradients(padding, strides, dilations):
     assert_equal_to_stock(fetches, feeds, kernels)
 
 
+def test_a_tiny_convolution_has_tensorflows_bits():
+    rng = np.random.default_rng(0)
+    x, kernel, fetches = convolution()
+    feeds = [
+        {x: rng.normal(size=(1, 3, 4, channels)), kernel: rng.normal(size=(2, 2, channels, 3))}
+        for channels in (1, 2, 4)
+    ]
+    assert_equal_to_stock(fetches, feeds, set())
+
+
 @pytest.mark.parametrize("odd", [np.inf, np.nan])
 def test_an_inf_beside_the_padding_spreads_as_in_tensorflow(odd):
     x, kernel, fetches = convolution()

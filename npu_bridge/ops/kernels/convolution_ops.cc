@@ -64,6 +64,7 @@ class ConvolutionStandIn : public StandIn {
       if (!status.ok() || !fits || (axis.stride > 1 && axis.step > 1)) return std::nullopt;
       axis.first = -before;
     }
+    if (IsTiny({described.places(), described.filters, described.patch()})) return std::nullopt;
     return described;
   }
 

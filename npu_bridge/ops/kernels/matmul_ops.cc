@@ -84,14 +84,12 @@ class MatMulStandIn : public StandIn {
     return AddBiasAndRelu(context, &product) && MultiplyOne(context, product);
   }
 
-  // A tiny product has too little to gain for giving up TensorFlow's bits. A narrow one leaves most
-  // of each vector unused, and few rows cannot repay a transposition.
+  // A narrow product leaves most of each vector unused, and few rows cannot repay a transposition.
   bool Pays(const Matrices& matrices, const Tensor& x) const {
-    constexpr int64_t kTiny = 16, kNarrow = 4, kLarge = 1 << 14, kFewRows = 32;
-    const bool is_tiny = matrices.count() <= kTiny &&
-                         std::max({matrices.rows(), matrices.columns(), matrices.depth()}) <= kTiny;
+    constexpr int64_t kNarrow = 4, kLarge = 1 << 14, kFewRows = 32;
     const bool is_narrow = matrices.columns() <= (x.NumElements() > kLarge ? kNarrow : 1);
-    return !is_tiny && !is_narrow && !(transposes_y_ && matrices.rows() < kFewRows);
+    return !is_narrow && !(transposes_y_ && matrices.rows() < kFewRows) &&
+           !IsTiny({matrices.count(), matrices.rows(), matrices.columns(), matrices.depth()});
   }
 
   bool transposes_x_ = false, transposes_y_ = false;

@@ -1,6 +1,7 @@
 // A kernel that takes the plain cases of one of TensorFlow's, and leaves it all the others.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -44,6 +45,9 @@ class StandIn : public tensorflow::OpKernel {
                           tensorflow::Tensor* result) const = 0;
 
   const tensorflow::NodeDef& original() const { return original_->def(); }
+
+  // A product of such sizes has too little to gain for giving up TensorFlow's bits.
+  static bool IsTiny(std::initializer_list<int64_t> sizes) { return std::max(sizes) <= 16; }
 
   static bool Allocate(tensorflow::OpKernelContext* context,
                        const absl::StatusOr<tensorflow::TensorShape>& shape,
