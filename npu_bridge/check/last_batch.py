@@ -69,6 +69,8 @@ def _of_dataset(whole: tf.GraphDef, root: str, fed: dict[str, Any]) -> ShortBatc
     inputs, rows = data_inputs(batcher), behind(batcher.input[0], _KEEPS_COUNT)
     end = behind(root, _KEEPS_COUNT)
     part = tf.graph_util.extract_sub_graph(whole, [node_name(root)])
+    kept = {node.name for node in part.node}
+    fed = {name: value for name, value in fed.items() if node_name(name) in kept}
     with tf.Graph().as_default() as graph, contextlib.closing(_Scratch(graph, fed)) as scratch:
         tf.import_graph_def(part, name="")
         variants = [graph.get_tensor_by_name(tensor_name(name)) for name in (rows.name, end.name)]
@@ -97,16 +99,14 @@ class _Scratch:
     """A session on the host, of which the script and its report know nothing."""
 
     def __init__(self, graph: tf.Graph, fed: dict[str, Any]) -> None:
-        self._graph, self._fed = graph, fed
+        self._fed = fed
         self._session = DeviceSession(
             graph, Options(), device=runtime.host_device(), enforce_memory=False
         )
 
     def run(self, fetches: list[str], targets: tuple[str, ...] = ()) -> list[Any]:
-        known = {op.name for op in self._graph.get_operations()}
-        fed = {name: value for name, value in self._fed.items() if node_name(name) in known}
-        signature = Signature(tuple(fed), tuple(map(tensor_name, fetches)), targets)
-        return self._session.run(signature, list(fed.values()))
+        signature = Signature(tuple(self._fed), tuple(map(tensor_name, fetches)), targets)
+        return self._session.run(signature, list(self._fed.values()))
 
     def count(self, variant: tf.Tensor) -> int | None:
         attrs = variant.op.node_def.attr

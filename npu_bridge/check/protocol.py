@@ -69,8 +69,9 @@ def receive(folder: Path, prefix: str) -> Report:
 
     report, by_rank = Report(), defaultdict[str, Report](Report)
     for rank, text in texts(".json"):
-        report.merge(Report.from_json(text))
-        by_rank[rank].merge(Report.from_json(text))
+        part = Report.from_json(text)
+        report.merge(part)
+        by_rank[rank].merge(part)
     # The ranks take their steps together.
     report.training_steps = max((r.training_steps for r in by_rank.values()), default=0)
     report.inference_steps = max((r.inference_steps for r in by_rank.values()), default=0)

@@ -100,10 +100,8 @@ def _check(arguments: list[str]) -> int:
         parser.error("name a script, a module (-m) or a command to check")
 
     for report_file in filter(None, (options.junit, options.sarif)):
-        if report_file.suffix.lower() in (
-            ".py",
-            ".sh",
-        ):  # The script, taken for the option's value.
+        # It may be the script, taken for the option's value.
+        if report_file.suffix.lower() in (".py", ".sh"):
             parser.error(f"a report needs a file of its own. Received: {show(str(report_file))}")
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # The script must not outlive the command.
@@ -138,12 +136,13 @@ def _check(arguments: list[str]) -> int:
 def _write_files(
     report: Report, options: argparse.Namespace, words: list[str], level: str, seconds: float
 ) -> None:
-    script = next((Path(word) for word in words if os.path.isfile(word)), None)
-    texts = {
-        options.junit: ci_formats.junit(report, shlex.join(words), level, seconds),
-        options.sarif: ci_formats.sarif(report, script),
-    }
-    for path, text in texts.items():
-        if path is not None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            files.write_text(path, text)
+    if options.junit:
+        _write(options.junit, ci_formats.junit(report, shlex.join(words), level, seconds))
+    if options.sarif:
+        script = next((Path(word) for word in words if os.path.isfile(word)), None)
+        _write(options.sarif, ci_formats.sarif(report, script))
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.write_text(path, text)

@@ -187,8 +187,9 @@ class _Loop:
         """With a `counter`, the step also fetches that variable's value after it."""
         with self._mirror.lock:
             # For a fetch from a branch that is not taken, a callable would not raise.
-            ops = Work(self._mirror, signature).ops.values()
-            if as_callable and not any(node.op in facts.SWITCHES for node in ops):
+            if as_callable and not any(
+                node.op in facts.SWITCHES for node in Work(self._mirror, signature).ops.values()
+            ):
                 signature = signature._replace(callable_options=signature.callable_options or b"")
             if counter:
                 after = [name for name in self._loop_ops if name in signature.targets]
