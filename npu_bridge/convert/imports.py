@@ -66,11 +66,7 @@ class Imports:
         )
 
     def _loads(self, node: cst.Import | cst.ImportFrom) -> bool:
-        modules, path = self._file.modules, self._file.path
-        return any(
-            name.startswith(NPU_INIT) or modules.loads_tensorflow(name, path)
-            for name in _imported(node)
-        )
+        return self._file.modules.loads_tensorflow(_imported(node), self._file.path)
 
     def _statement_of(self, node: cst.CSTNode) -> cst.CSTNode:
         """The outermost in its scope, so that the new import is under no condition."""

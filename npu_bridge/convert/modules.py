@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 
-from npu_bridge.convert.spellings import is_library
+from npu_bridge.convert.spellings import NPU_INIT, is_library
 
 _MOST_HOPS = 20
 
@@ -52,8 +52,11 @@ class Modules:
     def imported_by(self, file: PurePath) -> list[str]:
         return [name for _, name in self._imports[file]]
 
-    def loads_tensorflow(self, name: str, file: PurePath) -> bool:
-        """Whether to import `name` does, by itself or through other files of the project."""
+    def loads_tensorflow(self, names: Iterable[str], file: PurePath) -> bool:
+        """Whether to import `names` does, by itself or through other files of the project."""
+        return any(name.startswith(NPU_INIT) or self._reaches_library(name, file) for name in names)
+
+    def _reaches_library(self, name: str, file: PurePath) -> bool:
         seen, pending = set[PurePath](), [(name, file)]
         while pending:
             if is_library(pending[-1][0]):

@@ -53,8 +53,7 @@ class Conversion:
         #: The old and the new content of each file that changes.
         self._changes: dict[PurePath, tuple[bytes, bytes]] = {}
         for path in trees:
-            imported = modules.imported_by(path)
-            if any(n.startswith(NPU_INIT) or modules.loads_tensorflow(n, path) for n in imported):
+            if modules.loads_tensorflow(modules.imported_by(path), path):
                 self._port(path, sources[path], modules)
         for path in self._entries:
             self._look_into(path)

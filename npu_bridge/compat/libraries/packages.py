@@ -36,15 +36,19 @@ _PACKAGES = IN_THE_EXTRA | _table(_OTHERS)
 
 def explain_missing(name: str, path: imports.SearchPath) -> ModuleSpec | None:
     """Only for known modules: any other name may be a script's own, or a stranger's package."""
-    if name == "npu_device" and imports.is_importing() and not imports.found_by_python(name, path):
-        raise ModuleNotFoundError(
-            "No module named 'npu_device'. That is the vendor's adapter for TensorFlow 2, which "
-            "npu_bridge does not emulate. It runs scripts written for the TensorFlow 1 adapter.",
-            name=name,
-        )
-    if name in _PACKAGES and imports.is_importing() and not imports.found_by_python(name, path):
-        remedy = f"Run: pip install '{_PACKAGES[name]}'"
-        if name in IN_THE_EXTRA:
-            remedy += ", or install npu_bridge with its extra [zoo]."
+    remedy = _remedy(name)
+    if remedy and imports.is_importing() and not imports.found_by_python(name, path):
         raise ModuleNotFoundError(f"No module named {name!r}. {remedy}", name=name)
     return None
+
+
+def _remedy(name: str) -> str | None:
+    if name == "npu_device":
+        return (
+            "That is the vendor's adapter for TensorFlow 2, which npu_bridge does not emulate. It "
+            "runs scripts written for the TensorFlow 1 adapter."
+        )
+    if name not in _PACKAGES:
+        return None
+    extra = ", or install npu_bridge with its extra [zoo]." if name in IN_THE_EXTRA else ""
+    return f"Run: pip install '{_PACKAGES[name]}'{extra}"
