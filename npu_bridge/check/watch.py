@@ -94,12 +94,13 @@ class Watch:
 
     def _excepthook(self, kind: Any, error: BaseException, trace: Any) -> None:
         from npu_bridge.check import settings
+        from npu_bridge.check.pace import PREDICTION
 
         if self._is_overtaken():  # A rank fails when another is gone.
             self.stop()
         self._stock_excepthook(kind, error, trace)
         finding = settings.of_error(error)
-        lacks_results = self._inspection and "prediction" in self._inspection.pace.cut_phases
+        lacks_results = self._inspection and PREDICTION in self._inspection.pace.cut_phases
         if self._earlier_cuts:
             finding = protocol.after_a_cut(finding, NOTE)
         elif protocol.is_marked(self._folder, protocol.SHORTENED) and (

@@ -28,9 +28,8 @@ def from_config_proto(config: Any) -> Options | None:
         return None
     optimizers = config.graph_options.rewrite_options.custom_optimizers
     for name in (entry.name for entry in optimizers if entry.name != OPTIMIZER_NAME):
-        if difflib.get_close_matches(
-            name.lower(), [OPTIMIZER_NAME.lower()], cutoff=0.85
-        ) or name.lower().startswith("npu"):
+        is_close = difflib.get_close_matches(name.lower(), [OPTIMIZER_NAME.lower()], cutoff=0.85)
+        if is_close or name.lower().startswith("npu"):
             diagnostics.warn(
                 Kind.MISSPELT_ENTRY,
                 f"The config has an optimizer entry named {show(name)}, which nothing reads, so "

@@ -51,8 +51,8 @@ void Uniform(const PhiloxState& state, int64_t begin, int64_t end, float* stream
     for (int i = 0; i < kInterleaved; ++i) {
       const Words front = Pair(x[i][0], x[i][1]), back = Pair(x[i][2], x[i][3]);
       for (int lane = 0; lane < kWords; ++lane) {
-        pairs[2 * (i * kWords + lane)] = front[lane],
-                                pairs[2 * (i * kWords + lane) + 1] = back[lane];
+        pairs[2 * (i * kWords + lane)] = front[lane];
+        pairs[2 * (i * kWords + lane) + 1] = back[lane];
       }
     }
     if (end - start >= 4 * kCounters) {

@@ -45,9 +45,7 @@ def _rebind(members: dict[str, Any]) -> list[str]:
     """Gives the names of what was made with Keras 3, and so has no counterpart."""
     stuck = []
     for name, value in list(members.items()):
-        if (
-            type(value).__name__ == "KerasLazyLoader"
-        ):  # What ``from tensorflow import keras`` gives.
+        if type(value).__name__ == "KerasLazyLoader":  # As after: from tensorflow import keras
             members[name] = tf.keras
         elif not name.startswith("_") and _is_from_keras_3(value):
             paths = _public_paths(value)
