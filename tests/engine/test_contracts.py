@@ -7,6 +7,7 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework.function import Defun
 
 from npu_bridge import engine
+from npu_bridge.compat.tf1.internals import uses_onednn
 from tests.support import ENCLOSURES, assert_as_stock, device_session, outcome
 
 pytestmark = pytest.mark.usefixtures("graph")
@@ -154,7 +155,8 @@ def test_an_error_inside_something_names_what_stock_names(enclosure):
         return caught.value.op, caught.value.message.partition("{{node ")[2].partition("}}")[0]
 
     _, node = assert_as_stock(program, precision_mode="force_fp16")
-    assert node.rpartition("/")[2] == "mine"
+    is_bare = enclosure == "function" and not uses_onednn()  # As a stock session names it there.
+    assert node == "mine" if is_bare else node.endswith("/mine")
 
 
 def test_a_name_may_be_that_of_an_older_scope():
