@@ -1,11 +1,10 @@
 import pytest
 
 from npu_bridge.ops import native
+from tests.ops.support import using
 
 
 @pytest.fixture(params=native.variants())
 def each_variant(request):
-    before = native.variant()
-    native.set_variant(request.param)
-    yield
-    native.set_variant(before)
+    with using(request.param):
+        yield

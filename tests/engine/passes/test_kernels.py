@@ -1,14 +1,11 @@
 """Each kernel of ours that stands in for one of TensorFlow's, against a stock session."""
 
-import functools
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from npu_bridge import engine
 from npu_bridge.engine.planning.signature import Signature
-from npu_bridge.ops import native
 from npu_bridge.optimizers import NPUAdamWOptimizer
 from npu_bridge.options import Options
 from tests.ops.support import needs_native
@@ -17,12 +14,6 @@ from tests.support import assert_as_stock, device_session, ops_run_by, outcome
 pytestmark = [pytest.mark.usefixtures("graph"), needs_native]
 each_kind = pytest.mark.parametrize("use_resource", [False, True])
 ODD = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-42, 1e-20, 3e38, -3e38, 1e19])
-
-
-@pytest.fixture(params=native.variants())
-def variant(request):
-    request.addfinalizer(functools.partial(native.set_variant, native.variant()))
-    native.set_variant(request.param)
 
 
 def numbers(rng, shape):
@@ -34,7 +25,9 @@ def numbers(rng, shape):
 @pytest.mark.parametrize(
     ("optimizer", "kernel"), [(tf.train.AdamOptimizer, "ApplyAdam"), (NPUAdamWOptimizer, "AdamW")]
 )
-def test_an_update_gives_stock_bits_also_of_odd_values(variant, use_resource, optimizer, kernel):
+def test_an_update_gives_stock_bits_also_of_odd_values(
+    each_variant, use_resource, optimizer, kernel
+):
     rng = np.random.default_rng(0)
     shapes = [(), (0,), (7,), (300, 256)]
     variables = [tf.Variable(numbers(rng, s), use_resource=use_resource) for s in shapes]
@@ -107,7 +100,7 @@ def test_a_run_that_reaches_into_the_adamw_kernel_is_refused(graph):
         ("BatchMatMul", [(1, 2, 2), (3, 2, 2)]),
     ],
 )
-def test_the_matrix_multiply_of_serving_is_stocks(graph, variant, op, shapes):
+def test_the_matrix_multiply_of_serving_is_stocks(graph, each_variant, op, shapes):
     rng = np.random.default_rng(0)
     x, y = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
     product = graph.create_op(op, [x, y], attrs={"T": tf.AttrValue(type=1)}).outputs[0]
