@@ -51,7 +51,7 @@ def run_compiler(*arguments):
     if done.returncode != 0:
         print(done.stderr, file=sys.stderr)
         lines = done.stderr.strip().splitlines() or ["no message"]
-        cause = next((line for line in lines if "error" in line), lines[-1])
+        cause = next((line for line in lines if "error:" in line), lines[-1])
         raise BuildFailure(f"{compiler[0]} exited with status {done.returncode} ({cause[:300]})")
 
 
