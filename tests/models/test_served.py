@@ -8,11 +8,10 @@ from npu_bridge import models
 from npu_bridge.models.served import ServedModel
 from npu_bridge.options import Options
 
-RNG = np.random.default_rng(0)
-
 
 def weights(*shape):
-    return tf.constant(RNG.standard_normal(shape, np.float32))
+    rng = np.random.default_rng(len(tf.get_default_graph().get_operations()))
+    return tf.constant(rng.standard_normal(shape, np.float32))
 
 
 def normalized(x, is_training=False):
@@ -68,10 +67,10 @@ def served(graph, tmp_path, request):
 def test_onnx_runtime_gives_tensorflows_values_and_a_row_the_same_bits_in_any_batch(served, name):
     model, stock = served(COVERED[name])
     assert model.uses_onnx_runtime
-    rows = RNG.standard_normal((9, 7, 6, 3), np.float32)
+    rows = np.random.default_rng(0).standard_normal((9, 7, 6, 3), np.float32)
     np.testing.assert_array_equal(model.run([rows])[0][4:5], model.run([rows[4:5]])[0])
     for odd in (1, np.nan, np.inf, -3e38):
-        rows[0, 1, 1] = odd
+        rows[0, 1, 1, 0] = odd  # Of several, the order of a sum would decide what overflows.
         np.testing.assert_allclose(model.run([rows])[0], stock(rows), 1e-4, 1e-4)
 
 

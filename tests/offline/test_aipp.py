@@ -9,7 +9,6 @@ from npu_bridge.inference import ModelParallelRunner
 from tests.acl.calls import INVALID_PARAM, Loaded, ok, refused
 
 mdl = acl.mdl
-RNG = np.random.default_rng(0)
 TO_RGB = [256, 0, 359, 256, -88, -183, 256, 454, 0]
 TO_YUV = [77, 150, 29, -43, -85, 128, 128, -107, -21]
 
@@ -56,7 +55,7 @@ def test_yuv_is_cropped_converted_normalized_and_padded(convert, device):
         mean_chn_0: 100 min_chn_1: 0.5 var_reci_chn_2: 0.25
         padding: true left_padding_size: 1 bottom_padding_size: 2"""
     convert(fields, [2, 3, 5, 5], "--input_format=NCHW")
-    raw = RNG.integers(0, 256, (2, 72), np.uint8)
+    raw = np.random.default_rng(0).integers(0, 256, (2, 72), np.uint8)
     images = np.stack([reference(each, 6, 8)[2:5, 2:6] for each in raw])
     expected = np.pad((images - [100, 0.5, 0]) * [1, 1, 0.25], [(0, 0), (0, 2), (1, 0), (0, 0)])
     np.testing.assert_array_equal(through(raw), expected.transpose(0, 3, 1, 2))
@@ -105,7 +104,7 @@ def test_dynamic_aipp_is_set_for_each_run_and_image(convert, device):
     index = ok(mdl.get_input_index_by_name(model.desc, "ascend_dynamic_aipp_data"))
     assert ok(mdl.get_aipp_type(model.id, 0)) == [2, index]
     refused(mdl.execute(*model.run), INVALID_PARAM, "set_input_aipp")
-    raw = RNG.integers(0, 256, (2, 24), np.uint8)
+    raw = np.random.default_rng(0).integers(0, 256, (2, 24), np.uint8)
     model.feed(raw)
     ok(mdl.set_aipp_input_format(settings, 1))
     ok(mdl.set_aipp_src_image_size(settings, 4, 4))
