@@ -90,6 +90,24 @@ def test_batch_norm_and_its_gradient(each_variant, shape, odd):
         assert_as_stock(lambda session, other=other: session.run(results, {x: np.ones(other)}))
 
 
+@pytest.mark.parametrize("huge", [1e19, 1e30, 3e38])
+def test_batch_norm_overflows_where_tensorflows_does(each_variant, huge):
+    rng = np.random.default_rng(0)
+    x, dy = (tf.placeholder(tf.float32, [3, 11, 11, 2]) for _ in range(2))
+    gamma, beta = (tf.placeholder(tf.float32, [2]) for _ in range(2))
+    results = tf.nn.fused_batch_norm(x, gamma, beta)
+    fetches = [*results, *tf.gradients(results[0], [x, gamma, beta], dy)]
+    with tf.Session() as stock, device_session() as device:
+        for wild in [x, dy, gamma] * 5:
+            feeds = {each: rng.standard_normal(each.shape) for each in (x, dy, gamma, beta)}
+            feeds[wild].flat[rng.integers(feeds[wild].size, size=4)] = [huge, -huge] * 2
+            expected = stock.run(fetches, feeds)
+            for ours, theirs in zip(device.run(fetches, feeds), expected, strict=True):
+                finite = np.isfinite(theirs)
+                scale = np.abs(theirs).max(initial=1, where=finite)
+                np.testing.assert_allclose(ours / scale, theirs / scale, 1e-4, 1e-4)
+
+
 def test_batch_norm_rounds_a_large_mean_as_tensorflow_does(each_variant):
     x = tf.placeholder(tf.float32, [1, 3, 4, 1])
     _, mean, _ = tf.nn.fused_batch_norm(x, [1.0], [0.0])

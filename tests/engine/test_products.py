@@ -112,6 +112,38 @@ def test_an_inf_beside_the_padding_spreads_as_in_tensorflow(odd):
     assert_as_stock(lambda session: session.run([*fetches, biased], feeds))
 
 
+def cancelling(shape, rng):
+    """Ones, but for four huge numbers. Whether their sum overflows depends on its order."""
+    values = np.ones(shape, np.float32)
+    values.flat[rng.choice(values.size, 4, replace=False)] = [3e38, 3e38, -3e38, -3e38]
+    return values
+
+
+@pytest.mark.parametrize("turns_a", [False, True])
+@pytest.mark.parametrize("turns_b", [False, True])
+@pytest.mark.parametrize(("rows", "columns"), [(2, 130), (33, 19)])
+def test_a_product_overflows_where_tensorflows_does(turns_a, turns_b, rows, columns):
+    rng = np.random.default_rng(0)
+    a, b = (tf.placeholder(tf.float32, [None, None]) for _ in range(2))
+    fetches = [tf.matmul(a, b, turns_a, turns_b), tf.matmul(a[None], b[None], turns_a, turns_b)]
+    feeds = []
+    for trial in range(40):
+        x, y = np.ones((rows, 601), np.float32), np.ones((columns, 601), np.float32)
+        (x, y)[trial % 2][-(trial // 2 % 2)] = cancelling(601, rng)
+        feeds.append({a: x.T if turns_a else x, b: y if turns_b else y.T})
+    assert_equal_to_stock(fetches, feeds, {"_NpuMatMul", "_NpuBatchMatMulV2"})
+
+
+def test_a_convolution_overflows_where_tensorflows_does():
+    rng = np.random.default_rng(0)
+    x, kernel, dy = (tf.placeholder(tf.float32, [None] * 4) for _ in range(3))
+    y = tf.nn.conv2d(x, kernel, 1, "SAME")
+    fetches = [y, *tf.gradients(y, [x, kernel], dy)]
+    ones = {x: np.ones((1, 2, 2, 40)), kernel: np.ones((3, 3, 40, 40)), dy: np.ones((1, 2, 2, 40))}
+    feeds = [ones | {wild: cancelling(ones[wild].shape, rng)} for wild in [x, kernel, dy] * 20]
+    assert_equal_to_stock(fetches, feeds, {"_NpuConv2D"})
+
+
 @pytest.mark.parametrize(
     ("image", "taps"),
     [

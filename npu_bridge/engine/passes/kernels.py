@@ -39,7 +39,8 @@ def row_exact_matmul(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     if node.op not in _TRANSPOSES or scope.is_function or not _can_swap(node):
         return [node]
     adj_x, adj_y = (name in node.attr and node.attr[name].b for name in _TRANSPOSES[node.op])
-    attrs = {"adj_x": adj_x, "adj_y": adj_y, "is_batched": node.op != "MatMul"}
+    original = tf.AttrValue(s=node.SerializeToString(deterministic=True))
+    attrs = {"adj_x": adj_x, "adj_y": adj_y, "original": original}
     return [make_node(node.name, "NpuMatMul", node.input, **attrs)]
 
 

@@ -1,24 +1,29 @@
 // Batch norm in training, on float32 with channels last, and its gradient. Each reads memory twice.
 
+#include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <vector>
 
 #include "batch_norm.h"
 #include "parallel.h"
-#include "tensorflow/core/framework/common_shape_fns.h"
+#include "stand_in.h"
 #include "tensorflow/core/framework/op.h"
-#include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/util/util.h"
 
 namespace npu_bridge {
 namespace {
 
+using tensorflow::OpKernelContext;
+using tensorflow::Tensor;
+using tensorflow::TensorShape;
+
 // The cut into blocks follows from the shape alone, so a sum never depends on the threads.
 struct Blocks {
-  explicit Blocks(const tensorflow::Tensor& x)
+  explicit Blocks(const Tensor& x)
       : channels(x.dim_size(3)),
         rows(x.dim_size(0) * x.dim_size(1) * x.dim_size(2)),
-        height(std::clamp<int64_t>(32 * 1024 / std::max<int64_t>(channels, 1), 32, 256)),
+        height(std::clamp<int64_t>(32 * 1024 / channels, 32, 256)),
         count((rows + height - 1) / height),
         first(count * channels),
         second(count * channels) {}
@@ -27,7 +32,7 @@ struct Blocks {
 
   // Calls work(the block, the offset of its first element).
   template <typename Work>
-  void ForEach(tensorflow::OpKernelContext* context, const Work& work) const {
+  void ForEach(OpKernelContext* context, const Work& work) const {
     const auto each = [&](int64_t begin, int64_t end) {
       for (int64_t block = begin; block < end; ++block) work(block, block * height * channels);
     };
@@ -46,66 +51,56 @@ struct Blocks {
   std::vector<float> first, second;  // two sums for each block and channel
 };
 
-class NormKernel : public tensorflow::OpKernel {
+class NormStandIn : public StandIn {
  public:
-  explicit NormKernel(tensorflow::OpKernelConstruction* context) : OpKernel(context) {
-    OP_REQUIRES_OK(context, context->GetAttr("epsilon", &epsilon_));
-  }
-
-  void Compute(tensorflow::OpKernelContext* context) final {
-    OP_REQUIRES_OK(context, Run(context));
+  explicit NormStandIn(tensorflow::OpKernelConstruction* context) : StandIn(context) {
+    if (!context->status().ok()) return;
+    OP_REQUIRES_OK(context, GetNodeAttr(original(), "epsilon", &epsilon_));
   }
 
  protected:
-  virtual absl::Status Run(tensorflow::OpKernelContext* context) const = 0;
-
-  static absl::Status Check(tensorflow::OpKernelContext* context, const tensorflow::Tensor& x,
-                            std::initializer_list<int> vectors) {
-    for (int position : vectors) {
-      const tensorflow::Tensor& vector = context->input(position);
-      if (x.dims() == 4 && vector.dims() == 1 && vector.dim_size(0) == x.dim_size(3)) continue;
-      return absl::InvalidArgumentError(absl::StrCat(
-          "x must have 4 axes, and input ", position, " an element for each of its channels. Got ",
-          x.shape().DebugString(), " and ", vector.shape().DebugString()));
-    }
-    return absl::OkStatus();
+  // Whether these inputs have an element for each channel of x, which is a batch of images.
+  static bool Fit(OpKernelContext* context, const Tensor& x, std::initializer_list<int> vectors) {
+    return x.dims() == 4 && x.NumElements() > 0 &&
+           std::all_of(vectors.begin(), vectors.end(), [&](int position) {
+             return context->input(position).shape() == TensorShape{x.dim_size(3)};
+           });
   }
 
-  // The first may take over the first input's memory.
-  static absl::Status Allocate(tensorflow::OpKernelContext* context,
-                               const std::vector<tensorflow::TensorShape>& shapes,
-                               float** outputs) {
-    for (size_t i = 0; i < shapes.size(); ++i) {
-      tensorflow::Tensor* tensor = nullptr;
-      TF_RETURN_IF_ERROR(i ? context->allocate_output(i, shapes[i], &tensor)
-                           : context->forward_input_or_allocate_output({0}, 0, shapes[0], &tensor));
-      outputs[i] = static_cast<float*>(tensor->data());
-    }
-    return absl::OkStatus();
+  static bool AllAreTame(std::initializer_list<absl::Span<const float>> vectors) {
+    return std::all_of(vectors.begin(), vectors.end(),
+                       [](auto vector) { return AreTame(vector.data(), vector.size()); });
   }
 
-  static const float* Data(tensorflow::OpKernelContext* context, int position) {
-    return static_cast<const float*>(context->input(position).data());
+  // The first output may take over the first input's memory. These vectors follow it. Gives null
+  // if the op has failed.
+  static float* Allocate(OpKernelContext* context,
+                         std::initializer_list<absl::Span<const float>> vectors) {
+    Tensor *first = nullptr, *next = nullptr;
+    const TensorShape& shape = context->input(0).shape();
+    context->SetStatus(context->forward_input_or_allocate_output({0}, 0, shape, &first));
+    if (!context->status().ok()) return nullptr;
+    int position = 0;
+    for (const auto vector : vectors) {
+      context->SetStatus(context->allocate_output(++position, {int64_t(vector.size())}, &next));
+      if (!context->status().ok()) return nullptr;
+      std::copy(vector.begin(), vector.end(), next->flat<float>().data());
+    }
+    return first->flat<float>().data();
   }
 
   float epsilon_;
 };
 
-class BatchNormOp : public NormKernel {
-  using NormKernel::NormKernel;
+class BatchNormOp : public NormStandIn {
+  using NormStandIn::NormStandIn;
 
-  absl::Status Run(tensorflow::OpKernelContext* context) const override {
-    const tensorflow::Tensor& input = context->input(0);
-    TF_RETURN_IF_ERROR(Check(context, input, {1, 2}));
-    Blocks blocks(input);
+  bool TryCompute(OpKernelContext* context) const override {
+    if (!Fit(context, context->input(0), {1, 2})) return false;
+    Blocks blocks(context->input(0));
     const int64_t channels = blocks.channels, rows = blocks.rows;
-    const float *x = Data(context, 0), *gamma = Data(context, 1), *beta = Data(context, 2);
-    const tensorflow::TensorShape vector{channels};
-    float* outputs[6];
-    TF_RETURN_IF_ERROR(
-        Allocate(context, {input.shape(), vector, vector, vector, vector, {}}, outputs));
-    const auto [y, mean, unbiased, saved_mean, variance, unused] = outputs;
-    *unused = 0;
+    const float *x = Data(context->input(0)), *gamma = Data(context->input(1));
+    const float* beta = Data(context->input(2));
 
     blocks.ForEach(context, [&](int64_t block, int64_t offset) {
       NPU_DISPATCH(SumMoments)(x + offset, blocks.Rows(block), channels,
@@ -113,12 +108,13 @@ class BatchNormOp : public NormKernel {
                                blocks.second.data() + block * channels);
     });
     std::vector<double> means = blocks.Total(blocks.first), squares = blocks.Total(blocks.second);
+    std::vector<float> mean(channels), variance(channels), unbiased(channels), scale(channels);
     // The last bit of a large mean shows in every output, so it is rounded as TensorFlow rounds it.
     const bool divides = tensorflow::IsMKLEnabled();
     for (int64_t c = 0; c < channels; ++c) {
       const float sum = means[c];
       means[c] /= rows;
-      mean[c] = saved_mean[c] = divides ? means[c] : sum * (1.0f / rows);
+      mean[c] = divides ? means[c] : sum * (1.0f / rows);
     }
     for (int64_t block = 0; block < blocks.count; ++block) {
       const double height = blocks.Rows(block), share = 1 / height;
@@ -127,82 +123,69 @@ class BatchNormOp : public NormKernel {
         squares[c] += height * distance * distance;
       }
     }
-    std::vector<float> scale(channels);
     for (int64_t c = 0; c < channels; ++c) {
       variance[c] = squares[c] / rows;
       unbiased[c] = squares[c] / (rows > 1 ? rows - 1 : rows);
       scale[c] = gamma[c] / std::sqrt(variance[c] + epsilon_);
     }
-    blocks.ForEach(context, [&, mean = mean, y = y](int64_t block, int64_t offset) {
-      NPU_DISPATCH(Rescale)(x + offset, mean, scale.data(), beta, nullptr, nullptr,
+    if (!AllAreTame({mean, variance, scale}) || !AreTame(beta, channels)) return false;
+
+    float* y = Allocate(context, {mean, unbiased, mean, variance});
+    if (!y) return true;
+    context->set_output(5, Tensor(0.0f));
+    blocks.ForEach(context, [&](int64_t block, int64_t offset) {
+      NPU_DISPATCH(Rescale)(x + offset, mean.data(), scale.data(), beta, nullptr, nullptr,
                             blocks.Rows(block), channels, y + offset);
     });
-    return absl::OkStatus();
+    return true;
   }
 };
 
-class BatchNormGradOp : public NormKernel {
-  using NormKernel::NormKernel;
+class BatchNormGradOp : public NormStandIn {
+  using NormStandIn::NormStandIn;
 
-  absl::Status Run(tensorflow::OpKernelContext* context) const override {
-    const tensorflow::Tensor& input = context->input(1);
-    TF_RETURN_IF_ERROR(Check(context, input, {2, 3, 4}));
-    if (context->input(0).shape() != input.shape()) {
-      return absl::InvalidArgumentError("x and y_backprop must have the same shape");
-    }
+  bool TryCompute(OpKernelContext* context) const override {
+    const Tensor& input = context->input(1);
+    if (!Fit(context, input, {2, 3, 4}) || context->input(0).shape() != input.shape()) return false;
     Blocks blocks(input);
     const int64_t channels = blocks.channels;
-    const float *dy = Data(context, 0), *x = Data(context, 1), *gamma = Data(context, 2);
-    const float *mean = Data(context, 3), *variance = Data(context, 4);
-    const tensorflow::TensorShape vector{channels}, empty({0});
-    float* outputs[5];
-    TF_RETURN_IF_ERROR(Allocate(context, {input.shape(), vector, vector, empty, empty}, outputs));
-    float *dx = outputs[0], *dgamma = outputs[1], *dbeta = outputs[2];
+    const float *dy = Data(context->input(0)), *x = Data(input), *gamma = Data(context->input(2));
+    const float *mean = Data(context->input(3)), *variance = Data(context->input(4));
 
+    std::atomic<bool> is_tame{true};
     blocks.ForEach(context, [&](int64_t block, int64_t offset) {
-      NPU_DISPATCH(SumSlopes)(dy + offset, x + offset, mean, blocks.Rows(block), channels,
-                              blocks.first.data() + block * channels,
-                              blocks.second.data() + block * channels);
+      if (!NPU_DISPATCH(SumSlopes)(dy + offset, x + offset, mean, blocks.Rows(block), channels,
+                                   blocks.first.data() + block * channels,
+                                   blocks.second.data() + block * channels)) {
+        is_tame = false;
+      }
     });
     const std::vector<double> sums = blocks.Total(blocks.first);
     const std::vector<double> products = blocks.Total(blocks.second);
+    std::vector<float> dgamma(channels), dbeta(channels);
     std::vector<float> x_scale(channels), shift(channels), dy_scale(channels);
     for (int64_t c = 0; c < channels; ++c) {
       const double inverse = 1 / std::sqrt(double(variance[c]) + epsilon_);
       dbeta[c] = sums[c];
-      dgamma[c] = blocks.rows ? products[c] * inverse : 0;
+      dgamma[c] = products[c] * inverse;
       dy_scale[c] = gamma[c] * inverse;
       x_scale[c] = -gamma[c] * inverse * inverse * inverse * products[c] / blocks.rows;
       shift[c] = -gamma[c] * inverse * sums[c] / blocks.rows;
     }
+    if (!is_tame || !AllAreTame({x_scale, shift, dy_scale})) return false;
+
+    float* dx = Allocate(context, {dgamma, dbeta, {}, {}});
+    if (!dx) return true;
     blocks.ForEach(context, [&](int64_t block, int64_t offset) {
       NPU_DISPATCH(Rescale)(x + offset, mean, x_scale.data(), shift.data(), dy + offset,
                             dy_scale.data(), blocks.Rows(block), channels, dx + offset);
     });
-    return absl::OkStatus();
+    return true;
   }
 };
 
-// The signatures are those of TensorFlow's ops.
-#define NPU_NORM_ATTRIBUTES                                                                     \
-  Attr("T: {float}").Attr("U: {float}").Attr("epsilon: float").Attr("data_format: string")      \
-  .Attr("is_training: bool").SetShapeFn(tensorflow::shape_inference::UnknownShape)
-
-REGISTER_OP("_NpuFusedBatchNormV3")
-    .Input("x: T").Input("scale: U").Input("offset: U").Input("mean: U").Input("variance: U")
-    .Output("y: T").Output("batch_mean: U").Output("batch_variance: U")
-    .Output("reserve_space_1: U").Output("reserve_space_2: U").Output("reserve_space_3: U")
-    .Attr("exponential_avg_factor: float = 1.0")
-    .NPU_NORM_ATTRIBUTES;
-REGISTER_OP("_NpuFusedBatchNormGradV3")
-    .Input("y_backprop: T").Input("x: T").Input("scale: U")
-    .Input("reserve_space_1: U").Input("reserve_space_2: U").Input("reserve_space_3: U")
-    .Output("x_backprop: T").Output("scale_backprop: U").Output("offset_backprop: U")
-    .Output("reserve_space_4: U").Output("reserve_space_5: U")
-    .NPU_NORM_ATTRIBUTES;
-REGISTER_KERNEL_BUILDER(Name("_NpuFusedBatchNormV3").Device(tensorflow::DEVICE_CPU), BatchNormOp);
-REGISTER_KERNEL_BUILDER(Name("_NpuFusedBatchNormGradV3").Device(tensorflow::DEVICE_CPU),
-                        BatchNormGradOp);
+NPU_REGISTER_STAND_IN("_NpuFusedBatchNormV3", BatchNormOp);
+NPU_REGISTER_STAND_IN("_NpuFusedBatchNormGradV3", BatchNormGradOp);
 
 }  // namespace
 }  // namespace npu_bridge

@@ -1,5 +1,5 @@
 #include "batch_norm.h"
-#include "simd.h"
+#include "peak.h"
 
 namespace npu_bridge::NPU_VARIANT {
 namespace {
@@ -28,13 +28,16 @@ void SumMoments(const float* x, int64_t rows, int64_t channels, float* sums, flo
   });
 }
 
-void SumSlopes(const float* dy, const float* x, const float* mean, int64_t rows, int64_t channels,
+bool SumSlopes(const float* dy, const float* x, const float* mean, int64_t rows, int64_t channels,
                float* sums, float* products) {
+  Peak peak;
   ForEachVector(rows, channels, NPU_VECTOR_WORK {
-    const Floats slope = Load(dy + i, n);
+    const Floats slope = peak.See(Load(dy + i, n));
+    const Floats distance = peak.See(Load(x + i, n) - Load(mean + c, n));
     Store(Load(sums + c, n) + slope, sums + c, n);
-    Store(Load(products + c, n) + slope * (Load(x + i, n) - Load(mean + c, n)), products + c, n);
+    Store(Load(products + c, n) + slope * distance, products + c, n);
   });
+  return peak.is_tame();
 }
 
 void Rescale(const float* x, const float* mean, const float* scale, const float* shift,

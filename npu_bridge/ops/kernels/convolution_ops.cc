@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "product_stand_in.h"
 #include "product_tasks.h"
-#include "stand_in.h"
 #include "tensorflow/core/framework/kernel_shape_util.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/tensor_util.h"
@@ -34,9 +34,10 @@ struct Convolution {
   Axis down, across;
 };
 
-class ConvolutionStandIn : public StandIn {
+class ConvolutionStandIn : public ProductStandIn {
  public:
-  explicit ConvolutionStandIn(tensorflow::OpKernelConstruction* context) : StandIn(context) {
+  explicit ConvolutionStandIn(tensorflow::OpKernelConstruction* context)
+      : ProductStandIn(context) {
     if (!context->status().ok()) return;
     OP_REQUIRES_OK(context, GetNodeAttr(original(), "padding", &padding_));
     TryGetNodeAttr(original(), "strides", &strides_);
@@ -75,8 +76,6 @@ class ConvolutionStandIn : public StandIn {
     return is_shape ? shape : TensorShape();
   }
 
-  static const float* Data(const Tensor& tensor) { return tensor.flat<float>().data(); }
-
  private:
   tensorflow::Padding padding_;
   std::vector<int32_t> strides_, dilations_;
@@ -87,7 +86,7 @@ class ForwardOp : public ConvolutionStandIn {
   using ConvolutionStandIn::ConvolutionStandIn;
 
  private:
-  bool TryCompute(OpKernelContext* context, Tensor* y) const override {
+  bool TryMultiply(OpKernelContext* context, Tensor* y) const override {
     const Tensor &x = context->input(0), &filter = context->input(1);
     const auto c = Describe(x.shape(), filter.shape());
     if (!c || !Allocate(context, c->OutputShape(), y)) return false;
@@ -106,7 +105,7 @@ class FilterGradientOp : public ConvolutionStandIn {
   using ConvolutionStandIn::ConvolutionStandIn;
 
  private:
-  bool TryCompute(OpKernelContext* context, Tensor* gradient) const override {
+  bool TryMultiply(OpKernelContext* context, Tensor* gradient) const override {
     const Tensor &x = context->input(0), &dy = context->input(2);
     const TensorShape shape = ShapeIn(context->input(1));
     const auto c = Describe(x.shape(), shape);
@@ -143,7 +142,7 @@ class InputGradientOp : public ConvolutionStandIn {
   using ConvolutionStandIn::ConvolutionStandIn;
 
  private:
-  bool TryCompute(OpKernelContext* context, Tensor* gradient) const override {
+  bool TryMultiply(OpKernelContext* context, Tensor* gradient) const override {
     const Tensor &filter = context->input(1), &dy = context->input(2);
     const TensorShape shape = ShapeIn(context->input(0));
     const auto c = Describe(shape, filter.shape());

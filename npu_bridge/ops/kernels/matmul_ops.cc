@@ -1,7 +1,7 @@
 // Float32 matrix products, batched or not.
 
 #include "matrices.h"
-#include "stand_in.h"
+#include "product_stand_in.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 
@@ -11,41 +11,43 @@ namespace {
 using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 
+bool AreMatrices(const Tensor& x, const Tensor& y, bool is_batched) {
+  return x.dims() >= 2 && y.dims() >= 2 && (is_batched || x.dims() + y.dims() == 4);
+}
+
 // For serving: it gives a row the same bits in any batch.
-class MatMulOp : public tensorflow::OpKernel {
+class RowExactMatMulOp : public StandIn {
  public:
-  explicit MatMulOp(tensorflow::OpKernelConstruction* context) : OpKernel(context) {
+  explicit RowExactMatMulOp(tensorflow::OpKernelConstruction* context) : StandIn(context) {
     OP_REQUIRES_OK(context, context->GetAttr("adj_x", &transposes_x_));
     OP_REQUIRES_OK(context, context->GetAttr("adj_y", &transposes_y_));
-    OP_REQUIRES_OK(context, context->GetAttr("is_batched", &is_batched_));
-  }
-
-  void Compute(OpKernelContext* context) override {
-    const Tensor &x = context->input(0), &y = context->input(1);
-    const auto mismatch = [&] {
-      return absl::InvalidArgumentError(absl::StrCat("Matrix size-incompatible: In[0]: ",
-                                                     x.shape().DebugString(),
-                                                     ", In[1]: ", y.shape().DebugString()));
-    };
-    OP_REQUIRES(context, x.dims() >= 2 && y.dims() >= 2, mismatch());
-    OP_REQUIRES(context, is_batched_ || x.dims() + y.dims() == 4, mismatch());
-    const Matrices matrices(x, transposes_x_, y, transposes_y_);
-    OP_REQUIRES(context, matrices.fit(), mismatch());
-
-    const auto shape = matrices.ProductShape();
-    OP_REQUIRES_OK(context, shape.status());
-    Tensor* product = nullptr;
-    OP_REQUIRES_OK(context, context->allocate_output(0, *shape, &product));
-    if (x.NumElements() == 0 || y.NumElements() == 0) {
-      product->flat<float>().setZero();
-      return;
-    }
-    float* result = product->flat<float>().data();
-    MultiplyEach(context, matrices.count(), [&](int64_t i) { return matrices.At(i, result); });
   }
 
  private:
-  bool transposes_x_, transposes_y_, is_batched_;
+  bool TryCompute(OpKernelContext* context) const override {
+    const Tensor &x = context->input(0), &y = context->input(1);
+    if (!AreMatrices(x, y, original().op() != "MatMul")) return false;
+    const Matrices matrices(x, transposes_x_, y, transposes_y_);
+    if (!matrices.fit() || x.NumElements() == 0 || y.NumElements() == 0) return false;
+    const auto shape = matrices.ProductShape();
+    Tensor result;
+    if (!shape.ok() || !context->allocate_temp(tensorflow::DT_FLOAT, *shape, &result).ok()) {
+      return false;
+    }
+    float* data = result.flat<float>().data();
+    if (MultiplyEach(context, matrices.count(), [&](int64_t i) { return matrices.At(i, data); })) {
+      context->set_output(0, std::move(result));
+      return true;
+    }
+    // One request's overflow must not change the bits of the others.
+    ComputeOriginal(context);
+    if (!context->status().ok()) return true;
+    auto ours = result.flat<float>(), theirs = context->mutable_output(0)->flat<float>();
+    theirs = (ours.isfinite() && theirs.isfinite()).select(ours, theirs);
+    return true;
+  }
+
+  bool transposes_x_, transposes_y_;
 };
 
 REGISTER_OP("NpuMatMul")
@@ -54,23 +56,23 @@ REGISTER_OP("NpuMatMul")
     .Output("output: float")
     .Attr("adj_x: bool")
     .Attr("adj_y: bool")
-    .Attr("is_batched: bool = true")
+    .Attr("original: string")
     .SetShapeFn(tensorflow::shape_inference::BatchMatMulV2Shape);
-REGISTER_KERNEL_BUILDER(Name("NpuMatMul").Device(tensorflow::DEVICE_CPU), MatMulOp);
+REGISTER_KERNEL_BUILDER(Name("NpuMatMul").Device(tensorflow::DEVICE_CPU), RowExactMatMulOp);
 
 template <bool kIsBatched>
-class MatMulStandIn : public StandIn {
+class MatMulStandIn : public ProductStandIn {
  public:
-  explicit MatMulStandIn(tensorflow::OpKernelConstruction* context) : StandIn(context) {
+  explicit MatMulStandIn(tensorflow::OpKernelConstruction* context) : ProductStandIn(context) {
     if (!context->status().ok()) return;
     TryGetNodeAttr(original(), kIsBatched ? "adj_x" : "transpose_a", &transposes_x_);
     TryGetNodeAttr(original(), kIsBatched ? "adj_y" : "transpose_b", &transposes_y_);
   }
 
  private:
-  bool TryCompute(OpKernelContext* context, Tensor* result) const override {
+  bool TryMultiply(OpKernelContext* context, Tensor* result) const override {
     const Tensor &x = context->input(0), &y = context->input(1);
-    if (x.dims() < 2 || y.dims() < 2 || (!kIsBatched && x.dims() + y.dims() > 4)) return false;
+    if (!AreMatrices(x, y, kIsBatched)) return false;
     const Matrices matrices(x, transposes_x_, y, transposes_y_);
     if (!matrices.fit() || !Pays(matrices, x)) return false;
     if (!Allocate(context, matrices.ProductShape(), result)) return false;

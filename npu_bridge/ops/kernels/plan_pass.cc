@@ -15,18 +15,25 @@ bool AsksFor(const tensorflow::GraphOptimizationPassOptions& options, const char
   return options.session_options && options.session_options->config.device_count().contains(name);
 }
 
-bool HasOwnKernel(const tensorflow::Node& node) {
-  const std::string& op = node.type_string();
-  if (op == "RandomUniform") return node.output_type(0) == tensorflow::DT_FLOAT;
-  if (op != "FusedBatchNormV3" && op != "FusedBatchNormGradV3") return false;
+const char* NormStandInFor(const tensorflow::Node& node) {
+  static const auto& kStandIns = *new absl::flat_hash_map<std::string, const char*>{
+      {"FusedBatchNormV3", "_NpuFusedBatchNormV3"},
+      {"_MklNativeFusedBatchNormV3", "_NpuFusedBatchNormV3"},
+      {"FusedBatchNormGradV3", "_NpuFusedBatchNormGradV3"},
+      {"_MklNativeFusedBatchNormGradV3", "_NpuFusedBatchNormGradV3"}};
+  const auto found = kStandIns.find(node.type_string());
+  if (found == kStandIns.end()) return nullptr;
+
   const tensorflow::AttrSlice attrs = node.attrs();
   const auto* averaging = attrs.Find("exponential_avg_factor");
-  return node.input_type(0) == tensorflow::DT_FLOAT && attrs.Find("is_training")->b() &&
-         attrs.Find("data_format")->s() == "NHWC" && (!averaging || averaging->f() == 1);
+  const bool is_plain =
+      node.input_type(0) == tensorflow::DT_FLOAT && attrs.Find("is_training")->b() &&
+      attrs.Find("data_format")->s() == "NHWC" && (!averaging || averaging->f() == 1);
+  return is_plain ? found->second : nullptr;
 }
 
 // The stand-in for each form that TensorFlow gives a product, with oneDNN or without.
-const char* StandInFor(const tensorflow::Node& node) {
+const char* ProductStandInFor(const tensorflow::Node& node) {
   static const auto& kStandIns = *new absl::flat_hash_map<std::string, const char*>{
       {"MatMul", "_NpuMatMul"},
       {"_MklMatMul", "_NpuMatMul"},
@@ -44,7 +51,7 @@ const char* StandInFor(const tensorflow::Node& node) {
       {"Conv2DBackpropInput", "_NpuConv2DBackpropInput"},
       {"_MklNativeConv2DBackpropInput", "_NpuConv2DBackpropInput"}};
   const auto found = kStandIns.find(node.type_string());
-  if (found == kStandIns.end()) return nullptr;
+  if (found == kStandIns.end() || ActiveCpuVariant() == CpuVariant::kPortable) return nullptr;
 
   using Names = std::vector<std::string>;
   Names fused;
@@ -85,9 +92,11 @@ class PlanPass : public tensorflow::GraphOptimizationPass {
       return absl::OkStatus();
     tensorflow::Graph* graph = options.graph->get();
     for (tensorflow::Node* node : OpsOf(*graph)) {
-      if (!HasOwnKernel(*node)) continue;
+      if (node->type_string() != "RandomUniform" || node->output_type(0) != tensorflow::DT_FLOAT) {
+        continue;
+      }
       tensorflow::NodeDef definition = node->def();
-      definition.set_op("_Npu" + definition.op());
+      definition.set_op("_NpuRandomUniform");
       TF_RETURN_IF_ERROR(Replace(graph, node, std::move(definition)));
     }
     if (!AsksFor(options, "npu_bridge_chains")) return absl::OkStatus();
@@ -98,21 +107,22 @@ class PlanPass : public tensorflow::GraphOptimizationPass {
   }
 };
 
-class ProductPass : public tensorflow::GraphOptimizationPass {
+class StandInPass : public tensorflow::GraphOptimizationPass {
  public:
   absl::Status Run(const tensorflow::GraphOptimizationPassOptions& options) override {
-    const bool is_faster = ActiveCpuVariant() != CpuVariant::kPortable;
-    if (options.is_function_graph || !is_faster || !AsksFor(options, "npu_bridge_kernels")) {
+    if (options.is_function_graph || !AsksFor(options, "npu_bridge_kernels")) {
       return absl::OkStatus();
     }
     for (auto& [device, graph] : *options.partition_graphs) {
       for (tensorflow::Node* node : OpsOf(*graph)) {
-        const char* stand_in = StandInFor(*node);
+        const char* stand_in = ProductStandInFor(*node);
+        if (!stand_in) stand_in = NormStandInFor(*node);
         if (!stand_in) continue;
         tensorflow::NodeDef definition = node->def();
         definition.set_op(stand_in);
         definition.clear_attr();
         AddNodeAttr("T", node->input_types(), &definition);
+        AddNodeAttr("U", node->output_types(), &definition);
         AddNodeAttr("original", node->def().SerializeAsString(), &definition);
         TF_RETURN_IF_ERROR(Replace(graph.get(), node, std::move(definition)));
       }
@@ -122,7 +132,7 @@ class ProductPass : public tensorflow::GraphOptimizationPass {
 };
 
 // After oneDNN's pass, which decides what the original kernel is.
-REGISTER_OPTIMIZATION(tensorflow::OptimizationPassRegistry::POST_PARTITIONING, 1000, ProductPass);
+REGISTER_OPTIMIZATION(tensorflow::OptimizationPassRegistry::POST_PARTITIONING, 1000, StandInPass);
 // The last phase, so that a script's own XLA clusters are made first.
 REGISTER_OPTIMIZATION(tensorflow::OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 1000, PlanPass);
 

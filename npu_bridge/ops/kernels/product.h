@@ -58,7 +58,7 @@ constexpr int64_t kRowStep = 6, kColumnStep = 64;
 constexpr int64_t kDepthStep = 256;
 constexpr int64_t kScratchFloats = 660 * kDepthStep;
 
-// Says whether all sums were finite. `scratch` starts on a multiple of 64 bytes.
+// Says whether `a` and `b` were tame. `scratch` starts on a multiple of 64 bytes.
 NPU_DECLARE_PER_VARIANT(bool Multiply(const Product& product, float* scratch))
 
 }  // namespace npu_bridge

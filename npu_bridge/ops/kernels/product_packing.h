@@ -1,8 +1,8 @@
-// Copies parts of a product's operands to where its tiles read them fastest.
+// Copies parts of a product's operands to where its tiles read them fastest, and notes their peak.
 #pragma once
 
+#include "peak.h"
 #include "product.h"
-#include "simd.h"
 
 namespace npu_bridge::NPU_VARIANT {
 
@@ -31,10 +31,11 @@ struct Place {
 };
 
 // Both may write up to a vector past the end.
-inline void CopyRun(const float* from, int64_t count, float* to) {
+inline Peak CopyRun(const float* from, int64_t count, float* to, Peak peak) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) Store(Load(from + i, kLanes), to + i, kLanes);
-  if (i < count) Store(LoadFew(from + i, count - i), to + i, kLanes);
+  for (; i + kLanes <= count; i += kLanes) Store(peak.See(Load(from + i, kLanes)), to + i, kLanes);
+  if (i < count) Store(peak.See(LoadFew(from + i, count - i)), to + i, kLanes);
+  return peak;
 }
 
 inline void ZeroRun(int64_t count, float* to) {
@@ -50,7 +51,7 @@ class PatchReader {
         first_(column, a_.across.taps, a_.channels),
         count_(count) {}
 
-  void Read(float* to) {
+  Peak Read(float* to, Peak peak) {
     const Axis &down = a_.down, &across = a_.across;
     const int64_t top = down.first + place_.y * down.stride;
     const int64_t left = across.first + place_.x * across.stride;
@@ -63,7 +64,7 @@ class PatchReader {
       const bool is_inside = y >= 0 && y < down.pixels && x >= 0 && x < across.pixels;
       const int64_t pixel = (place_.image * down.pixels + y) * across.pixels + x;
       if (is_inside) {
-        CopyRun(a_.data + pixel * a_.channels + channel, count, to + done);
+        peak = CopyRun(a_.data + pixel * a_.channels + channel, count, to + done, peak);
       } else {
         ZeroRun(count, to + done);
       }
@@ -71,6 +72,7 @@ class PatchReader {
       if ((tap_x += taps) == across.taps) tap_x = 0, ++tap_y;
     }
     place_.Advance();
+    return peak;
   }
 
  private:
@@ -100,26 +102,30 @@ inline float* InPanels(float* panels, int64_t row, int64_t column) {
   return panels + column / kTileColumns * kPanelFloats + row * kTileColumns + column % kTileColumns;
 }
 
-inline void PackRows(const float* from, int64_t stride, int depth, int columns, float* panels) {
+inline Peak PackRows(const float* from, int64_t stride, int depth, int columns, float* panels,
+                     Peak peak) {
   for (int k = 0; k < depth; ++k, from += stride) {
     int j = 0;
     for (; j + kLanes <= columns; j += kLanes) {
       __builtin_prefetch(from + 4 * stride + j, 0, 2);
-      Store(Load(from + j, kLanes), InPanels(panels, k, j), kLanes);
+      Store(peak.See(Load(from + j, kLanes)), InPanels(panels, k, j), kLanes);
     }
-    if (j < columns) Store(LoadFew(from + j, columns - j), InPanels(panels, k, j), kLanes);
+    if (j == columns) continue;
+    Store(peak.See(LoadFew(from + j, columns - j)), InPanels(panels, k, j), kLanes);
   }
+  return peak;
 }
 
 // Up to a vector of columns, each of which lies in one run.
-inline void PackColumns(const float* from, int64_t stride, int depth, int columns, float* to) {
+inline Peak PackColumns(const float* from, int64_t stride, int depth, int columns, float* to,
+                        Peak peak) {
   Floats square[kLanes];
   int k = 0;
   for (; columns == kLanes && k + kLanes <= depth; k += kLanes) {
 #pragma GCC unroll 16
     for (int j = 0; j < kLanes; ++j) {
       __builtin_prefetch(from + (j + kLanes) * stride + k, 0, 2);
-      square[j] = Load(from + j * stride + k, kLanes);
+      square[j] = peak.See(Load(from + j * stride + k, kLanes));
     }
     Transpose(square);
 #pragma GCC unroll 16
@@ -128,19 +134,20 @@ inline void PackColumns(const float* from, int64_t stride, int depth, int column
   for (; k < depth; k += kLanes) {
     const int count = Least(depth - k, kLanes);
     for (int j = 0; j < kLanes; ++j) {
-      square[j] = j < columns ? LoadFew(from + j * stride + k, count) : Floats{};
+      square[j] = j < columns ? peak.See(LoadFew(from + j * stride + k, count)) : Floats{};
     }
     Transpose(square);
     for (int i = 0; i < count; ++i) Store(square[i], to + (k + i) * kTileColumns, kLanes);
   }
+  return peak;
 }
 
 // Each panel gets a tile's width of `b`, row after row. Zeros fill its last vector.
-inline void PackWeights(const Product& product, int64_t row, int depth, int64_t column, int columns,
-                        float* panels) {
+inline Peak PackWeights(const Product& product, int64_t row, int depth, int64_t column, int columns,
+                        float* panels, Peak peak) {
   const Weights& b = product.b;
   if (!b.is_transposed) {
-    return PackRows(b.data + row * b.stride + column, b.stride, depth, columns, panels);
+    return PackRows(b.data + row * b.stride + column, b.stride, depth, columns, panels, peak);
   }
   const int64_t run = product.a.is_transposed ? b.stride : product.a.channels;
   for (int k = 0, count; k < depth; k += count) {
@@ -148,10 +155,11 @@ inline void PackWeights(const Product& product, int64_t row, int depth, int64_t 
     const float* from = b.data + tap.image * b.tap_down + tap.y * b.tap_across + tap.x;
     count = Least(run - tap.x, depth - k);
     for (int j = 0; j < columns; j += kLanes) {
-      PackColumns(from + (column + j) * b.stride, b.stride, count, Least(columns - j, kLanes),
-                  InPanels(panels, k, j));
+      peak = PackColumns(from + (column + j) * b.stride, b.stride, count,
+                         Least(columns - j, kLanes), InPanels(panels, k, j), peak);
     }
   }
+  return peak;
 }
 
 }  // namespace npu_bridge::NPU_VARIANT

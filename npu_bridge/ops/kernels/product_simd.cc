@@ -19,11 +19,10 @@ static_assert((kBlockColumns + kGroupRows + 1) * kDepthStep <= kScratchFloats);
 // Where the sums of one run of the depth go.
 struct Sink {
   // Gives the value to store.
-  Floats Put(Floats sum, const float* to, int64_t column, int count) {
+  Floats Put(Floats sum, const float* to, int64_t column, int count) const {
     if (!is_first) sum += LoadFew(to, count);
     if (!is_last) return sum;
     if (bias) sum += LoadFew(bias + column, count);
-    zero_if_finite = MultiplyAdd(sum, Floats{}, zero_if_finite);
     return has_relu ? (sum > 0 ? sum : Floats{}) : sum;
   }
 
@@ -33,13 +32,12 @@ struct Sink {
 
   const float* bias;
   bool has_relu, is_first = true, is_last = true;
-  Floats zero_if_finite{};
 };
 
 // Element (i, k) of the packed `a` is at a[i * kDown + k * kAcross].
 template <int kVectors, int kDown, int kAcross>
 void Tile(const float* a, const float* panel, int depth, float* const* rows, int row_count,
-          int64_t column, int last_lanes, Sink& shared_sink) {
+          int64_t column, int last_lanes, const Sink sink) {
   Floats sums[kTileRows][kVectors] = {};
   const auto add_products = [&](int steps) __attribute__((always_inline)) {
 #pragma GCC unroll 4
@@ -63,7 +61,6 @@ void Tile(const float* a, const float* panel, int depth, float* const* rows, int
   }
   add_products(depth);
 
-  Sink sink = shared_sink;
 #pragma GCC unroll 6
   for (int i = 0; i < kTileRows; ++i) {
     if (i >= row_count) break;
@@ -74,7 +71,6 @@ void Tile(const float* a, const float* panel, int depth, float* const* rows, int
       StoreFew(sink.Put(sums[i][j], to, column + j * kLanes, count), to, count);
     }
   }
-  shared_sink.zero_if_finite = sink.zero_if_finite;
 }
 
 template <int kDown, int kAcross, int kVectors = kTileVectors>
@@ -92,7 +88,7 @@ float* RowOf(const Result& c, const Place& place) {
 // Adds one run of the depth to some columns of all rows.
 class Block {
  public:
-  Block(const Product& product, int64_t k, int64_t column, float* scratch, Sink& sink)
+  Block(const Product& product, int64_t k, int64_t column, float* scratch, const Sink& sink)
       : product_(product),
         k_(k),
         column_(column),
@@ -103,32 +99,34 @@ class Block {
         place_(product.rows.begin, product.c.high, product.c.wide),
         sink_(sink) {}
 
-  void Multiply() {
-    PackWeights(product_, k_, depth_, column_, columns_, panels_);
-    product_.a.is_transposed ? MultiplyColumnsOfA() : MultiplyRowsOfA();
+  Peak Multiply(Peak peak) {
+    peak = PackWeights(product_, k_, depth_, column_, columns_, panels_, peak);
+    return product_.a.is_transposed ? MultiplyColumnsOfA(peak) : MultiplyRowsOfA(peak);
   }
 
  private:
-  void MultiplyRowsOfA() {
+  Peak MultiplyRowsOfA(Peak peak) {
     const auto [begin, end] = product_.rows;
     PatchReader reader(product_.a, begin, k_, depth_);
     for (int64_t row = begin; row < end; row += kTileRows) {
       const int rows = Least(end - row, kTileRows);
-      for (int i = 0; i < rows; ++i) reader.Read(packed_a_ + i * kRowFloats);
+      for (int i = 0; i < rows; ++i) peak = reader.Read(packed_a_ + i * kRowFloats, peak);
       Tiles<kRowFloats, 1>(packed_a_, rows);
     }
+    return peak;
   }
 
-  void MultiplyColumnsOfA() {
+  Peak MultiplyColumnsOfA(Peak peak) {
     const auto [begin, end] = product_.rows;
     for (int64_t row = begin; row < end; row += kGroupRows) {
       const int rows = Least(end - row, kGroupRows);
       PatchReader reader(product_.a, k_, row, rows);
-      for (int k = 0; k < depth_; ++k) reader.Read(packed_a_ + k * kGroupRows);
+      for (int k = 0; k < depth_; ++k) peak = reader.Read(packed_a_ + k * kGroupRows, peak);
       for (int i = 0; i < rows; i += kTileRows) {
         Tiles<1, kGroupRows>(packed_a_ + i, Least(rows - i, kTileRows));
       }
     }
+    return peak;
   }
 
   template <int kDown, int kAcross>
@@ -147,12 +145,13 @@ class Block {
   const int depth_, columns_;
   float *const panels_, *const packed_a_;
   Place place_;
-  Sink& sink_;
+  const Sink sink_;
 };
 
 // Adds kSteps rows of `b`, each times an element of a packed row of `a`, to that row of the sums.
 template <int kRows, int kSteps>
-inline void AddRows(const float* a, const float* b, int64_t stride, int columns, float* sums) {
+inline Peak AddRows(const float* a, const float* b, int64_t stride, int columns, float* sums,
+                    Peak peak) {
   Floats x[kRows][kSteps];
   for (int i = 0; i < kRows; ++i) {
     for (int k = 0; k < kSteps; ++k) x[i][k] = a[i * kRowFloats + k] - Floats{};
@@ -160,7 +159,7 @@ inline void AddRows(const float* a, const float* b, int64_t stride, int columns,
   const auto add = [&](int j, int count) __attribute__((always_inline)) {
     Floats y[kSteps];
 #pragma GCC unroll 8
-    for (int k = 0; k < kSteps; ++k) y[k] = LoadFew(b + k * stride + j, count);
+    for (int k = 0; k < kSteps; ++k) y[k] = peak.See(LoadFew(b + k * stride + j, count));
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
       Floats sum = Load(sums + i * kStreamedColumns + j, kLanes);
@@ -172,17 +171,18 @@ inline void AddRows(const float* a, const float* b, int64_t stride, int columns,
   int j = 0;
   for (; j + kLanes <= columns; j += kLanes) add(j, kLanes);
   if (j < columns) add(j, columns - j);
+  return peak;
 }
 
 // So few rows cannot repay a copy of `b`. It is read once, in the order in which it lies.
 template <int kRows>
-void Stream(const Product& product, int64_t row, int64_t k, float* scratch, Sink& sink) {
+Peak Stream(const Product& product, int64_t row, int64_t k, float* scratch, Sink sink, Peak peak) {
   constexpr int kSteps = 4;
   float *const sums = scratch, *const a = scratch + kRows * kStreamedColumns;
   const int depth = Least(product.depth.end - k, kDepthStep);
   const int64_t stride = product.b.stride;
   PatchReader reader(product.a, row, k, depth);
-  for (int i = 0; i < kRows; ++i) reader.Read(a + i * kRowFloats);
+  for (int i = 0; i < kRows; ++i) peak = reader.Read(a + i * kRowFloats, peak);
 
   for (int64_t column = product.columns.begin; column < product.columns.end;
        column += kStreamedColumns) {
@@ -191,7 +191,7 @@ void Stream(const Product& product, int64_t row, int64_t k, float* scratch, Sink
     for (int i = 0; i < kRows; ++i) ZeroRun(columns, sums + i * kStreamedColumns);
     for (int n = 0; n < depth; n += n + kSteps <= depth ? kSteps : 1) {
       const auto add = n + kSteps <= depth ? AddRows<kRows, kSteps> : AddRows<kRows, 1>;
-      add(a + n, b + n * stride, stride, columns, sums);
+      peak = add(a + n, b + n * stride, stride, columns, sums, peak);
     }
     Place place(row, product.c.high, product.c.wide);
     for (int i = 0; i < kRows; ++i, place.Advance()) {
@@ -203,6 +203,7 @@ void Stream(const Product& product, int64_t row, int64_t k, float* scratch, Sink
       }
     }
   }
+  return peak;
 }
 
 bool HasFewRows(const Product& product) {
@@ -217,25 +218,24 @@ bool Multiply(const Product& product, float* scratch) {
   constexpr decltype(&Stream<1>) kStreams[] = {Stream<1>, Stream<2>, Stream<3>, Stream<4>};
   const auto &rows = product.rows, &columns = product.columns, &depth = product.depth;
   Sink sink{product.bias, product.has_relu};
+  Peak peak;
   if (HasFewRows(product)) {
     for (int64_t k = depth.begin; k < depth.end; k += kDepthStep) {
       sink.StartRun(product, k);
       for (int64_t row = rows.begin; row < rows.end; row += kMaxStreamedRows) {
-        kStreams[Least(rows.end - row, kMaxStreamedRows) - 1](product, row, k, scratch, sink);
+        const auto stream = kStreams[Least(rows.end - row, kMaxStreamedRows) - 1];
+        peak = stream(product, row, k, scratch, sink, peak);
       }
     }
   } else {
     for (int64_t column = columns.begin; column < columns.end; column += kBlockColumns) {
       for (int64_t k = depth.begin; k < depth.end; k += kDepthStep) {
         sink.StartRun(product, k);
-        Block(product, k, column, scratch, sink).Multiply();
+        peak = Block(product, k, column, scratch, sink).Multiply(peak);
       }
     }
   }
-  for (int lane = 0; lane < kLanes; ++lane) {
-    if (sink.zero_if_finite[lane] != 0) return false;
-  }
-  return true;
+  return peak.is_tame();
 }
 
 }  // namespace npu_bridge::NPU_VARIANT

@@ -42,7 +42,7 @@ inline float* ScratchOfThread() {
 }
 
 // Computes product(0) to product(count - 1), which differ only in their data and their depth. Says
-// whether all sums were finite.
+// whether their operands were tame.
 template <typename ProductOf>
 bool MultiplyEach(tensorflow::OpKernelContext* context, int64_t count, const ProductOf& product) {
   constexpr int64_t kWorkForThread = 1 << 20;
@@ -51,7 +51,7 @@ bool MultiplyEach(tensorflow::OpKernelContext* context, int64_t count, const Pro
   const int64_t threads = std::clamp<int64_t>(work / kWorkForThread, 1, UsableThreads(context));
   const Cut cut(first, count, threads);
 
-  std::atomic<bool> is_finite{true};
+  std::atomic<bool> is_tame{true};
   const auto multiply = [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       Product part = product(task / cut.tasks);
@@ -59,12 +59,12 @@ bool MultiplyEach(tensorflow::OpKernelContext* context, int64_t count, const Pro
       const int64_t column = task % cut.across * cut.columns;
       part.rows = {row, std::min(row + cut.rows, part.rows.end)};
       part.columns = {column, std::min(column + cut.columns, part.columns.end)};
-      if (!NPU_DISPATCH(Multiply)(part, ScratchOfThread())) is_finite = false;
+      if (!NPU_DISPATCH(Multiply)(part, ScratchOfThread())) is_tame = false;
     }
   };
   const int64_t tasks = count * cut.tasks;
   ForEachBlock(context, tasks, multiply, threads == 1 ? tasks : Pieces(tasks, 16 * threads));
-  return is_finite;
+  return is_tame;
 }
 
 // The gradient of a weight may be a small, plain matrix of very long sums. Those are cut too.
@@ -79,7 +79,7 @@ inline bool MultiplyOne(tensorflow::OpKernelContext* context, const Product& who
   const int64_t part_depth = kDepthStep * Pieces(depth, most * kDepthStep);
   const int64_t parts = Pieces(depth, part_depth);
   const std::unique_ptr<float[]> others(new float[(parts - 1) * size]);
-  const bool is_finite = MultiplyEach(context, parts, [&](int64_t index) {
+  const bool is_tame = MultiplyEach(context, parts, [&](int64_t index) {
     Product part = whole;
     part.depth = {index * part_depth, std::min((index + 1) * part_depth, depth)};
     if (index > 0) part.c.data = &others[(index - 1) * size];
@@ -89,7 +89,7 @@ inline bool MultiplyOne(tensorflow::OpKernelContext* context, const Product& who
   Eigen::Map<Eigen::ArrayXf> total(whole.c.data, size);
   for (int64_t i = 0; i + 1 < parts; ++i)
     total += Eigen::Map<Eigen::ArrayXf>(&others[i * size], size);
-  return is_finite;
+  return is_tame;
 }
 
 }  // namespace npu_bridge

@@ -116,6 +116,21 @@ def test_the_matrix_multiply_of_serving_is_stocks(graph, each_variant, op, shape
         np.testing.assert_allclose(ours, stock, atol=1e-5)
 
 
+def test_in_serving_a_row_overflows_as_in_tensorflow_and_leaves_the_others_bits(graph):
+    rng = np.random.default_rng(0)
+    x, y = tf.placeholder(tf.float32, [9, 600]), np.float32(rng.normal(size=(600, 20)))
+    # oneDNN has no kernel for this op, so it is TensorFlow's plain product on every CPU.
+    plain, product = tf.raw_ops.BatchMatMulV3(x=x, y=y, Tout=tf.float32), x @ y
+    session = engine.DeviceSession(graph, Options(), own_matmul=True)
+    signature = Signature((x.name,), (product.name,))
+    rows = np.float32(rng.normal(size=x.shape))
+    (before,) = session.run(signature, [rows])
+    rows[0, ::100] = 3e38
+    (after,) = session.run(signature, [rows])
+    np.testing.assert_allclose(after[0], tf.Session().run(plain, {x: rows})[0], 1e-4)
+    np.testing.assert_array_equal(after[1:], before[1:])
+
+
 @pytest.mark.parametrize("mode", [{}, {"precision_mode": "must_keep_origin_dtype"}])
 def test_a_scripts_own_float16_ops_run_on_stock_kernels(mode):
     x = tf.placeholder(tf.float16, [1, 1, 3, 1])
