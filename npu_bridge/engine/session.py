@@ -60,7 +60,7 @@ class DeviceSession:
 
             self._observers.append(recorder := Recorder(options, device.id))
             taps = recorder.taps
-        if not target and native.available():  # The keys are those of kernels/plan_pass.cc.
+        if not target and native.available():  # The keys are those of kernels/session_keys.h.
             config.device_count["npu_bridge_kernels"] = 0
             if not (self._observers or probes):  # Those need each op. The bits are the same.
                 config.device_count["npu_bridge_chains"] = 0
@@ -138,6 +138,7 @@ class DeviceSession:
         for observer in self._observers:
             observer.close()
         self.memory.release()
+        native.trim_pool()
 
     def _admit(self, signature: Signature) -> Work:
         """Give what a run needs, once the device has room for it."""
@@ -154,17 +155,23 @@ class DeviceSession:
             if signature not in self._plans:
                 work = self._admit(signature)
                 plan = self.loops.plan(work) or self._planner.step(work)
-                self._plans[signature] = self._noting_shapes(plan, work)
+                self._plans[signature] = self._with_first_run(plan, work)
             return self._plans[signature]
 
-    def _noting_shapes(self, plan: Step, work: Work) -> Step:
-        """The first run of a plan tells the ledger the shapes that it is fed."""
+    def _with_first_run(self, plan: Step, work: Work) -> Step:
+        """The first run of a plan tells the ledger the shapes that it is fed.
+
+        It may be the only one, as for initializers, so the pool does not keep what it used.
+        """
 
         def first_run(feeds: Sequence[Any], request: Request) -> list[Any]:
             self._plans[work.signature] = plan
             shapes = zip(work.signature.feeds, map(np.shape, feeds), strict=False)
             self.memory.observe(Work(work.mirror, work.signature), dict(shapes))
-            return plan(feeds, request)
+            try:
+                return plan(feeds, request)
+            finally:
+                native.trim_pool()
 
         return first_run
 

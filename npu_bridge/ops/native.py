@@ -92,6 +92,13 @@ def limit_threads(count: int) -> int:
     return count if isinstance(library, str) else library.functions.npu_bridge_limit_threads(count)
 
 
+def trim_pool() -> None:
+    """For this package: give the memory that no tensor uses back to the system."""
+    library = _load()
+    if isinstance(library, _Library):
+        library.functions.npu_bridge_trim_pool()
+
+
 def subnormal_switch() -> Callable[[int], int]:
     """For this package: what sets how this thread treats subnormal numbers, and gives the old way.
 

@@ -4,16 +4,11 @@
 
 #include "chain_finder.h"
 #include "cpu_variant.h"
+#include "session_keys.h"
 #include "tensorflow/core/common_runtime/optimization_registry.h"
-#include "tensorflow/core/public/session_options.h"
 
 namespace npu_bridge {
 namespace {
-
-// A session asks through its counts of devices, which may hold any name. See session.py.
-bool AsksFor(const tensorflow::GraphOptimizationPassOptions& options, const char* name) {
-  return options.session_options && options.session_options->config.device_count().contains(name);
-}
 
 const char* NormStandInFor(const tensorflow::Node& node) {
   static const auto& kStandIns = *new absl::flat_hash_map<std::string, const char*>{
@@ -88,8 +83,9 @@ std::vector<tensorflow::Node*> OpsOf(const tensorflow::Graph& graph) {
 class PlanPass : public tensorflow::GraphOptimizationPass {
  public:
   absl::Status Run(const tensorflow::GraphOptimizationPassOptions& options) override {
-    if (options.is_function_graph || !AsksFor(options, "npu_bridge_kernels"))
+    if (options.is_function_graph || !AsksFor(options.session_options, kKernels)) {
       return absl::OkStatus();
+    }
     tensorflow::Graph* graph = options.graph->get();
     for (tensorflow::Node* node : OpsOf(*graph)) {
       if (node->type_string() != "RandomUniform" || node->output_type(0) != tensorflow::DT_FLOAT) {
@@ -99,7 +95,7 @@ class PlanPass : public tensorflow::GraphOptimizationPass {
       definition.set_op("_NpuRandomUniform");
       TF_RETURN_IF_ERROR(Replace(graph, node, std::move(definition)));
     }
-    if (!AsksFor(options, "npu_bridge_chains")) return absl::OkStatus();
+    if (!AsksFor(options.session_options, kChains)) return absl::OkStatus();
     FixupSourceAndSinkEdges(graph);
     TF_RETURN_IF_ERROR(ChainFinder(graph).Rewrite());
     FixupSourceAndSinkEdges(graph);
@@ -110,7 +106,7 @@ class PlanPass : public tensorflow::GraphOptimizationPass {
 class StandInPass : public tensorflow::GraphOptimizationPass {
  public:
   absl::Status Run(const tensorflow::GraphOptimizationPassOptions& options) override {
-    if (options.is_function_graph || !AsksFor(options, "npu_bridge_kernels")) {
+    if (options.is_function_graph || !AsksFor(options.session_options, kKernels)) {
       return absl::OkStatus();
     }
     for (auto& [device, graph] : *options.partition_graphs) {
