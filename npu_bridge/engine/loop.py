@@ -122,8 +122,7 @@ class _Loop:
         counter = limit.global_step if limit else None
         step = int(self._read(counter)) if counter else 0
         options = _options_until_deadline(request.options)
-        # A callable starts sooner, but its options are fixed, and it checks feeds by other rules.
-        plan = functools.partial(self._step, as_callable=not (feeds or request.options))
+        plan = functools.partial(self._step, is_plain=not (feeds or request.options))
         values = None
         try:
             for take_step in self._all_but_last(plan, counter):
@@ -183,14 +182,10 @@ class _Loop:
         sizes = [tensor.shape.num_elements() for op in ops for tensor in op.inputs]
         return None not in sizes and sum(sizes) <= _CHEAP_ELEMENTS
 
-    def _compile(self, signature: Signature, counter: str | None, as_callable: bool) -> Step:
+    def _compile(self, signature: Signature, counter: str | None, is_plain: bool) -> Step:
         """With a `counter`, the step also fetches that variable's value after it."""
         with self._mirror.lock:
-            # For a fetch from a branch that is not taken, a callable would not raise.
-            if as_callable and not any(
-                node.op in facts.SWITCHES for node in Work(self._mirror, signature).ops.values()
-            ):
-                signature = signature._replace(callable_options=signature.callable_options or b"")
+            signature = signature._replace(is_repeated=is_plain)
             if counter:
                 after = [name for name in self._loop_ops if name in signature.targets]
                 signature = signature.plus(fetches=[self._add_read(counter, after)])

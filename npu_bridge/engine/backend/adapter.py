@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import pywrap_tf_session as c_api
@@ -79,6 +80,8 @@ class Backend:
         self._session._extend_graph()
         if signature.callable_options is not None:
             return self._callable(signature)
+        if signature.is_repeated:
+            return self._callable_like_run(signature)
         session = self._session
         fed, fetched, targets = self._resolved(signature)
 
@@ -126,6 +129,34 @@ class Backend:
             return c_api.TF_SessionRunCallable(session, made._handle, feeds, request.metadata)
 
         return call
+
+    def _callable_like_run(self, signature: Signature) -> Step:
+        """A callable starts sooner than a run.
+
+        For a fetch from a branch that is not taken, a run raises and a callable gives an empty
+        float32 array. So each fetch needs a witness of another type.
+        """
+        count, ranks, witnesses = len(signature.fetches), list[tf.NodeDef](), []
+        for position, fetch in enumerate(signature.fetches):
+            dtype = tf.as_dtype(c_api.TF_OperationOutputType(self._output(fetch))).base_dtype
+            witnesses.append(count + len(ranks) if dtype == tf.float32 else position)
+            if dtype == tf.float32:
+                name = fetch.replace(":", f"{OWN_MARK}rank_")
+                ranks.append(make_node(name, "Rank", [fetch], T=dtype))
+        self.extend(ranks)
+        self._session._extend_graph()
+        signature = signature.plus(fetches=[f"{rank.name}:0" for rank in ranks])
+        call = self._callable(signature._replace(callable_options=b""))
+
+        def run(feeds: Sequence[Any], request: Request) -> list[Any]:
+            values = call(feeds, request)
+            for position, witness in enumerate(witnesses):
+                if isinstance(value := values[witness], np.ndarray) and value.dtype.char == "f":
+                    message = f"Retval[{position}] does not have value"
+                    raise tf.errors.InvalidArgumentError(None, None, message)
+            return values[:count]
+
+        return run
 
     def _create(self, c_graph: Any, node: tf.NodeDef) -> None:
         inputs, waits, back_edges = [], [], []

@@ -16,6 +16,8 @@ class Signature(NamedTuple):
     connections: tuple[tuple[str, str], ...] = ()
     #: The rest of a serialized ``CallableOptions``, or None for the contract of ``Session.run``.
     callable_options: bytes | None = None
+    #: Whether it runs many times with nothing fed and the same options, as a loop's step may.
+    is_repeated: bool = False
 
     @property
     def roots(self) -> list[str]:
