@@ -5,6 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from npu_bridge.compat.tf1.internals import eager_mode
+from npu_bridge.graph.nodes import make_node
 from npu_bridge.ops import native
 
 sizes = st.one_of(st.integers(0, 40), st.sampled_from([191, 193, 256, 257, 400]))
@@ -12,11 +13,12 @@ batches = st.sampled_from([((), ()), ((3,), (3,)), ((2, 1), (3,)), ((), (2,)), (
 
 
 def multiply(variant, x, y, adj_x, adj_y):
-    best = native.variant()
+    original = make_node("xy", "BatchMatMulV2", ["x", "y"], T=tf.float32, adj_x=adj_x, adj_y=adj_y)
+    best, op = native.variant(), native.ops_or_warn().npu_mat_mul
     native.set_variant(variant)
     try:
         with eager_mode():
-            return native.ops_or_warn().npu_mat_mul(x, y, adj_x, adj_y).numpy()
+            return op(x, y, adj_x, adj_y, original.SerializeToString()).numpy()
     finally:
         native.set_variant(best)
 
@@ -47,7 +49,15 @@ def test_a_row_has_the_same_bits_in_any_batch(variant, adj_x):
 
 
 @pytest.mark.skipif(not native.available(), reason="needs the native kernels")
-@pytest.mark.parametrize("shapes", [([2, 3], [4, 2]), ([3], [3, 1]), ([2, 1, 1], [3, 1, 1])])
-def test_shapes_that_do_not_fit_are_refused(shapes):
-    with eager_mode(), pytest.raises(tf.errors.InvalidArgumentError, match="size-incompatible"):
-        native.ops_or_warn().npu_mat_mul(*map(tf.ones, shapes), False, False)
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        (([2, 3], [4, 2]), "size-incompatible"),
+        (([3], [3, 1]), "ndims must be >= 2"),
+        (([2, 1, 1], [3, 1, 1]), "compatible batch dimensions"),
+    ],
+)
+def test_shapes_that_do_not_fit_get_tensorflows_error(shapes, message):
+    x, y = (np.ones(shape, np.float32) for shape in shapes)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        multiply(native.variant(), x, y, False, False)
