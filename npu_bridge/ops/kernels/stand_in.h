@@ -21,6 +21,9 @@ class StandIn : public tensorflow::OpKernel {
     OP_REQUIRES_OK(context, context->GetAttr("original", &serialized));
     tensorflow::NodeDef node;
     OP_REQUIRES(context, node.ParseFromString(serialized), absl::InternalError("No original node"));
+    const tensorflow::OpDef* op = nullptr;
+    OP_REQUIRES_OK(context, tensorflow::OpRegistry::Global()->LookUpOpDef(node.op(), &op));
+    AddDefaultsToNodeDef(*op, &node);  // An old graph lacks the attributes that came later.
     absl::Status status;
     original_ = CreateOpKernel(context->device_type(), context->device(),
                                context->device()->GetAllocator({}), node,
