@@ -67,11 +67,6 @@ class NormStandIn : public StandIn {
            });
   }
 
-  static bool AllAreTame(std::initializer_list<absl::Span<const float>> vectors) {
-    return std::all_of(vectors.begin(), vectors.end(),
-                       [](auto vector) { return AreTame(vector.data(), vector.size()); });
-  }
-
   // The first output may take over the first input's memory. These vectors follow it. Gives null
   // if the op has failed.
   static float* Allocate(OpKernelContext* context,
@@ -128,7 +123,7 @@ class BatchNormOp : public NormStandIn {
       unbiased[c] = squares[c] / (rows > 1 ? rows - 1 : rows);
       scale[c] = gamma[c] / std::sqrt(variance[c] + epsilon_);
     }
-    if (!AllAreTame({mean, variance, scale}) || !AreTame(beta, channels)) return false;
+    if (!AreTame({mean, variance, scale, absl::MakeSpan(beta, channels)})) return false;
 
     float* y = Allocate(context, {mean, unbiased, mean, variance});
     if (!y) return true;
@@ -172,7 +167,7 @@ class BatchNormGradOp : public NormStandIn {
       x_scale[c] = -gamma[c] * inverse * inverse * inverse * products[c] / blocks.rows;
       shift[c] = -gamma[c] * inverse * sums[c] / blocks.rows;
     }
-    if (!is_tame || !AllAreTame({x_scale, shift, dy_scale})) return false;
+    if (!is_tame || !AreTame({x_scale, shift, dy_scale})) return false;
 
     float* dx = Allocate(context, {dgamma, dbeta, {}, {}});
     if (!dx) return true;

@@ -16,34 +16,29 @@ bool AreMatrices(const Tensor& x, const Tensor& y, bool is_batched) {
 }
 
 // For serving: it gives a row the same bits in any batch.
-class RowExactMatMulOp : public StandIn {
+class RowExactMatMulOp : public ProductStandIn {
  public:
-  explicit RowExactMatMulOp(tensorflow::OpKernelConstruction* context) : StandIn(context) {
+  explicit RowExactMatMulOp(tensorflow::OpKernelConstruction* context) : ProductStandIn(context) {
     OP_REQUIRES_OK(context, context->GetAttr("adj_x", &transposes_x_));
     OP_REQUIRES_OK(context, context->GetAttr("adj_y", &transposes_y_));
   }
 
  private:
-  bool TryCompute(OpKernelContext* context) const override {
+  bool TryMultiply(OpKernelContext* context, Tensor* result) const override {
     const Tensor &x = context->input(0), &y = context->input(1);
     if (!AreMatrices(x, y, original().op() != "MatMul")) return false;
     const Matrices matrices(x, transposes_x_, y, transposes_y_);
-    if (!matrices.fit() || x.NumElements() == 0 || y.NumElements() == 0) return false;
-    const auto shape = matrices.ProductShape();
-    Tensor result;
-    if (!shape.ok() || !context->allocate_temp(tensorflow::DT_FLOAT, *shape, &result).ok()) {
-      return false;
-    }
-    float* data = result.flat<float>().data();
-    if (MultiplyEach(context, matrices.count(), [&](int64_t i) { return matrices.At(i, data); })) {
-      context->set_output(0, std::move(result));
-      return true;
-    }
+    if (!matrices.fit() || !Allocate(context, matrices.ProductShape(), result)) return false;
+    auto ours = result->flat<float>();
+    const auto product = [&](int64_t i) { return matrices.At(i, ours.data()); };
+    if (MultiplyEach(context, matrices.count(), product)) return true;
+
     // One request's overflow must not change the bits of the others.
     ComputeOriginal(context);
+    const std::unique_ptr<Tensor> output(context->release_output(0).tensor);
     if (!context->status().ok()) return true;
-    auto ours = result.flat<float>(), theirs = context->mutable_output(0)->flat<float>();
-    theirs = (ours.isfinite() && theirs.isfinite()).select(ours, theirs);
+    const auto theirs = output->flat<float>();
+    ours = (ours.isfinite() && theirs.isfinite()).select(ours, theirs);
     return true;
   }
 

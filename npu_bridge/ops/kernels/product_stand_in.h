@@ -38,7 +38,7 @@ class ProductStandIn : public StandIn {
     const tensorflow::Tensor& bias = context->input(2);
     product->bias = Data(bias), product->has_relu = has_relu_;
     return bias.dims() == 1 && bias.NumElements() == product->columns.end &&
-           AreTame(product->bias, product->columns.end);
+           AreTame({absl::MakeSpan(product->bias, product->columns.end)});
   }
 
  private:

@@ -44,8 +44,11 @@ class StandIn : public tensorflow::OpKernel {
 
   static const float* Data(const tensorflow::Tensor& tensor) { return tensor.flat<float>().data(); }
 
-  static bool AreTame(const float* values, int64_t count) {
-    return std::all_of(values, values + count, [](float x) { return std::abs(x) <= kLargestTame; });
+  static bool AreTame(std::initializer_list<absl::Span<const float>> vectors) {
+    const auto is_tame = [](float x) { return std::abs(x) <= kLargestTame; };
+    return std::all_of(vectors.begin(), vectors.end(), [&](auto vector) {
+      return std::all_of(vector.begin(), vector.end(), is_tame);
+    });
   }
 
  private:
