@@ -1,26 +1,23 @@
 """The pool from which the device's sessions take their large tensors."""
 
 import gc
-import os
 import random
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 
 from npu_bridge.ops import native
+from tests.ops.support import needs_native
 from tests.support import assert_as_stock, device_session
 
-pytestmark = [
-    pytest.mark.usefixtures("graph"),
-    pytest.mark.skipif(not native.available(), reason="The pool is in the native library."),
-]
+pytestmark = [needs_native, pytest.mark.usefixtures("graph")]
 MIB = 2**20
 
 
 def resident_mib():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / MIB
+    return psutil.Process().memory_info().rss / MIB
 
 
 def filled():

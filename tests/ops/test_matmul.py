@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from npu_bridge.compat.tf1.internals import eager_mode
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.ops import native
+from tests.ops.support import needs_native, using
 
 sizes = st.one_of(st.integers(0, 40), st.sampled_from([191, 193, 256, 257, 400]))
 batches = st.sampled_from([((), ()), ((3,), (3,)), ((2, 1), (3,)), ((), (2,)), ((0,), (1,))])
@@ -14,13 +15,9 @@ batches = st.sampled_from([((), ()), ((3,), (3,)), ((2, 1), (3,)), ((), (2,)), (
 
 def multiply(variant, x, y, adj_x, adj_y):
     original = make_node("xy", "BatchMatMulV2", ["x", "y"], T=tf.float32, adj_x=adj_x, adj_y=adj_y)
-    best, op = native.variant(), native.ops_or_warn().npu_mat_mul
-    native.set_variant(variant)
-    try:
-        with eager_mode():
-            return op(x, y, adj_x, adj_y, original.SerializeToString()).numpy()
-    finally:
-        native.set_variant(best)
+    op = native.ops_or_warn().npu_mat_mul
+    with using(variant), eager_mode():
+        return op(x, y, adj_x, adj_y, original.SerializeToString()).numpy()
 
 
 @pytest.mark.parametrize("variant", native.variants())
@@ -48,7 +45,7 @@ def test_a_row_has_the_same_bits_in_any_batch(variant, adj_x):
         np.testing.assert_array_equal(multiply(variant, rows, b, adj_x, False), whole[:count])
 
 
-@pytest.mark.skipif(not native.available(), reason="needs the native kernels")
+@needs_native
 @pytest.mark.parametrize(
     ("shapes", "message"),
     [
