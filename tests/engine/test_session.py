@@ -124,8 +124,18 @@ def test_fetched_and_fed_arrays_share_no_memory_with_variables(graph, use_resour
         assert (loaded.sum(), before.sum(), session.run(weight).sum()) == (64, 64, 128)
 
 
+def test_a_loop_raises_for_a_fetch_from_a_branch_that_is_not_taken(graph):
+    count = tf.Variable(0.0)
+    dead, _ = tf.raw_ops.Switch(data=count + 1, pred=count < 9)
+    loop = engine.make_loop_op([count.assign_add(1)])
+    with device_session(iterations_per_loop=3) as session:
+        session.run(count.initializer)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="does not have value"):
+            session.run([loop, tf.identity(dead)])
+
+
 @pytest.mark.parametrize("value", [np.float32(1), np.float32([]), np.int64(1), np.array(b"text")])
-def test_a_loop_raises_for_a_fetch_from_a_branch_that_is_not_taken_and_no_other(graph, value):
+def test_a_loop_tells_a_dead_fetch_from_a_live_one_of_any_type(graph, value):
     count = tf.Variable(0.0)
     dead, taken = tf.raw_ops.Switch(data=value, pred=count < 90)
     loop = engine.make_loop_op([count.assign_add(1)])
