@@ -1,7 +1,8 @@
 """Translates a model that works on rows into ONNX, if it has only the ops listed here.
 
 ONNX Runtime's ``Relu`` and pooling treat a NaN otherwise than TensorFlow's. So the translation also
-bounds every tensor, and holds only for inputs so small that none can overflow.
+bounds every tensor, and holds only for inputs so small that none can overflow. The model tests its
+inputs itself, since NumPy would give up the GIL for that, and then queue behind the callers.
 """
 
 from __future__ import annotations
@@ -23,12 +24,6 @@ class NotCoveredError(Exception):
     """TensorFlow runs this model."""
 
 
-class Translation(NamedTuple):
-    model: bytes
-    #: The largest magnitude of an input for which it holds.
-    limit: float
-
-
 class _Value(NamedTuple):
     """An image has its channels first."""
 
@@ -42,8 +37,11 @@ def translate(
     ops: Sequence[tf.Operation],
     outputs: Sequence[tf.Tensor],
     evaluate: Callable[[tf.Tensor], Any],
-) -> Translation:
-    """`evaluate` gives a tensor that does not depend on the inputs. Ports are numbered x0, y0..."""
+) -> bytes:
+    """A model with the inputs x0, x1... Its outputs hold only if one more, the last, is zero.
+
+    `evaluate` gives a tensor that does not depend on the inputs.
+    """
     for tensor in (*inputs, *(op.outputs[0] for op in ops)):
         _require(tensor.dtype == tf.float32 and bool(tensor.shape[1:].num_elements()))
     builder = _Builder(evaluate)
@@ -55,6 +53,7 @@ def translate(
     for index, y in enumerate(outputs):
         builder.nodes.append(helper.make_node("Identity", [builder.plain(y).name], [f"y{index}"]))
     _require(builder.is_safe.any())
+    excess = builder.excess([f"x{index}" for index in range(len(inputs))])
 
     def ports(letter: str, tensors: Sequence[tf.Tensor]) -> list[Any]:
         return [
@@ -62,11 +61,10 @@ def translate(
             for i, x in enumerate(tensors)
         ]
 
-    graph = helper.make_graph(
-        builder.nodes, "model", ports("x", inputs), ports("y", outputs), builder.weights
-    )
+    results = [*ports("y", outputs), helper.make_tensor_value_info(excess, TensorProto.FLOAT, [])]
+    graph = helper.make_graph(builder.nodes, "model", ports("x", inputs), results, builder.weights)
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    return Translation(model.SerializeToString(), float(_INPUT_LIMITS[builder.is_safe].max()))
+    return model.SerializeToString()
 
 
 def _require(condition: object) -> None:
@@ -91,6 +89,16 @@ class _Builder:
         self.nodes.append(helper.make_node(op, names, [f"t{len(self.nodes)}"], **attributes))
         self.is_safe &= bound < _SAFE  # False too for a weight that is not finite.
         return _Value(self.nodes[-1].output[0], bound)
+
+    def excess(self, inputs: Sequence[str]) -> str:
+        """By how much the inputs pass the largest safe limit, in all. A NaN makes it NaN."""
+        limit = _INPUT_LIMITS[self.is_safe].max()
+        ends = np.array(-limit, np.float32), np.array(limit, np.float32)
+        totals = []
+        for x in (_Value(name, 0) for name in inputs):
+            beyond = self.add("Sub", [x, self.add("Clip", [x, *ends], 0)], 0)
+            totals.append(self.add("ReduceL1", [beyond], 0, keepdims=0))
+        return self.add("Sum", totals, 0).name
 
     def permuted(self, x: _Value, like: tf.Tensor, order: Sequence[int]) -> _Value:
         return self.add("Transpose", [x], x.bound, perm=order) if like.shape.rank == 4 else x

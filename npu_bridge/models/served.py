@@ -47,9 +47,11 @@ class ServedModel(LoadedModel):
         self, inputs: Sequence[NDArray[Any]], stream: runtime.Stream | None = None
     ) -> list[NDArray[Any]]:
         onnx, rows = self._onnx, len(inputs[0]) if self._onnx else 0
-        if rows and all(len(x) == rows and abs(x).max() <= self._limit for x in inputs):
+        if rows and all(len(x) == rows for x in inputs):
             feeds = dict(zip(self._names, inputs, strict=True))
-            return (stream or self.device.current_stream()).run(onnx.run, None, feeds)
+            *outputs, excess = (stream or self.device.current_stream()).run(onnx.run, None, feeds)
+            if excess == 0:
+                return outputs
         return super().run(inputs, stream)
 
     def close(self) -> None:
@@ -64,7 +66,7 @@ class ServedModel(LoadedModel):
 
         inputs, outputs = model.tensors()
         try:
-            serialized, self._limit = onnx_form.translate(inputs, ops, outputs, evaluate)
+            serialized = onnx_form.translate(inputs, ops, outputs, evaluate)
         except (onnx_form.NotCoveredError, tf.errors.OpError):
             return
         # Its import would start a thread that reports over the network, and that hangs a fork.

@@ -1,5 +1,7 @@
 """What is merged by default, and what ONNX Runtime takes, against a stock session."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -74,6 +76,18 @@ def test_onnx_runtime_gives_tensorflows_values_and_a_row_the_same_bits_in_any_ba
         if (name, odd) == ("flattened", -3e38):
             rows[0, 1, 1, 1:] = 1  # With oneDNN, a served matrix product has another order.
         np.testing.assert_allclose(model.run([rows])[0], stock(rows), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("place", ["x", "z"])
+@pytest.mark.parametrize("value", [0, 2**32, -(2**32), 2**32 + 512, -3e38, np.inf, np.nan])
+def test_tensorflow_takes_just_the_runs_with_an_input_past_the_limit(served, place, value):
+    model, _ = served(lambda x: tf.nn.relu(x + tf.placeholder(tf.float32, x.shape, "z")))
+    inputs = {port.name: np.ones((3, 7, 6, 3), np.float32) for port in model.inputs}
+    inputs[place][-1, -1, -1, -1] = value
+    with mock.patch.object(model._session, "run", wraps=model._session.run) as tensorflow:
+        (y,) = model.run(list(inputs.values()))
+    np.testing.assert_array_equal(y, np.maximum(sum(inputs.values()), 0))
+    assert tensorflow.called != (abs(value) <= 2**32)
 
 
 def test_weights_that_could_overflow_stay_with_tensorflow(served):
