@@ -17,6 +17,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 _INPUT_LIMITS = 2.0 ** np.arange(32, 7, -1)
 _SAFE = 1e37
+#: Of a batch norm, in standard deviations. To fold a larger one would cancel the outputs' digits.
+_LARGEST_MEAN = 64
 _TO_FIRST, _TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
@@ -146,7 +148,9 @@ class _Builder:
                 return pooled if y.shape.rank == 4 else self.add("Flatten", [pooled], x.bound)
             case "FusedBatchNorm" | "FusedBatchNormV3":
                 gamma, beta, mean, variance = parts = list(map(self._evaluate, op.inputs[1:]))
-                scale = abs(gamma) / np.sqrt(variance + attrs["epsilon"].f)
+                deviation = np.sqrt(variance + attrs["epsilon"].f)
+                _require((abs(mean) <= _LARGEST_MEAN * deviation).all())
+                scale = abs(gamma) / deviation
                 bound = (x.bound + abs(mean).max()) * scale.max() + abs(beta).max()
                 return self.add(
                     "BatchNormalization", [x, *parts], bound, epsilon=attrs["epsilon"].f

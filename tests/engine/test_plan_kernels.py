@@ -108,8 +108,21 @@ def test_batch_norm_overflows_where_tensorflows_does(each_variant, huge):
                 np.testing.assert_allclose(ours / scale, theirs / scale, 1e-4, 1e-4)
 
 
-def test_batch_norm_rounds_a_large_mean_as_tensorflow_does(each_variant):
+def test_batch_norm_rounds_the_mean_as_tensorflow_does(each_variant):
     x = tf.placeholder(tf.float32, [1, 3, 4, 1])
     _, mean, _ = tf.nn.fused_batch_norm(x, [1.0], [0.0])
-    images = np.random.default_rng(0).normal(2020, size=(30, *x.shape))
+    images = np.random.default_rng(0).normal(30, size=(30, *x.shape))
     assert_as_stock(lambda session: [session.run(mean, {x: image}) for image in images])
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 4, 1), (5, 19, 11, 3)])
+@pytest.mark.parametrize("spread", [0, 1e-4])
+def test_batch_norm_of_a_large_flat_channel_gives_tensorflows_bits(each_variant, shape, spread):
+    rng = np.random.default_rng(0)
+    x = tf.placeholder(tf.float32, shape)
+    results = tf.nn.fused_batch_norm(x, tf.ones(shape[3]), tf.zeros(shape[3]))
+    levels = np.geomspace(2.1, 1e10, 40) * rng.choice([-1, 1], 40)  # From 64 roots of epsilon.
+    images = rng.standard_normal((len(levels), *shape))
+    for image, level in zip(images, levels, strict=True):
+        image[..., -1] = level * (1 + spread * image[..., -1])
+    assert_as_stock(lambda session: [session.run(results, {x: image}) for image in images])

@@ -90,6 +90,20 @@ def test_tensorflow_takes_just_the_runs_with_an_input_past_the_limit(served, pla
     assert tensorflow.called != (abs(value) <= 2**32)
 
 
+@pytest.mark.parametrize("mean", [20, 2020, -1e6])
+def test_a_batch_norm_with_a_large_mean_loses_no_digits(served, mean):
+    moments = [mean] * 3, [0.7] * 3
+
+    def build(x):
+        same = tf.nn.conv2d(x, tf.eye(3, batch_shape=[1, 1]), 1, "SAME")
+        return tf.nn.fused_batch_norm(same, weights(3), weights(3), *moments, is_training=False)[0]
+
+    model, stock = served(build)
+    assert model.uses_onnx_runtime == (mean == 20)
+    rows = np.random.default_rng(0).standard_normal((9, 7, 6, 3), np.float32) + mean
+    np.testing.assert_allclose(model.run([rows])[0], stock(rows), 0, 2e-5)
+
+
 def test_weights_that_could_overflow_stay_with_tensorflow(served):
     model, _ = served(lambda x: tf.nn.relu(x * 1e37))
     assert (model.has_independent_rows, model.uses_onnx_runtime) == (True, False)

@@ -18,6 +18,10 @@ using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 using tensorflow::TensorShape;
 
+// In standard deviations. Past it, the last bits of a mean, which depend on the order of its sum,
+// would decide the outputs.
+constexpr float kLargestMean = 64;
+
 // The cut into blocks follows from the shape alone, so a sum never depends on the threads.
 struct Blocks {
   explicit Blocks(const Tensor& x)
@@ -104,7 +108,7 @@ class BatchNormOp : public NormStandIn {
     });
     std::vector<double> means = blocks.Total(blocks.first), squares = blocks.Total(blocks.second);
     std::vector<float> mean(channels), variance(channels), unbiased(channels), scale(channels);
-    // The last bit of a large mean shows in every output, so it is rounded as TensorFlow rounds it.
+    // The last bit of the mean shows in every output, so it is rounded as TensorFlow rounds it.
     const bool divides = tensorflow::IsMKLEnabled();
     for (int64_t c = 0; c < channels; ++c) {
       const float sum = means[c];
@@ -121,7 +125,9 @@ class BatchNormOp : public NormStandIn {
     for (int64_t c = 0; c < channels; ++c) {
       variance[c] = squares[c] / rows;
       unbiased[c] = squares[c] / (rows > 1 ? rows - 1 : rows);
-      scale[c] = gamma[c] / std::sqrt(variance[c] + epsilon_);
+      const float deviation = std::sqrt(variance[c] + epsilon_);
+      if (std::abs(mean[c]) > kLargestMean * deviation) return false;
+      scale[c] = gamma[c] / deviation;
     }
     if (!AreTame({mean, variance, scale, absl::MakeSpan(beta, channels)})) return false;
 
