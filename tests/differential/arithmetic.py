@@ -171,7 +171,9 @@ class Arithmetic:
         if self.gives_inf:
             kept = tensor if varies else tf.clip_by_value(tensor, -self.largest, self.largest)
             kept = kept if varies else tf.where(tf.abs(tensor) < np.inf, kept, tensor)
-            return tf.cast(tf.cast(kept, self.dtype), tf.float32)
+            rounded = tf.cast(tf.cast(kept, self.dtype), tf.float32)
+            # Its gradient sums a sparse one's rows, which the casts would round one by one.
+            return tf.reshape(rounded, tf.shape(rounded))
         is_silent = tf.cast(is_mask if varies else True, tf.bool)
         rounded = tf.py_func(self.round_array, [tensor, is_silent], tf.float32)
         rounded.set_shape(tensor.shape)
