@@ -74,13 +74,14 @@ def test_the_random_stream_is_tensorflows_in_every_plan(each_variant):
     ("shape", "odd"),
     [((5, 19, 11, 35), 100), ((1, 1, 1, 3), 1), ((2, 3, 3, 4), np.nan), ((2, 3, 3, 4), np.inf)],
 )
-def test_batch_norm_and_its_gradient(each_variant, shape, odd):
+@pytest.mark.parametrize("mean", [0, 30])  # A lone row at 30 goes to TensorFlow's kernel.
+def test_batch_norm_and_its_gradient(each_variant, shape, odd, mean):
     rng = np.random.default_rng(0)
     x, dy = (tf.placeholder(tf.float32, [None] * 4) for _ in range(2))
     gamma, beta = (tf.constant(rng.standard_normal(shape[3], np.float32)) for _ in range(2))
     results = tf.nn.fused_batch_norm(x, gamma, beta)
     fetches = [*results, *tf.gradients(results[0], [x, gamma, beta], dy)]
-    feeds = {x: rng.standard_normal(shape) + 30, dy: rng.standard_normal(shape)}
+    feeds = {x: rng.standard_normal(shape) + mean, dy: rng.standard_normal(shape)}
     feeds[x][0, 0, 0, 0] = odd
     with tf.Session() as stock, device_session() as device:
         for ours, theirs in zip(device.run(fetches, feeds), stock.run(fetches, feeds), strict=True):
