@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import re
 from pathlib import Path
 
 from npu_bridge.base.environment import variable
@@ -17,22 +19,43 @@ def is_remote(url: object) -> bool:
     return isinstance(url, str) and url.lower().startswith(("obs://", "s3://"))
 
 
-def local(url: Url) -> Path:
-    """Any other path is local already."""
-    if not is_remote(url):
-        return Path(url)
-    if not os.path.isdir(given := variable(ROOT_VARIABLE)):
+def local(url: Url) -> str:
+    """The path on this machine. It is text, since a `Path` drops a final slash and makes "" "."."""
+    given = os.fspath(url)
+    if not given:
+        raise FileNotFoundError(errno.ENOENT, "An empty path names no file or folder", given)
+    if not is_remote(given):
+        if re.match(r"\w+:/", given):  # Another scheme, or what `normpath` leaves of ours.
+            raise ValueError(must_be("url", "a local path, or start with obs:// or s3://", given))
+        return given
+    if not os.path.isdir(folder := variable(ROOT_VARIABLE)):
         rule = f"the folder that stands in for the buckets, to use {show(url)}"
-        raise ValueError(must_be(ROOT_VARIABLE, rule, given))
-    root = Path(given).resolve()
-    path = root / str(url).partition("://")[2].lstrip("/")
-    if root not in path.resolve().parents:
-        raise ValueError(must_be("url", f"a bucket or a path in one, which stays in {root}", url))
+        raise ValueError(must_be(ROOT_VARIABLE, rule, folder))
+    root, key = os.path.realpath(folder), given.partition("://")[2]
+    path = f"{root}/{key}"
+    bucket = key.partition("/")[0]
+    if bucket in ("", ".") or ".." in key.split("/") or not is_inside(path, root):
+        rule = f"a bucket or a path in one, which has no '..' and stays in {root}"
+        raise ValueError(must_be("url", rule, url))
     return path
 
 
-def writable(url: Url) -> Path:
-    """A bucket has no real folders, so a file's are made for it."""
+def is_inside(path: str, folder: str) -> bool:
+    """Whether `path` lies below `folder`, once links are followed."""
+    return Path(os.path.realpath(folder)) in Path(os.path.realpath(path)).parents
+
+
+def names_folder(url: Url) -> bool:
+    """Whether `url` can only be a folder, whatever exists."""
+    given = os.fspath(url)
+    is_bucket = is_remote(given) and given.count("/") == 2
+    return is_bucket or os.path.basename(given) in ("", ".", "..")
+
+
+def writable(url: Url) -> str:
+    """The path of a file to write. A bucket has no real folders, so the file's are made for it."""
     path = local(url)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if names_folder(url) or os.path.isdir(path):
+        raise IsADirectoryError(errno.EISDIR, "A file cannot have a folder's name", os.fspath(url))
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     return path
