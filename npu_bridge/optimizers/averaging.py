@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be
+from npu_bridge.compat import patches
 from npu_bridge.compat.tf1 import internals
 from npu_bridge.compat.tf1.loss_scaling import LossScaleManager
 from npu_bridge.compat.tf1.optimizer_wrapper import GradsAndVars, OptimizerWrapper
@@ -111,41 +111,35 @@ class NPUOptimizer(OptimizerWrapper):
 
 def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
     """Make `optimizer` itself average. It is a ``tf.train`` or Keras optimizer, or Keras's name."""
-    return make_reducing(optimizer, npu_allreduce)
+    return optimizer if averages(optimizer) else make_reducing(optimizer, npu_allreduce, {})
 
 
-def make_reducing(optimizer: Any, reduce: Reduce) -> Any:
+def make_reducing(optimizer: Any, reduce: Reduce, others: Mapping[str, Callable[..., Any]]) -> Any:
+    """Have `optimizer` pass the gradients that it computes through `reduce`, and no earlier one.
+
+    `others` replaces further methods, where they exist. Each gets the stock one as first argument.
+    """
     if isinstance(optimizer, str):
         optimizer = tf.keras.optimizers.get(optimizer)
-    if not averages(optimizer):
-        if not any(hasattr(type(optimizer), name) for name in _AVERAGING):
-            raise TypeError(must_be("optimizer", "a tf.train or Keras optimizer", optimizer))
-        # A class of its own, since Keras copies an optimizer by its class and its config.
-        stock: type = type(optimizer)
-        optimizer.__class__ = _averaging_class(stock, reduce)
+    stock: Any = type(optimizer).__base__ if averages(optimizer) else type(optimizer)
+    if not any(hasattr(stock, name) for name in _AVERAGING):
+        raise TypeError(must_be("optimizer", "a tf.train or Keras optimizer", optimizer))
+    # A class of its own, since Keras copies an optimizer by its class and its config. It has the
+    # name of `stock`, so that a saved model loads without this package.
+    marks = {"__module__": stock.__module__, "_npu_averages": True}
+    kind = type(stock)(tf.keras.utils.get_registered_name(stock), (stock,), marks)
+    computing = {name: _reducing(reduce, how) for name, how in _AVERAGING.items()}
+    for name, method in {**computing, **others}.items():
+        if hasattr(stock, name):
+            patches.wrap(kind, name, method)
+    optimizer.__class__ = kind
     return optimizer
 
 
 def averages(optimizer: object) -> bool:
-    """Whether `npu_distributed_optimizer_wrapper` has made it so."""
+    """Whether `make_reducing` has made it so."""
     return hasattr(type(optimizer), "_npu_averages")
 
 
-@functools.cache
-def _averaging_class(stock: type, reduce: Reduce) -> type:
-    """It has the name of `stock`, so that a saved model loads without this package."""
-    members = {
-        name: _averaging(getattr(stock, name), functools.partial(average, reduce))
-        for name, average in _AVERAGING.items()
-        if hasattr(stock, name)
-    }
-    marks = {"__module__": stock.__module__, "_npu_averages": True}
-    return type(stock)(tf.keras.utils.get_registered_name(stock), (stock,), members | marks)
-
-
-def _averaging(method: Callable[..., Any], average: Callable[[Any], Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def averaged(*args: Any, **kwargs: Any) -> Any:
-        return average(method(*args, **kwargs))
-
-    return averaged
+def _reducing(reduce: Reduce, how: Callable[[Reduce, Any], Any]) -> Callable[..., Any]:
+    return lambda stock, *args, **kwargs: how(reduce, stock(*args, **kwargs))

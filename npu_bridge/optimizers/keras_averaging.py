@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -106,6 +107,15 @@ def _restore_averaging(stock: Callable[..., Any], config: Any, *args: Any, **kwa
             "train the model, call npu_distributed_optimizer_wrapper(model.optimizer) first."
         )
     return arguments
+
+
+def loading_as_averaging() -> AbstractContextManager[None]:
+    """Inside, a loaded model's optimizer averages, whether or not the saved one did."""
+
+    def averaging(stock: Callable[..., Any], config: Any, *args: Any, **kwargs: Any) -> Any:
+        return stock(config | {_AVERAGES: True}, *args, **kwargs)
+
+    return patches.wrapped(internals.keras_saving(), "compile_args_from_training_config", averaging)
 
 
 def _load_with_optimizer(stock: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:

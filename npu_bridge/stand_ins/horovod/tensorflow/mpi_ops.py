@@ -1,110 +1,56 @@
-"""The ranks and their collectives. The arguments that name devices have no effect."""
+"""The collectives, with Horovod's gradients. Names and devices have no effect."""
 
 from __future__ import annotations
 
-import enum
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import engine
 from npu_bridge.base.messages import must_be
-from npu_bridge.distributed import collectives, gradients, ranks
+from npu_bridge.distributed import collectives, ranks
+from npu_bridge.stand_ins.horovod.tensorflow.basics import *  # noqa: F403
+from npu_bridge.stand_ins.horovod.tensorflow.basics import rank, size
 from npu_bridge.stand_ins.horovod.tensorflow.compression import Compression
+from npu_bridge.stand_ins.horovod.tensorflow.reduction import (  # noqa: F401
+    Adasum,
+    Average,
+    Max,
+    Min,
+    Product,
+    ReduceOp,
+    Reduction,
+    Sum,
+    marked,
+    scaled,
+)
 
 __all__ = [
-    *("Average", "Max", "Min", "Product", "Sum", "allgather", "allreduce", "broadcast"),
-    *("cross_rank", "cross_size", "grouped_allreduce", "init", "is_initialized", "local_rank"),
-    *("local_size", "mpi_built", "mpi_enabled", "nccl_built", "rank", "shutdown", "size"),
+    *("allgather", "allreduce", "alltoall", "broadcast", "grouped_allgather", "grouped_allreduce"),
+    *("grouped_reducescatter", "join", "reducescatter"),
 ]
 
 
-class ReduceOp(enum.Enum):
-    AVERAGE = "mean"
-    SUM = "sum"
-    MIN = "min"
-    MAX = "max"
-    PRODUCT = "prod"
+def _with_gradient(
+    tensor: Any, forward: Callable[[tf.Tensor], tf.Tensor], backward: Callable[[tf.Tensor], Any]
+) -> tf.Tensor:
+    def both(x: tf.Tensor) -> Any:
+        return forward(x), lambda grad: backward(tf.convert_to_tensor(grad))
+
+    tensor = tf.convert_to_tensor(tensor)
+    return tf.custom_gradient(both)(tensor) if tensor.dtype.is_floating else forward(tensor)
 
 
-Average, Sum, Min, Max, Product = ReduceOp
-rank, size = ranks.get_rank_id, ranks.get_rank_size
-local_rank, local_size = ranks.get_local_rank_id, ranks.get_local_rank_size
-_is_initialized = False
-
-
-@dataclass(frozen=True)
-class Reduction:
-    """Reduces a list of gradients, which may be sparse or None, in few transfers."""
-
-    op: ReduceOp = Average
-    compression: Any = Compression.none
-    sparse_as_dense: bool = False
-    prescale: float = 1.0
-    postscale: float = 1.0
-
-    def __call__(self, values: Sequence[Any]) -> list[Any]:
-        if not isinstance(self.op, ReduceOp):
-            raise ValueError(must_be("op", "Average, Sum, Min, Max or Product", self.op))
-        sent, contexts = list(values), {}
-        for index, value in enumerate(values):
-            if value is not None and (self.sparse_as_dense or not _is_sparse(value)):
-                tensor = _scaled(tf.convert_to_tensor(value), self.prescale)
-                sent[index], contexts[index] = self.compression.compress(tensor)
-        wide = {index for index in contexts if sent[index].dtype.base_dtype == tf.float64}
-        results = gradients.npu_allreduce(
-            [None if index in wide else value for index, value in enumerate(sent)], self.op.value
-        )
-        for index in sorted(wide):  # A card's allreduce lacks float64, but Horovod's has it.
-            reduce = getattr(tf, f"reduce_{self.op.value}")
-            results[index] = reduce(allgather(sent[index][None]), 0)
-        for index, context in contexts.items():
-            whole = self.compression.decompress(results[index], context)
-            results[index] = _scaled(whole, self.postscale)
-        return results
-
-
-def _is_sparse(value: Any) -> bool:
-    return isinstance(value, tf.IndexedSlices)
-
-
-def _scaled(tensor: tf.Tensor, factor: float) -> tf.Tensor:
-    return tensor if factor == 1 else tensor * factor
-
-
-def init(comm: None = None) -> None:
-    """Collectives run on the device, so from here on every session does."""
-    global _is_initialized
-    if comm is not None:
-        raise ValueError(must_be("comm", "None, for all ranks", comm))
-    engine.use_device_by_default()
-    _is_initialized = True
-
-
-def shutdown() -> None:
-    global _is_initialized
-    _is_initialized = False
-
-
-def is_initialized() -> bool:
-    return _is_initialized
-
-
-def cross_rank() -> int:
-    return rank() // local_size()
-
-
-def cross_size() -> int:
-    return size() // local_size()
-
-
-def mpi_built() -> bool:
-    return False
-
-
-mpi_enabled = nccl_built = mpi_built
+def _allreduce(
+    tensor: Any,
+    name: str | None = None,
+    op: ReduceOp = Sum,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+) -> Any:
+    return allreduce(
+        tensor, op=op, prescale_factor=prescale_factor, postscale_factor=postscale_factor
+    )
 
 
 def grouped_allreduce(
@@ -117,11 +63,36 @@ def grouped_allreduce(
     prescale_factor: float = 1.0,
     postscale_factor: float = 1.0,
     name: str | None = None,
+    *,
+    ignore_name_scope: bool = False,
 ) -> list[Any]:
+    """The mean over the ranks, or another reduction. Its gradient is the same reduction."""
     if average is not None and op is not None:
         raise ValueError(must_be("average", "None when op is given", average))
-    op = op or (Average if average in (None, True) else Sum)
-    return Reduction(op, compression, False, prescale_factor, postscale_factor)(tensors)
+    if op is None:
+        op = Average if average is None or average else Sum
+    reduction = Reduction(op, compression, False, prescale_factor, postscale_factor)
+
+    @tf.custom_gradient
+    def reduce(*inputs: tf.Tensor) -> Any:
+        def backward(*grads: Any) -> Any:
+            pairs = zip(inputs, grads, strict=True)
+            whole = (tf.zeros_like(x) if grad is None else grad for x, grad in pairs)
+            return reduce(*map(tf.convert_to_tensor, whole))
+
+        return reduction(inputs), backward
+
+    results, dense = list(tensors), {}
+    for index, value in enumerate(results):
+        if isinstance(value, tf.IndexedSlices) and op in (Average, Sum):
+            factor = prescale_factor * postscale_factor / (size() if op is Average else 1)
+            rows, indices = scaled(allgather(value.values), factor), allgather(value.indices)
+            results[index] = tf.IndexedSlices(rows, indices, value.dense_shape)
+        elif value is not None:
+            dense[index] = tf.convert_to_tensor(value)
+    for index, result in zip(dense, reduce(*dense.values()) if dense else (), strict=True):
+        results[index] = result
+    return marked(results)
 
 
 def allreduce(tensor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -129,18 +100,87 @@ def allreduce(tensor: Any, *args: Any, **kwargs: Any) -> Any:
     return grouped_allreduce([tensor], *args, **kwargs)[0]
 
 
-def _allreduce(tensor: Any, name: str | None = None, op: ReduceOp = Sum) -> Any:
-    return allreduce(tensor, op=op)
-
-
-def allgather(tensor: Any, name: str | None = None) -> tf.Tensor:
-    """The ranks may have different numbers of rows."""
+def allgather(tensor: Any, name: str | None = None, ignore_name_scope: bool = False) -> tf.Tensor:
+    """The ranks' rows, of which they may have different numbers."""
     tensor = tf.convert_to_tensor(tensor)
-    return collectives.allgather_uneven(
-        tensor[None] if tensor.shape.rank == 0 else tensor, ranks.WORLD
+    rows = tensor[None] if tensor.shape.rank == 0 else tensor
+
+    def own_share(grad: tf.Tensor) -> tf.Tensor:
+        counts = allgather(tf.shape(rows)[:1])
+        start = tf.reduce_sum(counts[: rank()])
+        return tf.reshape(allreduce(grad)[start : start + counts[rank()]], tf.shape(rows))
+
+    return _with_gradient(rows, lambda x: collectives.allgather_uneven(x, ranks.WORLD), own_share)
+
+
+def broadcast(
+    tensor: Any, root_rank: int, name: str | None = None, ignore_name_scope: bool = False
+) -> tf.Tensor:
+    """The root's value. A variable is read, not overwritten."""
+    return _with_gradient(
+        tensor,
+        lambda x: collectives.broadcast([x], root_rank)[0],
+        # The product makes the other ranks take part in the mean too.
+        lambda grad: allreduce(grad) * float(rank() == root_rank),
     )
 
 
-def broadcast(tensor: Any, root_rank: int, name: str | None = None) -> tf.Tensor:
-    """The root's value. A variable is read, not overwritten."""
-    return collectives.broadcast([tf.convert_to_tensor(tensor)], root_rank)[0]
+def reducescatter(
+    tensor: Any,
+    device_dense: str = "",
+    compression: Any = Compression.none,
+    op: ReduceOp = Average,
+    name: str | None = None,
+    *,
+    ignore_name_scope: bool = False,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+) -> tf.Tensor:
+    """This rank's rows of the mean or sum. The first ranks get those that are left over."""
+    if op not in (Average, Sum):
+        raise ValueError(must_be("op", "Average or Sum", op))
+    reduction = Reduction(op, compression, True, prescale_factor, postscale_factor)
+    factor = prescale_factor * postscale_factor * (size() if op is Sum else 1)
+
+    def own_share(x: tf.Tensor) -> tf.Tensor:
+        count = tf.shape(x)[0]
+        start, end = (
+            count // size() * r + tf.minimum(count % size(), r) for r in (rank(), rank() + 1)
+        )
+        return reduction([x])[0][start:end]
+
+    return _with_gradient(tensor, own_share, lambda grad: allgather(scaled(grad, factor)))
+
+
+def alltoall(
+    tensor: Any, splits: Any = None, name: str | None = None, ignore_name_scope: bool = False
+) -> Any:
+    """Send rank i ``splits[i]`` rows, or an equal share. With `splits`, count what came too."""
+    tensor = tf.convert_to_tensor(tensor)
+    count, row_shape = tf.shape(tensor)[0], tf.shape(tensor)[1:]
+    sent = tf.fill([size()], count // size()) if splits is None else tf.cast(splits, tf.int32)
+    rule = "The splits of alltoall must add up to the number of rows, or the ranks must divide it."
+    with tf.control_dependencies([tf.debugging.assert_equal(tf.reduce_sum(sent), count, [rule])]):
+        matrix = tf.reshape(allgather(tf.identity(sent)), [size(), size()])
+    received = matrix[:, rank()]
+
+    def exchange(x: tf.Tensor) -> tf.Tensor:
+        flat = collectives.all_to_all_v_c(x, matrix * tf.reduce_prod(row_shape), rank())
+        return tf.reshape(flat, tf.concat([[tf.reduce_sum(received)], row_shape], 0))
+
+    result = _with_gradient(tensor, exchange, lambda grad: alltoall(grad, received)[0])
+    return result if splits is None else (result, received)
+
+
+def _grouped(collective: Callable[..., Any]) -> Callable[..., list[Any]]:
+    def grouped(tensors: Sequence[Any], *args: Any, **kwargs: Any) -> list[Any]:
+        return [collective(tensor, *args, **kwargs) for tensor in tensors]
+
+    return grouped
+
+
+grouped_allgather, grouped_reducescatter = _grouped(allgather), _grouped(reducescatter)
+
+
+def join() -> None:
+    raise NotImplementedError("join is not emulated. Give every rank the same number of steps.")

@@ -1,16 +1,11 @@
 """``horovod.tensorflow.keras``."""
 
-from npu_bridge.stand_ins.horovod.tensorflow import Compression, DistributedOptimizer  # noqa: F401
+from npu_bridge.stand_ins.horovod.tensorflow.basics import *  # noqa: F403
+from npu_bridge.stand_ins.horovod.tensorflow.compression import Compression  # noqa: F401
 from npu_bridge.stand_ins.horovod.tensorflow.keras import callbacks  # noqa: F401
-from npu_bridge.stand_ins.horovod.tensorflow.keras.values import *  # noqa: F403
-from npu_bridge.stand_ins.horovod.tensorflow.mpi_ops import (  # noqa: F401
-    Average,
-    Sum,
-    init,
-    is_initialized,
-    local_rank,
-    local_size,
-    rank,
-    shutdown,
-    size,
+from npu_bridge.stand_ins.horovod.tensorflow.keras.optimizers import (  # noqa: F401
+    DistributedOptimizer,
+    load_model,
 )
+from npu_bridge.stand_ins.horovod.tensorflow.keras.values import *  # noqa: F403
+from npu_bridge.stand_ins.horovod.tensorflow.reduction import Adasum, Average, Sum  # noqa: F401

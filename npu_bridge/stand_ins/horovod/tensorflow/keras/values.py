@@ -2,48 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.compat.tf1.internals import eager_mode
-from npu_bridge.distributed import collectives
-from npu_bridge.optimizers.averaging import make_reducing
-from npu_bridge.stand_ins.horovod.tensorflow import mpi_ops
+from npu_bridge.stand_ins.horovod.tensorflow import functions, mpi_ops
 from npu_bridge.stand_ins.horovod.tensorflow.compression import Compression
+from npu_bridge.stand_ins.horovod.tensorflow.reduction import Average, ReduceOp
 
-__all__ = ["allgather", "allreduce", "broadcast", "broadcast_global_variables", "load_model"]
+__all__ = ["allgather", "allreduce", "broadcast", "broadcast_global_variables", "reducescatter"]
 
 
-def allreduce(value: Any, name: str | None = None, average: bool | None = None, **how: Any) -> Any:
+def _at_once(collective: Callable[..., tf.Tensor], value: Any, *args: Any, **kwargs: Any) -> Any:
     with eager_mode():
-        return mpi_ops.allreduce(np.asarray(value), average, **how).numpy()
+        return collective(np.asarray(value), *args, **kwargs).numpy()
+
+
+def allreduce(
+    value: Any,
+    name: str | None = None,
+    average: bool | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    op: ReduceOp | None = None,
+    compression: Any = Compression.none,
+) -> Any:
+    factors = prescale_factor, postscale_factor
+    return _at_once(mpi_ops.allreduce, value, average, "", "", compression, op, *factors)
 
 
 def allgather(value: Any, name: str | None = None) -> Any:
-    with eager_mode():
-        return mpi_ops.allgather(np.asarray(value)).numpy()
+    return _at_once(mpi_ops.allgather, value)
 
 
 def broadcast(value: Any, root_rank: int, name: str | None = None) -> Any:
-    with eager_mode():
-        return mpi_ops.broadcast(np.asarray(value), root_rank).numpy()
+    return _at_once(mpi_ops.broadcast, value, root_rank)
+
+
+def reducescatter(value: Any, name: str | None = None, op: ReduceOp = Average) -> Any:
+    return _at_once(mpi_ops.reducescatter, value, op=op)
 
 
 def broadcast_global_variables(root_rank: int) -> None:
-    session = tf.keras.backend.get_session()
-    session.run(collectives.broadcast_variables(tf.global_variables(), root_rank))
-
-
-def load_model(
-    filepath: str,
-    custom_optimizers: Any = None,
-    custom_objects: Any = None,
-    compression: Any = Compression.none,
-) -> Any:
-    known = {kind.__name__: kind for kind in custom_optimizers or ()} | dict(custom_objects or {})
-    model = tf.keras.models.load_model(filepath, known)
-    if model.optimizer is not None:
-        make_reducing(model.optimizer, mpi_ops.Reduction(compression=compression))
-    return model
+    copy = functions.broadcast_global_variables(root_rank)
+    tf.keras.backend.get_session().run(copy)
