@@ -19,7 +19,8 @@ from npu_bridge.inference.layout import Layout, lay_out
 from npu_bridge.inference.pool import Pool
 from npu_bridge.inference.targets import choose_target
 from npu_bridge.inference.topology import read_topology
-from npu_bridge.inference.worker import Worker
+from npu_bridge.inference.worker import Worker, warn_unmerged
+from npu_bridge.models.merging import MergeCheck
 from npu_bridge.models.served import ServedModel
 from npu_bridge.runtime import forks
 
@@ -57,13 +58,12 @@ class Service:
             else:
                 loaded = ServedModel(model, target.options, layout.threads, **settings)
             held.callback(loaded.close)
-            may_merge = isinstance(loaded, ServedModel) and loaded.has_independent_rows
-            max_rows = parallel.max_batch_size or (_DEFAULT_MERGED_ROWS if may_merge else 1)
+            max_rows, check = _merging(model, loaded, parallel.max_batch_size)
             self.inputs, self.outputs = loaded.inputs, loaded.outputs
             self.forms = Forms(loaded.inputs, loaded.outputs)
-            workers = _make_workers(loaded, target.devices, layout, held)
+            workers = _make_workers(loaded, target.devices, layout, check, held)
             if parallel.warm_up or (parallel.warm_up is None and not loaded.has_effect):
-                _warm_up(workers[0], parallel.max_batch_size or 1)
+                _warm_up(workers[0], max_rows if parallel.max_batch_size else 1)
             backlog = Backlog(max_rows, parallel.batch_timeout_ms / 1000)
             lone_threads = None if context.cpu.thread_num else topology.usable
             self.pool = Pool(workers, backlog, parallel.max_queue_size, lone_threads)
@@ -89,10 +89,25 @@ def _check_mergeable(model: models.Model) -> None:
             )
 
 
+def _merging(
+    model: models.Model, loaded: models.LoadedModel, wanted: int | None
+) -> tuple[int, MergeCheck | None]:
+    """The most rows in a batch, and the check of each batch if the graph does not prove it safe."""
+    if isinstance(loaded, ServedModel) and loaded.has_independent_rows:
+        return wanted or _DEFAULT_MERGED_ROWS, None
+    if wanted and wanted > 1:
+        try:
+            return wanted, MergeCheck(model)
+        except models.ModelError as error:
+            warn_unmerged(str(error))
+    return 1, None
+
+
 def _make_workers(
     model: models.LoadedModel,
     devices: list[runtime.Device],
     layout: Layout,
+    check: MergeCheck | None,
     held: contextlib.ExitStack,
 ) -> list[Worker]:
     """The host keeps one copy of the weights. Each device is charged for the copy it would keep."""
@@ -108,7 +123,8 @@ def _make_workers(
         if device not in contexts:
             contexts[device] = device.create_context()
             held.callback(contexts[device].destroy)
-        workers.append(Worker(model, contexts[device].create_stream(), layout.threads, cores))
+        stream = contexts[device].create_stream()
+        workers.append(Worker(model, stream, layout.threads, cores, check))
     return workers
 
 

@@ -15,7 +15,10 @@ from npu_bridge.inference.errors import PredictError
 from npu_bridge.inference.forms import Arrays
 from npu_bridge.inference.request import Outcome, Request
 from npu_bridge.models import LoadedModel
+from npu_bridge.models.merging import MergeCheck
 from npu_bridge.ops import native
+
+_NOT_BY_ROW = "the output {} may not have one row, of one shape, for each row of the inputs"
 
 
 @dataclass(eq=False)
@@ -25,6 +28,8 @@ class Worker:
     threads: int
     #: Empty if it is not bound.
     cores: tuple[int, ...]
+    #: None if the graph proves that any requests may be merged.
+    check: MergeCheck | None = None
     requests: int = 0
     runs: int = 0
 
@@ -39,6 +44,9 @@ class Worker:
             native.limit_threads(previous)
 
     def _merged(self, batch: Sequence[Request]) -> list[Arrays] | None:
+        row_shapes = self._row_shapes(batch, self.check) if self.check else []
+        if row_shapes is None:
+            return None
         self.runs += 1
         try:
             parts = zip(*[request.arrays for request in batch], strict=True)
@@ -46,12 +54,10 @@ class Worker:
         except Exception:
             return None
         total = sum([request.rows for request in batch])
-        for port, output in zip(self.model.outputs, outputs, strict=True):
-            if output.shape[:1] != (total,):
-                log.warn_once(
-                    f"Requests cannot be merged: the output {show(port.name)} does not have one "
-                    "row for each row of the inputs. Each runs alone. Unset max_batch_size."
-                )
+        for index, output in enumerate(outputs):
+            row = row_shapes[index] if row_shapes else output.shape[1:]
+            if output.shape != (total, *row):
+                warn_unmerged(_NOT_BY_ROW.format(show(self.model.outputs[index].name)))
                 return None
         answers, start = [], 0
         for request in batch:
@@ -59,6 +65,15 @@ class Worker:
             answers.append([output[start : start + request.rows].copy() for output in outputs])
             start += request.rows
         return answers
+
+    def _row_shapes(self, batch: Sequence[Request], check: MergeCheck) -> list[Any] | None:
+        """The shape of a row of each output, if that is the same for every request run alone."""
+        alone = [check.row_shapes([array.shape for array in request.arrays]) for request in batch]
+        for port, *shapes in zip(self.model.outputs, *alone, strict=True):
+            if None in shapes or len(set(shapes)) > 1:
+                warn_unmerged(_NOT_BY_ROW.format(show(port.name)))
+                return None
+        return alone[0]
 
     def _alone(self, arrays: Arrays) -> Outcome:
         self.runs += 1
@@ -71,6 +86,10 @@ class Worker:
             failure = PredictError(f"The model failed on the inputs {inputs}: {brief(cause)}")
             failure.__cause__ = error
             return failure
+
+
+def warn_unmerged(cause: str) -> None:
+    log.warn_once(f"Requests run alone, in spite of max_batch_size: {cause}.")
 
 
 def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:

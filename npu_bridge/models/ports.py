@@ -37,7 +37,9 @@ def find_ports(
 
     def unfed(fed: Sequence[Port]) -> list[str]:
         roots = [*(port.tensor for port in results), *(f"^{target}" for target in targets)]
-        needed = needed_by(nodes, roots, {port.tensor for port in fed})
+        given = {port.tensor for port in fed}
+        # A control dependency on a placeholder is met by feeding it.
+        needed = needed_by(nodes, roots, given) - set(map(node_name, given))
         return [name for name, node in nodes.items() if name in needed and node.op in _INPUTS]
 
     if inputs is None:

@@ -1,4 +1,4 @@
-"""Proves that each row of a model's outputs depends only on that row of its inputs."""
+"""Proves that all that a model runs, for a result or a control dependency, keeps rows apart."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from npu_bridge.graph import facts
 from npu_bridge.models.model import Model
 
 _ELEMENTWISE = facts.names(
-    "Abs Add AddV2 Cast Elu Erf Exp Identity LeakyRelu Log Maximum Minimum Mul Neg Pow RealDiv "
-    "Relu Relu6 Rsqrt Selu Sigmoid Softplus Sqrt Square SquaredDifference StopGradient Sub Tanh"
+    "Abs Add AddV2 Cast CheckNumerics Elu Erf Exp Identity LeakyRelu Log Maximum Minimum Mul Neg "
+    "Pow RealDiv Relu Relu6 Rsqrt Selu Sigmoid Softplus Sqrt Square SquaredDifference StopGradient "
+    "Sub Tanh"
 )
 #: Their first input is the data, and the others are weights.
 _LAYERS = facts.names(
@@ -31,7 +32,7 @@ def row_ops(model: Model) -> list[tf.Operation] | None:
     rows, shapes, found = {x.name for x in inputs}, set[str](), []
     for op in _needed(outputs, rows):
         taken = {x.name for x in op.inputs}
-        if op.control_inputs and any(c.type != "NoOp" for c in op.control_inputs):
+        if taken and any(y.name in rows for y in op.outputs):  # It is fed, and yet it must run.
             return None
         if taken.isdisjoint(rows | shapes):
             continue
@@ -49,11 +50,11 @@ def row_ops(model: Model) -> list[tf.Operation] | None:
 
 def _needed(outputs: list[tf.Tensor], fed: set[str]) -> list[tf.Operation]:
     """In the graph's order, which has inputs first unless there is a loop, which is refused."""
-    needed, pending = set(), list(outputs)
+    needed, pending = set(), [y.op for y in outputs if y.name not in fed]
     while pending:
-        if (tensor := pending.pop()).name not in fed and tensor.op not in needed:
-            needed.add(tensor.op)
-            pending += tensor.op.inputs
+        if (op := pending.pop()) not in needed:
+            needed.add(op)
+            pending += [*(x.op for x in op.inputs if x.name not in fed), *op.control_inputs]
     return [op for op in outputs[0].graph.get_operations() if op in needed]
 
 
@@ -79,7 +80,10 @@ def _keeps_rows(op: tf.Operation, rows: set[str]) -> bool:
         return False
     if op.type == "Reshape":
         size = x[1:].num_elements()
-        return bool(size and y.rank) and size == y[1:].num_elements()
+        return bool(size) and y.as_list()[:1] == [None] and size == y[1:].num_elements()
+    if op.type in ("MirrorPad", "Pad", "PadV2"):
+        paddings = tf.get_static_value(op.inputs[1])
+        return paddings is not None and not paddings[0].any()
     if op.type == "Squeeze":
         axes = attrs["squeeze_dims"].list.i
         return bool(axes) and all(axis % x.rank for axis in axes)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
-from npu_bridge import runtime
+from npu_bridge import log, runtime
 from npu_bridge.base import environment
+from npu_bridge.base.messages import brief
 from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.models.loaded import LoadedModel, is_watched
 from npu_bridge.models.model import Model
@@ -29,15 +30,16 @@ class ServedModel(LoadedModel):
         ops = None if self.has_effect else row_ops(model)
         self.has_independent_rows = ops is not None
         is_exact = options.precision_mode is None and not model.is_converted
-        is_installed = all(map(importlib.util.find_spec, ("onnx", "onnxruntime")))
-        if (
-            ops
-            and is_exact
-            and is_installed
-            and not is_watched()
-            and self.weight_bytes < _MOST_BYTES
-        ):
-            self._translate(model, ops, threads)
+        if ops and is_exact and not is_watched() and self.weight_bytes < _MOST_BYTES:
+            try:
+                self._translate(model, ops, threads)
+            except (
+                Exception
+            ) as error:  # A release for another NumPy or protobuf may raise anything.
+                log.warn_once(
+                    "ONNX Runtime cannot be used, so TensorFlow serves the model. Upgrade onnx and "
+                    f"onnxruntime. The cause: {brief(repr(error))}"
+                )
 
     @property
     def uses_onnx_runtime(self) -> bool:
@@ -59,6 +61,8 @@ class ServedModel(LoadedModel):
         super().close()
 
     def _translate(self, model: Model, ops: list[tf.Operation], threads: int) -> None:
+        if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
+            return
         from npu_bridge.models import onnx_form
 
         def evaluate(tensor: tf.Tensor) -> Any:
@@ -67,6 +71,9 @@ class ServedModel(LoadedModel):
         inputs, outputs = model.tensors()
         try:
             serialized = onnx_form.translate(inputs, ops, outputs, evaluate)
+            # The translation leaves out checks of constants. One run proves that they always pass.
+            if any(op.control_inputs for op in model.graph.get_operations() if op.type != "NoOp"):
+                super().run([np.zeros([1, *x.shape[1:]], np.float32) for x in inputs])
         except (onnx_form.NotCoveredError, tf.errors.OpError):
             return
         # Its import would start a thread that reports over the network, and that hangs a fork.

@@ -1,5 +1,6 @@
 """What is merged by default, and what ONNX Runtime takes, against a stock session."""
 
+import sys
 from unittest import mock
 
 import numpy as np
@@ -25,7 +26,13 @@ def flattened(x):
     return tf.reshape(x, [tf.shape(x)[0], 7 * 6 * 3])
 
 
+def after(op, function, *arguments):
+    with tf.control_dependencies([op]):
+        return function(*arguments)
+
+
 COVERED = {
+    "ordered": lambda x: after(tf.group(weights(3), tf.Assert(True, [1])), tf.nn.relu, x),
     "strided": lambda x: tf.nn.relu(tf.nn.conv2d(x, weights(3, 2, 3, 16), 2, "SAME") + weights(16)),
     "valid": lambda x: tf.nn.bias_add(tf.nn.conv2d(x, weights(3, 3, 3, 4), 3, "VALID"), weights(4)),
     "depthwise": lambda x: tf.nn.depthwise_conv2d(x, weights(3, 3, 3, 2), [1] * 4, "SAME"),
@@ -38,10 +45,16 @@ COVERED = {
 }
 INDEPENDENT = {
     "tanh": tf.tanh,
+    "padded": lambda x: tf.pad(x, [[0, 0], [1, 1], [2, 0], [0, 0]]),
+    "mirrored": lambda x: tf.pad(x, [[0, 0], [1, 1], [2, 0], [0, 0]], "REFLECT"),
+    "checked": lambda x: after(tf.group(tf.check_numerics(x, "x")), tf.nn.relu, x),
+    "failed check of a constant": lambda x: after(tf.group(tf.Assert(False, [1])), tf.nn.relu, x),
     "joined": lambda x: tf.argmax(tf.concat([x, x], 3), -1),
     "looked up": lambda x: tf.gather(weights(3, 4), tf.argmax(x, 3)),
 }
 MIXING = {
+    "padded with rows": lambda x: tf.pad(x, [[0, 1], [0, 0], [0, 0], [0, 0]]),
+    "fixed batch": lambda x: tf.reshape(x, [4, 126]),
     "mean of rows": lambda x: x - tf.reduce_mean(x, 0),
     "batch statistics": lambda x: normalized(x, True),
     "products of rows": lambda x: tf.matmul(flattened(x), flattened(x), transpose_b=True),
@@ -113,3 +126,20 @@ def test_weights_that_could_overflow_stay_with_tensorflow(served):
 def test_rows_are_merged_only_where_the_graph_shows_them_independent(served, name):
     model, _ = served((INDEPENDENT | MIXING)[name])
     assert (model.has_independent_rows, model.uses_onnx_runtime) == (name in INDEPENDENT, False)
+
+
+@pytest.mark.parametrize("package", ["onnx", "onnxruntime"])
+@pytest.mark.parametrize("error", ["ImportError", "AttributeError"])
+def test_a_backend_that_fails_to_import_leaves_the_model_to_tensorflow(
+    served, monkeypatch, tmp_path, warnings_logged, package, error
+):
+    (tmp_path / f"{package}.py").write_text(f"raise {error}('built for NumPy 1')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in (package, "npu_bridge.models.onnx_form"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.delattr(models, "onnx_form", raising=False)
+    model, stock = served(tf.nn.relu)
+    rows = np.random.default_rng(0).standard_normal((2, 7, 6, 3), np.float32)
+    np.testing.assert_array_equal(model.run([rows])[0], stock(rows))
+    assert not model.uses_onnx_runtime
+    assert any("built for NumPy 1" in message for message in warnings_logged)

@@ -1,0 +1,98 @@
+"""Checks that merging changes no request's outcome, for a model whose rows the user vouches for."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+from npu_bridge.base.messages import show
+from npu_bridge.graph import facts
+from npu_bridge.graph.functions import Library
+from npu_bridge.graph.nodes import abridged, data_inputs, node_name
+from npu_bridge.graph.outline import Outline, shown
+from npu_bridge.graph.schema import Schema
+from npu_bridge.graph.walks import needed_by, reachable
+from npu_bridge.models.converted import sized_graph
+from npu_bridge.models.model import Model, ModelError, Shape, shape_of
+from npu_bridge.models.reading import import_graph
+from npu_bridge.offline.recipe import OPEN
+
+_Shapes = tuple[tuple[int, ...], ...]
+_CHECKS_AND_EFFECTS = (
+    facts.REPORTS | facts.Ops("CheckNumerics") | (facts.LEAVES_A_TRACE - facts.RANDOM)
+)
+#: They cannot fail, so a control dependency on them only orders the run.
+_HARMLESS = (facts.PASSES_ON - facts.Ops("EnsureShape")) | facts.READS_NO_VALUES | facts.VARIABLES
+_HARMLESS |= facts.Ops("Const HashTable IdentityN NoOp Placeholder ReadVariableOp")
+_REMEMBERED_SHAPES = 4096
+
+
+class MergeCheck:
+    """Thread-safe. Making one raises a `ModelError` if no requests may ever be merged."""
+
+    def __init__(self, model: Model) -> None:
+        schema = Schema(model.graph)
+        outline = Outline(Library(schema), schema)
+        outline.extend(abridged(op.node_def) for op in model.graph.get_operations())
+        _require_only_results(model, outline)
+        # Shape inference sees nothing behind a call, so plain calls are opened.
+        nodes = outline.nodes | {
+            name: call.node
+            for name, call in outline.calls.items()
+            if call.is_loop or call.node.op in facts.BRANCHING_CALLS
+        }
+        needed = needed_by(nodes, [port.tensor for port in (*model.inputs, *model.outputs)])
+        opened = outline.library.graph_def([nodes[name] for name in outline.in_order(needed)])
+        for node in opened.node:
+            node.attr.pop("_class", None)  # It may name a node that is left out.
+        self._model = dataclasses.replace(model, graph=import_graph(opened, "The model"), setup=())
+        self._inferred = functools.lru_cache(_REMEMBERED_SHAPES)(self._infer)
+
+    def row_shapes(self, shapes: Sequence[tuple[int, ...]]) -> list[Shape]:
+        """The shape of one row of each output, when a request with these inputs runs alone.
+
+        None for an output that has another number of rows, or whose shape the graph does not prove.
+        """
+        declared = tuple(
+            (shape[0], *(OPEN if size is None else size for size in (port.shape or shape)[1:]))
+            for port, shape in zip(self._model.inputs, shapes, strict=True)
+        )
+        # Inference is slow, and the first answer serves inputs of every length.
+        if None not in (found := self._inferred(declared)):
+            return found
+        images = self._model.aipp  # Their arrays are bytes, of another shape than the graph's.
+        return self._inferred(
+            tuple(declared[i] if i in images else x for i, x in enumerate(shapes))
+        )
+
+    def _infer(self, shapes: _Shapes) -> list[Shape]:
+        try:
+            graph = sized_graph(self._model, shapes)
+        except ModelError:
+            return [None] * len(self._model.outputs)
+        results = (shape_of(graph.get_tensor_by_name(y.tensor).shape) for y in self._model.outputs)
+        return [
+            y[1:] if y and y[0] in (None, shapes[0][0]) and None not in y[1:] else None
+            for y in results
+        ]
+
+
+def _require_only_results(model: Model, outline: Outline) -> None:
+    """A check would be judged on other callers' rows, and an effect would happen once for all."""
+    nodes, outputs = outline.nodes, [port.tensor for port in model.outputs]
+    needed = needed_by(nodes, outputs, {port.tensor for port in model.inputs})
+    conditions = [
+        call.prefix("cond") + call.bodies["cond"].results[0]
+        for name, call in outline.calls.items()
+        if name in needed and call.is_loop
+    ]
+    for_results = reachable(
+        map(node_name, outputs + conditions), lambda name: map(node_name, data_inputs(nodes[name]))
+    )
+    for name in outline.in_order(needed):
+        op = nodes[name].op
+        if op in _CHECKS_AND_EFFECTS or not (name in for_results or op in _HARMLESS):
+            raise ModelError(
+                f"the model runs {show(shown(name))} ({op}) for a check or a side effect"
+            )
