@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.options.files import read_json
+from npu_bridge.options.files import read_json, with_lower_keys
 from npu_bridge.options.rules import is_integer
 
 
@@ -27,10 +27,10 @@ class _Part:
 
     def __init__(self, content: Any, file: str, path: str = "") -> None:
         self._file, self._path = file, path
+        what = f"{path.rstrip('.')} in {file}" if path else file
         if not isinstance(content, dict):
-            what = f"{path.rstrip('.')} in {file}" if path else file
             raise ValueError(must_be(what, "a JSON object", content))
-        self._fields = {key.strip().lower(): value for key, value in content.items()}
+        self._fields = with_lower_keys(content, what)
 
     def __contains__(self, field: str) -> bool:
         return field in self._fields

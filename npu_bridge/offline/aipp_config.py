@@ -53,6 +53,10 @@ def parse(text: str, inputs: Sequence[str]) -> dict[int, Aipp | DynamicAipp]:
         operators = text_format.Merge(text, _message_type()()).aipp_op
         if not operators:
             raise ValueError("It has no aipp_op { ... }.")
+        for op in text_format.Merge(text, _message_type(_Field.LABEL_REPEATED)()).aipp_op:
+            for field, values in op.ListFields():
+                if len(set(values)) > 1:
+                    raise ValueError(f"An aipp_op gives {field.name} different values. Keep one.")
         found = {_position(op, inputs): _read(op) for op in operators}
         if len(found) < len(operators):
             raise ValueError("Each aipp_op must have a related_input_rank of its own.")
@@ -101,17 +105,19 @@ def _read(op: Any) -> Aipp | DynamicAipp:
 
 
 @functools.cache
-def _message_type() -> Any:
+def _message_type(label: Any = _Field.LABEL_OPTIONAL) -> Any:
+    """With `label` repeated, a field keeps all of the values that it is given."""
     file = descriptor_pb2.FileDescriptorProto(name="aipp.proto")
     op = file.message_type.add(name="AippOp")
     for kind, names in _FIELDS.items():
         for name in names:
-            op.field.add(name=name, number=len(op.field) + 1, type=kind)
+            op.field.add(name=name, number=len(op.field) + 1, type=kind, label=label)
     for name, words in _ENUMS.items():
         enum = op.enum_type.add(name=name.title().replace("_", ""))
         for number, word in enumerate(words):
             enum.value.add(name=word, number=number)
-        op.field.add(name=name, number=len(op.field) + 1, type_name=f".AippOp.{enum.name}")
+        type_name = f".AippOp.{enum.name}"
+        op.field.add(name=name, number=len(op.field) + 1, type_name=type_name, label=label)
     config = file.message_type.add(name="Config")
     config.field.add(name="aipp_op", number=1, type_name=".AippOp", label=_Field.LABEL_REPEATED)
     pool = descriptor_pool.DescriptorPool()

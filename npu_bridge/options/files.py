@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyjson5
@@ -13,6 +14,14 @@ from npu_bridge.base.messages import show
 
 MAX_SIZE = 4 * 1024**2
 MAX_DEPTH = 64
+#: In valid JSON5: a comment, or as group 1 a string, a bare word or a mark.
+_TOKEN = re.compile(
+    r"""//[^\n\u2028\u2029]*|/\*.*?\*/"""
+    r"""|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s\ufeff/:,{}\[\]]+|[:,{}\[\]])""",
+    re.DOTALL,
+)
+#: Keys such as ``_comment`` and ``//``, which stand in for comments in plain JSON.
+_COMMENT_KEY = re.compile(r"[\W_]*(comments?[\W_]*)?", re.IGNORECASE)
 
 
 def read_json(path: str | os.PathLike[str], what: str) -> Any:
@@ -44,13 +53,14 @@ def read_text(path: str | os.PathLike[str], what: str) -> str:
 def parse_json(text: str, what: str, *, strict: bool = False) -> Any:
     """Return the value of JSON text, or raise a `ValueError` with `what`, the line and column.
 
-    Unless `strict`, it is read as JSON5, which allows comments and trailing commas.
+    Unless `strict`, it is read as JSON5, which allows comments and trailing commas. A key that is
+    repeated with another value is an error.
     """
     _check_size(len(text), what)
     text = re.sub(r"\r\n?", "\n", text)
     try:
         value = pyjson5.decode(text, MAX_DEPTH)
-        return json.loads(text) if strict else value
+        value = json.loads(text) if strict else value
     except pyjson5.Json5NestingTooDeep:
         raise ValueError(
             f"{what} is too deep. Nesting passes the limit of {MAX_DEPTH} levels."
@@ -59,11 +69,60 @@ def parse_json(text: str, what: str, *, strict: bool = False) -> Any:
         cause, position = _in_plain_words(str(error.message))
     except json.JSONDecodeError as error:
         cause, position = error.msg.removesuffix(" at"), error.pos
+    else:
+        _refuse_repeats(text, what)
+        return value
     place = json.JSONDecodeError(cause, text, position)
     raise ValueError(
         f"{what} is not valid JSON: {cause} at line {place.lineno}, column {place.colno} "
         f"(position {position})."
     )
+
+
+def with_lower_keys(content: Mapping[str, Any], what: str) -> dict[str, Any]:
+    """For an object whose keys are read in any letter case, and with stray spaces."""
+    fields: dict[str, Any] = {}
+    for key, value in content.items():
+        name = key.strip().lower()
+        if name in fields and fields[name] != value:
+            raise ValueError(f"{what} gives the key {show(name)} two different values. Keep one.")
+        fields[name] = value
+    return fields
+
+
+def _refuse_repeats(text: str, what: str) -> None:
+    """pyjson5 keeps only the last value of a key, and has no hook that would show the others."""
+    seen: dict[tuple[int, str], tuple[int, slice]] = {}
+    for owner, key, place in _members(text):
+        (name,) = pyjson5.decode(f"{{{key[0]}: 0}}")
+        earlier = seen.get((owner, name))
+        seen[owner, name] = key.start(), place
+        if earlier is None or _COMMENT_KEY.fullmatch(name):
+            continue
+        if pyjson5.decode(text[earlier[1]], MAX_DEPTH) != pyjson5.decode(text[place], MAX_DEPTH):
+            first, second = (text.count("\n", 0, end) + 1 for end in (earlier[0], key.start()))
+            raise ValueError(
+                f"{what} gives the key {show(name)} two different values, at line {first} and at "
+                f"line {second}. Merge them into one."
+            )
+
+
+def _members(text: str) -> Iterator[tuple[int, re.Match[str], slice]]:
+    """Each member of each object in valid JSON5: where the object starts, the key and the value."""
+    starts: list[int] = []
+    unfinished: dict[int, tuple[re.Match[str], int]] = {}
+    tokens = (token for token in _TOKEN.finditer(text) if token[1])
+    previous: Any = None
+    for token in tokens:
+        if token[0] in ("{", "["):
+            starts.append(token.start())
+        elif token[0] == ":":
+            unfinished[starts[-1]] = previous, token.end()
+        elif token[0] in (",", "}", "]"):
+            owner = starts[-1] if token[0] == "," else starts.pop()
+            if member := unfinished.pop(owner, None):
+                yield owner, member[0], slice(member[1], previous.end())
+        previous = token
 
 
 def _in_plain_words(message: str) -> tuple[str, int]:

@@ -140,3 +140,9 @@ def test_dynamic_aipp_is_set_for_each_run_and_image(convert, device):
 )
 def test_a_bad_file_is_refused(convert, fields, refusal):
     convert(fields, [1, 4, 4, 3], refusal=refusal)
+
+
+def test_a_field_may_be_repeated_only_with_the_same_value(convert):
+    fields = "input_format: RGB888_U8 mean_chn_0: 1 mean_chn_0: "
+    convert(f"{fields}2", [1, 2, 2, 3], refusal="gives mean_chn_0 different values")
+    convert(f"{fields}1", [1, 2, 2, 3])

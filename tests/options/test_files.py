@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npu_bridge.options.files import MAX_DEPTH, MAX_SIZE, parse_json, read_json
+from npu_bridge.options.files import MAX_DEPTH, MAX_SIZE, parse_json, read_json, with_lower_keys
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text('/",]}[\\ é\n'),
@@ -63,3 +63,23 @@ def test_a_missing_file_or_a_folder(tmp_path):
 def test_nesting_up_to_the_limit_is_read():
     text = "[" * MAX_DEPTH + "]" * MAX_DEPTH
     assert parse_json(text, "x") == json.loads(text)
+
+
+@pytest.mark.parametrize("again", ['"a"', "'a'", "a", r'"\u0061"', '/* "b": { */ a // }\n'])
+@given(VALUES)
+def test_a_repeated_key_is_refused_unless_its_values_are_equal(again, value):
+    def twice(second):
+        first, second = json.dumps(value), json.dumps(second)
+        return f'[{{"b": {{"a": {first},\n"c": {{a: 0}}, {again}: {second},}}}}]'
+
+    assert parse_json(twice(value), "x") == [{"b": {"a": value, "c": {"a": 0}}}]
+    with pytest.raises(ValueError, match="key 'a' two different values, at line 1 and at line 2"):
+        parse_json(twice([value]), "x")
+
+
+def test_repeats_in_strict_json_in_other_letter_case_and_of_comments():
+    with pytest.raises(ValueError, match="key 'output' two different"):
+        parse_json('{"output": "a", "output": "b"}', "x", strict=True)
+    with pytest.raises(ValueError, match="key 'rank_id' two different"):
+        with_lower_keys({"rank_id": 0, "Rank_ID ": 1}, "x")
+    assert parse_json('{"_comment": "a", "//": 1, "_comment": "b", "//": 2, "k": 3}', "x")["k"] == 3

@@ -102,6 +102,7 @@ class Pins(NamedTuple):
 
 def read_pins(path: str) -> Pins:
     pins = Pins({}, {})
+    given: dict[tuple[bool, str], Pin] = {}
     for number, line in enumerate(read_text(path, "customize_dtypes").splitlines(), 1):
         where = f"customize_dtypes {show(path)}, line {number},"
         text = "".join(re.split(r"#|(?:^|\s)//", line, maxsplit=1)[0].split())
@@ -111,10 +112,15 @@ def read_pins(path: str) -> Pins:
         if match is None:
             raise ValueError(must_be(where, f"of the form {_PIN_FORM}", line.strip()))
         pin = Pin(_types(match["inputs"], where), _types(match["outputs"], where))
-        if not match["by_type"]:
-            pins.by_node[match["op"]] = pin
-        else:
-            pins.by_family.update(dict.fromkeys(_families(match["op"], where), pin))
+        op, by_type = match["op"], bool(match["by_type"])
+        if given.setdefault((by_type, op.lower() if by_type else op), pin) != pin:
+            raise ValueError(f"{where} gives {show(op)} other types than an earlier line does.")
+        if not by_type:
+            pins.by_node[op] = pin
+        for family in _families(op, where) if by_type else ():
+            if pins.by_family.get(family, pin) != pin:
+                _warn(f"{where} replaces an earlier line, since both name TensorFlow's {family}.")
+            pins.by_family[family] = pin
     return pins
 
 

@@ -121,3 +121,14 @@ def test_no_pin_gives_an_op_a_type_that_it_lacks(saved, warnings_logged):
 )
 def test_customize_dtypes_pins_an_op_in_any_mode(saved, text, mode, expected):
     assert results(precision_mode=mode, customize_dtypes=saved(text))[0] == expected
+
+
+def test_a_repeated_entry_is_not_dropped(saved, warnings_logged):
+    with pytest.raises(ValueError, match="'black-list' two different values"):
+        files.read_mixlist(saved('{"black-list": {"to-add": ["Square"]}, "black-list": {}}'))
+    line = "OpType::{0}:InputDtype:{1},{1},OutputDtype:{1}\n".format
+    assert files.read_pins(saved(line("MatMul", "float16") * 2)).by_family
+    with pytest.raises(ValueError, match="line 2, gives 'matmul' other types"):
+        files.read_pins(saved(line("MatMul", "float16") + line("matmul", "float32")))
+    files.read_pins(saved(line("MatMul", "float16") + line("MatMulV2", "float32")))
+    assert any("replaces an earlier line" in message for message in warnings_logged)
