@@ -19,7 +19,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="npu-bridge compare",
         description="Compare two dumps of one model, and name the ops that introduce the "
-        "difference. The exit code is 1 if there are any, and 0 for ordinary rounding.",
+        "difference. The exit code is 1 if there are any, 0 for ordinary rounding, and 2 if a "
+        "dump is damaged or incomplete.",
     )
     add = parser.add_argument
     add("reference", metavar="A", type=Path, help="the dump_path of one run, as in float32")
@@ -47,7 +48,7 @@ def main(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
 
-    status = int(bool(report.culprits))
+    status = 1 if report.culprits else _FAILED if report.gaps else 0
     try:
         if options.mixlist and report.mixlist:
             report.mixlist_path = str(mixlist.write(report.mixlist, options.mixlist))

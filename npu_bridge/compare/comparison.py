@@ -15,7 +15,7 @@ from npu_bridge.accuracy.blame import Blame, Cause
 from npu_bridge.accuracy.difference import Difference
 from npu_bridge.accuracy.trace import BACKWARD, Iteration, Op, Trace, op_of
 from npu_bridge.base.messages import show
-from npu_bridge.compare import dumps, graphs
+from npu_bridge.compare import coverage, dumps, graphs
 from npu_bridge.compare.dumps import Index, Node
 from npu_bridge.compare.graphs import MismatchError
 from npu_bridge.compare.report import Measured, Report, SessionReport, Verdict
@@ -42,7 +42,8 @@ def compare(first: Path, second: Path) -> Report:
                 f"they hold {len(sessions[0])} and {len(sessions[1])} sessions. Name the folder "
                 f"of one session in each, such as {show(str(sessions[0][-1].folder))}"
             )
-        modes = [dumps.read_index(next(iter(s[0].steps.values()))).precision_mode for s in sessions]
+        starts = (next(step for s in side for step in s.steps.values()) for side in sessions)
+        modes = [dumps.read_index(step).precision_mode for step in starts]
         is_swapped = _lowers(modes[0]) and not _lowers(modes[1])
         report = Report(*((second, first) if is_swapped else (first, second)))
         pairs = zip(*(reversed(sessions) if is_swapped else sessions), strict=True)
@@ -60,7 +61,7 @@ def _lowers(mode: str | None) -> bool:
 class _Comparison:
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._notes: list[str] = []
+        self._notes = report.notes
         self._kept: set[str] = set()
         self._moves: dict[str, str] = {}
 
@@ -70,6 +71,9 @@ class _Comparison:
         if not work:
             first, second = (show(list(session.steps)) for session in pairs[0])
             raise MismatchError(f"they have no step in common, but {first} and {second}")
+        for a, b in pairs:
+            coverage.check_steps(a, b, report)
+            coverage.check_steps(b, a, report)
         sessions = {a.folder: SessionReport(b.folder.name) for a, b in pairs}
         shape = "{l_bar}{bar}| {elapsed}<{remaining}"
         with tqdm(
@@ -86,13 +90,15 @@ class _Comparison:
             raise refusal
         if refusal:
             left_out = len(work) - report.step_count
-            self._notes.append(f"{left_out} of {len(work)} steps are left out: {refusal}.")
-        report.notes = list(dict.fromkeys(self._notes))
+            report.gaps.append(f"{left_out} of {len(work)} steps are left out: {refusal}.")
+        report.notes = list(dict.fromkeys([*report.gaps, *self._notes]))
         report.mixlist = mixlist.keeping(self._kept, self._moves)
 
     def _step(self, first: Path, second: Path, session: SessionReport, is_start: bool) -> None:
         a, b = dumps.read_index(first), dumps.read_index(second)
         graph = graphs.common_graph(a, b, self._notes)
+        coverage.check_ops(first, a, b, self._report)
+        coverage.check_ops(second, b, a, self._report)
         measured = self._measure(first, a, second, b, graph)
         ops = [Op(n.op, n.type, n.inputs, n.phase, bool(n.fetched)) for n in graph.values()]
         trace = Trace(ops, _constants(graph) | measured)
@@ -134,6 +140,9 @@ class _Comparison:
             row, other = rows[tensor, iteration], others[tensor, iteration]
             if row.shape != other.shape:
                 if op_of(tensor) in varying:
+                    self._notes.append(
+                        "Tensors whose shapes differ after a test or a choice are not compared."
+                    )
                     continue
                 raise MismatchError(f"{show(tensor)} has the shapes {row.shape} and {other.shape}")
             seen = measured[tensor][iteration] = Difference()

@@ -60,12 +60,24 @@ class Index:
     fed: dict[str, int] | None
     precision_mode: str | None
     mixlist: dict[str, str] | None
+    # Earlier releases wrote none of these.
+    #: False if the step failed, or the disk was full.
+    finished: bool | None
+    dump_step: str | None
+    dump_layer: str | None
+
+    def asks_for(self, step: int) -> bool:
+        """Whether the run was to dump `step`, as far as the index says."""
+        ranges = [re.findall("[0-9]+", item) for item in (self.dump_step or "").split("|")]
+        return any(not ends or int(ends[0]) <= step <= int(ends[-1]) for ends in ranges)
 
 
 class Session(NamedTuple):
     folder: Path
     #: The folder of each step, by its number.
     steps: dict[int, Path]
+    #: The steps that have a folder and no index, as when the job was killed in them.
+    unfinished: list[int]
 
 
 def sessions_in(path: Path) -> list[Session]:
@@ -73,14 +85,16 @@ def sessions_in(path: Path) -> list[Session]:
     if not path.is_dir():
         raise ValueError(f"There is no folder {show(str(path))}.")
     if (path / _INDEX).exists():
-        return [Session(path, {read_index(path).step: path})]
+        return [Session(path, {read_index(path).step: path}, [])]
     folders = sorted(path.glob("dump_*"), key=_by_device_and_time)
-    found = [Session(f, steps) for f in (path, *folders) if (steps := _steps_in(f))]
+    found = [s for s in map(_session, (path, *folders)) if s.steps or s.unfinished]
     if not found:
         raise ValueError(
             f"{show(str(path))} holds no dump. Give the dump_path of a script that has run a step "
             "with enable_dump."
         )
+    if not any(session.steps for session in found):
+        raise ValueError(f"{show(str(path))} is incomplete: none of its steps has an {_INDEX}.")
     return found
 
 
@@ -115,9 +129,11 @@ def pieces(folder: Path, row: Row) -> Iterator[NDArray[Any]]:
         raise ValueError(f"{show(str(folder / name))} is missing or damaged: {cause}") from None
 
 
-def _steps_in(session: Path) -> dict[int, Path]:
-    matches = (re.fullmatch(r"step_([0-9]+)", p.parent.name) for p in session.glob(f"*/{_INDEX}"))
-    return dict(sorted((int(match[1]), session / match[0]) for match in matches if match))
+def _session(folder: Path) -> Session:
+    matches = (re.fullmatch(r"step_([0-9]+)", path.name) for path in folder.glob("step_*"))
+    begun = dict(sorted((int(match[1]), folder / match[0]) for match in matches if match))
+    steps = {step: path for step, path in begun.items() if (path / _INDEX).exists()}
+    return Session(folder, steps, [step for step in begun if step not in steps])
 
 
 def _by_device_and_time(folder: Path) -> list[int]:

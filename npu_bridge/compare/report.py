@@ -70,6 +70,8 @@ class Report:
     other: Path
     sessions: list[SessionReport] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: The notes that say what could not be compared. With any, no run is cleared.
+    gaps: list[str] = field(default_factory=list)
     mixlist: Mixlist | None = None
     mixlist_path: str | None = None
 
@@ -92,6 +94,8 @@ class Report:
         if self.culprits:
             culprits = count(len(self.culprits), "culprit")
             return f"{compared} {culprits}, and {count(wrong, 'op')} off by over {limit}."
+        if self.gaps:
+            return f"{compared} no verdict, since the comparison is incomplete."
         if wrong:
             return f"{compared} no culprit. Ordinary rounding puts {wrong:,} off by over {limit}."
         return f"{compared} no culprit, and none is off by over {limit}."
@@ -102,7 +106,8 @@ class Report:
     def to_json(self) -> str:
         content = {
             "format_version": FORMAT_VERSION,
-            "ok": not self.culprits,
+            "ok": not self.culprits and not self.gaps,
+            "complete": not self.gaps,
             "culprits": [
                 _fields(verdict.node, verdict.step, verdict.culprit.difference)
                 | {"cause": verdict.culprit.cause.value, "message": verdict.culprit.evidence()}

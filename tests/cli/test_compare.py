@@ -159,3 +159,55 @@ def test_it_holds_less_than_one_tensor(dump, command):
         assert tracemalloc.get_traced_memory()[1] < 2048 * 4096 * 4
     finally:
         tracemalloc.stop()
+
+
+def test_what_the_user_left_out_is_only_noted(dump, command):
+    whole = dump(sound, steps=3)
+    for settings in ({"dump_step": "0|2"}, {"dump_layer": "dense_1/MatMul"}, {"dump_mode": "all"}):
+        status, text = command(whole, dump(sound, steps=3, **settings))
+        assert (status, "leaves out" in text) == (0, "dump_mode" not in settings), text
+    assert command(whole, next(whole.glob("*/step_1")))[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("cut", "message"),
+    [
+        (lambda step: (step / "index.json").unlink(), "no index.json for the steps [1]"),
+        (shutil.rmtree, "lacks the steps [1]"),
+        (
+            lambda step: edit_indexes(step, lambda i: i["tensors"].pop()),
+            "lacks the tensors of 1 op",
+        ),
+        (lambda step: edit_indexes(step, lambda i: i["fed"].update({"x:0": 1})), "are left out"),
+    ],
+)
+def test_an_incomplete_dump_is_never_cleared(dump, command, cut, message):
+    whole, other, bad = dump(faulty, steps=2), dump(faulty, steps=2), dump(faulty, MIXED, steps=2)
+    cut(next(other.glob("*/step_1")))
+    for pair in ((whole, other), (other, whole)):
+        status, text = command(*pair)
+        assert (status, message in text, "no culprit" in text) == (2, True, False), text
+    for pair, expected in (((whole, other), 2), ((other, bad), 1)):
+        status, text = command("--json", *pair)
+        assert (status, json.loads(text)["ok"], json.loads(text)["complete"]) == (expected, 0, 0)
+
+
+@pytest.mark.parametrize("room", [5, 7])
+def test_two_dumps_that_met_a_full_disk_at_the_same_place(dump, command, monkeypatch, room):
+    usage, folders = shutil.disk_usage("."), []
+    for _ in range(2):
+        answers = iter([usage] * room)
+        monkeypatch.setattr(
+            shutil, "disk_usage", lambda _, a=answers: next(a, usage._replace(free=0))
+        )
+        folders.append(dump(sound, steps=2))
+    status, text = command(*folders)
+    assert (status, "no verdict" in text) == (2, True), text
+
+
+def test_a_step_that_failed_in_both_runs(dump, command, tmp_path):
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        dump(lambda x: tf.check_numerics(tf.log(tf.py_func(np.negative, [tf.exp(x)], x.dtype)), ""))
+    (step,) = tmp_path.glob("run_0/*/step_0")
+    assert json.loads((step / "index.json").read_text())["finished"] is False
+    assert command(step, step)[0] == 2

@@ -83,7 +83,7 @@ class Dumper:
             return None
         mirror.add(overlay)
         read_variables = VariableReader(mirror, sorted(variables))
-        structure = Structure(work, self._options.precision_mode or self._options.precision_mode_v2)
+        structure = Structure(work, self._options)
         is_whole = not (self._only_overflows or self._layers)
 
         def dumping(step: int, feeds: Sequence[Any]) -> AbstractContextManager[None]:

@@ -17,15 +17,19 @@ from npu_bridge.graph.nodes import node_name
 from npu_bridge.graph.outline import shown
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import reachable
+from npu_bridge.options import Options
 
 
 class Structure:
     """The ops of one kind of step, in the order of the data flow."""
 
-    def __init__(self, work: Work, precision_mode: str | None) -> None:
+    def __init__(self, work: Work, options: Options) -> None:
         precision = work.mirror.precision
+        mode = options.precision_mode or options.precision_mode_v2
         self._settings = {
-            "precision_mode": precision_mode if precision else None,
+            "precision_mode": mode if precision else None,
+            "dump_step": options.dump_step,
+            "dump_layer": options.dump_layer,
             "mixlist": dict(precision.policy.moves) if precision else {},
         }
         self._feeds = work.signature.feeds

@@ -69,14 +69,16 @@ class Taps:
     def writing_to(self, writer: StepWriter, at_start: dict[str, Any]) -> Iterator[None]:
         """The context in which to run a step whose position is fed."""
         self._steps[writer.step] = _OpenStep(writer, at_start)
+        has_run = False
         try:
             yield
+            has_run = True
         except tf.errors.OutOfRangeError:  # The input has ended, so this was no step.
             writer.discard()
             raise
         finally:
             del self._steps[writer.step]
-            writer.finish()
+            writer.finish(has_run=has_run)
 
     def _nodes(self, tap: Tap, outline: Outline, name: str, op_name: str) -> list[tf.NodeDef]:
         """The op itself runs as `op_name`."""

@@ -56,11 +56,12 @@ class Destination:
         if self._folder is None:
             self._folder = output.make_session_folder(self._parent, self._kind, self._device_id)
             log.warn(f"The {self._kind} files go to {self._folder}.")
+        # First, so that a step for which there is no room is seen to be unfinished.
+        folder = self._folder / f"step_{step}"
+        folder.mkdir(exist_ok=True)
         disk = shutil.disk_usage(self._folder)
         if disk.total and disk.free - room < min(_SPARE_BYTES, disk.total * _SPARE_SHARE):
             raise OSError(errno.ENOSPC, "The disk is nearly full")
-        folder = self._folder / f"step_{step}"
-        folder.mkdir(exist_ok=True)
         return folder
 
     def stem(self, name: str, op_type: str) -> str:
@@ -129,15 +130,15 @@ class StepWriter:
             if folder is not None:
                 shutil.rmtree(folder)
 
-    def finish(self) -> None:
-        """Write the index, in the order of the data flow."""
+    def finish(self, *, has_run: bool) -> None:
+        """Write the index, in the order of the data flow. Unless it `has_run`, the step failed."""
         with self._destination.writing():
             if self._folder is None or not self._rows:
                 return
             positions = self._structure.positions
             self._rows.sort(key=lambda row: (positions.get(row["op"], -1), row["iteration"]))
             index = {"format_version": FORMAT_VERSION, "step": self.step, "tensors": self._rows}
-            index |= {"fed": self._fed}
+            index |= {"fed": self._fed, "finished": has_run and not self._destination.has_failed}
             index |= self._structure.of({row["op"] for row in self._rows}, self._is_whole)
             files.write_json(self._folder / "index.json", index)
             cells = (row.values() for row in self._rows)

@@ -1,0 +1,44 @@
+"""Finds what one dump holds, or began to write, and the other lacks."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from npu_bridge.base.messages import count, show
+from npu_bridge.compare.dumps import Index, Session, read_index
+from npu_bridge.compare.report import Report
+
+
+def check_steps(session: Session, other: Session, report: Report) -> None:
+    """Report the steps that `session` lacks. Those that the user left out are only noted."""
+    name = show(str(session.folder))
+    if session.unfinished:
+        report.gaps.append(f"{name} has no index.json for the steps {show(session.unfinished)}.")
+    absent = sorted({*other.steps, *other.unfinished} - {*session.steps, *session.unfinished})
+    if not absent or session.folder in session.steps.values():  # The user named one step.
+        return
+    index = read_index(next(iter(session.steps.values()))) if session.steps else None
+    if lacking := [step for step in absent if index is None or index.asks_for(step)]:
+        report.gaps.append(f"{name} lacks the steps {show(lacking)}, which the other dump has.")
+    if skipped := sorted({*absent} - {*lacking}):
+        report.notes.append(f"The dump_step of {name} leaves out the steps {show(skipped)}.")
+
+
+def check_ops(folder: Path, index: Index, other: Index, report: Report) -> None:
+    """Report the ops that the step in `folder` runs, and of which only `other` has tensors."""
+    name = show(str(folder))
+    if index.finished is False:
+        report.gaps.append(f"{name} is cut short: the step failed, or could not be written.")
+        return
+    sides, written = ({getattr(row, key) for row in index.tensors} for key in ("side", "op"))
+    absent = {row.op for row in other.tensors if row.side in sides} - written
+    if index.dump_layer and index.dump_layer != other.dump_layer:
+        if absent:
+            report.notes.append(f"One dump_layer leaves out {count(len(absent), 'op')}.")
+        return
+    if index.ops is not None:
+        absent &= {node.op for node in index.ops}
+    if absent:
+        report.gaps.append(
+            f"{name} lacks the tensors of {count(len(absent), 'op')}, such as {show(min(absent))}."
+        )
