@@ -90,6 +90,7 @@ def _summary_files(source: Path) -> list[Path]:
 def _lines(title: str, summary: records.Profile, top: int) -> Iterator[str]:
     yield printable(title)
     yield tables.headline(summary)
+    yield tables.activity(summary)
     for table in tables.tables(summary, top):
         yield ""
         yield from table.as_text()

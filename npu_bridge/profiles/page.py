@@ -7,7 +7,14 @@ from html import escape
 
 from npu_bridge.base.tables import html_page
 from npu_bridge.profiles import records
-from npu_bridge.profiles.tables import headline, label, milliseconds, tables
+from npu_bridge.profiles.tables import (
+    activity,
+    after_warm_up,
+    headline,
+    label,
+    milliseconds,
+    tables,
+)
 
 #: A timeline shows the longest ops of its step. ``trace.json`` has the rest.
 _MAX_BARS = 2000
@@ -45,20 +52,22 @@ def page(sections: Sequence[str]) -> str:
 
 
 def section(title: str, summary: records.Profile, slices: Sequence[records.Slice], top: int) -> str:
+    later = after_warm_up(summary.steps)
     lines = [
         f"<h2>{escape(title)}</h2>",
-        f"<p>{headline(summary)}</p>",
-        *_timeline(slices),
-        *_step_chart(summary.steps[1:]),
+        f"<p>{headline(summary)} {activity(summary)}</p>",
+        *_timeline(slices, {step.step for step in later}),
+        *_step_chart(later),
         *(line for table in tables(summary, top) for line in table.as_html()),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _timeline(slices: Sequence[records.Slice]) -> Iterator[str]:
+def _timeline(slices: Sequence[records.Slice], later: set[int]) -> Iterator[str]:
     steps = [bar for bar in slices if bar.lane == 0 and bar.duration_us]
     if not steps:
         return
+    steps = [bar for bar in steps if bar.step in later] or steps[1:] or steps
     step = sorted(steps, key=lambda bar: bar.duration_us)[(len(steps) - 1) // 2]
     bars = [bar for bar in slices if bar.step == step.step and bar.lane]
     shown = [bar for bar in bars if bar.lane <= _MAX_LANES]

@@ -26,17 +26,24 @@ DATA_WAIT, FORWARD, BACKWARD, UPDATE, COLLECTIVES = PHASES = (
 OTHER = "other"
 #: The type and the phase of a `Slice` that is a whole step.
 STEP = "step"
+#: A step trains if it computes or applies gradients. A prediction counts as evaluation.
+TRAINING, EVALUATION = "training", "evaluation"
 
 
 @dataclass
 class OpTime:
-    """One op, summed over the traced steps."""
+    """One op, summed over the traced steps of one mode."""
 
     name: str
     type: str
     phase: str
     calls: int = 0
     total_us: float = 0.0
+    # Profiles of earlier releases have none of these.
+    mode: str | None = None
+    #: The parts of `calls` and `total_us` that fell in the mode's first step.
+    warm_up_calls: int | None = None
+    warm_up_us: float | None = None
 
 
 @dataclass
@@ -51,6 +58,7 @@ class StepTime:
     update_us: float
     collectives_us: float
     other_us: float
+    mode: str | None = None
 
     def parts(self) -> dict[str, float]:
         return {part: getattr(self, f"{part}_us") for part in (*PHASES, OTHER)}
@@ -78,6 +86,9 @@ class Profile:
     traced_steps: int = 0
     steps: list[StepTime] = field(default_factory=list)
     ops: list[OpTime] = field(default_factory=list)
+    #: The number of all steps, and of the traced ones, by mode.
+    modes: dict[str, int] | None = None
+    traced_modes: dict[str, int] | None = None
 
 
 def write_summary(folder: Path, profile: Profile) -> None:

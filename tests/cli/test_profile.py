@@ -37,8 +37,30 @@ def test_the_summary(folder, capsys):
     lines = [" ".join(line.split()) for line in text.splitlines()]
     assert "NPU 0: 500 steps in 2.000 s. The first 3 were traced." in lines
     assert {"data wait 1.000 25.0%", "backward 1.500 37.5%"} < set(lines)
-    assert "1.000 25.0% 3 forward MatMul dense/MatMul" in lines
+    assert "Top ops in 3 steps, with the first, which warms up" in lines
+    assert "1.000 5.9% 3 forward MatMul dense/MatMul" in lines
+    assert "The traced steps trained." in lines
     assert "CPU" in text and "\x1b" not in text
+
+
+def test_the_tables_of_a_mode_cover_the_same_steps(tmp_path, capsys):
+    steps = [
+        records.StepTime(0, 9000, 9000, 0, 0, 0, 0, 0, "training"),
+        records.StepTime(1, 7000, 0, 7000, 0, 0, 0, 0, "evaluation"),
+        records.StepTime(2, 4000, 1000, 0, 2000, 0, 0, 1000, "training"),
+    ]
+    ops = [
+        records.OpTime("next", "IteratorGetNext", "data_wait", 2, 10000, "training", 1, 9000),
+        records.OpTime("dense", "MatMul", "forward", 1, 7000, "evaluation", 1, 7000),
+    ]
+    modes = {"training": 2, "evaluation": 1}
+    records.write_summary(tmp_path, records.Profile(0, 3, 2e4, 3, steps, ops, modes, modes))
+    assert main([str(tmp_path), "--html"]) == 0
+    lines = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
+    activity = "The session trained for 2 steps, and evaluated or predicted for 1 step."
+    assert activity in lines and activity in (tmp_path / "profile.html").read_text()
+    assert {"data wait 1.000 25.0%", "1.000 25.0% 1 data wait IteratorGetNext next"} < lines
+    assert {"forward 7.000 100.0%", "7.000 100.0% 1 forward MatMul dense"} < lines
 
 
 def test_names_stay_text_on_the_page(folder):
@@ -73,7 +95,7 @@ def test_a_file_that_was_saved_again_reads_the_same(folder, encoding):
         ("profile.json", '"format_version": 1', '"format_version": 2', "format_version must be 1"),
         ("profile.json", '"calls": 3', '"calls": "<b>"', "profile.ops[0].calls must be"),
         ("profile.json", "2000000.0", "NaN", "profile.total_us must be a number"),
-        ("profile.json", "]}", "", "cannot be read"),
+        ("profile.json", "null}", "", "cannot be read"),
         ("trace.json", '"dur"', '"length"', "traceEvents is not as a session writes it"),
     ],
 )

@@ -84,7 +84,11 @@ def test_each_session_of_an_estimator_counts_its_steps_and_nothing_else(tmp_path
     estimator.train(batches(), steps=8).evaluate(batches(3))
     results = profiles_in(tmp_path / "out")
     assert [(result.step_count, len(result.steps)) for result in results] == [(8, 8), (3, 3)]
-    assert all(result.ops for result in results)
+    assert [result.modes for result in results] == [{"training": 8}, {"evaluation": 3}]
+    for result in results:
+        (read,) = (op for op in result.ops if op.type == "IteratorGetNext")
+        assert (read.calls, read.warm_up_calls) == (result.step_count, 1)
+        assert 0 < read.warm_up_us < read.total_us
 
 
 @pytest.mark.parametrize(

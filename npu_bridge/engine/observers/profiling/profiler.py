@@ -6,10 +6,11 @@ import atexit
 import os
 import threading
 import time
+import weakref
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
@@ -21,6 +22,7 @@ from npu_bridge.engine.observers.profiling import phases
 from npu_bridge.engine.observers.profiling.attribution import Owner, Owners
 from npu_bridge.engine.planning.work import Work
 from npu_bridge.graph.nodes import node_name, user_name
+from npu_bridge.graph.roles import Role
 from npu_bridge.options.profiling import Request
 from npu_bridge.profiles import records
 
@@ -48,8 +50,11 @@ class Profiler:
         self._request = request
         self._parent = Path(request.output).absolute()
         self._folder: Path | None = None
-        self._profile = records.Profile(device_id)
-        self._ops: dict[Owner, records.OpTime] = {}
+        self._counts: dict[str, int] = {}
+        self._traced: dict[str, int] = {}
+        self._profile = records.Profile(device_id, modes=self._counts, traced_modes=self._traced)
+        self._modes: weakref.WeakKeyDictionary[Work, str] = weakref.WeakKeyDictionary()
+        self._ops: dict[tuple[Owner, str], records.OpTime] = {}
         self._owners = Owners()
         self._slices: list[records.Slice] = []
         self._written_slices = 0
@@ -67,11 +72,13 @@ class Profiler:
     ) -> None:
         """Add a step that began at the ``time_ns()`` `start`, and took `duration` nanoseconds."""
         with self._lock:
+            mode = self._modes[work] = self._modes.get(work) or _mode(work)
+            self._counts[mode] = self._counts.get(mode, 0) + 1
             self._profile.step_count += 1
             self._profile.total_us = _us(self._profile.total_us * 1000 + duration)
             if trace is not None and self.is_tracing:
                 self._owners.learn(work.mirror)
-                self._add_trace(step, start, duration, trace)
+                self._add_trace(step, mode, start, duration, trace)
             if time.monotonic() >= self._next_write:
                 self._write()
 
@@ -81,13 +88,16 @@ class Profiler:
             with self._lock:
                 self._write()
 
-    def _add_trace(self, step: int, start: int, duration: int, trace: tf.RunMetadata) -> None:
+    def _add_trace(
+        self, step: int, mode: str, start: int, duration: int, trace: tf.RunMetadata
+    ) -> None:
         kernels = sorted(self._kernels(trace, start, duration))
         if self._request.training_trace:
-            self._add_step_time(step, duration, kernels)
+            self._add_step_time(step, mode, duration, kernels)
         if self._request.task_trace:
-            self._add_op_times(kernels)
+            self._add_op_times(mode, kernels)
             self._add_slices(step, max(start - self._origin, 0), duration, kernels)
+        self._traced[mode] = self._traced.get(mode, 0) + 1
         self._profile.traced_steps += 1
         self._kernel_count += len(kernels)
         traced = self._profile.traced_steps
@@ -108,7 +118,7 @@ class Profiler:
                 end = min(start + max(stats.all_end_rel_nanos, 0), duration)
                 yield _Kernel(start, end, name, owner)
 
-    def _add_step_time(self, step: int, duration: int, kernels: list[_Kernel]) -> None:
+    def _add_step_time(self, step: int, mode: str, duration: int, kernels: list[_Kernel]) -> None:
         first = self._at_point("fp_point", self._request.fp_point, kernels)
         trains = any(kernel.owner.phase == records.BACKWARD for kernel in kernels)
         last = self._at_point("bp_point", self._request.bp_point, kernels) if trains else []
@@ -119,7 +129,8 @@ class Profiler:
         )
         parts = list(phases.divide(spans).values())
         idle = max(duration - sum(parts), 0)
-        self._profile.steps.append(records.StepTime(step, *map(_us, (duration, *parts, idle))))
+        row: list[Any] = [step, *map(_us, (duration, *parts, idle)), mode]
+        self._profile.steps.append(records.StepTime(*row))
 
     def _at_point(self, key: str, point: str, kernels: list[_Kernel]) -> Collection[_Kernel]:
         if not point:
@@ -134,17 +145,19 @@ class Profiler:
             log.warn_once(f"{key} {show(point)} {fault}, so the phases are found from the graph.")
         return found
 
-    def _add_op_times(self, kernels: list[_Kernel]) -> None:
+    def _add_op_times(self, mode: str, kernels: list[_Kernel]) -> None:
+        times: Counter[Owner] = Counter()
         for start, end, _, owner in kernels:
-            if owner not in self._ops:
-                self._ops[owner] = records.OpTime(*owner)
-            row = self._ops[owner]
-            row.total_us = _us(row.total_us * 1000 + end - start)
+            times[owner] += end - start
         # One call of a lowered op is several kernels, each with a name of its own.
         runs = Counter((kernel.owner, kernel.name) for kernel in kernels)
         calls = {owner: count for (owner, _), count in reversed(runs.most_common())}
         for owner, count in calls.items():
-            self._ops[owner].calls += count
+            row = self._ops.setdefault((owner, mode), records.OpTime(*owner, 0, 0.0, mode, 0, 0.0))
+            row.calls += count
+            row.total_us = _us(row.total_us * 1000 + times[owner])
+            if mode not in self._traced:
+                row.warm_up_calls, row.warm_up_us = row.calls, row.total_us
 
     def _add_slices(self, step: int, offset: int, duration: int, kernels: list[_Kernel]) -> None:
         """The timeline holds whole steps, unless the first one alone is too much."""
@@ -179,6 +192,15 @@ class Profiler:
                 f"The profile cannot be written to {self._parent}: {error.strerror or error}. "
                 "The script goes on."
             )
+
+
+def _mode(work: Work) -> str:
+    roles = work.mirror.roles
+    with work.mirror.lock:
+        trains = any(
+            Role.GRADIENT in roles[name] or "Apply" in n.op for name, n in work.ops.items()
+        )
+    return records.TRAINING if trains else records.EVALUATION
 
 
 def _us(nanoseconds: float) -> float:
