@@ -24,7 +24,8 @@ def main(arguments: list[str]) -> int:
         parser.error("say where the copy goes with -o DST, or ask for --diff")
     if importlib.util.find_spec("libcst") is None:
         parser.error("this needs libcst. Install npu_bridge with its extra [convert].")
-    from npu_bridge.convert.project import Conversion, free_place
+    from npu_bridge.convert.destination import free_place
+    from npu_bridge.convert.project import Conversion
 
     try:
         destination = None if options.diff else free_place(options.source, options.output)

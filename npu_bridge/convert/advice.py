@@ -11,7 +11,7 @@ from npu_bridge.convert.calls import Call, File
 from npu_bridge.convert.report import CHANGES_RESULTS
 
 _ONE_DEVICE = "Build the model once, use NPUDistributedOptimizer, and start a rank for each device."
-#: A pattern of canonical names, what is wrong with them, and the remedy.
+#: A pattern of canonical names, by any path to them, what is wrong with them, and the remedy.
 _ADVICE = (
     (
         r"hvd(\..*)?",
@@ -20,38 +20,38 @@ _ADVICE = (
         "Use get_npu_rank_id, npu_distributed_optimizer_wrapper, npu_allreduce or hccl_ops.",
     ),
     (
-        r"tf\.(py_func|py_function|numpy_function)",
+        r"tf\..*\b((eager_)?py_func|py_function|numpy_function)",
         "calls Python, which a card cannot do in the middle of a step.",
         "None inside an input pipeline. Otherwise use TensorFlow's ops, or set mix_compile_mode.",
     ),
     (
-        r"tf\.(enable_eager_execution|enable_v2_behavior|contrib\.eager\.enable_eager_execution)",
+        r"tf\..*\b(enable_eager_execution|enable_v2_behavior)",
         "makes ops run without a session, and so on the host.",
         "Build a graph, and run it in a session.",
     ),
     (
-        r"tf\.keras\.layers\.CuDNN\w+|tf\.contrib\.cudnn_rnn\.Cudnn(LSTM|GRU|RNN\w+)",
+        r"tf\..*\b(CuDNN\w+|Cudnn(LSTM|GRU|RNN\w*)|cudnn_(lstm|gru|rnn_relu|rnn_tanh))",
         "needs cuDNN.",
         "Use the plain LSTM or GRU layer, or the adapter's DynamicRNN.",
     ),
     (
-        r"tf\.keras\..*multi_gpu_model|tf\.contrib\.nccl\..*|tf\..*replicate_model_fn"
-        r"|tf\.(contrib\.)?distribute\.(experimental\.)?\w*(Mirrored|AllReduce|TPU|Storage)Strategy",
+        r"tf\..*(multi_gpu_model|replicate_model_fn|(\b|_)[Nn]ccl.*)"
+        r"|tf\..*(Mirrored|AllReduce|TPU|Storage)Strategy(V1)?",
         "spreads a model over GPUs or TPUs.",
         _ONE_DEVICE,
     ),
     (
-        r"tf\.train\.(Server|SyncReplicasOptimizer)",
+        r"tf\..*\b(Server|SyncReplicasOptimizer|ParameterServerStrategy)",
         "trains through parameter servers.",
         _ONE_DEVICE,
     ),
     (
-        r"tf\.test\.(is_gpu_available|gpu_device_name)|tf\..*list_(local|physical)_devices",
+        r"tf\..*\b(is_gpu_available|gpu_device_name|list_(local|physical)_devices)",
         "finds no GPU on a card's host.",
         "Make sure that the script takes the branch that you want.",
     ),
     (
-        r"tf\.(contrib\.data|data\.experimental)\.(prefetch|copy)_to_device",
+        r"tf\..*\b(prefetch|copy)_to_device",
         "copies to a GPU.",
         "Use dataset.prefetch().",
     ),
@@ -61,12 +61,12 @@ _ADVICE = (
         "Set the option precision_mode, and use NPULossScaleOptimizer.",
     ),
     (
-        r"tf\.estimator\.tpu\.(bfloat16_scope|cross_replica_sum|rewrite|replicate|shard)",
+        r"tf\.estimator\.tpu\..*\b(bfloat16_scope|cross_replica_sum|rewrite|replicate|shard)",
         "is for a TPU.",
         "Use the option precision_mode for 16 bits, and hccl_ops for collectives.",
     ),
     (
-        r"tf\.load_op_library",
+        r"tf\..*\bload_op_library",
         "loads ops of your own, for which a card has no kernels.",
         "Use TensorFlow's ops, or set mix_compile_mode to run these on the host.",
     ),

@@ -9,15 +9,15 @@ import io
 import os
 import re
 import shutil
-import tempfile
+import stat
 import warnings
 from collections.abc import Iterator
 from pathlib import Path, PurePath
-
-import libcst as cst
+from typing import Any, cast
 
 from npu_bridge.base.messages import brief, must_be
-from npu_bridge.convert import source
+from npu_bridge.convert import source, unfollowed
+from npu_bridge.convert.destination import filling
 from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.report import NOT_PARSED, NOT_PORTED, Item, Report
 from npu_bridge.convert.spellings import NPU_INIT
@@ -52,9 +52,11 @@ class Conversion:
         modules = Modules(trees)
         #: The old and the new content of each file that changes.
         self._changes: dict[PurePath, tuple[bytes, bytes]] = {}
-        for path in trees:
-            if modules.loads_tensorflow(modules.imported_by(path), path):
+        for path, tree in trees.items():
+            if loads_tensorflow := modules.loads_tensorflow(modules.imported_by(path), path):
                 self._port(path, sources[path], modules)
+            for line, message in unfollowed.in_any_file(tree, loads_tensorflow):
+                self._list(path, line, NOT_PORTED, message, unfollowed.REMEDY)
         for path in self._entries:
             self._look_into(path)
 
@@ -73,34 +75,37 @@ class Conversion:
 
     def write(self, destination: Path) -> None:
         """All of it or nothing. `destination` has passed `free_place`."""
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        is_into_folder = destination.is_dir()
-        with tempfile.TemporaryDirectory(
-            ".part", ".", destination if is_into_folder else destination.parent
-        ) as name:
-            draft = Path(name, "copy")
-            draft.mkdir()
+        folders = [PurePath()] if self._origin.is_dir() and not destination.is_dir() else []
+        folders += (p for p in self._entries if not self._is_link(p) and (self._root / p).is_dir())
+        modes = {path: stat.S_IMODE((self._root / path).stat().st_mode) for path in folders}
+        with filling(destination, is_file=self._origin.is_file()) as draft:
             for path in self._entries:
                 self._copy(path, draft / path)
-            if is_into_folder:
-                for entry in list(draft.iterdir()):
-                    entry.rename(destination / entry.name)
-            else:
-                (draft if self._origin.is_dir() else draft / self._origin.name).rename(destination)
+            # A folder that is read-only can be neither moved nor cleared away.
+            for path, mode in modes.items():
+                (draft / path).chmod(mode | stat.S_IRWXU)
+        for path, mode in reversed(modes.items()):
+            (destination / path).chmod(mode)
 
     def _walk(self, folder: PurePath) -> Iterator[PurePath]:
         for entry in sorted((self._root / folder).iterdir()):
             path = folder / entry.name
             if entry.name in _LEFT_OUT:
                 continue
-            if entry.is_symlink() or entry.is_file():
-                yield path
-            elif entry.is_dir() and not (entry / "pyvenv.cfg").exists():
-                yield path
-                yield from self._walk(path)
-            else:
-                message = "A virtual environment, a socket or a pipe is not copied."
-                self._list(path, 1, NOT_PORTED, message, "Make it again, if the job needs it.")
+            try:
+                if entry.is_symlink():
+                    yield path
+                elif entry.is_file():
+                    entry.open("rb").close()
+                    yield path
+                elif entry.is_dir() and not (entry / "pyvenv.cfg").exists():
+                    yield from [path, *self._walk(path)]
+                else:
+                    message = "A virtual environment, a socket or a pipe is not copied."
+                    self._list(path, 1, NOT_PORTED, message, "Make it again, if the job needs it.")
+            except OSError as error:
+                message = f"This cannot be read, and is not copied: {error.strerror}."
+                self._list(path, 1, NOT_PORTED, message, "Copy it yourself, if the job needs it.")
 
     def _is_link(self, path: PurePath) -> bool:
         return self._origin.is_dir() and (self._root / path).is_symlink()
@@ -124,24 +129,30 @@ class Conversion:
                 raise ValueError(f"it has more than {MOST_BYTES:,} bytes")
             if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise ValueError("it is saved as UTF-16, which Python does not read")
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                tree = ast.parse(content)
+            tree = _compile(content, ast.PyCF_ONLY_AST)
             level: list[ast.AST] = [tree]
             for _ in range(MOST_DEPTH):
                 level = [child for node in level for child in ast.iter_child_nodes(node)]
             if level:
                 raise ValueError(f"it is nested more than {MOST_DEPTH} deep")
+            _compile(content)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             self._list_unparsed(path, error)
             return None
-        return tree
+        return cast(ast.Module, tree)
 
     def _port(self, path: PurePath, content: bytes, modules: Modules) -> None:
         try:
             ported, items = source.port(content, path, modules)
-        except (cst.ParserSyntaxError, ValueError, RecursionError) as error:
+        except Exception as error:  # libcst has many kinds, and no one file may stop the rest.
             self._list_unparsed(path, error)
+            return
+        try:
+            _compile(ported)
+        except (SyntaxError, ValueError, RecursionError) as error:
+            cause = brief(getattr(error, "msg", error))
+            message = f"Its port would not compile, so this file is copied as it is: {cause}."
+            self._list(path, 1, NOT_PORTED, message, "Port it by hand.")
             return
         self.report.items += items
         if ported != content:
@@ -180,6 +191,8 @@ class Conversion:
 
     def _list_unparsed(self, path: PurePath, error: BaseException) -> None:
         cause = brief(getattr(error, "msg", None) or str(error) or "it is nested too deep")
+        if "encoding declaration" in cause or isinstance(error, UnicodeDecodeError):
+            cause = f"it is not saved as UTF-8, and declares no other encoding ({cause})"
         message = f"This file could not be parsed, and is copied as it is: {cause}."
         remedy = "If the job uses it, make it valid Python 3 and convert again, or port it by hand."
         self._list(path, getattr(error, "lineno", None) or 1, NOT_PARSED, message, remedy)
@@ -188,17 +201,7 @@ class Conversion:
         self.report.items.append(Item(str(path), line, kind, message, remedy))
 
 
-def free_place(origin: Path, destination: str) -> Path:
-    """Where the copy of `origin` goes. Raises a `ValueError` if anything would be lost."""
-    place = Path(os.path.realpath(destination))
-    if place.is_relative_to(os.path.realpath(origin)):
-        raise ValueError(must_be("DST", "outside SRC, which never changes", destination))
-    if place.is_dir():
-        is_free = not any(place.iterdir())
-    else:
-        is_empty_file = place.is_file() and origin.is_file() and not place.stat().st_size
-        is_free = is_empty_file or not os.path.lexists(place)
-    if not is_free:
-        raise ValueError(must_be("DST", "new or empty", destination))
-    names_a_folder = destination.endswith(os.sep) and origin.is_file()
-    return place / origin.name if names_a_folder else place
+def _compile(content: bytes, flags: int = 0) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return compile(content, "<source>", "exec", flags, dont_inherit=True)

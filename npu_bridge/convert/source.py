@@ -10,7 +10,7 @@ from typing import Any
 
 import libcst as cst
 
-from npu_bridge.convert import advice
+from npu_bridge.convert import advice, unfollowed
 from npu_bridge.convert.calls import File
 from npu_bridge.convert.imports import Imports, in_front_of
 from npu_bridge.convert.modules import Modules
@@ -26,6 +26,7 @@ def port(source: bytes, path: PurePath, modules: Modules) -> tuple[bytes, list[I
     # What the calls need decides the imports, which come before them.
     module.visit(_Porter(file))
     advice.on_references(file)
+    unfollowed.in_ported_file(file)
     if not file.needs and not any(map(is_library, modules.imported_by(path))):
         return source, file.items
     ported = module.visit(_Porter(file, Imports(file, module)))

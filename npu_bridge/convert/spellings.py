@@ -29,6 +29,7 @@ _REWRITES = [
         (r"tf\.contrib\.tpu(?:\.python\.tpu)?|tf\.python\.tpu", "tf.estimator.tpu"),
         (r"tf\.estimator\.tpu\.tpu_(?:config|estimator|optimizer)|tf\.tpu", "tf.estimator.tpu"),
         (r"tf\.estimator\.(?:estimator|run_config)", "tf.estimator"),
+        (r"tf\.estimator\.canned\.\w+", "tf.estimator"),
         (r"tf\.python\.client\.session", "tf"),
         (r"tf\.python\.framework\.ops", "tf"),
         (
@@ -36,6 +37,7 @@ _REWRITES = [
             "tf.train",
         ),
         (r"(?:tf_|tf\.python\.|tf\.contrib\.)?keras", "tf.keras"),
+        (r"tf\.keras\.src", "tf.keras"),
         (r"tf\.keras\.backend\.tensorflow_backend", "tf.keras.backend"),
         (r"tf_slim|tf\.contrib\.slim(?:\.python\.slim)?", "slim"),
         (r"tf\.contrib\.cluster_resolver", "tf.distribute.cluster_resolver"),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from npu_bridge import cli
-from npu_bridge.convert import project
+from npu_bridge.convert import destination, project
 
 BEFORE = """\
 # coding: {}
@@ -112,13 +112,13 @@ def test_nothing_is_overwritten(convert, capsys, arguments, complaint):
 
 
 @pytest.mark.parametrize(
-    ("destination", "result"),
+    ("place", "result"),
     [("a/b.py", "a/b.py"), ("new/", "new/job.py"), ("empty", "empty/job.py")],
 )
-def test_one_file_goes_where_it_is_told(convert, destination, result):
+def test_one_file_goes_where_it_is_told(convert, place, result):
     files, _ = convert({"job.py": SESSION})
     Path("empty").mkdir()
-    assert cli.main(["convert", "source/job.py", "-o", destination]) == 0
+    assert cli.main(["convert", "source/job.py", "-o", place]) == 0
     assert Path(result).read_bytes() == files["job.py"]
 
 
@@ -142,3 +142,120 @@ def test_a_blank_line_that_the_parser_drops_is_kept(convert):
 def test_a_long_chain_of_assignments_is_followed(convert):
     chain = "".join(f"d{i + 1} = d{i}.a()\nd{i + 1} = d{i}.a()\nd0 = d0.b()\n" for i in range(40))
     assert convert({"job.py": f"{SESSION}d0 = tf.data.Dataset()\n{chain}d40.batch(2)"})[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "cause"),
+    [
+        (f"# \u7f51\u7edc\n{SESSION}".encode("gbk"), "not-parsed", "(?i)utf-8"),
+        (f"{SESSION}return\n", "not-parsed", "outside function"),
+        (f"from __future__ import division; {SESSION}", "not-ported", "would not compile"),
+        (f"{SESSION}tf.Session(x for x in y)\n", "not-ported", "would not compile"),
+    ],
+)
+def test_a_file_that_would_not_compile_stays_as_it_is(convert, content, kind, cause):
+    files, (item,) = convert({"odd.py": content, "new.py": SESSION})
+    assert files["odd.py"] == Path("source/odd.py").read_bytes()
+    assert b"npu_config_proto" in files["new.py"]
+    assert (item["file"], item["kind"]) == ("odd.py", kind)
+    assert re.search(cause, item["message"])
+
+
+def test_a_file_that_cannot_be_read_is_listed(convert, monkeypatch):
+    def guarded(path, *arguments, open=Path.open, **keywords):
+        if path.name == "secret":
+            raise PermissionError(13, "Permission denied")
+        return open(path, *arguments, **keywords)
+
+    Path("source").mkdir()
+    Path("source/secret").touch()
+    monkeypatch.setattr(Path, "open", guarded)
+    _, (item,) = convert({"job.py": SESSION})
+    assert (item["file"], os.listdir("ported")) == ("secret", ["job.py"])
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_folders_keep_their_modes(convert, exists):
+    Path("source/keys/old").mkdir(parents=True)
+    Path("source/keys/old/key").touch()
+    modes = {"keys/old": 0o555, "keys": 0o700, ".": 0o750}
+    for name, mode in modes.items():
+        Path("source", name).chmod(mode)
+    if exists:
+        Path("ported").mkdir(0o700)
+        modes["."] = 0o700
+    convert({"job.py": SESSION})
+    assert {name: Path("ported", name).stat().st_mode & 0o777 for name in modes} == modes
+
+
+def killed_at_move(number):
+    code = f"""if True:
+        import itertools, os, pathlib
+        from npu_bridge import cli
+        moves, move = itertools.count(), pathlib.Path.rename
+        pathlib.Path.rename = lambda *a: os._exit(9) if next(moves) == {number} else move(*a)
+        cli.main(["convert", "source", "-o", "again"])
+    """
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 9
+
+
+@pytest.mark.parametrize(("exists", "moves"), [(False, 0), (True, 0), (True, 1)])
+def test_a_killed_run_does_not_block_the_next(convert, exists, moves):
+    convert({"a/job.py": SESSION, "b/job.py": SESSION})
+    if exists:
+        Path("again").mkdir()
+    killed_at_move(moves)
+    assert cli.main(["convert", "source", "-o", "again"]) == 0
+    assert sorted(os.listdir("again")) == ["a", "b"]
+    assert sorted(os.listdir()) == ["again", "ported", "source"]
+
+
+def test_an_edit_after_a_killed_run_is_kept(convert, capsys):
+    convert({"a/job.py": SESSION, "b/job.py": SESSION})
+    Path("again").mkdir()
+    killed_at_move(1)
+    (edited,) = Path("again").glob("[ab]/job.py")
+    os.utime(edited, (0, edited.stat().st_mtime + 60))
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["convert", "source", "-o", "again"])
+    assert edited.exists() and f"['{edited.parent.name}']" in capsys.readouterr().err
+
+
+def test_a_live_run_is_not_cleared_away(convert, capsys):
+    convert({"job.py": SESSION})
+    with destination.filling(Path("again").absolute(), is_file=False) as draft:
+        (draft / "first").touch()
+        with pytest.raises(SystemExit, match="2"):
+            cli.main(["convert", "source", "-o", "again"])
+    assert "Another convert" in capsys.readouterr().err
+    assert os.listdir("again") == ["first"]
+
+
+LISTED = [
+    "from tensorflow.contrib.cudnn_rnn.python.layers import cudnn_rnn\ncudnn_rnn.CudnnGRU(1, 8)",
+    "from keras.layers.cudnn_recurrent import CuDNNLSTM\nCuDNNLSTM(1)",
+    "from tensorflow.python.ops import nccl_ops\nnccl_ops.all_sum([])",
+    "import tensorflow.python.ops.script_ops\ntensorflow.python.ops.script_ops.py_func(f)",
+    "from tensorflow.python.distribute.mirrored_strategy import *\nMirroredStrategy()",
+    "from tensorflow.python.training import server_lib\nserver_lib.Server(c)",
+    "import importlib\ntf = importlib.import_module('tensorflow.compat.v1')",
+    "name = 'tensorflow'\ntf = __import__(name)",
+    "pass\nexec('import tensorflow as tf')",
+    "pass\ndef run(tf): tf.Session()",
+    "import tensorflow\ndef run(library): library.Session()",
+    "import tensorflow as tf\ngetattr(tf, 'Session')()",
+    "import functools, tensorflow as tf\nfunctools.partial(tf.Session, graph=g)",
+]
+NOT_LISTED = [
+    "import importlib\nimportlib.import_module('models.' + name)",
+    "import requests, tensorflow as tf\nrequests.Session()",
+    "import tensorflow as tf\nisinstance(s, tf.Session), getattr(tf.nn, name)",
+    "import tensorflow as tf\nisinstance(s, (tf.Session, tf.InteractiveSession))",
+    "import tensorflow as tf\ntf.contrib.cudnn_rnn.CudnnCompatibleLSTMCell(1)",
+]
+
+
+def test_what_cannot_be_followed_or_ported_is_listed_by_any_path(convert):
+    _, items = convert({f"f{i}.py": code for i, code in enumerate(LISTED + NOT_LISTED)})
+    expected = [(f"f{i}.py", 2) for i in range(len(LISTED))]
+    assert [(item["file"], item["line"]) for item in items] == sorted(expected)

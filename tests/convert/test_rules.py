@@ -185,7 +185,7 @@ def test_a_name_that_only_looks_like_tensorflows_stays(port):
         def f(tf): return tf.Session()
         tf.train.batch([x], 32)
         pool.managed_session()""")
-    assert port(f"{TF}import requests\n{code}") == (code, [])
+    assert port(f"{TF}import requests\n{code}") == (code, [("not-ported", 5), ("not-ported", 7)])
 
 
 def test_the_scripts_own_names_keep_their_meaning(convert):
