@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import shlex
 import signal
@@ -139,8 +138,7 @@ def _write_files(
     if options.junit:
         _write(options.junit, ci_formats.junit(report, shlex.join(words), level, seconds))
     if options.sarif:
-        script = next((Path(word) for word in words if os.path.isfile(word)), None)
-        _write(options.sarif, ci_formats.sarif(report, script))
+        _write(options.sarif, ci_formats.sarif(report, words))
 
 
 def _write(path: Path, text: str) -> None:

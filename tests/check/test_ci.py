@@ -1,5 +1,6 @@
 import json
 import runpy
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -7,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from npu_bridge import cli
-from npu_bridge.check import settings, supervisor
+from npu_bridge.check import ci_formats, settings, sources, supervisor
 from npu_bridge.check.findings import Finding, Report
 from npu_bridge.check.policy import Ignore, Policy
 from npu_bridge.graph.places import Place
@@ -54,7 +55,7 @@ def test_a_crash_has_an_exit_code_of_its_own(exit_code, monkeypatch):
     assert exit_code() == 3
 
 
-def test_junit_and_sarif_hold_every_finding_as_text(exit_code):
+def test_junit_and_sarif_hold_the_findings_as_text(exit_code):
     configure('ignore = [{kind = "host-op", op = "b/x"}]')
     exit_code("--fail-on", "warning", "--junit", "out/j.xml", "--sarif", "out/s.json")
     suite = ElementTree.parse("out/j.xml").find("testsuite")
@@ -62,15 +63,47 @@ def test_junit_and_sarif_hold_every_finding_as_text(exit_code):
     assert suite.find("testcase/failure").get("message") == ODD.replace("\x1b", "\ufffd")
 
     results = json.loads(Path("out/s.json").read_text())["runs"][0]["results"]
-    assert [(r["level"], "suppressions" in r) for r in results] == [
-        ("warning", False),
-        ("note", False),
-        ("warning", True),
-    ]
+    assert [result["level"] for result in results] == ["warning", "note"]  # Less the ignored.
+    assert "\\[x](y)" in results[0]["message"]["text"]
     assert results[0]["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "my%20job.py"},
         "region": {"startLine": 7},
     }
+
+
+def test_sarif_has_what_github_requires_of_every_kind():
+    report = Report([Finding(kind, "note", "Oh.", "Do.") for kind in sources.SOURCES])
+    log = json.loads(ci_formats.sarif(report, ["true"]))
+    assert log["$schema"].endswith("sarif-2.1.0.json")
+    rules = log["runs"][0]["tool"]["driver"]["rules"]
+    assert [rule["id"] for rule in rules] == list(sources.SOURCES)
+    for key in ("shortDescription", "fullDescription", "help"):
+        assert all(0 < len(rule[key]["text"]) <= 1024 for rule in rules)
+
+
+@pytest.mark.parametrize(
+    ("words", "entry"),
+    [
+        (["train.py", "--config", "a.yaml"], "jobs/train.py"),
+        (["-m", "train", "a.yaml"], "jobs/train.py"),
+        ([sys.executable, "-m", "package"], "jobs/package/__main__.py"),
+        (["/bin/sh", "-c", "python train.py | tee log"], "jobs/train.py"),
+        (["-m", "installed"], "jobs/pyproject.toml"),
+    ],
+)
+def test_sarif_puts_every_result_in_the_repository(words, entry, monkeypatch, tmp_path):
+    Path("jobs/package").mkdir(parents=True)
+    Path(".git").touch()  # As in a work tree or a submodule.
+    monkeypatch.chdir("jobs")
+    for name in ("train.py", "a.yaml", "package/__main__.py", "pyproject.toml"):
+        Path(name).touch()
+    places = [None, Place("/elsewhere/net.py", 3), Place(str(tmp_path / "lib/net.py"), 5)]
+    report = Report([Finding("host-op", "error", "Oh.", "Do.", place) for place in places])
+    results = json.loads(ci_formats.sarif(report, words))["runs"][0]["results"]
+    locations = [result["locations"][0]["physicalLocation"] for result in results]
+    found = [(each["artifactLocation"]["uri"], each["region"]["startLine"]) for each in locations]
+    assert found == [(entry, 1), (entry, 1), ("lib/net.py", 5)]
+    assert results[1]["message"]["text"].startswith("/elsewhere/net.py:3: ")
 
 
 def test_the_settings_are_read_from_above_and_as_people_save_them(monkeypatch):
