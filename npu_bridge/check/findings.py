@@ -59,6 +59,8 @@ class Report:
     phases: list[str] = field(default_factory=list)
     #: The findings that ``pyproject.toml`` says to ignore.
     ignored: list[Finding] = field(default_factory=list)
+    #: What kept the user's files as they were: "overlay", "landlock" or "none".
+    guard: str = "none"
 
     format_version: ClassVar[int] = FORMAT_VERSION
 
@@ -126,6 +128,7 @@ class Report:
         grades = [finding.grade for finding in self.findings]
         counts = ", ".join(count(grades.count(grade), grade) for grade in GRADES)
         counts += f", {len(self.ignored)} ignored" * bool(self.ignored)
+        lines.append(f"Guard: {self.guard}.")
         if self.phases:
             lines.append(f"Phases seen: {', '.join(self.phases)}.")
         lines.append(

@@ -17,7 +17,7 @@ from npu_bridge.graph.places import Place
 
 TRAINING, EVALUATION, PREDICTION, INFERENCE = "training", "evaluation", "prediction", "inference"
 #: Inference whose results the script may need in full gets this many times the steps.
-_PATIENCE = 20
+_INFERENCE_STEP_FACTOR = 20
 #: A script may call train() again and again, until a step that it will now never reach.
 _MOST_SKIPS, _MOST_REPEATS = 1000, 20
 
@@ -72,8 +72,8 @@ class Pace:
 
     def before_call(self, loop: Loop) -> None:
         """For a call of Estimator or Keras that is going to run."""
-        is_a_search = sum(is_training for _, is_training in self._taken) > _MOST_REPEATS
-        if self.is_done(loop) or (loop.phase == TRAINING and is_a_search):
+        has_too_many_loops = sum(is_training for _, is_training in self._taken) > _MOST_REPEATS
+        if self.is_done(loop) or (loop.phase == TRAINING and has_too_many_loops):
             self._end(loop)
 
     def note_cut(self, phase: str) -> None:
@@ -91,5 +91,5 @@ class Pace:
             self._end(self.current())
 
     def _limit(self, loop: Loop) -> int:
-        is_patient = loop.phase == PREDICTION or (self.can_train and loop.phase != EVALUATION)
-        return self.steps * (_PATIENCE if is_patient else 1)
+        needs_more = loop.phase == PREDICTION or (self.can_train and loop.phase != EVALUATION)
+        return self.steps * (_INFERENCE_STEP_FACTOR if needs_more else 1)

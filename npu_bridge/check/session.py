@@ -94,7 +94,10 @@ class PacedSession(DeviceSession):
 
 
 class CheckedSession(PacedSession):
-    """One on the device. Without a config, it is for a model that has been loaded from a file."""
+    """A device session that runs check's rules on each step.
+
+    Without a config, it is for a model that has been loaded from a file.
+    """
 
     def __init__(
         self,

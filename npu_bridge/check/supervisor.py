@@ -15,13 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import npu_bridge
-from npu_bridge.base.environment import snapshot
+from npu_bridge.base.environment import become, snapshot, variable
 from npu_bridge.base.messages import must_be
 from npu_bridge.check import protocol
 from npu_bridge.check.findings import ERROR, Finding, Report
 from npu_bridge.check.policy import Policy
-from npu_bridge.check.sandbox.guard import Order
+from npu_bridge.check.sandbox.guard import Command
 from npu_bridge.launch.command import prepare
+
+#: The first that the machine allows is used.
+_GUARDS = ("overlay", "landlock")
 
 
 class UnprotectedError(RuntimeError):
@@ -34,25 +37,25 @@ def check(
     """`words` are the launcher's. All that the script prints goes to standard error."""
     if keep is not None and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
         raise ValueError(must_be("--keep", "a folder that is new or empty", str(keep)))
-    command, environment = prepare(list(words))
-    if _is_out_of_reach(command):
-        raise ValueError("Python's -E, -I and -S would run the script in full, and unchecked")
-    if policy.ranks is not None:
-        command = [sys.executable, "-m", "npu_bridge", "run", "-n", str(policy.ranks), *words]
-
-    private = Path(os.path.realpath(tempfile.mkdtemp(prefix="npu-bridge-check-")))
+    private = _private_folder()
     try:
         reports = private / "reports"
         reports.mkdir()
+        line, environment = _prepare(list(words), reports / "cache")
+        if _is_out_of_reach(line):
+            raise ValueError("Python's -E, -I and -S would run the script in full, and unchecked")
+        if policy.ranks is not None:
+            line = [sys.executable, "-m", "npu_bridge", "run", "-n", str(policy.ranks), *words]
         environment |= {
             protocol.FOLDER_VARIABLE: str(reports),
             protocol.STEPS_VARIABLE: str(policy.steps),
             "NPU_BRIDGE_PRECISION": "device",
         }
-        order = Order(command, environment, os.getcwd(), str(private))
-        guards = ["none"] if unprotected else ["overlay", "Landlock"]
-        outcome = _run_guarded(order, guards, keep, policy.time_limit)
+        command = Command(line, environment, os.getcwd(), str(private))
+        guards = ["none"] if unprotected else _GUARDS
+        outcome = _run_guarded(command, guards, keep, policy.time_limit)
         report = protocol.receive(reports, outcome["prefix"])
+        report.guard = outcome["guard"]
         if outcome["is_late"]:
             message = f"The job was ended at its time limit of {policy.time_limit:g} s."
             remedy = "Raise the limit, lower --steps, or give the script less data."
@@ -65,6 +68,32 @@ def check(
         shutil.rmtree(private, ignore_errors=True)
 
 
+def _is_in_project(path: str) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(Path.cwd())
+
+
+def _private_folder() -> Path:
+    """Make the check's temporary folder, outside the working folder if that can be done."""
+    candidates = (variable("TMPDIR"), "/tmp", "/var/tmp")
+    usable = [path for path in candidates if os.path.isdir(path) and os.access(path, os.W_OK)]
+    parent = min(usable, key=_is_in_project, default=None)
+    return Path(os.path.realpath(tempfile.mkdtemp(prefix="npu-bridge-check-", dir=parent)))
+
+
+def _prepare(words: list[str], spare_cache: Path) -> tuple[list[str], dict[str, str]]:
+    """Have the launcher prepare the command, without filling a cache in the working folder."""
+    if not _is_in_project(variable("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):
+        return prepare(words)
+    before = snapshot()
+    become(before | {"XDG_CACHE_HOME": str(spare_cache)})
+    try:
+        line, environment = prepare(words)
+    finally:
+        become(before)
+    del environment["XDG_CACHE_HOME"]
+    return line, environment | {name: before[name] for name in before.keys() & {"XDG_CACHE_HOME"}}
+
+
 def _is_out_of_reach(command: list[str]) -> bool:
     """Whether `command` starts a Python that ignores the launcher's start-up code."""
     flags = itertools.takewhile(lambda word: word.startswith("-") and word != "-m", command[1:])
@@ -73,20 +102,20 @@ def _is_out_of_reach(command: list[str]) -> bool:
 
 
 def _run_guarded(
-    order: Order, guards: list[str], keep: Path | None, time_limit: float | None
+    command: Command, guards: Sequence[str], keep: Path | None, time_limit: float | None
 ) -> dict[str, Any]:
     refusals = []
     task = {
-        "order": order._asdict(),
+        "command": command._asdict(),
         "keep": keep and str(keep.absolute()),
         "time_limit": time_limit,
     }
     for guard in guards:
-        outcome = _ask_warden(task | {"guard": guard})
+        outcome = _ask_runner(task | {"guard": guard})
         if "errno" in outcome:
             raise OSError(outcome["errno"], os.strerror(outcome["errno"]), outcome["file"])
         if "unavailable" not in outcome:
-            return outcome
+            return outcome | {"guard": guard}
         refusals.append(f"{guard}: {outcome['unavailable']}")
     raise UnprotectedError(
         "This machine has no way to keep the script from changing your files "
@@ -94,11 +123,11 @@ def _run_guarded(
     )
 
 
-def _ask_warden(task: dict[str, Any]) -> dict[str, Any]:
+def _ask_runner(task: dict[str, Any]) -> dict[str, Any]:
     stdin = os.dup(0)
     try:
-        warden = subprocess.Popen(
-            [sys.executable, "-m", "npu_bridge.check.sandbox.warden"],
+        runner = subprocess.Popen(
+            [sys.executable, "-m", "npu_bridge.check.sandbox.runner"],
             cwd=Path(npu_bridge.__file__).parents[1],  # The user's modules must not hide ours.
             env=snapshot() | {"NPU_BRIDGE_PREFIX": ""},
             stdin=subprocess.PIPE,
@@ -110,12 +139,11 @@ def _ask_warden(task: dict[str, Any]) -> dict[str, Any]:
     finally:
         os.close(stdin)
     try:
-        answer = warden.communicate(json.dumps(task | {"stdin": stdin, "supervisor": os.getpid()}))[
-            0
-        ]
+        request = json.dumps(task | {"stdin": stdin, "supervisor": os.getpid()})
+        answer, _ = runner.communicate(request)
     finally:
-        warden.terminate()
-        warden.wait()
-    if warden.returncode:
-        raise RuntimeError(f"the check's own process ended with status {warden.returncode}")
+        runner.terminate()
+        runner.wait()
+    if runner.returncode:
+        raise RuntimeError(f"the check's own process ended with status {runner.returncode}")
     return dict(json.loads(answer))

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import runpy
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import runtime
 from npu_bridge.check import places, protocol, settings
 from npu_bridge.check.inspection import Inspection
+from tests.check import machines
 
 PRELUDE = """\
 import os, shutil
@@ -113,14 +115,43 @@ def check(write_script, monkeypatch, tmp_path):
     return check
 
 
+@pytest.fixture(params=[machines.as_it_is, machines.in_a_container], ids=machines.GUARDS.get)
+def machine(request):
+    return request.param
+
+
 @pytest.fixture
-def command(tmp_path, tmp_path_factory, monkeypatch, quick_interpreters):
+def guard(machine):
+    """The name of the guard that must run."""
+    if not machines.allows_its_guard(machine):
+        pytest.skip(f"the kernel allows no {machines.GUARDS[machine]} here")
+    return machines.GUARDS[machine]
+
+
+@pytest.fixture
+def command(bare_command, machine, guard):
+    """Runs the command on each kind of machine, and asserts that the right guard ran."""
+
+    def run(*arguments, **settings):
+        done = bare_command(*arguments, **{"preexec_fn": machine} | settings)
+        if done.stdout.startswith("{"):
+            assert json.loads(done.stdout)["guard"] == guard, done.stderr
+        else:
+            assert f"Guard: {guard}." in done.stdout, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def bare_command(tmp_path, tmp_path_factory, monkeypatch, quick_interpreters):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
     def run(*arguments, **settings):
         words = [sys.executable, "-m", "npu_bridge", "check", *map(str, arguments)]
-        settings = {"cwd": tmp_path, "timeout": 300} | settings
-        return subprocess.run(words, capture_output=True, text=True, **settings)
+        pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+        settings = {"cwd": tmp_path, "timeout": 300} | pipes | settings
+        return subprocess.run(words, text=True, **settings)
 
     return run
 

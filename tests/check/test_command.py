@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import cli
 from npu_bridge.accuracy import mixlist
+from npu_bridge.check import supervisor
 from npu_bridge.check.watch import check_in_process
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "overflow.py"
@@ -72,9 +73,13 @@ def test_a_shell_script_runs_to_its_end(command, write_script, tmp_path):
     assert "end-42" in done.stderr
 
 
-@pytest.mark.parametrize("fetch", ["tf.identity(loss)", "tf.summary.scalar('loss', loss)"])
+@pytest.mark.parametrize(
+    ("fetch", "job"),
+    [("tf.identity(loss)", "-n 2 script.py"), ("tf.summary.scalar('loss', loss)", "go.sh")],
+    ids=["launcher", "shell"],
+)
 def test_the_ranks_of_a_job_count_once_and_must_run_one_graph(
-    command, write_script, tmp_path, fetch
+    command, write_script, tmp_path, fetch, job
 ):
     script = write_script(f"""
         from npu_bridge.npu_init import NPUDistributedOptimizer, get_rank_id
@@ -85,14 +90,17 @@ def test_the_ranks_of_a_job_count_once_and_must_run_one_graph(
     (tmp_path / "go.sh").write_text(
         "for i in 0 1; do JOB_ID=$$ RANK_SIZE=2 RANK_ID=$i python3 script.py & done"
     )
-    report = json.loads(command("--steps", 3, "--json", "go.sh").stdout)
+    report = json.loads(command("--steps", 3, "--time-limit", 200, "--json", *job.split()).stdout)
     found = [(f["kind"], f["op"], f["line"]) for f in report["findings"]]
     last_line = len(script.read_text().splitlines())
     assert found == ([("ranks-differ", "loss", last_line)] if "summary" in fetch else [])
     assert report["training_steps"] == 3
 
 
-def test_the_function_gives_the_commands_report_whatever_ran_before(command, write_script):
+def test_the_function_gives_the_commands_report_whatever_ran_before(
+    command, guard, write_script, monkeypatch
+):
+    monkeypatch.setattr(supervisor, "_GUARDS", [guard])
     body = "import scale\ntrain(tf.layers.dense(tf.constant(DATA) * scale.SCALE, 4))"
     for name, scale, kinds in (("good", 1, []), ("bad", 1e6, ["overflow"])):
         Path(name).mkdir()
@@ -123,8 +131,8 @@ def test_a_module_that_fails_gets_its_arguments_and_its_line(command, tmp_path):
         (["no-such-program"], "cannot run 'no-such-program'"),
     ],
 )
-def test_bad_arguments_are_refused(command, arguments, complaint):
-    done = command(*arguments)
+def test_bad_arguments_are_refused(bare_command, arguments, complaint):
+    done = bare_command(*arguments)
     assert done.returncode == 2
     assert complaint in done.stderr
 

@@ -2,44 +2,69 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
+import shutil
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from npu_bridge.check.sandbox.seccomp import Interceptor
 
 
-class Order(NamedTuple):
+class Command(NamedTuple):
     """What is to run."""
 
-    command: list[str]
+    words: list[str]
     environment: dict[str, str]
     folder: str
-    #: A private folder. Its ``reports`` is the one place where what the command writes is real.
-    outbox: str
+    #: A temporary folder. Its ``reports`` is the one place where what the command writes is real.
+    private: str
 
     def paths(self) -> list[Path]:
         """The absolute paths among the arguments, also after ``--flag=``."""
-        values = (word if word.startswith("/") else word.partition("=")[2] for word in self.command)
+        values = (word if word.startswith("/") else word.partition("=")[2] for word in self.words)
         return [Path(os.path.normpath(value)) for value in values if value.startswith("/")]
 
 
 class Guard:
-    """This one guards nothing. The others raise ``OSError`` if the machine does not allow them."""
+    """Runs a command unguarded. A subclass raises ``OSError`` if the machine does not allow it."""
 
-    def __init__(self, order: Order, scratch: Path) -> None:
+    def __init__(self, command: Command, scratch: Path) -> None:
         """`scratch` is an empty folder. No file of the user's is ever mounted below it."""
-        #: As the command must be started.
-        self.order = order
+        #: As it must be started.
+        self.command = command
         #: What the command sees in front of the real paths.
         self.prefix = ""
+        self._interceptor: Interceptor | None = None
 
-    def enter(self) -> None:
-        """Called in the command's process, before it starts."""
+    def start(self, stdin: int, output: int) -> subprocess.Popen[bytes]:
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                self.command.words,
+                env=self.command.environment,
+                cwd=self.command.folder,
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=self._enter,
+            )
+
+        return self._interceptor.run(start) if self._interceptor else start()
 
     def written(self) -> Iterator[tuple[Path, Path]]:
         """For each file that the command has written: the path that it meant, and where it is."""
         yield from ()
+
+    def close(self) -> None:
+        """Remove what the command has left outside the scratch folder."""
+
+    def _enter(self) -> None:
+        """Confine the command's process, before it starts."""
 
 
 def libc(function: str, *arguments: Any) -> int:
@@ -58,7 +83,27 @@ def libc(function: str, *arguments: Any) -> int:
     return result
 
 
+def is_kernel_setting(path: Path) -> bool:
+    """Whether a resolved path is in ``/sys``, or in ``/proc`` but not in a process's folder."""
+    top, name = (*path.parts, "", "")[1:3]
+    return top == "sys" or (top == "proc" and not name.isdigit())
+
+
 def files_below(folder: Path) -> Iterator[Path]:
-    """The regular ones. No link is followed."""
+    """The regular files in a tree. No link is followed."""
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return (path for path in paths if not path.is_symlink() and path.is_file())
+    return (path for path in paths if not os.path.islink(path) and os.path.isfile(path))
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a tree, read-only folders included. No link is followed."""
+    with contextlib.suppress(OSError):
+        if path.is_symlink() or not path.is_dir():
+            path.unlink()
+            return
+        path.chmod(0o700)
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent, name) for name in folders):
+                if not folder.is_symlink() and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+                    folder.chmod(0o700)
+    shutil.rmtree(path, ignore_errors=True)

@@ -1,119 +1,186 @@
-"""Runs a command in a copy of its folder, and lets it write nowhere else.
+"""Runs a command in a copy of its folder, and lets it change nothing outside the copy.
 
-The copy stands at the folder's own path below a new root. The folders above it, and above each path
-in the arguments, are copied too, with links for what they hold. So ``../data`` is still there.
+The copy stands at the folder's own path below a new root, so ``../data`` is still there. Absolute
+paths in the arguments and the environment are moved below that root too.
+
+Landlock is the barrier. The intercepted calls add what it cannot do: they copy a file before it is
+written, keep ``chmod`` and its like from real files, and allow new files in ``/dev/shm`` and
+``/tmp``.
 """
 
 from __future__ import annotations
 
 import contextlib
-import itertools
+import errno
+import math
 import os
-import shutil
+import site
 import sys
-from collections import deque
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from npu_bridge.check.sandbox import landlock
-from npu_bridge.check.sandbox.guard import Guard, Order, files_below
+import npu_bridge
+from npu_bridge.check.sandbox import landlock, seccomp
+from npu_bridge.check.sandbox.guard import Command, Guard, files_below, is_kernel_setting, remove
+from npu_bridge.check.sandbox.lazy_copy import SYSTEM, LazyCopy
+from npu_bridge.check.sandbox.syscalls import Effect
 
-#: What passes these limits is linked. It can then be read, replaced and removed, but not changed.
-_LARGEST_FILE, _MOST_BYTES, _MOST_ENTRIES = 2**23, 2**28, 20_000
-_SHARED_MEMORY = Path("/dev/shm")
-_NOT_COPIED = tuple(Path("/", name) for name in ("bin", "dev", "proc", "sys", "usr"))
+#: So much is copied before the command starts: of its folder and arguments, and of other folders.
+_MOST_BYTES, _MOST_ENTRIES, _MOST_OTHER_ENTRIES = 2**28, 20_000, 2000
+#: Programs name these outright. What the command makes there is real until it ends.
+_SHARED = [Path(os.path.realpath(folder)) for folder in ("/tmp", "/var/tmp", "/dev/shm")]
+_PACKAGE = Path(npu_bridge.__file__).parent
+_INSTALLED = (*SYSTEM, Path(sys.prefix), _PACKAGE)
 
 
 class WorkingCopy(Guard):
-    def __init__(self, order: Order, scratch: Path) -> None:
-        super().__init__(order, scratch)
+    def __init__(self, command: Command, scratch: Path) -> None:
+        super().__init__(command, scratch)
         landlock.require()
-        self._root = scratch / "root"
-        self._writable = [scratch, Path(order.outbox, "reports")]
-        if _SHARED_MEMORY.is_dir() and not any(_SHARED_MEMORY.iterdir()):
-            self._writable.append(_SHARED_MEMORY)  # For multiprocessing.
-        self._bytes_left, self._entries_left = _MOST_BYTES, _MOST_ENTRIES
-        self.prefix = str(self._root)
+        seccomp.give_up_new_privileges()
+        self._interceptor = seccomp.Interceptor(set(Effect), self._answer, seccomp.WAIT_KILLABLE)
+        self._folder, self._private = Path(command.folder), Path(command.private)
+        self._writable = [scratch, self._private / "reports"]
+        #: The entries of the shared folders that the command has made.
+        self._made: set[Path] = set()
+        self._lock = threading.Lock()
+        self._bytes_for_attributes = _MOST_BYTES
 
-        paths = [path for path in order.paths() if _is_users(path)]
-        self._root.symlink_to("/")
-        for path in (Path(order.folder), *paths):
-            self._copy(path)
-        self._copies = {file: file.stat().st_ctime_ns for file in files_below(self._root)}
+        temporary = Path(
+            os.path.realpath(self._folder / (command.environment.get("TMPDIR") or "/tmp"))
+        )
+        real_ranks = temporary / f"npu_bridge-{os.getuid()}"  # Where those of other jobs meet.
+        self._copy = LazyCopy(scratch / "root", {self._private, real_ranks})
+        self.prefix = str(self._copy.root)
+        named = [self._folder, *filter(self._is_users, command.paths())]
+        self._copy.copy_trees(named, _MOST_ENTRIES, _MOST_BYTES)
 
-        (scratch / "tmp").mkdir()
-        folder = str(self._inside(Path(order.folder)))
-        self.order = order._replace(
-            command=[self._moved(word, paths) for word in order.command],
-            environment=order.environment | {"TMPDIR": str(scratch / "tmp"), "PWD": folder},
+        environment = {name: self._moved_variable(name) for name in command.environment}
+        moved = (value for value in environment.values() if value.startswith(self.prefix))
+        others = {Path(value.removeprefix(self.prefix)) for value in moved} | {temporary}
+        self._copy.copy_trees(sorted(others, reverse=True), _MOST_OTHER_ENTRIES, -1)
+        environment["TMPDIR"] = self._short_name(self._copy.inside(temporary))
+        folder = str(self._copy.inside(self._folder))
+        environment["PYTHONUSERBASE"] = site.getuserbase()  # It would follow HOME.
+        self.command = command._replace(
+            words=[self._moved_word(word) for word in command.words],
+            environment=environment | {"PWD": folder},
             folder=folder,
         )
 
-    def enter(self) -> None:
+    def written(self) -> Iterator[tuple[Path, Path]]:
+        yield from self._copy.written()
+        for entry in self._made:
+            if not entry.is_symlink():
+                yield from (
+                    (file, file) for file in ([entry] if entry.is_file() else files_below(entry))
+                )
+
+    def close(self) -> None:
+        with self._lock:
+            for entry in self._made:
+                remove(entry)
+
+    def _enter(self) -> None:
         landlock.write_only_in(self._writable)
 
-    def written(self) -> Iterator[tuple[Path, Path]]:
-        for file in files_below(self._root):
-            if self._copies.get(file) != file.stat().st_ctime_ns:
-                yield "/" / file.relative_to(self._root), file
+    def _short_name(self, folder: Path) -> str:
+        """Link to `folder` from a shared one, since the path of a socket has at most 107 bytes."""
+        for shared in _SHARED:
+            with contextlib.suppress(OSError):
+                link = shared / f"{self._private.name}-tmp"
+                link.symlink_to(folder)
+                self._made.add(link)
+                return str(link)
+        return str(folder)
 
-    def _inside(self, path: Path) -> Path:
-        return self._root / path.relative_to("/")
+    def _is_users(self, path: Path) -> bool:
+        """Whether `path` is absolute, and no part of the system, of Python or of the check."""
+        is_path = path.root and len(path.parts) > 1 and os.path.isdir(Path(*path.parts[:2]))
+        if not is_path or any(map(os.path.isfile, path.parents)):  # Such as /gpu:0.
+            return False
+        barred = [*_INSTALLED, self._private]
+        if path.is_relative_to(self._folder):  # It may be /usr/src/app.
+            barred = [folder for folder in barred if folder not in self._folder.parents]
+        return not any(map(path.is_relative_to, barred))
 
-    def _moved(self, word: str, paths: list[Path]) -> str:
+    def _moved(self, value: str) -> str:
+        return self.prefix + value if self._is_users(Path(os.path.normpath(value))) else value
+
+    def _moved_word(self, word: str) -> str:
         start = 0 if word.startswith("/") else word.find("=") + 1
-        is_moved = Path(os.path.normpath(word[start:])) in paths
-        return word[:start] + self.prefix + word[start:] if is_moved else word
+        return word[:start] + self._moved(word[start:])
 
-    def _copy(self, path: Path) -> None:
-        """Breadth first, so that the limits fall on data and not on the scripts above it."""
-        for parent in reversed(path.parents):
-            self._open_up(parent)
-        pending = deque([path])
-        while pending:
-            source = pending.popleft()
-            if source != path and (source.is_symlink() or _is_tooling(source)):
-                continue
-            if not os.path.isdir(source):
-                self._copy_file(source)
-            elif source == path or self._has_room_for(source):
-                pending += self._open_up(source)
+    def _moved_variable(self, name: str) -> str:
+        value = self.command.environment[name]
+        if name in ("PATH", "PYTHONPATH") or ":/" in value:
+            return ":".join(map(self._moved_search_entry, value.split(":")))
+        is_special = os.path.exists(value) and not (os.path.isdir(value) or os.path.isfile(value))
+        return value if is_special else self._moved(value)
 
-    def _has_room_for(self, folder: Path) -> bool:
-        with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            count = len(list(itertools.islice(entries, self._entries_left + 1)))
-            if count <= self._entries_left:
-                self._entries_left -= count
-                return True
-        return False
+    def _moved_search_entry(self, entry: str) -> str:
+        is_moved = Path(entry).is_relative_to(self._folder) and Path(entry) != _PACKAGE.parent
+        return self._moved(entry) if is_moved else entry
 
-    def _open_up(self, folder: Path) -> list[Path]:
-        """Turn the link that stands for `folder` into a folder of links. Gives what is in it."""
-        copy = self._inside(folder)
-        entries = list(folder.iterdir()) if os.access(folder, os.R_OK | os.X_OK) else []
-        if copy.is_symlink():
-            copy.unlink()
-        if not copy.exists():
-            copy.mkdir()
-            for entry in entries:
-                self._inside(entry).symlink_to(entry)
-        return entries
+    def _answer(self, call: seccomp.Call) -> None:
+        try:
+            given = list(call.paths())
+        except OSError:  # Its memory is closed to us, as after a change of user.
+            return call.skip(errno.EPERM) if call.effect is Effect.ATTRIBUTE else call.proceed()
+        with self._lock:
+            paths = [self._copy.resolve(path, follows, call.pid) for path, follows in given]
+            if call.effect is Effect.ATTRIBUTE:
+                self._set_attribute(call, paths[0], *given[0])
+            elif call.effect is Effect.CHDIR:
+                call.proceed()
+            else:
+                self._write(call, paths, given[0][1])
 
-    def _copy_file(self, source: Path) -> None:
-        copy = self._inside(source)
-        if os.path.isfile(source) and os.access(source, os.R_OK) and copy.is_symlink():
-            size = source.stat().st_size
-            if size <= min(_LARGEST_FILE, self._bytes_left):
-                self._bytes_left -= size
-                copy.unlink()
-                shutil.copy2(source, copy)
+    def _set_attribute(self, call: seccomp.Call, path: Path, given: str, follows: bool) -> None:
+        if follows:
+            self._bytes_for_attributes -= self._copy.copy_file(path, self._bytes_for_attributes)
+        if self._is_own(path) and not (follows and self._copy.is_placeholder(path)):
+            return call.proceed()
+        # A call on a missing file must fail: Python's touch() makes the file only then.
+        exists = os.path.lexists(path) or os.path.exists(given.rstrip("/"))
+        call.skip(0 if exists else errno.ENOENT)
+
+    def _write(self, call: seccomp.Call, paths: list[Path], follows: bool) -> None:
+        first, is_open = paths[0], call.effect is Effect.OPEN
+        if follows or (is_open and call.open_flags & os.O_NOFOLLOW):
+            self._copy.copy_file(
+                first, math.inf, is_empty=is_open and bool(call.open_flags & os.O_TRUNC)
+            )
+            self._copy.note_write(first)
+        entries = {entry for path in paths if (entry := _shared_entry(path))}
+        new = {entry for entry in entries if entry in paths and not os.path.lexists(entry)}
+        if (
+            is_open
+            and is_kernel_setting(first)
+            and os.path.isfile(first)
+            and os.access(first, os.W_OK)
+        ):
+            call.carry_out([Path(os.devnull)])
+        elif is_open and first.is_relative_to(f"/proc/{call.pid}") and os.path.isfile(first):
+            call.carry_out(paths)
+        elif (
+            entries.isdisjoint(self._made | new)
+            or not all(path in new or self._is_own(path) for path in paths)
+            or (follows and self._copy.is_placeholder(first))
+        ):
+            call.proceed()
+        elif is_open and first.is_fifo():  # It waits for its other end.
+            threading.Thread(target=call.carry_out, args=[paths], daemon=True).start()
+        else:
+            self._made |= new
+            call.carry_out(paths)
+            self._made -= {entry for entry in entries if not os.path.lexists(entry)}
+
+    def _is_own(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self._writable)) or _shared_entry(path) in self._made
 
 
-def _is_users(path: Path) -> bool:
-    is_system = any(map(path.is_relative_to, (*_NOT_COPIED, Path(sys.prefix))))
-    is_path = len(path.parts) > 1 and os.path.isdir(Path(*path.parts[:2]))  # Unlike /gpu:0.
-    return is_path and not is_system and not any(map(os.path.isfile, path.parents))
-
-
-def _is_tooling(path: Path) -> bool:
-    return path.name == ".git" or os.path.exists(path / "pyvenv.cfg") or path in _NOT_COPIED
+def _shared_entry(path: Path) -> Path | None:
+    """The entry of a shared folder that `path` is, or lies in."""
+    return next((entry for entry in (path, *path.parents) if entry.parent in _SHARED), None)
