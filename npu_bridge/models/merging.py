@@ -90,7 +90,7 @@ def _require_only_results(model: Model, outline: Outline) -> None:
     for_results = reachable(
         map(node_name, outputs + conditions), lambda name: map(node_name, data_inputs(nodes[name]))
     )
-    for name in outline.in_order(needed):
+    for name in reversed(outline.in_order(needed)):  # So an assert is named, and not its condition.
         op = nodes[name].op
         if op in _CHECKS_AND_EFFECTS or not (name in for_results or op in _HARMLESS):
             raise ModelError(
