@@ -51,5 +51,8 @@ def _editable_libraries() -> set[Path]:
     )
     sources = (json.loads(note.read_bytes()) for note in notes)
     editable = (source["url"] for source in sources if source.get("dir_info", {}).get("editable"))
-    script = Path(getattr(sys.modules["__main__"], "__file__", None) or "-").absolute()
+    main = sys.modules["__main__"]
+    script = Path(getattr(main, "__file__", None) or "-")
+    if not script.is_absolute():  # The script may have left its first folder by now.
+        script = Path(getattr(main.__loader__, "path", script)).absolute()
     return {Path(unquote(urlsplit(url).path)) for url in editable} - set(script.parents)

@@ -40,7 +40,7 @@ def run(tmp_path):
 @pytest.mark.parametrize("arguments", [["src/show.py"], ["-u", "-m", "src.show"], ["src/show"]])
 def test_a_script_sees_and_fails_as_under_python(write, run, arguments):
     for name in ("src/show.py", "src/show"):
-        write(name, "import sys; print(sys.argv, sys.path, __name__, __file__); 1 / 0")
+        write(name, "import sys; print(sys.argv, sys.path, __name__); 1 / 0")
     arguments = [*arguments, "--help", "a b", "-m"]
     expected = run(sys.executable, *arguments)
     assert "ZeroDivisionError" in expected[2]

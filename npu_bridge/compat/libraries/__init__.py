@@ -90,6 +90,7 @@ _AMENDMENTS: dict[str, Callable[[Any], None]] = {
     "h5py": _amend_h5py,
     "imageio": imaging.amend_imageio,
     "matplotlib.backends.backend_agg": imaging.amend_canvas,
+    "matplotlib.cm": imaging.amend_color_maps,
     "numpy": _amend_numpy,
     "pandas": pandas_names.amend,
     "scipy": _amend_scipy,
@@ -99,7 +100,6 @@ _AMENDMENTS: dict[str, Callable[[Any], None]] = {
     "skimage.measure": imaging.amend_measure,
     "skimage.metrics": imaging.amend_metrics,
     "skimage.segmentation": imaging.amend_segmentation,
-    "skimage.transform": imaging.amend_transform,
     "sklearn.utils": _amend_sklearn_utils,
     "yaml": arguments.amend_yaml,
 }
@@ -109,6 +109,7 @@ def _amend(module: ModuleType) -> None:
     if "." in module.__name__ or hasattr(module, "__path__"):  # Not a script's own scipy.py.
         if amend := _AMENDMENTS.get(module.__name__):
             amend(module)
+        imaging.accept_multichannel(module)
         renamed.restore(module)
 
 
@@ -121,5 +122,7 @@ def amend_on_import() -> None:
     imports.add_rule(protobuf_files.find_spec)
     imports.add_rule(packages.explain_missing)
     imports.alias("cv2.cv2", "cv2")
-    for name in {*_AMENDMENTS, *renamed.MODULES}:
+    imports.alias("scipy.misc.pilutil", f"{__name__}.scipy_images")
+    renamed.find_files_made_private()
+    for name in {*_AMENDMENTS, *imaging.MULTICHANNEL, *renamed.MODULES}:
         wrapt.register_post_import_hook(_amend, name)

@@ -6,134 +6,117 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterable
+from types import GeneratorType
 from typing import Any
 
-import wrapt
+from npu_bridge.compat.installed import is_library
+from npu_bridge.compat.libraries import bindings
 
-from npu_bridge.compat.installed import is_installed
-
-_TAKE_ROWS = ("save", "savez", "savez_compressed", "shape")
-_STACKS = ("stack", "hstack", "vstack", "dstack", "column_stack")
+Stock = Callable[..., Any]
 
 
 def amend_numpy(np: Any) -> None:
-    vars(np).update(
-        array=_accepting_ragged(_copying_if_needed(np.array)),
-        asarray=_accepting_ragged(np.asarray),
-        asanyarray=_accepting_ragged(np.asanyarray),
-        loadtxt=_accepting_long_delimiters(np.loadtxt),
-        linspace=_Lenient(np.linspace, _whole_count),
-        reshape=_Lenient(np.reshape, _new_shape),
-        **{name: _Lenient(getattr(np, name), _listed) for name in _STACKS},
-        **{name: _Lenient(getattr(np, name), _ragged_as_objects) for name in _TAKE_ROWS},
-    )
+    for name in ("array", "asarray", "asanyarray"):
+        bindings.replace(np, name, _converting_as_before(getattr(np, name)))
+    # Such functions as reshape, delete and array_split take their lists through this.
+    bindings.amend(np._core.fromnumeric, "_array_converter", _with_lists_as_arrays)
+    quantiles = "percentile quantile nanpercentile nanquantile"
+    amendments: dict[str, bindings.Amendment] = {
+        "histogram histogram2d histogramdd": bindings.renaming({"normed": "density"}),
+        "linspace": _linspace,
+        "loadtxt": _loadtxt,
+        quantiles: bindings.renaming({"interpolation": "method"}),
+        "reshape": _reshape,
+        "save": bindings.renaming({"fix_imports": None}),
+        "stack hstack vstack dstack column_stack": _stack,
+        "sum": _sum,
+        "unravel_index": bindings.renaming({"dims": "shape"}),
+    }
+    for names, ours in amendments.items():
+        for name in names.split():
+            bindings.replace(np, name, bindings.Proxy(getattr(np, name), ours))
 
 
 def amend_yaml(yaml: Any) -> None:
+    def load(stock: Stock, stream: Any, Loader: type | None = None) -> Any:
+        return stock(stream, Loader or yaml.FullLoader)
+
     if hasattr(yaml, "FullLoader"):
         for name in ("load", "load_all"):
-            setattr(yaml, name, _with_default_loader(getattr(yaml, name), yaml.FullLoader))
+            bindings.amend(yaml, name, load)
 
 
-class _Lenient(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    """Equal to the function that it wraps, by which NumPy dispatches to other kinds of array."""
-
-    def __init__(self, function: Callable[..., Any], modernise: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._self_modernise = modernise
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        positional = list(args)
-        self._self_modernise(positional, kwargs)
-        return self.__wrapped__(*positional, **kwargs)
-
-    def __reduce_ex__(self, protocol: object) -> Any:
-        return getattr, (_NumPy(), self.__name__)
+def _with_lists_as_arrays(stock: Stock, *values: Any) -> Any:
+    asarray = sys.modules["numpy"].asarray
+    return stock(*(asarray(x) if isinstance(x, list | tuple) else x for x in values))
 
 
-class _NumPy:
-    def __reduce__(self) -> Any:
-        return __import__, ("numpy",)
+def _linspace(stock: Stock, start: Any, stop: Any, num: Any = 50, *args: Any, **kwargs: Any) -> Any:
+    return stock(start, stop, int(num), *args, **kwargs)
 
 
-def _whole_count(args: list[Any], kwargs: dict[str, Any]) -> None:
-    if len(args) > 2:
-        args[2] = int(args[2])
-    elif "num" in kwargs:
-        kwargs["num"] = int(kwargs["num"])
+def _reshape(stock: Stock, *args: Any, **kwargs: Any) -> Any:
+    named = [kwargs.pop(name) for name in ("a", "newshape") if name in kwargs]
+    return stock(*args, *named, **kwargs)
 
 
-def _new_shape(args: list[Any], kwargs: dict[str, Any]) -> None:
-    args += [kwargs.pop(name) for name in ("a", "newshape") if name in kwargs]
-
-
-def _ragged_as_objects(args: list[Any], kwargs: dict[str, Any]) -> None:
-    def converted(value: Any) -> Any:
-        return sys.modules["numpy"].asanyarray(value) if isinstance(value, list | tuple) else value
-
-    if not is_installed(sys._getframe(2).f_code.co_filename):
-        args[:] = map(converted, args)
-        kwargs.update({name: converted(value) for name, value in kwargs.items()})
-
-
-def _listed(args: list[Any], kwargs: dict[str, Any]) -> None:
+def _stack(stock: Stock, *args: Any, **kwargs: Any) -> Any:
     if args and isinstance(args[0], Iterable) and not hasattr(args[0], "__getitem__"):
-        args[0] = list(args[0])
+        args = (list(args[0]), *args[1:])
+    return stock(*args, **kwargs)
 
 
-def _accepting_ragged(convert: Callable[..., Any]) -> Callable[..., Any]:
-    """Rows of different lengths make an array of objects, unless a type was asked for."""
+def _sum(stock: Stock, a: Any, *args: Any, **kwargs: Any) -> Any:
+    """A generator went to Python's own ``sum``."""
+    if not isinstance(a, GeneratorType):
+        return stock(a, *args, **kwargs)
+    if (out := kwargs.get("out")) is None:
+        return sum(a)
+    out[...] = sum(a)
+    return out
+
+
+def _converting_as_before(convert: Stock) -> Stock:
+    """Ragged rows became objects, ``copy=False`` allowed a copy, and integers wrapped around."""
 
     @functools.wraps(convert)
-    def accepting(*args: Any, **kwargs: Any) -> Any:
+    def converting(*args: Any, **kwargs: Any) -> Any:
         try:
             return convert(*args, **kwargs)
-        except ValueError as error:
-            untyped = len(args) == 1 and kwargs.get("dtype") is None
-            # Libraries rely on the error.
-            caller = sys._getframe(1).f_code.co_filename
-            installed = caller != __file__ and is_installed(caller)
-            if installed or not untyped or "inhomogeneous" not in str(error):
+        except (ValueError, OverflowError) as error:
+            if not args or _is_for_a_library():  # Libraries rely on these errors.
                 raise
-        return convert(*args, **kwargs | {"dtype": object})
+            dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+            if "inhomogeneous" in str(error) and dtype is None:
+                args, kwargs = args[:1], kwargs | {"dtype": object}
+            elif "avoid copy" in str(error) and kwargs.get("copy") is False:
+                kwargs["copy"] = None
+            elif "out of bounds for" in str(error) and dtype is not None:
+                args = (convert(args[0]).astype(dtype), *args[1:])
+            else:
+                raise
+        return converting(*args, **kwargs)
 
-    return accepting
-
-
-def _copying_if_needed(array: Callable[..., Any]) -> Callable[..., Any]:
-    """``copy=False`` now forbids a copy."""
-
-    @functools.wraps(array)
-    def accepting(*args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("copy") is False and not is_installed(sys._getframe(2).f_code.co_filename):
-            kwargs["copy"] = None
-        return array(*args, **kwargs)
-
-    return accepting
+    return converting
 
 
-def _accepting_long_delimiters(loadtxt: Callable[..., Any]) -> Callable[..., Any]:
-    """MovieLens, for one, separates its columns with ``::``."""
-    unit_separator = "\x1f"
-
-    @functools.wraps(loadtxt)
-    def accepting(fname: Any, *args: Any, **kwargs: Any) -> Any:
-        delimiter = kwargs.get("delimiter")
-        if not isinstance(delimiter, str) or len(delimiter) < 2:
-            return loadtxt(fname, *args, **kwargs)
-        if isinstance(fname, str | os.PathLike):
-            with open(fname, encoding=kwargs.get("encoding")) as file:
-                return accepting(file, *args, **kwargs)
-        texts = (line.decode("latin1") if isinstance(line, bytes) else line for line in fname)
-        lines = (text.replace(delimiter, unit_separator) for text in texts)
-        return loadtxt(lines, *args, **kwargs | {"delimiter": unit_separator})
-
-    return accepting
+def _is_for_a_library() -> bool:
+    """NumPy's own functions, such as ``save`` and ``array_split``, act for their caller."""
+    frame = sys._getframe()
+    inside = ("numpy.", f"{__package__}.")
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(inside):
+        frame = frame.f_back
+    return is_library(frame)
 
 
-def _with_default_loader(load: Callable[..., Any], default: type) -> Callable[..., Any]:
-    @functools.wraps(load)
-    def with_default(stream: Any, Loader: type | None = None) -> Any:
-        return load(stream, Loader or default)
-
-    return with_default
+def _loadtxt(stock: Stock, fname: Any, *args: Any, **kwargs: Any) -> Any:
+    """A delimiter could be long. MovieLens, for one, separates its columns with ``::``."""
+    delimiter, unit_separator = kwargs.get("delimiter"), "\x1f"
+    if not isinstance(delimiter, str) or len(delimiter) < 2:
+        return stock(fname, *args, **kwargs)
+    if isinstance(fname, str | os.PathLike):
+        with open(fname, encoding=kwargs.get("encoding")) as file:
+            return _loadtxt(stock, file, *args, **kwargs)
+    texts = (line.decode("latin1") if isinstance(line, bytes) else line for line in fname)
+    lines = (text.replace(delimiter, unit_separator) for text in texts)
+    return stock(lines, *args, **kwargs | {"delimiter": unit_separator})

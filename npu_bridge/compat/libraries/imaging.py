@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from npu_bridge.compat import imports, patches
+from npu_bridge.compat import imports
+from npu_bridge.compat.libraries import bindings
 
 _EIGHT_BIT_FILES = (".bmp", ".gif", ".jpeg", ".jpg", ".png")
+#: A package of scikit-image: its functions that took ``multichannel``.
+MULTICHANNEL = {
+    "skimage.exposure": "match_histograms",
+    "skimage.feature": "hog",
+    "skimage.filters": "difference_of_gaussians gaussian unsharp_mask",
+    "skimage.metrics": "structural_similarity",
+    "skimage.restoration": "denoise_bilateral denoise_nl_means denoise_tv_bregman "
+    "denoise_tv_chambolle denoise_wavelet estimate_sigma",
+    "skimage.segmentation": "felzenszwalb random_walker slic",
+    "skimage.transform": "pyramid_expand pyramid_gaussian pyramid_laplacian pyramid_reduce rescale",
+    "skimage.util": "montage",
+}
 
 
 def amend_fonts(fonts: Any) -> None:
@@ -32,6 +44,13 @@ def amend_canvas(backend: Any) -> None:
     canvas.set_window_title = lambda self, title: self.manager.set_window_title(title)
 
 
+def amend_color_maps(cm: Any) -> None:
+    def get_cmap(name: Any = None, lut: int | None = None) -> Any:
+        return importlib.import_module("matplotlib.pyplot").get_cmap(name, lut)
+
+    vars(cm).setdefault("get_cmap", get_cmap)
+
+
 def amend_imageio(imageio: Any) -> None:
     def read(stock: Callable[..., Any], *args: Any, as_gray: bool = False, **kwargs: Any) -> Any:
         return stock(*args, **kwargs | ({"mode": "F"} if as_gray else {}))
@@ -43,17 +62,16 @@ def amend_imageio(imageio: Any) -> None:
             kwargs["duration"] = 1000 / kwargs.pop("fps")
         return stock(uri, [_storable(uri, frame) for frame in ims], *args, **kwargs)
 
-    patches.wrap(imageio, "imread", read)
-    for suffix in ("save", "write"):
-        patches.wrap(imageio, f"im{suffix}", _write_image)
-        patches.wrap(imageio, f"mim{suffix}", write_frames)
+    for name, ours in (("imread", read), ("imwrite", _write_image), ("mimwrite", write_frames)):
+        bindings.amend(imageio.v2, name, ours)
+    imports.alias("imageio.core.functions", "imageio.v2")
 
 
 def amend_io(io: Any) -> None:
     def save(stock: Callable[..., Any], fname: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
         return _write_image(stock, fname, arr, *args, **kwargs)
 
-    patches.wrap(io, "imsave", save)
+    bindings.amend(io, "imsave", save)
 
 
 def _write_image(stock: Callable[..., Any], uri: Any, im: Any, *args: Any, **kwargs: Any) -> Any:
@@ -81,28 +99,23 @@ def amend_color(color: Any) -> None:
         defaults = {"bg_label": -1} if len(args) < 5 else {}
         return stock(*args, kind=kind if kind == "overlay" else "avg", **defaults | kwargs)
 
-    patches.wrap(color, "label2rgb", label2rgb)
+    bindings.amend(color, "label2rgb", label2rgb)
 
 
 def amend_segmentation(segmentation: Any) -> None:
-    segmentation.slic = _taking_multichannel(functools.partial(segmentation.slic, start_label=0))
+    def slic(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return stock(*args, **{"start_label": 0} | kwargs)
 
-
-def amend_transform(transform: Any) -> None:
-    for name in ("rescale", "pyramid_expand", "pyramid_gaussian", "pyramid_reduce"):
-        setattr(transform, name, _taking_multichannel(getattr(transform, name)))
+    bindings.amend(segmentation, "slic", slic)
 
 
 def amend_metrics(metrics: Any) -> None:
-    similarity = _taking_multichannel(metrics.structural_similarity)
-
-    @functools.wraps(similarity)
-    def structural_similarity(im1: Any, im2: Any, **options: Any) -> Any:
+    def similarity(stock: Callable[..., Any], im1: Any, im2: Any, **options: Any) -> Any:
         if im1.dtype.kind == "f" and options.get("data_range") is None:
             options["data_range"] = 2  # Floats were taken to run from -1 to 1.
-        return similarity(im1, im2, **options)
+        return stock(im1, im2, **options)
 
-    metrics.structural_similarity = structural_similarity
+    bindings.amend(metrics, "structural_similarity", similarity)
 
 
 def amend_measure(measure: Any) -> None:
@@ -122,13 +135,17 @@ def amend_measure(measure: Any) -> None:
         ),
     }
     vars(measure).update(metrics)
-    if f"{measure.__name__}.simple_metrics" not in sys.modules:
-        imports.provide(f"{measure.__name__}.simple_metrics", **metrics)
+    for file in ("simple_metrics", "_structural_similarity"):
+        imports.provide(f"{measure.__name__}.{file}", **metrics)
 
 
-def _taking_multichannel(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def accepting(*args: Any, multichannel: bool | None = None, **kwargs: Any) -> Any:
-        return function(*args, **({"channel_axis": -1} if multichannel else {}) | kwargs)
+def accept_multichannel(package: Any) -> None:
+    def call(
+        stock: Callable[..., Any], *args: Any, multichannel: bool | None = None, **kwargs: Any
+    ) -> Any:
+        if multichannel is not None:
+            kwargs.setdefault("channel_axis", -1 if multichannel else None)
+        return stock(*args, **kwargs)
 
-    return accepting
+    for name in MULTICHANNEL.get(package.__name__, "").split():
+        bindings.amend(package, name, call)

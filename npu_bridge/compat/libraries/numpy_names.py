@@ -1,4 +1,4 @@
-"""The names of NumPy 1.18 that scripts use and later releases removed, and its way of printing."""
+"""The names of NumPy 1.18 that later releases removed, and how its scalars printed and computed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from npu_bridge.compat.libraries import arguments
+from npu_bridge.compat.installed import is_library
+from npu_bridge.compat.libraries import arguments, bindings
 from npu_bridge.compat.patches import set_members
 
 #: A removed name: today's.
@@ -45,6 +46,7 @@ _RENAMED = {
     "uint0": "uintp",
     "unicode_": "str_",
 }
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 _parse_text = np.fromstring
 
 
@@ -86,9 +88,14 @@ def _fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "")
 
 
 def restore() -> None:
+    arguments.amend_numpy(np)
+    bindings.replace(np, "fromstring", _fromstring)
     names = vars(np)
+    for old, new in _RENAMED.items():
+        bindings.add_name(np, old, names[new])
+        if isinstance(names[new], type):  # As in astype("float_").
+            np.sctypeDict.setdefault(old, names[new])
     removed = {
-        **{old: names[new] for old, new in _RENAMED.items() if new in names},
         **{kind.__name__: kind for kind in (bool, complex, float, int, object, str)},
         "NINF": -np.inf,
         "NZERO": -0.0,
@@ -114,8 +121,7 @@ def restore() -> None:
     }
     for name, member in removed.items():
         names.setdefault(name, member)
-    names.update(fromstring=_fromstring, in1d=_in1d)  # Where these remain, they raise or warn.
-    arguments.amend_numpy(np)
+    names["in1d"] = _in1d  # Where it remains, it warns.
     vars(np.lib).setdefault("pad", np.pad)
     set_members(np.generic, tostring=_tostring)
     set_members(
@@ -124,8 +130,13 @@ def restore() -> None:
         ptp=lambda self, *args, **kwargs: np.ptp(self, *args, **kwargs),
         newbyteorder=lambda self, order="S": self.view(self.dtype.newbyteorder(order)),
         itemset=_itemset,
+        __bool__=lambda self, stock=np.ndarray.__bool__: self.size > 0 and stock(self),
         **{name: _of_one_element(name) for name in ("__int__", "__float__", "__complex__")},
     )
+    for kind in (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32):
+        _widen_beside_python_numbers(kind, np.int64, (*_OPERATORS, "lshift"))
+    for real in (np.float16, np.float32):
+        _widen_beside_python_numbers(real, np.float64, _OPERATORS)
     _restore_private_paths()
     # Scripts cut numbers out of printed lists and dicts, which would say "np.float32(0.5)".
     np.set_printoptions(legacy="1.25")
@@ -147,6 +158,23 @@ def _of_one_element(conversion: str) -> Any:
     return lambda array: convert(np.asarray(array).reshape(()) if array.size == 1 else array)
 
 
+def _widen_beside_python_numbers(kind: type, wide: type, operators: tuple[str, ...]) -> None:
+    """In a script, ``total = 0; total += pixel`` took 64 bits. Now it keeps the pixel's 8."""
+
+    def widening(name: str) -> Any:
+        stock, widened = getattr(kind, name), getattr(wide, name)
+
+        def operate(self: Any, other: Any, *modulus: Any) -> Any:
+            if type(other) in (int, float) and not is_library(sys._getframe(1)):
+                return widened(wide(self), other, *modulus)
+            return stock(self, other, *modulus)
+
+        return operate
+
+    names = [f"__{side}{operator}__" for operator in operators for side in ("", "r")]
+    set_members(kind, **{name: widening(name) for name in names})
+
+
 def _restore_private_paths() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -154,5 +182,7 @@ def _restore_private_paths() -> None:
     gufuncs = ModuleType("numpy.core.umath_tests")
     vars(gufuncs).update(matrix_multiply=np.matmul, inner1d=np.vecdot)
     sys.modules[gufuncs.__name__] = vars(sys.modules["numpy.core"])["umath_tests"] = gufuncs
+    files = sys.modules["numpy.lib._npyio_impl"]
+    vars(np.lib.npyio).update({name: getattr(files, name) for name in files.__all__})
     if implementation := sys.modules.get("numpy.lib._format_impl"):
         vars(np.lib.format).setdefault("_read_array_header", implementation._read_array_header)

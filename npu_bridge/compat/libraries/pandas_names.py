@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
+
+from npu_bridge.compat.libraries import bindings
 
 
 def amend(pd: Any) -> None:
@@ -40,17 +41,15 @@ def amend(pd: Any) -> None:
     def as_matrix(self: Any, columns: Any = None) -> Any:
         return (self if columns is None else self[columns]).to_numpy(copy=True)
 
-    read_csv = pd.read_csv
-
-    @functools.wraps(read_csv)
-    def read_csv_of_2020(*args: Any, **kwargs: Any) -> Any:
+    def read(stock: Any, *args: Any, **kwargs: Any) -> Any:
         if kwargs.pop("delim_whitespace", False):
             kwargs["sep"] = r"\s+"
         if not kwargs.pop("error_bad_lines", True):
             kwargs["on_bad_lines"] = "warn" if kwargs.pop("warn_bad_lines", True) else "skip"
-        return read_csv(*args, **kwargs)
+        return stock(*args, **kwargs)
 
-    pd.read_csv = read_csv_of_2020
+    for name in ("read_csv", "read_table"):
+        bindings.amend(pd, name, read)
     for kind, append in ((pd.DataFrame, append_rows), (pd.Series, append_values)):
         removed = {"append": append, "as_matrix": as_matrix, "iteritems": kind.items}
         for name, method in removed.items():

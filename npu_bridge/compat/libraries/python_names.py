@@ -1,40 +1,69 @@
-"""The names of Python 3.7's standard library that scripts use and later releases removed."""
+"""The names and habits of Python 3.7 that scripts rely on and later releases removed."""
 
 from __future__ import annotations
 
+import builtins
 import collections
 import collections.abc
 import importlib
+import io
 import math
 import os
 import sys
 import time
 from collections.abc import Callable
-from types import MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import wrapt
 
-from npu_bridge.compat.patches import When, patch, set_members
+from npu_bridge.compat.libraries import bindings
+from npu_bridge.compat.patches import When, patch, set_members, wrap
 
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 
 
 def _amend_random(random: Any) -> None:
-    sample, randrange = random.Random.sample, random.Random.randrange
-
-    def sample_of_any(self: Any, population: Any, k: int, **options: Any) -> Any:
+    def sample(stock: Any, self: Any, population: Any, k: int, **options: Any) -> Any:
         is_set = isinstance(population, collections.abc.Set)
-        return sample(self, tuple(population) if is_set else population, k, **options)
+        return stock(self, tuple(population) if is_set else population, k, **options)
 
-    def randrange_of_floats(self: Any, *args: Any, **kwargs: Any) -> Any:
-        whole = (int(x) if isinstance(x, float) and x.is_integer() else x for x in args)
-        return randrange(self, *whole, **kwargs)
+    def seed(stock: Any, self: Any, a: Any = None, version: int = 2) -> None:
+        is_plain = isinstance(a, int | float | str | bytes | bytearray | None)
+        stock(self, a if is_plain else hash(a) % 2**64, version)
 
-    random.Random.sample, random.sample = sample_of_any, MethodType(sample_of_any, random._inst)
+    def shuffle(stock: Any, self: Any, x: Any, random: Any = None) -> None:
+        if random is None:
+            stock(self, x)
+            return
+        for last in range(len(x) - 1, 0, -1):
+            other = int(random() * (last + 1))
+            x[last], x[other] = x[other], x[last]
+
+    amendments: dict[str, Any] = {"sample": sample, "seed": seed, "shuffle": shuffle}
     if sys.version_info >= (3, 12):
-        random.Random.randrange = randrange_of_floats
-        random.randrange = MethodType(randrange_of_floats, random._inst)
+        amendments["randrange"] = _with_whole_floats
+    for name, ours in amendments.items():
+        wrap(random.Random, name, ours)
+        setattr(random, name, getattr(random._inst, name))
+
+
+def _with_whole_floats(stock: Any, *args: Any, **kwargs: Any) -> Any:
+    return stock(
+        *(int(x) if isinstance(x, float) and x.is_integer() else x for x in args), **kwargs
+    )
+
+
+def _open(stock: Any, file: Any, mode: Any = "r", *args: Any, **kwargs: Any) -> Any:
+    """``U`` asked for universal newlines, which are the default."""
+    if isinstance(mode, str) and "U" in mode:
+        mode = "r" + mode.replace("U", "").replace("r", "")
+    return stock(file, mode, *args, **kwargs)
+
+
+def _amend_configparser(configparser: Any) -> None:
+    vars(configparser).setdefault("SafeConfigParser", configparser.ConfigParser)
+    configparser.RawConfigParser.readfp = configparser.RawConfigParser.read_file
 
 
 def _amend_elements(tree: Any) -> None:
@@ -53,11 +82,27 @@ def _amend_platform(platform: Any) -> None:
 def _of_standard_library(amend: Callable[[Any], None]) -> Callable[[Any], None]:
     """Not of a script's own random.py."""
     folder = os.path.dirname(os.__file__)
-    return lambda module: amend(module) if module.__file__.startswith(folder) else None
+
+    def hook(module: Any) -> None:
+        if getattr(module, "__file__", folder).startswith(folder):
+            amend(module)
+
+    return hook
 
 
 _AMENDMENTS: dict[str, Callable[[Any], None]] = {
+    "array": lambda array: set_members(
+        array.array, tostring=array.array.tobytes, fromstring=array.array.frombytes
+    ),
+    "base64": lambda base64: vars(base64).update(
+        encodestring=base64.encodebytes, decodestring=base64.decodebytes
+    ),
+    "configparser": _amend_configparser,
     "fractions": lambda fractions: setattr(fractions, "gcd", math.gcd),
+    "html.parser": lambda parser: setattr(
+        parser.HTMLParser, "unescape", staticmethod(parser.unescape)
+    ),
+    "json": lambda json: wrap(json.JSONDecoder, "__init__", bindings.renaming({"encoding": None})),
     "platform": _amend_platform,
     "random": _amend_random,
     "threading": lambda threading: setattr(threading.Thread, "isAlive", threading.Thread.is_alive),
@@ -67,12 +112,19 @@ _AMENDMENTS: dict[str, Callable[[Any], None]] = {
 
 @patch(
     When.LAUNCHED,
-    "The standard library",
-    "Have [their removed names](launcher.md#removed-names)",
+    "The standard library, `open`, `__main__.__file__`",
+    "Are [as in Python 3.7](launcher.md#removed-names)",
 )
 def restore() -> None:
     import inspect
 
+    if sys.argv[0][:1] not in ("", "-"):
+        # The path as it was typed. Python sets its own, an absolute one, only if there is none.
+        vars(sys.modules["__main__"]).setdefault("__file__", sys.argv[0])
+        vars(sys.modules["__main__"]).setdefault("__cached__", None)
+    if sys.version_info >= (3, 11):
+        builtins.open = io.open = bindings.Proxy(open, _open)
+    math.factorial = bindings.Proxy(math.factorial, _with_whole_floats)
     for name in collections.abc.__all__:
         vars(collections).setdefault(name, vars(collections.abc)[name])
     vars(time).setdefault("clock", time.process_time)

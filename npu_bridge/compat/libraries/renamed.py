@@ -7,19 +7,22 @@ import importlib
 import inspect
 import operator
 import pkgutil
+import sys
 from collections.abc import Callable
+from importlib.machinery import PathFinder
+from types import ModuleType
 from typing import Any
 
 from npu_bridge.compat import imports
+from npu_bridge.compat.libraries import bindings
 
-#: A module: {its old name: where that is today}. A dotted old name is a class's member.
+#: A module: {its old name: where that is today}.
 _NAMES = {
     "PIL.Image": {
         "ANTIALIAS": "PIL.Image:LANCZOS",
         "CUBIC": "PIL.Image:BICUBIC",
         "LINEAR": "PIL.Image:BILINEAR",
     },
-    "matplotlib.pyplot": {"cm.get_cmap": "matplotlib.pyplot:get_cmap"},
     "networkx": {
         "from_numpy_matrix": "networkx:from_numpy_array",
         "from_scipy_sparse_matrix": "networkx:from_scipy_sparse_array",
@@ -42,17 +45,22 @@ _NAMES = {
 }
 #: A package: {a module that it had: the one that has its names today}.
 _MODULES = {
+    "pandas.util": {"testing": "pandas.testing"},
     "sklearn": {
         "cross_validation": "sklearn.model_selection",
         "grid_search": "sklearn.model_selection",
     },
-    "sklearn.datasets": {"base": "sklearn.datasets._base", "samples_generator": "sklearn.datasets"},
+    "sklearn.datasets": {"samples_generator": "sklearn.datasets"},
     "sklearn.externals": {"joblib": "joblib", "six": "six"},
 }
 #: A module: {a function: {its old keyword: today's, or None if it changed no result}}.
 _KEYWORDS: dict[str, dict[str, dict[str, str | None]]] = {
+    "matplotlib.axes": {"Axes.grid": {"b": "visible"}, "Axes.hist": {"normed": "density"}},
+    "skimage.filters": {"median": {"selem": "footprint"}},
     "skimage.morphology": {
-        name: {"selem": "footprint"} for name in ("closing", "dilation", "erosion", "opening")
+        kind + name: {"selem": "footprint"}
+        for kind in ("", "binary_")
+        for name in ("closing", "dilation", "erosion", "opening")
     },
     "sklearn.cluster": {"KMeans.__init__": {"n_jobs": None, "precompute_distances": None}},
     "sklearn.manifold": {"TSNE.__init__": {"n_iter": "max_iter"}},
@@ -89,24 +97,35 @@ MODULES = {*_NAMES, *_MODULES, *_KEYWORDS, *_POSITIONS}
 def restore(module: Any) -> None:
     name = module.__name__
     for old, place in _NAMES.get(name, {}).items():
-        owner, member = _owner_of(module, old)
-        if member not in vars(owner):
-            setattr(owner, member, pkgutil.resolve_name(place))
+        bindings.add_name(module, old, pkgutil.resolve_name(place))
     for old, new in _MODULES.get(name, {}).items():
         imports.alias(f"{name}.{old}", new)
         if name == "sklearn.externals":  # Scripts use these as attributes too.
             setattr(module, old, importlib.import_module(new))
     for path, keywords in _KEYWORDS.get(name, {}).items():
         owner, member = _owner_of(module, path)
-        setattr(owner, member, _with_keywords(getattr(owner, member), keywords))
+        current = inspect.signature(getattr(owner, member)).parameters
+        gone = {old: new for old, new in keywords.items() if old not in current}
+        bindings.amend(owner, member, bindings.renaming(gone))
     for path, order in _POSITIONS.get(name, {}).items():
-        owner, member = _owner_of(module, path)
-        setattr(owner, member, _with_positions(getattr(owner, member), order.split()))
+        bindings.amend(*_owner_of(module, path), _naming_positions(order.split()))
 
 
-def _with_positions(function: Callable[..., Any], order: list[str]) -> Any:
-    @functools.wraps(function)
-    def accepting(*args: Any, **kwargs: Any) -> Any:
+def find_files_made_private() -> None:
+    """Such as ``sklearn.metrics.classification`` and ``numpy.lib.function_base``."""
+    for package, pattern in (("sklearn", "{}._{}"), ("numpy.lib", "{}._{}_impl")):
+        imports.redirect(package, functools.partial(_private_file, pattern))
+
+
+def _private_file(pattern: str, name: str) -> ModuleType | None:
+    parent, _, child = name.rpartition(".")
+    path, private = getattr(sys.modules.get(parent), "__path__", []), pattern.format(parent, child)
+    has_moved = not PathFinder.find_spec(name, path) and PathFinder.find_spec(private, path)
+    return importlib.import_module(private) if has_moved else None
+
+
+def _naming_positions(order: list[str]) -> bindings.Amendment:
+    def accepting(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if len(args) > len(order):
             return function(*args, **kwargs)
         bound = args[: order[0] == "self"]
@@ -119,15 +138,3 @@ def _with_positions(function: Callable[..., Any], order: list[str]) -> Any:
 def _owner_of(module: Any, path: str) -> tuple[Any, str]:
     owner, _, member = path.rpartition(".")
     return (operator.attrgetter(owner)(module) if owner else module), member
-
-
-def _with_keywords(function: Callable[..., Any], renamed: dict[str, str | None]) -> Any:
-    current = inspect.signature(function).parameters
-    renamed = {old: new for old, new in renamed.items() if old not in current}
-
-    @functools.wraps(function)
-    def accepting(*args: Any, **kwargs: Any) -> Any:
-        pairs = ((renamed.get(keyword, keyword), value) for keyword, value in kwargs.items())
-        return function(*args, **{keyword: value for keyword, value in pairs if keyword})
-
-    return accepting

@@ -1,8 +1,11 @@
+import copy
 import importlib
 import pickle
+import sys
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
 from google.protobuf import descriptor_pb2, text_format
 
@@ -32,19 +35,13 @@ _STEPS = _descriptor.EnumValueDescriptor(name='TRAIN', index=0, number=0)
 
 
 @pytest.fixture
-def old_numpy(monkeypatch):
-    for name in (
-        "array",
-        "asarray",
-        "asanyarray",
-        "loadtxt",
-        "linspace",
-        "reshape",
-        *arguments._STACKS,
-        *arguments._TAKE_ROWS,
-    ):
-        monkeypatch.setattr(np, name, getattr(np, name))
+def old_numpy():
+    modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "numpy"]
+    saved = [dict(vars(module)) for module in modules]
     arguments.amend_numpy(np)
+    yield
+    for module, names in zip(modules, saved, strict=True):
+        vars(module).update(names)
 
 
 def test_a_module_from_an_old_protoc_loads(tmp_path, monkeypatch):
@@ -79,8 +76,9 @@ def test_ragged_rows_are_saved(old_numpy, tmp_path):
 
 
 def test_libraries_still_get_the_error_for_ragged_rows(old_numpy):
-    with pytest.raises(ValueError, match="inhomogeneous"):
-        eval(compile("np.array([[1], [2, 3]])", "/lib/site-packages/library.py", "eval"))
+    for function in ("array", "shape"):
+        with pytest.raises(ValueError, match="inhomogeneous"):
+            eval(compile(f"np.{function}([[1], [2, 3]])", "/lib/site-packages/library.py", "eval"))
 
 
 def test_loadtxt_takes_a_long_delimiter(old_numpy, tmp_path):
@@ -95,7 +93,22 @@ def test_arguments_that_numpy_now_refuses(old_numpy):
     assert np.linspace(0, 1, 3.0).tolist() == np.linspace(0, 1, num=6 / 2).tolist() == [0, 0.5, 1]
     assert np.reshape(a=[1, 2], newshape=(2, 1)).shape == (2, 1)
     assert np.vstack(map(np.ones, [2, 2])).shape == np.stack({1: [1, 2], 2: [3, 4]}.values()).shape
-    assert pickle.loads(pickle.dumps(np.stack)) is np.stack
+    assert np.array([-1, 300], np.uint8).tolist() == [255, 44]
+    assert np.percentile([1, 2], 50, interpolation="lower") == 1
+    assert np.histogram([0, 1], 1, normed=True)[0] == 1
+    assert np.unravel_index(3, dims=(2, 2)) == (1, 1)
+    assert [len(part) for part in np.array_split([[1], [2, 3], [4]], 2)] == [2, 1]
+
+
+def test_a_generator_is_summed_item_by_item(old_numpy):
+    assert np.sum(row for row in np.ones((3, 2))).tolist() == [3, 3]
+    assert (np.sum(x for x in ()), np.sum([[1, 2]], axis=1).tolist()) == (0, [3])
+
+
+@pytest.mark.parametrize("name", ["array", "stack", "sum"])
+def test_an_amended_function_is_copied_and_pickled_as_itself(old_numpy, name):
+    function = getattr(np, name)
+    assert pickle.loads(pickle.dumps(function)) is copy.deepcopy(function) is function
 
 
 def test_yaml_load_needs_no_loader():
@@ -107,7 +120,6 @@ def test_yaml_load_needs_no_loader():
 
 
 def test_removed_pandas_methods():
-    pd = pytest.importorskip("pandas")
     pandas_names.amend(pd)
     table = pd.DataFrame({"a": [1], "b": ["x"]})
 

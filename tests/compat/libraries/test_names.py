@@ -1,6 +1,7 @@
 """The expected pixels are those of SciPy 1.2.1."""
 
 import configparser
+import re
 import subprocess
 import sys
 
@@ -86,6 +87,14 @@ def test_a_script_of_the_same_name_is_left_alone(tmp_path):
     assert (done.returncode, done.stdout) == (0, b"mine\n")
 
 
+@pytest.mark.parametrize("path", ["show.py", "./show.py"])
+def test_a_script_knows_its_path_as_it_was_typed(tmp_path, path):
+    (tmp_path / "show.py").write_text("print(__file__)")
+    command = [*LAUNCH, "bash", "-c", f"python3 -u {path}; python3 -m show"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.splitlines() == [path, str(tmp_path / "show.py")], done.stderr
+
+
 def test_habits_of_2020(tmp_path):
     script = """
 import fractions, random, threading, xml.etree.ElementTree as tree
@@ -100,12 +109,31 @@ assert (a.tolist(), a.ptp()) == ([[0, 3], [4, 5]], 5)
 assert np.float32 in np.sctypes["float"] and np.issubsctype(a, np.floating) and np.ComplexWarning
 assert random.sample({7}, 1) == [7] and random.randint(3.0, 3) == 3 and fractions.gcd(4, 6) == 2
 assert threading.current_thread().isAlive()
+import array, base64, json, math
+random.seed(np.int64(7)); assert random.random() == random.Random(7).random()
+letters = list("abcd"); random.shuffle(letters, lambda: 0.3); assert letters == list("dcab")
+assert json.loads("[1]", encoding="utf-8") == [1] and math.factorial(3.0) == 6
+assert base64.decodestring(b"YQ==") == array.array("B", [97]).tostring()
+open("lines", "wb").write(b"a\\r\\n"); assert open("lines", "rU").read() == "a\\n"
+assert not np.zeros(0) and np.ones(1) and a.astype("float_").dtype == float
+assert sum(np.uint8([200, 200])) == 400 and np.uint8(1) - 2 == -1 and np.uint8(1) << 8 == 256
+assert json.dumps(np.float32(1) / 2) == "0.5" and type(np.float32(1) + np.float32(1)) is np.float32
+assert type(eval(compile("np.float32(1) / 2", "/site-packages/library.py", "eval"))) is np.float32
+assert (np.float32(2) * np.ones(1, "f")).dtype == "f" and [1] * np.int32(2) == np.int32(2) * [1]
+from numpy.core.fromnumeric import product, sum as numpy_sum
+from numpy.lib.function_base import append
+from numpy.lib.npyio import loadtxt
+assert (product, numpy_sum, append, loadtxt) == (np.prod, np.sum, np.append, np.loadtxt)
 assert [e.tag for e in tree.fromstring("<a><b/></a>").getchildren()] == ["b"]
 
 from scipy import integrate, signal
 assert integrate.simps([0, 1, 4]) == pytest.approx(8 / 3) and signal.gaussian(3, 1)[1] == 1
 from sklearn.cross_validation import train_test_split
 from sklearn.cluster import KMeans
+from sklearn.datasets.base import load_files
+from sklearn.metrics.classification import confusion_matrix
+assert confusion_matrix([0], [0], [0, 1]).shape == (2, 2)
+from scipy.misc.pilutil import imresize
 from sklearn.manifold import TSNE
 from sklearn.utils.linear_assignment_ import linear_assignment
 assert (TSNE(n_iter=300).get_params()["max_iter"], KMeans(2, n_jobs=4).n_clusters) == (300, 2)
@@ -135,12 +163,14 @@ def test_the_message_for_a_missing_module_knows_the_extra(request):
     setup = configparser.ConfigParser()
     setup.read(request.config.rootpath / "setup.cfg")
     listed = setup["options.extras_require"]["zoo"].split()
-    unpinned = {package.split(">")[0] for package in listed if not package.startswith("xoscar")}
-    assert set(packages.IN_THE_EXTRA.values()) == unpinned
+    known, wanted = (
+        {re.split("[<>]", package)[0] for package in group}
+        for group in (packages.IN_THE_EXTRA.values(), listed)
+    )
+    assert known == wanted
 
 
 def test_the_libraries_of_the_extra(tmp_path):
-    pytest.importorskip("skimage", reason="needs the extra zoo")
     script = """
 import imageio, librosa, matplotlib.pyplot as plt, networkx, numpy as np, pandas, skimage.io
 from cv2 import cv2
@@ -165,6 +195,39 @@ open("t", "w").write("a  b\\n1 2")
 assert list(pandas.read_csv("t", delim_whitespace=True).drop("a", 1)) == ["b"]
 assert librosa.filters.mel(16000, 64, 4).shape == (4, 33)
 assert librosa.stft(np.zeros(256), 64).shape[0] == 33
+assert plt.hist([0, 1], 1, normed=True)[0] == 1
+plt.grid(b=True)
+assert list(pandas.io.parsers.read_table("t", delim_whitespace=True)) == ["a", "b"]
+imageio.v2.imsave("d.png", grey)
+from imageio.core.functions import imread
+assert imread("d.png", as_gray=True).tolist() == [[0, 64], [127, 255]]
+assert color.colorconv.rgb2grey is color.rgb2gray
+
+import numba
+assert numba.njit(lambda x: np.sum(np.asarray(x)))(np.ones(3)) == 3
+
+# No module of a library is left with the function that another of them has amended.
+import importlib, sys
+from npu_bridge.compat import libraries
+for name in {*libraries._AMENDMENTS, *libraries.imaging.MULTICHANNEL, *libraries.renamed.MODULES}:
+    importlib.import_module(name)
+members = {
+    f"{name}.{key}": value
+    for name, module in list(sys.modules.items())
+    if not name.startswith(("builtins", "npu_bridge", "__main__"))
+    for key, value in getattr(module, "__dict__", {}).items()
+}
+def is_ours(value):
+    if type(value) is type(is_ours):
+        return "compat/libraries/" in value.__code__.co_filename and hasattr(value, "__wrapped__")
+    return type(value) is libraries.bindings.Proxy and value.__module__.startswith("numpy")
+stock = {}
+for value in filter(is_ours, members.values()):
+    while is_ours(value):
+        value = value.__wrapped__
+        stock[id(value)] = value
+assert len(stock) > 50
+assert [path for path, value in members.items() if id(value) in stock] == []
 """
     done = subprocess.run([*LAUNCH, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
