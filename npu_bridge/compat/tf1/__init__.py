@@ -17,7 +17,7 @@ _PATCHES = (
     *("notices", "keras", "estimator", "namespace"),
     *("keras.names", "keras.members", "keras.subclasses", "keras.arguments"),
     *("keras.progress", "keras.paths", "keras.rebinding"),
-    *("moved", "behaviour", "static_shapes", "log_lines", "contrib", "missing"),
+    *("moved", "behaviour", "static_shapes", "log_lines", "freezing", "contrib", "missing"),
 )
 
 _enabled = False
