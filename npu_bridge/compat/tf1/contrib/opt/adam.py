@@ -81,7 +81,9 @@ class NadamOptimizer(_AdamVariant):
         m, v = self._moments(var)
 
         def advance(moment: tf.Variable, beta: tf.Tensor, news: tf.Tensor) -> tf.Tensor:
-            with tf.control_dependencies([moment.assign(beta * moment, self._use_locking)]):
+            with tf.control_dependencies([news]):  # A step that fails leaves the moments alone.
+                decayed = moment.assign(beta * moment.read_value(), self._use_locking)
+            with tf.control_dependencies([decayed]):
                 updated = tf.scatter_add(moment, indices, (1 - beta) * news, self._use_locking)
             with tf.control_dependencies([updated]):
                 return tf.gather(updated, indices)

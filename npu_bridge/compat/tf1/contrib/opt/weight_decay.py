@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
+from npu_bridge.compat.tf1.internals import is_resource_variable
 
 
 class DecoupledWeightDecayExtension(tf.train.Optimizer):
@@ -41,33 +42,36 @@ class DecoupledWeightDecayExtension(tf.train.Optimizer):
         self._decayed = {var.ref() for var in decay_var_list or ()}
         return super().apply_gradients(grads_and_vars, global_step, name)
 
-    def _after_decay(self, var: tf.Variable, rows: tf.Tensor | None = None) -> Any:
+    def _after_decay(self, var: tf.Variable, grad: tf.Tensor, rows: tf.Tensor | None = None) -> Any:
         if self._decayed and var.ref() not in self._decayed:
             return tf.control_dependencies([])
         given = self._weight_decay() if callable(self._weight_decay) else self._weight_decay
         rate = tf.cast(tf.convert_to_tensor(given, dtype_hint=var.dtype), var.dtype.base_dtype)
-        if rows is None:
-            decay = var.assign_sub(rate * var, self._use_locking)
-        else:
-            decay = tf.scatter_sub(var, rows, rate * tf.gather(var, rows), self._use_locking)
+        # The forward and backward passes must be done with the variable before it shrinks.
+        with tf.control_dependencies([grad]):
+            if rows is None:
+                decay = var.assign_sub(rate * var.read_value(), self._use_locking)
+            else:
+                values = tf.gather(var if is_resource_variable(var) else var.read_value(), rows)
+                decay = tf.scatter_sub(var, rows, rate * values, self._use_locking)
         return tf.control_dependencies([decay])
 
     def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
-        with self._after_decay(var):
+        with self._after_decay(var, grad):
             return super()._apply_dense(grad, var)
 
     def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:
-        with self._after_decay(var):
+        with self._after_decay(var, grad):
             return super()._resource_apply_dense(grad, var)
 
     def _apply_sparse(self, grad: tf.IndexedSlices, var: tf.Variable) -> tf.Operation:
-        with self._after_decay(var, grad.indices):
+        with self._after_decay(var, grad.values, grad.indices):
             return super()._apply_sparse(grad, var)
 
     def _resource_apply_sparse(
         self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor
     ) -> tf.Operation:
-        with self._after_decay(var, indices):
+        with self._after_decay(var, grad, indices):
             return super()._resource_apply_sparse(grad, var, indices)
 
 
