@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -22,6 +23,7 @@ from npu_bridge.compat.installed import is_installed
 from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import missing
 from npu_bridge.compat.tf1.keras import names as keras_names
+from npu_bridge.compat.tf1.keras import progress
 from npu_bridge.compat.tf1.keras.arguments import StandaloneConv2D
 
 _PRIVATE = "tensorflow.python.keras"
@@ -73,8 +75,12 @@ _MOVED = {
 #: The packages whose files had some of another package's public names.
 _PUBLIC_NAMES = {"engine": ("layers", "models", "utils"), "objectives": ("losses",)}
 
-#: The ways to ``Conv2D`` and ``ResNet50``, which differ between Keras 2.2 and ``tf.keras``.
-_STANDALONE = ("", "layers", "layers.convolutional", "applications", "applications.resnet50")
+#: The ways to what differs between Keras 2.2 and ``tf.keras``: ``Conv2D``, and those to a model.
+_STANDALONE = re.compile(
+    r"(layers(\.convolutional)?)|models|engine(\.training|\.sequential)?|applications(\.\w+)?|"
+)
+
+_MODELS = ("Model", "Sequential", "load_model", "model_from_config", "model_from_json")
 
 #: These hand out the layers and cells of tensorflow.python.keras, so they must look again.
 _REEXPORTERS = (
@@ -103,6 +109,9 @@ class _View(ModuleType):
             return sorted(names - {"tf"})
         if name == "__version__" and not path:
             return api.__version__
+        is_application = path.startswith("applications") and name[:1].isupper()
+        if self.__is_standalone and (name in _MODELS or is_application):
+            progress.note_standalone_user(sys._getframe(1))
         if not name.startswith("__"):
             for module in _public_modules(path):
                 member = getattr(module, name, None)
@@ -127,7 +136,7 @@ _made_once = functools.cache(_View)
 
 
 def _view(path: str, is_standalone: bool = False) -> _View:
-    return _made_once(path, is_standalone and path in _STANDALONE)
+    return _made_once(path, is_standalone and bool(_STANDALONE.fullmatch(path)))
 
 
 def _standalone_resnet50(*args: Any, **kwargs: Any) -> Any:

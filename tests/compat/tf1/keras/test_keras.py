@@ -1,7 +1,6 @@
 """The expected names and lines are TensorFlow 1.15.5's."""
 
 import importlib
-import re
 
 import keras
 import numpy as np
@@ -125,30 +124,6 @@ def test_recurrent_weights_are_named_after_the_layer():
     assert [w.name for w in layer.weights] == [
         f"gru/{name}:0" for name in ("kernel", "recurrent_kernel", "bias")
     ]
-
-
-def test_progress_lines_and_history(capsys):
-    model = classifier()
-    history = model.fit(X, Y, validation_data=(X, Y), verbose=2).history
-    model.fit_generator(iter([(X, Y)] * 2), 2, workers=0)
-    model.evaluate(X, Y)
-
-    assert sorted(history) == ["acc", "loss", "val_acc", "val_loss"]
-    output = re.sub(r"\d\.\d{4}(e.\d+)?|\d+[mu]?s\b", "N", capsys.readouterr().out)
-    assert [
-        line for line in output.replace("\b", "").splitlines() if re.match(r"(.)/\1", line)
-    ] == [
-        "8/8 - N - loss: N - acc: N - val_loss: N - val_acc: N",
-        "2/2 [==============================] - N N/step - loss: N - acc: N",
-        "8/8 [==============================] - N N/sample - loss: N - acc: N",
-    ]
-
-
-@pytest.mark.parametrize("verbose", [1, 2])
-def test_evaluate_prints_what_it_returns(capsys, verbose):
-    loss, accuracy = classifier().evaluate(X, Y, batch_size=3, verbose=verbose)
-    printed = re.findall(r"loss: (\S+) - acc: ([\d.e+]+)", capsys.readouterr().out)[-1]
-    assert [float(text) for text in printed] == pytest.approx([loss, accuracy], abs=1e-4)
 
 
 def test_predictions_by_class_and_in_parts():

@@ -1,5 +1,7 @@
 """Ways of writing that the standalone Keras 2.2 accepted."""
 
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -142,3 +144,24 @@ def test_three_numbers_are_a_kernel_under_keras_and_a_stride_under_tf_keras():
     assert keras.layers.deserialize(keras.layers.serialize(old)).get_config() == old.get_config()
     with pytest.raises(ValueError, match="padding is a keyword of Keras 2"):
         keras.layers.Conv2D(8, 3, 5, padding="same")
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("fit(x, x)", "Epoch 1/1\n\n8/8 [=] - N N/step - loss: N\n"),
+        (
+            "fit(x, x, verbose=2, validation_data=(x, x))",
+            "Train on 8 samples, validate on 8 samples\nEpoch 1/1\n - N - loss: N - val_loss: N\n",
+        ),
+        ("evaluate(x, x)", "\n8/8 [=] - N N/step\n"),
+        ("evaluate(x, x, verbose=2)", ""),
+        ("predict(x, verbose=1)", "\n8/8 [=] - N N/step\n"),
+    ],
+)
+def test_progress_lines_are_those_of_keras_2_2_4(graph, capsys, call, expected):
+    model = keras.Sequential([keras.layers.Dense(1, input_shape=(1,))])
+    model.compile("sgd", "mse")
+    eval(f"model.{call}", {"model": model, "x": np.ones((8, 1))})
+    printed = re.sub("=+", "=", capsys.readouterr().out)
+    assert re.sub(r"\d+\.\d{4}(e.\d+)?|\d+[mu]?s\b", "N", printed) == expected
