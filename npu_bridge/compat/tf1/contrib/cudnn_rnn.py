@@ -68,16 +68,23 @@ class CudnnCompatibleGRUCell(GRUCell):
         super().__init__(num_units, reuse=reuse, kernel_initializer=kernel_initializer)
 
     def build(self, inputs_shape: Any) -> None:
-        self._maps = []
-        for prefix, widths, gates in _gru_maps(last_size(inputs_shape), self._num_units):
-            size = gates * self._num_units
-            bias = tf.constant_initializer(1 if prefix == "gates/" else 0)
-            self._maps += [
-                self.add_weight(
-                    f"{prefix}kernel", [sum(widths), size], initializer=self._kernel_initializer
-                ),
-                self.add_weight(f"{prefix}bias", [size], initializer=bias),
-            ]
+        size, made = self._num_units, {}
+        maps = _gru_maps(last_size(inputs_shape), size)
+        for group in (maps[:1], maps[1:]):  # In 1.15's order: the candidate's two kernels first.
+            for prefix, widths, gates in group:
+                made[prefix] = (
+                    self.add_weight(
+                        f"{prefix}kernel",
+                        [sum(widths), gates * size],
+                        initializer=self._kernel_initializer,
+                    ),
+                )
+            for prefix, _, gates in group:
+                start = tf.constant_initializer(1 if prefix == "gates/" else 0)
+                made[prefix] += (
+                    self.add_weight(f"{prefix}bias", [gates * size], initializer=start),
+                )
+        self._maps = [weight for pair in made.values() for weight in pair]
         self.built = True
 
     def call(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -33,7 +33,8 @@ class MultivariateNormalDiag(tf.distributions.Distribution):
             if scale_identity_multiplier is not None:
                 terms.append(tf.convert_to_tensor(scale_identity_multiplier, like.dtype)[..., None])
             scale = sum(terms) if terms else tf.ones_like(like)
-            self._scale = tf.abs(scale) * tf.ones(tf.shape(like)[-1:], like.dtype)
+            scale *= tf.ones(tf.shape(like)[-1:], like.dtype)
+            self.scale, self._scale = tf.linalg.LinearOperatorDiag(scale), tf.abs(scale)
             self._parts = tf.distributions.Normal(self.loc, self._scale, validate_args)
         reparameterized = tf.distributions.FULLY_REPARAMETERIZED
         super().__init__(like.dtype, reparameterized, validate_args, allow_nan_stats, name=name)

@@ -99,15 +99,16 @@ def odeint_fixed(
     method: str = "rk4",
     name: str | None = None,
 ) -> tf.Tensor:
-    """y at each of the times `t`. Between two, it takes equal steps of at most `dt`, or one."""
+    """y at each of the times `t`. Between two, it takes equal steps of at most `dt`, or one.
+
+    `dt` is one size, or one for each interval.
+    """
     if method not in _FIXED:
         raise ValueError(must_be("method", f"one of {', '.join(_FIXED)}", method))
     tableau = _FIXED[method]
 
-    def interval(y: Any, start: Any, end: Any) -> Any:
-        length = end - start
-        count = tf.ones_like(length) if dt is None else tf.ceil(length / tf.cast(dt, length.dtype))
-        size = length / count
+    def interval(y: Any, start: Any, end: Any, count: Any) -> Any:
+        size = (end - start) / count
 
         def step(y: Any, index: Any) -> tuple[Any, Any]:
             slopes = _slopes(tableau, func, y, start + index * size, size)
@@ -116,16 +117,19 @@ def odeint_fixed(
         return tf.while_loop(lambda y, index: index < count, step, (y, tf.zeros_like(count)))[0]
 
     with tf.name_scope(name, "odeint_fixed", [y0, t]):
-        return _at_times(interval, y0, t)
+        t = tf.convert_to_tensor(t, preferred_dtype=tf.float64)
+        lengths = t[1:] - t[:-1]
+        most = lengths if dt is None else tf.convert_to_tensor(dt, preferred_dtype=t.dtype)
+        return _at_times(interval, y0, t, tf.ceil(lengths / tf.cast(most, t.dtype)))
 
 
-def _at_times(interval: Callable[[Any, Any, Any], Any], y0: Any, t: Any) -> tf.Tensor:
+def _at_times(interval: Callable[..., Any], y0: Any, t: Any, *more: tf.Tensor) -> tf.Tensor:
     y0, t = tf.convert_to_tensor(y0), tf.convert_to_tensor(t, preferred_dtype=tf.float64)
     if not (t.dtype.is_floating and (y0.dtype.is_floating or y0.dtype.is_complex)):
         raise TypeError(must_be("The types of y0 and t", "floating", (y0.dtype, t.dtype)))
     increases = tf.Assert(tf.reduce_all(t[1:] > t[:-1]), ["t must be monotonic increasing"])
     with tf.control_dependencies([increases]):
-        later = tf.scan(lambda y, ends: interval(y, *ends), (t[:-1], t[1:]), y0)
+        later = tf.scan(lambda y, ends: interval(y, *ends), (t[:-1], t[1:], *more), y0)
     return tf.concat([y0[None], later], 0)
 
 

@@ -58,6 +58,32 @@ def embed_sequence(
         return (embedding_lookup_unique if unique else tf.nn.embedding_lookup)(table, ids)
 
 
+def bow_encoder(
+    ids: Any,
+    vocab_size: int,
+    embed_dim: int,
+    sparse_lookup: bool = True,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    reuse: bool | None = None,
+) -> tf.Tensor:
+    """The mean embedding of each row of `ids`. A sparse lookup leaves out the padding, id 0."""
+    with tf.variable_scope(scope, "bow_encoder", [ids], reuse=reuse):
+        table = _model_variable(
+            "embeddings",
+            shape=[vocab_size, embed_dim],
+            initializer=initializer,
+            regularizer=regularizer,
+            trainable=trainable,
+        )
+        if not sparse_lookup:
+            return tf.reduce_mean(tf.nn.embedding_lookup(table, ids), 1)
+        words = ids if isinstance(ids, tf.SparseTensor) else tf.sparse.from_dense(ids)
+        return safe_embedding_lookup_sparse([table], words, combiner="mean", default_id=0)
+
+
 def embedding_lookup_unique(
     params: Any, ids: Any, partition_strategy: str = "mod", name: str | None = None
 ) -> tf.Tensor:

@@ -50,3 +50,16 @@ def index_to_string_table_from_tensor(
 
 string_to_index_table_from_file = index_table_from_file
 string_to_index_table_from_tensor = index_table_from_tensor
+
+
+def string_to_index(
+    tensor: Any, mapping: Any, default_value: int = -1, name: str | None = None
+) -> tf.Tensor:
+    table = index_table_from_tensor(mapping, default_value=default_value, name=name)
+    return table.lookup(tensor)
+
+
+def index_to_string(
+    tensor: Any, mapping: Any, default_value: str = "UNK", name: str | None = None
+) -> tf.Tensor:
+    return index_to_string_table_from_tensor(mapping, default_value, name).lookup(tensor)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.contrib.rnn.python.ops import rnn_cell as rnn_cells
 
 EXPECTED = Path(__file__).with_name("sequence_expected.json")
 CASES = {}
@@ -86,6 +87,25 @@ def observe(build):
         "gru_block_v2": lambda: rnn.GRUBlockCellV2(3),
         "output_projection": lambda: rnn.OutputProjectionWrapper(rnn.BasicRNNCell(3), 2, tf.tanh),
         "input_projection": lambda: rnn.InputProjectionWrapper(rnn.BasicRNNCell(3), 4),
+        "attention": lambda: rnn.AttentionCellWrapper(rnn.BasicLSTMCell(3), 2, 4, 5),
+        "attention_flat": lambda: rnn.AttentionCellWrapper(rnn.GRUCell(3), 3, None, None, 4, False),
+        "highway": lambda: rnn.HighwayWrapper(rnn.GRUCell(2)),
+        "highway_uncoupled": lambda: rnn.HighwayWrapper(rnn.GRUCell(2), False, 0.5),
+        "coupled": lambda: rnn.CoupledInputForgetGateLSTMCell(3, layer_norm=True, norm_gain=2.0),
+        "coupled_sharded": lambda: rnn.CoupledInputForgetGateLSTMCell(
+            3, True, None, 2, 0.1, 3, 2, 0.5, False
+        ),
+        "layer_norm_full": lambda: rnn_cells.LayerNormLSTMCell(
+            3, True, 0.9, tf.constant_initializer(2), 2, 0.3, layer_norm=True
+        ),
+        "layer_norm_plain": lambda: rnn_cells.LayerNormLSTMCell(3),
+        "grouped": lambda: rnn.GLSTMCell(4, tf.ones_initializer(), 2, 2, activation=tf.sin),
+        "update_gate": lambda: rnn.UGRNNCell(3, tf.ones_initializer()),
+        "intersection": lambda: rnn.IntersectionRNNCell(3, 3),
+        "sru": lambda: rnn.SRUCell(3),
+        "independent": lambda: rnn.IndRNNCell(3),
+        "independent_gru": lambda: rnn.IndyGRUCell(3),
+        "independent_lstm": lambda: rnn.IndyLSTMCell(3, 0.5, tf.nn.relu),
         "stock": lambda: rnn.MultiRNNCell(
             [rnn.LSTMCell(3), rnn.ResidualWrapper(rnn.DropoutWrapper(rnn.GRUCell(3)))]
         ),
@@ -93,6 +113,56 @@ def observe(build):
 )
 def rnn_cell(make):
     return tf.nn.static_rnn(make(), tf.unstack(given("x", 2, 3, 2)), dtype=tf.float32)
+
+
+@cases(
+    {
+        "attention": lambda: rnn.AttentionCellWrapper(rnn.BasicLSTMCell(3), 2),
+        "compiled": lambda: rnn.CompiledWrapper(rnn.GRUCell(3)),
+        "coupled": lambda: rnn.CoupledInputForgetGateLSTMCell(3),
+        "stacked": lambda: rnn.MultiRNNCell(
+            [rnn.GLSTMCell(2), rnn.HighwayWrapper(rnn.SRUCell(2)), rnn.IndyLSTMCell(3)]
+        ),
+    }
+)
+def rnn_loop(make):
+    x = tf.placeholder_with_default(given("x", 3, 4, 2), [None, None, 2])
+    return tf.nn.dynamic_rnn(make(), x, LENGTHS, dtype=tf.float32)
+
+
+@cases({"1d": rnn.Conv1DLSTMCell, "2d": rnn.Conv2DLSTMCell, "3d": rnn.Conv3DLSTMCell})
+def rnn_convolution(kind):
+    axes = int(kind.__name__[4])
+    shape = [3] * axes + [2]
+    cell = kind(input_shape=shape, output_channels=2, kernel_shape=[2] * axes, use_bias=axes > 1)
+    skipping = rnn.ConvLSTMCell(axes, shape, 1, [3] * axes, skip_connection=True)
+    x = given("x", 2, 2, *shape)
+    one_step = skipping(x[0], skipping.zero_state(2, tf.float32))
+    return tf.nn.dynamic_rnn(cell, x, dtype=tf.float32), one_step
+
+
+@cases({"plain": False, "peepholes": True})
+def rnn_phased(has_peepholes):
+    inputs = tf.cast(given("t", 3, 4, 1), tf.float64), given("x", 3, 4, 2)
+    return tf.nn.dynamic_rnn(rnn.PhasedLSTMCell(8, has_peepholes, 0.1), inputs, dtype=tf.float32)
+
+
+@cases(
+    {
+        "block": lambda: rnn.LSTMBlockFusedCell(3),
+        "static": lambda: rnn.FusedRNNCellAdaptor(rnn.GRUCell(3)),
+        "dynamic": lambda: rnn.FusedRNNCellAdaptor(rnn.GRUCell(3), use_dynamic_rnn=True),
+    }
+)
+def rnn_reversed(make):
+    x, lengths = given("x", 4, 3, 2), tf.constant(LENGTHS)
+    calls = [(x, None), (x, lengths), (tf.unstack(x), lengths)]
+    if isinstance(make(), rnn.LSTMBlockFusedCell):
+        calls.pop()  # 1.15's takes no list.
+    return [
+        rnn.TimeReversedFusedRNN(make())(steps, None, tf.float32, given_lengths, f"call_{k}")
+        for k, (steps, given_lengths) in enumerate(calls)
+    ]
 
 
 @cases({"whole": None, "ragged": [4, 0, 2]})
@@ -126,7 +196,8 @@ def rnn_linear(has_bias):
 
 @cases({"lstm": cudnn.CudnnCompatibleLSTMCell, "gru": cudnn.CudnnCompatibleGRUCell})
 def cudnn_cell(cell):
-    return rnn_cell(lambda: cell(3))
+    outputs = rnn_cell(lambda: cell(3))
+    return outputs, [len(variable.name) for variable in tf.global_variables()]  # Their order.
 
 
 CUDNN_CELLS = {
@@ -233,6 +304,20 @@ def seq2seq_beam(entry):
     return tf.nest.map_structure(tf.stop_gradient, results)
 
 
+@cases({"fixed_sizes": [9, 4, 2], "any_length": [9, None, 2], "any_batch": [None, 4, 2]})
+def seq2seq_beam_history(shape):
+    memory = tf.placeholder_with_default(seq2seq.tile_batch(given("memory", 3, 4, 2), 3), shape)
+    mechanism = seq2seq.BahdanauAttention(3, memory)
+    cell = seq2seq.AttentionWrapper(rnn.BasicLSTMCell(3), mechanism, alignment_history=True)
+    rows = shape[0] or tf.shape(memory)[0]
+    table, start = tf.get_variable("table", [5, 2]), cell.zero_state(rows, tf.float32)
+    tokens = tf.range(rows // 3)
+    decoder = seq2seq.BeamSearchDecoder(cell, table, tokens, 1, start, 3, tf.layers.Dense(5))
+    history = seq2seq.dynamic_decode(decoder, maximum_iterations=5)[1].cell_state.alignment_history
+    is_array = isinstance(history, tf.TensorArray)
+    return int(is_array), tf.stop_gradient(history.stack() if is_array else history)
+
+
 @cases(
     {
         "gather_tree": lambda: seq2seq.gather_tree(
@@ -249,7 +334,7 @@ def seq2seq_function(compute):
     return compute()
 
 
-@cases({flags: flags for flags in ("1100", "1000", "0100", "0000", "0011", "0010", "0001")})
+@cases({f: f for f in ("1100", "1000", "0100", "0000", "0011", "0010", "0001", "1001", "0110")})
 def seq2seq_loss(flags):
     weights = tf.sequence_mask([3, 2, 0], 4, tf.float32) * abs(given("weights", 3, 4))
     logits = tf.get_variable("logits", [3, 4, 5])

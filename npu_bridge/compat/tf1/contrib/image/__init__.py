@@ -1,5 +1,6 @@
 """``tf.contrib.image``."""
 
+from npu_bridge.compat.tf1.contrib.image.components import connected_components
 from npu_bridge.compat.tf1.contrib.image.matching import bipartite_match
 from npu_bridge.compat.tf1.contrib.image.projective import (
     angles_to_projective_transforms,
@@ -16,6 +17,7 @@ __all__ = [
     "angles_to_projective_transforms",
     "bipartite_match",
     "compose_transforms",
+    "connected_components",
     "flat_transforms_to_matrices",
     "matrices_to_flat_transforms",
     "rotate",

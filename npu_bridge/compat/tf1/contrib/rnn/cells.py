@@ -1,76 +1,96 @@
-"""The cells that ``tf.nn.rnn_cell`` lacks."""
+"""The cells that ``tf.nn.rnn_cell`` lacks, other than the variants of the LSTM."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tf_keras.src.layers.rnn.legacy_cells import GRUCell, LayerRNNCell, LSTMStateTuple, RNNCell
+from tf_keras.src.layers.rnn.legacy_cells import GRUCell, LayerRNNCell, LSTMStateTuple
 
-from npu_bridge.compat.tf1.contrib.rnn.linear import last_size
+from npu_bridge.base.messages import must_be
+from npu_bridge.compat.tf1.contrib.rnn.base import Cell, blend, own_scope
+from npu_bridge.compat.tf1.contrib.rnn.linear import last_size, linear
 
 
-class LayerNormBasicLSTMCell(RNNCell):
-    """An LSTM with layer normalisation (Ba et al.) and dropout on the candidate (Semeniuta)."""
+class UGRNNCell(Cell):
+    """A cell with one gate, which updates its state (Collins, Sohl-Dickstein and Sussillo)."""
 
     def __init__(
         self,
         num_units: int,
+        initializer: Any = None,
         forget_bias: float = 1.0,
-        input_size: Any = None,
         activation: Any = tf.tanh,
-        layer_norm: bool = True,
-        norm_gain: float = 1.0,
-        norm_shift: float = 0.0,
-        dropout_keep_prob: Any = 1.0,
-        dropout_prob_seed: int | None = None,
         reuse: Any = None,
     ) -> None:
-        super().__init__(_reuse=reuse)
-        self._num_units = num_units
-        self._forget_bias = forget_bias
-        self._activation = activation
-        self._layer_norm = layer_norm
-        self._norm_gain = norm_gain
-        self._norm_shift = norm_shift
-        self._keep_prob = dropout_keep_prob
-        self._seed = dropout_prob_seed
+        super().__init__(num_units, num_units, reuse)
+        self._initializer = initializer
+        self._forget_bias, self._activation = forget_bias, activation
 
-    @property
-    def state_size(self) -> Any:
-        return LSTMStateTuple(self._num_units, self._num_units)
+    def call(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        with own_scope(self._initializer):
+            gate, new = tf.split(linear([inputs, state], 2 * self.state_size, True), 2, axis=1)
+        h = blend(tf.sigmoid(gate + self._forget_bias), state, self._activation(new))
+        return h, h
 
-    @property
-    def output_size(self) -> int:
-        return self._num_units
 
-    def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-        c, h = state
-        joined, size = tf.concat([inputs, h], 1), 4 * self._num_units
-        gates = joined @ tf.get_variable("kernel", [last_size(joined.shape), size], joined.dtype)
-        if not self._layer_norm:
-            gates += tf.get_variable("bias", [size], joined.dtype)
-        names = ("input", "transform", "forget", "output")
-        i, j, f, o = map(self._normalised, tf.split(gates, 4, axis=1), names)
-        candidate = self._activation(j)
-        if tf.is_tensor(self._keep_prob) or self._keep_prob < 1:
-            candidate = tf.nn.dropout(candidate, self._keep_prob, seed=self._seed)
-        c = c * tf.sigmoid(f + self._forget_bias) + tf.sigmoid(i) * candidate
-        c = self._normalised(c, "state")
-        h = self._activation(c) * tf.sigmoid(o)
-        return h, LSTMStateTuple(c, h)
+class IntersectionRNNCell(Cell):
+    """`UGRNNCell` with a second gate, between its input and its output."""
 
-    def _normalised(self, x: tf.Tensor, scope: str) -> tf.Tensor:
-        if not self._layer_norm:
-            return x
-        with tf.variable_scope(scope):
-            gamma, beta = (
-                tf.get_variable(name, [self._num_units], x.dtype, tf.constant_initializer(value))
-                for name, value in (("gamma", self._norm_gain), ("beta", self._norm_shift))
-            )
-        mean, variance = tf.nn.moments(x, [1], keep_dims=True)
-        epsilon = 1e-3 if x.dtype == tf.float16 else 1e-12
-        return tf.nn.batch_normalization(x, mean, variance, beta, gamma, epsilon)
+    def __init__(
+        self,
+        num_units: int,
+        num_in_proj: int | None = None,
+        initializer: Any = None,
+        forget_bias: float = 1.0,
+        y_activation: Any = tf.nn.relu,
+        reuse: Any = None,
+    ) -> None:
+        super().__init__(num_units, num_units, reuse)
+        self._projects, self._initializer = bool(num_in_proj), initializer
+        self._forget_bias, self._y_activation = forget_bias, y_activation
+
+    def call(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        size, width = self.state_size, last_size(inputs.shape)
+        with own_scope(self._initializer):
+            if width != size:
+                if not self._projects:
+                    raise ValueError(
+                        must_be("Without num_in_proj, the inputs' width", f"{size}", width)
+                    )
+                with tf.variable_scope("in_projection"):
+                    inputs = linear(inputs, size, bias=True)
+            keep, h, skip, y = tf.split(linear([inputs, state], 4 * size, bias=True), 4, axis=1)
+        output = blend(tf.sigmoid(skip + self._forget_bias), inputs, self._y_activation(y))
+        return output, blend(tf.sigmoid(keep + self._forget_bias), state, tf.tanh(h))
+
+
+class SRUCell(Cell, LayerRNNCell):
+    """The simple recurrent unit (Lei et al.), whose gates do not see the state."""
+
+    def __init__(
+        self,
+        num_units: int,
+        activation: Any = None,
+        reuse: Any = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_units, num_units, reuse, name=name, **kwargs)
+        self._activation = activation or tf.tanh
+
+    def build(self, inputs_shape: Any) -> None:
+        size = self.state_size
+        self._kernel = self.add_weight("kernel", [last_size(inputs_shape), 4 * size])
+        self._bias = self.add_weight("bias", [2 * size], initializer=tf.zeros_initializer())
+        self.built = True
+
+    def call(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        size = self.state_size
+        new, gates, skipped = tf.split(inputs @ self._kernel, [size, 2 * size, size], axis=1)
+        forget, reset = tf.split(tf.sigmoid(gates + self._bias), 2, axis=1)
+        c = blend(forget, state, new)
+        return blend(reset, self._activation(c), skipped), c
 
 
 class NASCell(LayerRNNCell):

@@ -92,6 +92,25 @@ def _has_rows(x: Any) -> bool:
     return not isinstance(x, tf.TensorArray) and x.shape.rank != 0
 
 
+def _along_beams(history: Any, parent_ids: tf.Tensor, lengths: tf.Tensor) -> Any:
+    """A TensorArray of the state as one tensor, in which each beam has its own ancestors' rows.
+
+    As on 1.15, it stays a TensorArray, unordered, if the batch's and its rows' sizes are all fixed.
+    """
+    if not (isinstance(history, tf.TensorArray) and history.element_shape.rank):
+        return history
+    sizes = parent_ids.shape[1:2].concatenate(history.element_shape[:2])
+    if sizes.rank == 3 and sizes.is_fully_defined():
+        return history
+    rows, shape = history.stack(), tf.shape(parent_ids)
+    in_place = tf.broadcast_to(tf.range(shape[2]), shape)
+    lengths = tf.cast(lengths, tf.int32)
+    ancestors = gather_tree(in_place, parent_ids, tf.reduce_max(lengths, 1), end_token=-1)
+    beams = tf.where_v2(tf.range(shape[0])[:, None, None] < lengths, ancestors, in_place)
+    ordered = tf.gather(tf.reshape(rows, tf.concat([shape, [-1]], 0)), beams, batch_dims=2)
+    return tf.reshape(ordered, tf.shape(rows))
+
+
 class BeamSearchDecoder(Decoder):
     """Keeps the `beam_width` best paths. `initial_state` and memories need `tile_batch`."""
 
@@ -113,12 +132,7 @@ class BeamSearchDecoder(Decoder):
             raise NotImplementedError(
                 f"coverage_penalty_weight must be 0, got {coverage_penalty_weight}"
             )
-        parts = tf.nest.flatten(initial_state)
-        if reorder_tensor_arrays and any(isinstance(x, tf.TensorArray) for x in parts):
-            raise NotImplementedError(
-                "a state with a TensorArray, such as an alignment history, "
-                "needs reorder_tensor_arrays=False"
-            )
+        self._reorder_tensor_arrays = reorder_tensor_arrays
         self._cell = cell
         self._embedding_fn = embedder(embedding)
         self._output_layer = output_layer
@@ -130,7 +144,7 @@ class BeamSearchDecoder(Decoder):
         self._start_tokens = tf.tile(start_tokens[:, None], [1, beam_width])
         self._start_inputs = self._embedding_fn(self._start_tokens)
         self._initial_cell_state = map_structure(self._split_beams, initial_state)
-        self._dtype = parts[0].dtype
+        self._dtype = tf.nest.flatten(initial_state)[0].dtype
 
     @property
     def batch_size(self) -> Any:
@@ -208,6 +222,12 @@ class BeamSearchDecoder(Decoder):
     def finalize(self, outputs: Any, final_state: Any, sequence_lengths: Any) -> tuple[Any, Any]:
         longest = tf.reduce_max(final_state.lengths, 1)
         ids = gather_tree(outputs.predicted_ids, outputs.parent_ids, longest, self._end_token)
+        if self._reorder_tensor_arrays:
+            cell_state = map_structure(
+                lambda x: _along_beams(x, outputs.parent_ids, final_state.lengths),
+                final_state.cell_state,
+            )
+            final_state = final_state._replace(cell_state=cell_state)
         return FinalBeamSearchDecoderOutput(ids, outputs), final_state
 
     def _split_beams(self, x: Any) -> Any:

@@ -21,12 +21,13 @@ def sequence_loss(
 ) -> tf.Tensor:
     """The loss of `logits`, [batch, time, classes], reduced over the chosen axes.
 
-    An average divides by the sum of the weights, and a sum by the number that are not zero.
+    An average divides by the sum of the weights, and a sum by the number that are not zero. As
+    on 1.15, a sum over one axis is ignored beside an average over the other.
     """
     averaged = [k for k, on in enumerate((average_across_batch, average_across_timesteps)) if on]
     summed = [k for k, on in enumerate((sum_over_batch, sum_over_timesteps)) if on]
-    if averaged and summed:
-        raise ValueError("average_across_* and sum_over_* exclude each other, got both kinds")
+    if set(averaged) & set(summed):
+        raise ValueError("average_across_* and sum_over_* exclude each other, got both for an axis")
     with tf.name_scope(name, "sequence_loss", [logits, targets, weights]):
         logits, targets, weights = map(tf.convert_to_tensor, (logits, targets, weights))
         ranks = (("logits", logits, 3), ("targets", targets, 2), ("weights", weights, 2))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from .support import case, noise, pixels, run
+from .support import case, digest, noise, pixels, run
 
 
 @case
@@ -121,3 +121,47 @@ def eager(folder):
         gradients = tfe.implicit_gradients(lambda x: weight * weight * x)
         items = tfe.Iterator(tf.data.Dataset.from_tensor_slices([1.0, 2.0]))
         return [tfe.in_eager_mode(), [gradients(x)[0][0].numpy() for x in items]]
+
+
+@case
+def ode_with_a_step_for_each_interval(folder):
+    solve = tf.contrib.integrate.odeint_fixed
+    return run(solve(lambda y, t: -y, 1.0, [0.0, 1, 3], [0.5, 0.4], "midpoint"))
+
+
+@case
+def scale_of_a_normal(folder):
+    normal = tf.contrib.distributions.MultivariateNormalDiag([0.0, 1], [2.0, -3])
+    return run([normal.scale.diag, normal.scale.to_dense()])
+
+
+@case
+def components(folder):
+    pixels = (noise(3, 12, 9) * 1.9 + 1).astype("int32")
+    label = tf.contrib.image.connected_components
+    return [digest(labels) for labels in run([label(pixels), label(pixels[0] > 0)])]
+
+
+@case
+def bag_of_words(folder):
+    start, ids = tf.constant_initializer(noise(4, 2)), tf.constant([[1, 3, 0], [0, 0, 0]], "int64")
+    bags = [tf.contrib.layers.bow_encoder(ids, 4, 2, sparse, start) for sparse in (True, False)]
+    return run(bags), [variable.op.name for variable in tf.global_variables()]
+
+
+@case
+def lookups_without_a_table(folder):
+    words = tf.constant(["a", "b"])
+    ids = tf.contrib.lookup.string_to_index(tf.constant(["b", "c"]), words)
+    return run([ids, tf.contrib.lookup.index_to_string(ids, words)])
+
+
+@case
+def sliding_windows(folder):
+    rows = tf.data.Dataset.range(8)
+    window = tf.contrib.data.sliding_window_batch
+    sets = [
+        rows.apply(window(3, 2)),
+        rows.map(lambda i: (i, {"a": -i})).apply(window(2, None, 3, 2)),
+    ]
+    return run([tf.data.experimental.get_single_element(each.batch(9)) for each in sets])
