@@ -9,7 +9,7 @@ pip_install = $(BIN)/uv pip install --quiet --python $(BIN)/python $(1) || $(BIN
 # Only `make install` compiles all bytecode. Otherwise a module's is kept from its first import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-long differential kills bench lint install clean
+.PHONY: run test test-long differential kills wheel bench lint install clean
 
 run: $(INSTALLED)
 	$(BIN)/python examples/train_digits.py
@@ -30,6 +30,9 @@ kills: $(INSTALLED)
 	$(BIN)/python -m tests.saves.kills 1 100
 	$(BIN)/python -m tests.saves.kills 2 100
 
+wheel: $(INSTALLED)
+	.ci/wheel
+
 # BENCH_FULL=1 adds the smaller models, AscendCL, sharding and the overheads.
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks
@@ -48,7 +51,7 @@ $(BIN)/python:
 # Built without isolation, so that TensorFlow is downloaded and unpacked once, not twice.
 $(INSTALLED): setup.cfg setup.py pyproject.toml $(KERNELS) | $(BIN)/python
 	-$(BIN)/pip install --quiet --only-binary uv 'uv>=0.8'
-	$(call pip_install,'setuptools>=70.1' 'tensorflow==2.22.*')
+	$(call pip_install,'setuptools>=70.1' 'tensorflow==2.22.*' 'numpy<2.6')
 	$(call pip_install,--no-build-isolation --editable '.[dev]')
 	touch $@
 

@@ -1,0 +1,21 @@
+"""Fails unless the native kernels load, and each installed requirement can be imported."""
+
+import importlib.util
+import os
+from importlib import metadata
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+from npu_bridge import npu_init  # noqa: F401 (Estimator and Slim need its patches.)
+from npu_bridge.ops import native
+
+required = {canonicalize_name(Requirement(line).name) for line in metadata.requires("npu_bridge")}
+for module, packages in sorted(metadata.packages_distributions().items()):
+    is_public = module.isidentifier() and module[0] != "_" and importlib.util.find_spec(module)
+    if is_public and required.intersection(map(canonicalize_name, packages)):
+        importlib.import_module(module)
+if not native.available():
+    raise SystemExit("The native kernels do not load.")
