@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import functools
 import inspect
 import numbers
@@ -15,7 +14,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.base import files
+from npu_bridge.base import files, locks
 from npu_bridge.compat.patches import When, patch, wrap
 from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed import ranks
@@ -171,11 +170,9 @@ def _with_own_csv_file(call: dict[str, Any]) -> Iterator[None]:
     logger = call["self"]
     path = _local(logger.filename)
     if path is not None and ranks.get_rank_size() > 1 and logger not in _claimed_files:
-        try:
-            _claimed_files[logger] = path.open("a")
-            fcntl.flock(_claimed_files[logger], fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            logger.filename = str(path.with_stem(f"{path.stem}.rank{ranks.world_rank()}"))
-        except OSError:
-            pass  # Keras reports a file that cannot be written.
+        # Keras reports a file that cannot be written. Ranks that tried at once could all fail.
+        with contextlib.suppress(OSError), turn(path.parent):
+            _claimed_files[logger] = path.open("a+")
+            if not locks.try_lock(_claimed_files[logger].fileno()):
+                logger.filename = str(path.with_stem(f"{path.stem}.rank{ranks.world_rank()}"))
     yield

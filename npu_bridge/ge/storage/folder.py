@@ -6,11 +6,10 @@ look first, and removing that folder is the one step that commits.
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from npu_bridge.base.files import sync_folder
@@ -19,17 +18,6 @@ MANIFEST = "graphs.json"
 _NEW, _OLD = ".graphs.new", ".graphs.old"
 #: Among the old files, an empty one with this suffix stands for a file that did not exist.
 _ABSENT = ".absent"
-
-
-@contextmanager
-def locked(folder: Path, *, to_write: bool) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        with suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(descriptor, fcntl.LOCK_EX if to_write else fcntl.LOCK_SH)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def committed(folder: Path, name: str) -> Path:

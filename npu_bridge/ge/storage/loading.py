@@ -16,6 +16,7 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
+from npu_bridge.base.locks import lock_folder
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.ge.errors import GeError, as_ge_error
 from npu_bridge.ge.execution import Inputs, Stores
@@ -23,7 +24,7 @@ from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.parts import join
 from npu_bridge.ge.program import Input, Layout, Place, Program, in_working_order
 from npu_bridge.ge.storage import manifest
-from npu_bridge.ge.storage.folder import MANIFEST, committed, locked
+from npu_bridge.ge.storage.folder import MANIFEST, committed
 from npu_bridge.ge.storage.weights_file import read_weights
 from npu_bridge.ge.store import Store
 from npu_bridge.ge.variables import Holding
@@ -75,7 +76,7 @@ def load_sharded(directory: str | bytes | os.PathLike[str]) -> ShardedModel:
     if not os.path.isdir(folder):
         raise GeError(must_be("directory", "a folder that exists", str(folder)))
     shared: dict[int, Store] = defaultdict(Store)
-    with locked(folder, to_write=False):
+    with lock_folder(folder, shared=True):
         records = manifest.read_manifest(folder)
         for record in records:
             _verify(folder, record)

@@ -12,12 +12,13 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge.base import files
+from npu_bridge.base.locks import lock_folder
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.parts import cut_out
 from npu_bridge.ge.program import Place
 from npu_bridge.ge.storage import manifest
-from npu_bridge.ge.storage.folder import MANIFEST, committed, locked, replacing_files
+from npu_bridge.ge.storage.folder import MANIFEST, committed, replacing_files
 from npu_bridge.ge.storage.weights_file import write_weights
 from npu_bridge.ge.structure import Structure
 from npu_bridge.ge.tensors import infer_tensors
@@ -42,7 +43,7 @@ def checked_folder(file_path: object) -> Path | None:
 def save(folder: Path, graphs: Sequence[HeldGraph]) -> None:
     """Graphs that were saved there before stay, but for those of the same id and name."""
     folder.mkdir(exist_ok=True)
-    with locked(folder, to_write=True):
+    with lock_folder(folder):
         earlier = manifest.read_manifest(folder) if committed(folder, MANIFEST).exists() else []
         names = {graph.original_id: graph.name for graph in graphs}
         kept = [record for record in earlier if record["id"] not in names]
