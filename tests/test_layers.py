@@ -97,12 +97,13 @@ def test_the_vendors_paths_hold_only_names():
     ("member", "owners"),
     [
         # That file runs in any Python, also in one without this package.
-        ("environ", {"base/environment.py", "launch/startup/sitecustomize.py"}),
-        ("meta_path", {"compat/imports.py"}),
+        ("os.environ", {"base/environment.py", "launch/startup/sitecustomize.py"}),
+        ("sys.meta_path", {"compat/imports.py"}),
     ],
 )
 def test_what_the_process_shares_has_one_owner(member, owners):
     def uses(tree):
-        return any(isinstance(n, ast.Attribute) and n.attr == member for n in ast.walk(tree))
+        names = (ast.unparse(n) for n in ast.walk(tree) if isinstance(n, ast.Attribute))
+        return member in names
 
     assert {str(source) for source, tree in SOURCES.items() if uses(tree)} == owners

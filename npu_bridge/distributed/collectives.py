@@ -247,6 +247,8 @@ def _collective(
     )
     guard = tf.raw_ops.Assert(condition=False, data=[message])
     set_tag(guard, GUARD_TAG, "yes")
+    # Shape inference would take the copy of a constant for that constant.
+    tensors = [tf.placeholder_with_default(tensor, tensor.shape) for tensor in tensors]
     with tf.control_dependencies([guard]):
         results = tf.identity_n(tensors, name)
     set_tag(results[0].op, COLLECTIVE_TAG, json.dumps(description))

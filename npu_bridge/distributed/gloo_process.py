@@ -14,6 +14,7 @@ import json
 import mmap
 import os
 import signal
+import socket
 import sys
 from typing import Any
 
@@ -39,6 +40,23 @@ def open_context(gloo: Any, rank: int, size: int, store: str, address: str) -> A
     return context
 
 
+def keep_connections_alive(silence: int) -> None:
+    """Have the kernel probe this process's connections, and fail those that are cut.
+
+    The peer's kernel answers, so a rank that is only slow is not affected.
+    """
+    settings = {
+        (socket.SOL_SOCKET, socket.SO_KEEPALIVE): 1,
+        (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE): max(silence // 10, 1),
+        (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL): max(silence // 10, 1),
+        (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT): silence * 1000,
+    }
+    for descriptor in map(int, os.listdir("/dev/fd")):  # The binding does not show its sockets.
+        with contextlib.suppress(OSError), socket.fromfd(descriptor, 0, 0) as connection:
+            for (level, option), value in settings.items():
+                connection.setsockopt(level, option, value)
+
+
 class _Server:
     """Offsets and lengths are in bytes of the shared memory."""
 
@@ -57,8 +75,9 @@ class _Server:
     def ping(self) -> None:
         """The answer says that this process has started."""
 
-    def connect(self, **where: Any) -> None:
+    def connect(self, silence: int, **where: Any) -> None:
         self._context = open_context(self._gloo, **where)
+        keep_connections_alive(silence)
 
     def allreduce(self, count: int, dtype: str, reduction: str) -> None:
         gloo_type = getattr(self._gloo.GlooDataType_t, _TYPES[dtype])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import functools
 import importlib.machinery
 import importlib.util
@@ -33,6 +34,12 @@ Bytes = NDArray[np.uint8]
 _ANNOUNCE_AFTER = 0.5
 _CONNECT = "HCCL_CONNECT_TIMEOUT"
 _CLOSE_ON_EXEC = 1
+#: Ranks that are all ready connect at once, unless the network is down.
+_CONNECTING_SECONDS = 60
+#: A connection fails after this long without an answer from the other machine's kernel.
+_SILENCE_SECONDS = 50
+#: What the kernel says of a connection whose other end does not answer.
+_NO_ANSWER = [os.strerror(n) for n in (errno.ETIMEDOUT, errno.EHOSTUNREACH, errno.ENETUNREACH)]
 
 
 class Errand(NamedTuple):
@@ -81,10 +88,15 @@ class Link:
 
         with self._failing_for_good():
             self._wait(errand, are_ready)
-        errand = Errand(f"the link for {errand.label}", job_variables.connect_timeout(), _CONNECT)
+        limit = min(job_variables.connect_timeout(), _CONNECTING_SECONDS)
+        errand = Errand(f"the link for {errand.label}", limit, _CONNECT)
         address = environment.variable("NPU_BRIDGE_ADDRESS") or "127.0.0.1"
-        where = {"rank": self._members.index(self._rank), "size": len(self._members)}
-        self.call(errand, "connect", store=str(store), address=address, **where)
+        where = {
+            "rank": self._members.index(self._rank),
+            "size": len(self._members),
+            "address": address,
+        }
+        self.call(errand, "connect", silence=_SILENCE_SECONDS, store=str(store), **where)
 
     def memory(self, length: int) -> Bytes:
         """The first `length` bytes of the memory that calls work on."""
@@ -124,7 +136,7 @@ class Link:
         deadline = time.monotonic() + errand.timeout
         if is_done_within(min(_ANNOUNCE_AFTER, errand.timeout)):
             return
-        self._meeting.announce(errand.label)
+        self._meeting.announce(self._name)
         while not is_done_within(0.5):
             # While connecting, Gloo has no connection whose end would tell.
             if self._meeting.ended(self._others) and not is_done_within(3):
@@ -132,6 +144,8 @@ class Link:
             if time.monotonic() > deadline:
                 absent = self._meeting.holding_up(self._members)
                 self._meeting.announce_loss()
+                if not absent and {*map(self._meeting.waits_on, self._others)} == {self._name}:
+                    raise self._cut(errand, f"all have waited in it for {errand.timeout:g} s")
                 who = name_ranks(absent or self._others)
                 why = "may be stuck" if absent else "is waiting too, for something else"
                 raise CollectiveError(
@@ -144,6 +158,8 @@ class Link:
         self._meeting.announce_loss()
         time.sleep(0.2)  # A process closes its connections a moment before it is gone.
         ended = self._meeting.ended_first(self._others)
+        if not ended and any(text in cause for text in _NO_ANSWER):
+            return self._cut(errand, cause)
         if not ended:
             # Another rank may have given up on one that is stuck.
             others = name_ranks(self._meeting.holding_up(self._others) or self._others)
@@ -153,6 +169,12 @@ class Link:
         return CollectiveError(
             f"Rank {self._rank} has lost {name_ranks(ended)} in {errand.label}: a process has "
             "failed or was killed, or its input ended early."
+        )
+
+    def _cut(self, errand: Errand, cause: str) -> CollectiveError:
+        return CollectiveError(
+            f"Rank {self._rank} has no connection to {name_ranks(self._others)} in {errand.label}: "
+            f"{cause}. The network link is cut, or a machine is down."
         )
 
 

@@ -1,4 +1,4 @@
-"""The folder in which the ranks of a job meet, and each process's claim to its rank there."""
+"""The folder in which the ranks of a job meet."""
 
 from __future__ import annotations
 
@@ -8,19 +8,15 @@ import hashlib
 import os
 import stat
 import tempfile
-import time
 from pathlib import Path
 
 from npu_bridge.base import environment
 from npu_bridge.distributed.errors import CollectiveError
 from npu_bridge.options import files, job_variables
 
-#: The ranks of a killed job may still be on their way out when it is started again.
-_HANDOVER_SECONDS = 5
-
 
 def meeting_place() -> Path:
-    """Jobs differ in their id, their size, their rank table or their chief."""
+    """The folder for all jobs of this id, size and rank table or chief."""
     if given := environment.variable("NPU_BRIDGE_RENDEZVOUS"):
         place = Path(given).absolute()
     else:
@@ -30,17 +26,6 @@ def meeting_place() -> Path:
         place = _private_folder() / f"job-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     place.mkdir(0o700, parents=True, exist_ok=True)
     return place
-
-
-def claim_rank(place: Path, rank: int) -> None:
-    deadline = time.monotonic() + _HANDOVER_SECONDS
-    while not hold(place / f"rank-{rank}.lock"):
-        if time.monotonic() > deadline:
-            raise CollectiveError(
-                f"Another process is already rank {rank} of this job. Each rank needs its own "
-                "RANK_ID, and jobs that run at once each need their own JOB_ID."
-            )
-        time.sleep(0.1)
 
 
 def hold(path: Path) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from npu_bridge import log
@@ -150,6 +151,10 @@ def get_local_rank_id(group: str = WORLD) -> int:
     """This process's place among the ranks of `group` on this server."""
     get_rank_id(group)  # Checks that it is one of them.
     return _local_members(group).index(world_rank())
+
+
+def ranks_per_server() -> Counter[str]:
+    return Counter(seat.server for seat in _seats(job_variables.rank_size()))
 
 
 def create_group(group: str, rank_num: int, rank_ids: Sequence[int]) -> None:

@@ -119,7 +119,7 @@ def _supervise(ranks: list[subprocess.Popen[bytes]], place: Path) -> int | None:
     if not failed:
         return None
     wait(_GRACE)
-    own = [rank for rank in failed if not (place / f"follower-{rank}.json").exists()]
+    own = [rank for rank in failed if not any(place.rglob(f"follower-{rank}.json"))]
     culprit = (own or failed)[0]
     _signal_all(ranks, signal.SIGTERM)
     wait(_TERM_GRACE)

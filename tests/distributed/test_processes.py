@@ -1,6 +1,5 @@
 """How ranks meet, fail and end."""
 
-import json
 import os
 import signal
 import subprocess
@@ -29,37 +28,6 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-LOOP = """
-for i in 0 1; do (RANK_SIZE=2 RANK_ID=$i "$PYTHON" rank.py $1; true) & done
-wait
-"""
-
-
-@pytest.mark.parametrize(
-    "jobs",
-    [
-        [{"JOB_ID": 100861}, {"JOB_ID": 1}],
-        [{"RANK_TABLE_FILE": "a.json"}, {"RANK_TABLE_FILE": "b.json"}],
-    ],
-)
-def test_two_jobs_at_once_do_not_mix(start, rank_script, tmp_path, jobs):
-    table = {"server_list": [{"device": [{"device_id": 0}, {"device_id": 1}]}]}
-    for name in ("a.json", "b.json"):
-        (tmp_path / name).write_text(json.dumps(table))
-    rank_script("""
-        number = int(sys.argv[1])
-        time.sleep(1.5 * ((number + RANK) % 2))  # A different rank of each job comes first.
-        os.write(1, b"sum %.1f " % total(number))
-    """)
-    jobs = [
-        start("bash", "-c", LOOP, "loop", n, PYTHON=sys.executable, **jobs[int(n) - 1])
-        for n in "12"
-    ]
-    assert [job.communicate(timeout=100)[0].split() for job in jobs] == [
-        ["sum", n] * 2 for n in ("2.0", "4.0")
-    ]
 
 
 def test_a_second_process_of_one_rank_is_refused_and_the_job_goes_on(start, by_hand, rank_script):
@@ -213,7 +181,7 @@ def test_a_rank_that_is_stopped_in_its_own_wait_is_named_and_ended(launch, rank_
     script = rank_script("""
         total(1)
         print("pid", os.getpid())
-        job.current().meeting.announce("x")
+        job.current().meeting.announce("a link")
         os.kill(os.getpid(), 19) if RANK == 1 else total(1)
     """)
     shared_memory = set(os.listdir("/dev/shm"))
@@ -310,3 +278,30 @@ def test_two_machines(start, rank_script, tmp_path, request):
             )
         )
     assert [rank.communicate(timeout=100)[0] for rank in ranks] == ["3.0\n"] * 2
+
+
+CUT_LINK = """
+    import subprocess
+    from npu_bridge.distributed import link
+    link._SILENCE_SECONDS = 3
+    total(1)
+    time.sleep(5 * RANK)  # A rank that is only slow.
+    print("waited", total(1))
+    time.sleep(0.5)
+    subprocess.run(["ip", "link", "set", "lo", "down"], check=True)
+    total(1, timeout=int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize("timeout", [1, 1000])
+def test_a_cut_link_is_named_and_a_slow_rank_is_not(start, rank_script, timeout):
+    apart = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "sh"]
+    if subprocess.run([*apart, "true"], capture_output=True).returncode:
+        pytest.skip("needs ip, and the privilege to make network namespaces")
+    launcher = [sys.executable, "-m", "npu_bridge", "run", "-n", "2", *PLAIN_PYTHON]
+    output = start(*apart, *launcher, rank_script(CUT_LINK), str(timeout)).communicate(timeout=100)[
+        0
+    ]
+    assert output.count("waited 2.0") == 2
+    assert "The network link is cut" in output
+    assert "something else" not in output

@@ -173,6 +173,10 @@ def a_host_session_refuses():
         tf.Session(config=config).run(hccl_ops.allreduce(1.0, "sum"))
 
 
+def a_constant_is_not_folded_through_a_collective():
+    same(tf.size(tf.zeros(hccl_ops.allreduce(tf.constant([RANK + 1]), "sum"))), 6)
+
+
 def ctrl_c_ends_a_wait():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if RANK == 0:
@@ -193,5 +197,6 @@ iterations_and_enclosures_keep_their_order()
 different_ops_of_one_shape_are_never_summed()
 one_decision_on_an_overflow()
 a_host_session_refuses()
+a_constant_is_not_folded_through_a_collective()
 ctrl_c_ends_a_wait()
 print("all well")

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from npu_bridge import npu_init as npu
 from npu_bridge.npu_init import tf
@@ -98,8 +99,19 @@ def keras_resumes_from_rank_0():
         assert len(set(from_both(model.get_weights()[0][0, 0]))) == 1
 
 
+def another_ranks_nan_loss_is_not_saved():
+    """Last, since it ends the job."""
+    rows = np.float32([[[1, np.nan if RANK and step == 7 else 1]] for step in range(12)])
+    config = npu.NPURunConfig(4, save_checkpoints_steps=4, keep_checkpoint_max=1)
+    estimator = npu.NPUEstimator(model_fn, f"nan_{RANK}", config)
+    with pytest.raises(RuntimeError, match="NaN loss" if RANK else "rank 1"):
+        estimator.train(lambda: tf.data.Dataset.from_tensor_slices(rows))
+    assert estimator.get_variable_value("global_step") == 4
+
+
 each_save_is_written()
 exports_do_not_collide()
 the_steps_that_all_took_are_saved()
 keras_resumes_from_rank_0()
+another_ranks_nan_loss_is_not_saved()
 print("all well")

@@ -50,9 +50,7 @@ def cross_size() -> int:
 
 def is_homogeneous() -> bool:
     """Whether all servers have the same number of ranks."""
-    if local_size() != size():
-        raise NotImplementedError("is_homogeneous is emulated only for a job on one server.")
-    return True
+    return len(set(ranks.ranks_per_server().values())) == 1
 
 
 def gloo_built() -> bool:
