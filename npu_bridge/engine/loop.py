@@ -15,10 +15,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
 from npu_bridge.compat.tf1.internals import set_tag
+from npu_bridge.compat.tf1.looping_hooks import LoopResult
 from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
 from npu_bridge.engine.planning.work import Work
@@ -79,6 +81,7 @@ class Loops:
         self.stride = 1
         #: The end of input, met inside the previous loop and not yet reported.
         self.end_of_input: tf.errors.OutOfRangeError | None = None
+        self.last: LoopResult | None = None
 
     def plan(self, work: Work) -> Step | None:
         """None for a run that does not loop."""
@@ -123,12 +126,14 @@ class _Loop:
         step = int(self._read(counter)) if counter else 0
         options = _options_until_deadline(request.options)
         plan = functools.partial(self._step, is_plain=not (feeds or request.options))
-        values = None
+        sizes = {name: min(self._size_of(name), loops.most_steps) for name in self._loop_ops}
+        values, fetched, taken = None, self._repeated.fetches, 0
         try:
-            for take_step in self._all_but_last(plan, counter):
+            for take_step in self._all_but_last(plan, sizes, counter):
                 if step + loops.stride >= last_step:
                     break
                 values = take_step(feeds, Request(next(options)))
+                taken += 1
                 if counter:
                     previous, step = step, int(values[-1])
                     loops.stride = max(loops.stride, step - previous)
@@ -136,14 +141,21 @@ class _Loop:
                 signature = self._repeated if self._repeats_all else self._signature
                 take_step = plan(signature, counter if self._repeats_all else None)
                 values = take_step(feeds, Request(next(options), request.metadata))
+                fetched, taken, step = signature.fetches, taken + 1, step + loops.stride
         except tf.errors.OutOfRangeError as end:
             if values is None or not (self._is_whole_step and self._repeats_all):
                 raise
             loops.end_of_input = end  # Hooks first get to see the last step that was taken.
+        finally:
+            if values is not None:
+                to_come = max(min(max(sizes.values()), (last_step - step) // loops.stride), 1)
+                scalars = {n: v for n, v in zip(fetched, values, strict=False) if np.size(v) == 1}
+                loops.last = LoopResult(taken, to_come, scalars)
         return values[: len(self._signature.fetches)]
 
-    def _all_but_last(self, plan: Callable[..., Step], counter: str | None) -> Iterator[Step]:
-        sizes = {name: min(self._size_of(name), self._loops.most_steps) for name in self._loop_ops}
+    def _all_but_last(
+        self, plan: Callable[..., Step], sizes: dict[str, int], counter: str | None
+    ) -> Iterator[Step]:
         ends = [*sorted(set(sizes.values()), reverse=True), 1]
         for steps_left, until in itertools.pairwise(ends):
             begun = tuple(name for name, size in sizes.items() if size >= steps_left)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
+from npu_bridge.compat.tf1.looping_hooks import LoopResult
 from npu_bridge.engine.backend.errors import in_users_terms
 from npu_bridge.engine.loop import Loops
 from npu_bridge.engine.memory import MemoryLedger
@@ -50,6 +53,8 @@ class DeviceSession:
     ) -> None:
         """With `parallel_ops`, no step runs in order. `own_matmul` is for serving."""
         self.options = options
+        entries = config.graph_options.rewrite_options.custom_optimizers if config else ()
+        self._is_the_adapters = any(entry.name == OPTIMIZER_NAME for entry in entries)
         policy, config = policy_for(options), _backend_config(config)
         device = device or runtime.get_device(runtime.select_device_id(options.session_device_id))
         self.device = device
@@ -64,7 +69,8 @@ class DeviceSession:
             config.device_count["npu_bridge_kernels"] = 0
             if not (self._observers or probes):  # Those need each op. The bits are the same.
                 config.device_count["npu_bridge_chains"] = 0
-        self._observers.append(SkipWatcher())
+        self._skips = SkipWatcher()
+        self._observers.append(self._skips)
         self._mirror = mirror = Mirror(
             graph,
             target,
@@ -97,6 +103,14 @@ class DeviceSession:
     ) -> list[Any]:
         plan = self._plans.get(signature) or in_users_terms(self._plan, signature)
         return (stream or self.device.current_stream()).run(in_users_terms, plan, feeds, request)
+
+    @property
+    def last_loop(self) -> LoopResult | None:
+        return self.loops.last
+
+    def has_just_skipped(self) -> bool:
+        """Whether loss scaling has skipped one of the last steps."""
+        return self._skips.has_just_skipped()
 
     def prepare(self, signature: Signature) -> None:
         """Make the plan of a run ahead of it."""
@@ -156,6 +170,8 @@ class DeviceSession:
                 work = self._admit(signature)
                 plan = self.loops.plan(work) or self._planner.step(work)
                 self._plans[signature] = self._with_first_run(plan, work)
+                if self._is_the_adapters:
+                    _announce_compilation()
             return self._plans[signature]
 
     def _with_first_run(self, plan: Step, work: Work) -> Step:
@@ -178,6 +194,16 @@ class DeviceSession:
 
 def open_sessions() -> list[DeviceSession]:
     return list(_open_sessions)
+
+
+@functools.cache
+def _announce_compilation() -> None:
+    """Launch scripts search for these words, or for "tf_adapter", at any level of logging."""
+    if sys.stderr is not None:
+        sys.stderr.write(
+            "I tf_adapter] The model has been compiled on the Ascend AI processor, "
+            "which is emulated on the CPU by npu_bridge.\n"
+        )
 
 
 def _backend_config(config: tf.ConfigProto | None) -> tf.ConfigProto:

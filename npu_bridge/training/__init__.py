@@ -12,6 +12,7 @@ from npu_bridge.optimizers import keras_averaging  # noqa: E402
 from npu_bridge.training import advice  # noqa: E402
 
 advice.install()
+advice.install_looping_hooks()
 engine.install()
 saves.install()
 keras_averaging.install()

@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import log
+from npu_bridge import engine, log
 from npu_bridge.base import diagnostics
 from npu_bridge.compat.patches import When, patch, wrap
-from npu_bridge.engine.observers import skips
+from npu_bridge.compat.tf1 import looping_hooks
 from npu_bridge.training.estimator import NPUEstimator
 from npu_bridge.training.run_config import NPURunConfig
 
 
 @patch(
     When.DEVICE,
-    "`Estimator.train`, `evaluate` and `predict`, TensorFlow's logger",
-    "Warn of an `NPURunConfig` in a stock Estimator, and explain skipped steps",
+    "`Estimator.train`, `evaluate` and `predict`",
+    "Warn of an `NPURunConfig` in a stock Estimator",
 )
 def install() -> None:
     for method in ("train", "evaluate", "predict"):
         wrap(tf.estimator.Estimator, method, _heed_config)
-    tf.get_logger().addFilter(_is_true_of_the_global_step)
+
+
+@patch(
+    When.DEVICE,
+    "`MonitoredSession`, `SecondOrStepTimer`, and the hooks that log, count steps and profile",
+    "On the device, [count a loop's steps](training.md#device-loops), and raise for a NaN loss "
+    "before any hook saves",
+)
+def install_looping_hooks() -> None:
+    looping_hooks.install(engine.device_session, _explain_skip)
 
 
 def _heed_config(stock: Callable[..., Any], estimator: Any, *args: Any, **kwargs: Any) -> Any:
@@ -38,11 +46,8 @@ def _heed_config(stock: Callable[..., Any], estimator: Any, *args: Any, **kwargs
     return stock(estimator, *args, **kwargs)
 
 
-def _is_true_of_the_global_step(record: logging.LogRecord) -> bool:
-    is_blame = str(record.msg).startswith("It seems that global step") and skips.has_just_skipped()
-    if is_blame:
-        log.warn_once(
-            "Loss scaling is skipping steps whose gradients overflow, and the global step does "
-            "not count them. That is usual while a high loss scale comes down."
-        )
-    return not is_blame
+def _explain_skip() -> None:
+    log.warn_once(
+        "Loss scaling is skipping steps whose gradients overflow, and the global step does "
+        "not count them. That is usual while a high loss scale comes down."
+    )

@@ -141,5 +141,5 @@ class _HostCallHook(tf.train.SessionRunHook):
         except Exception as failure:
             self._failure = failure
             coord.request_stop(failure)
-            with contextlib.suppress(RuntimeError):  # The session is closed already.
+            with contextlib.suppress(RuntimeError, tf.errors.CancelledError):  # It is closed.
                 session.run(self._cancel)  # Frees a step that waits for room in the queue.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,9 +12,9 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.compat.tf1.internals import register_py_func
 from npu_bridge.graph.nodes import make_node, type_list
 
-_FAILED = "A callback of the engine has failed."
-#: TensorFlow keeps only the text of what a callback raises, so the exception waits here.
-_failures: deque[BaseException] = deque(maxlen=1)
+#: TensorFlow keeps only the text of what a callback raises, so the exception waits here, with a
+#: text of its own. Of several callbacks that fail in one run, only one is asked for.
+_failures: deque[tuple[str, BaseException]] = deque(maxlen=16)
 
 
 class HostOps:
@@ -38,8 +39,9 @@ class HostOps:
             except StopIteration:  # TensorFlow makes it an OutOfRangeError.
                 raise
             except BaseException as failure:
-                _failures.append(failure)
-                raise RuntimeError(_FAILED) from None
+                text = f"A callback of the engine has failed ({secrets.token_hex(8)})."
+                _failures.append((text, failure))
+                raise RuntimeError(text) from None
 
         self._functions.append(call)
         types = {"Tin": type_list(input_types), "Tout": type_list(output_types)}
@@ -48,5 +50,10 @@ class HostOps:
 
 def failure_behind(error: Exception) -> BaseException | None:
     """What a callback raised, if that ended the run. Ctrl-C can wipe the text of `error`."""
-    is_ours = _FAILED in str(error) or isinstance(error, RuntimeError)
-    return _failures.pop() if is_ours and _failures else None
+    for entry in tuple(_failures):
+        text, failure = entry
+        is_interrupt = isinstance(failure, KeyboardInterrupt) and isinstance(error, RuntimeError)
+        if text in str(error) or is_interrupt:
+            _failures.remove(entry)
+            return failure
+    return None

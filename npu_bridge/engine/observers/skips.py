@@ -22,12 +22,6 @@ from npu_bridge.graph.walks import origin_of, reachable
 VERDICT_TAG = "_npu_step_verdict"
 #: The usual start at 2^32, halved every second skip, is down to 2^7 by then.
 _FIRST_WARNING = 50
-#: A hook may see a step's global step only in the step after it.
-_latest_verdicts: deque[bool] = deque(maxlen=2)
-
-
-def has_just_skipped() -> bool:
-    return not all(_latest_verdicts)
 
 
 def watch_for_skips(verdict: tf.Tensor) -> None:
@@ -62,6 +56,11 @@ def listed(variables: Iterable[str]) -> str:
 class SkipWatcher:
     def __init__(self) -> None:
         self._counters: dict[str, _SkipCounter] = defaultdict(_SkipCounter)
+        #: A hook may see a step's global step only in the step after it.
+        self._latest_verdicts: deque[bool] = deque(maxlen=2)
+
+    def has_just_skipped(self) -> bool:
+        return not all(self._latest_verdicts)
 
     def watch(self, work: Work, compile: Compile) -> Step:
         verdicts = [f"{name}:0" for name in work.nodes if VERDICT_TAG in work.nodes[name].attr]
@@ -78,7 +77,7 @@ class SkipWatcher:
         def receive(feeds: Sequence[Any], values: list[Any]) -> None:
             for name, is_good in zip(verdicts, values, strict=True):
                 self._counters[name](is_good)
-                _latest_verdicts.append(bool(is_good))
+                self._latest_verdicts.append(bool(is_good))
                 if warning and not is_good:
                     log.warn_once(warning)
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import saves
+from npu_bridge import log, saves
 from npu_bridge.compat.tf1 import internals
+from npu_bridge.distributed import ranks
 
 
 class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
@@ -41,6 +42,13 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
             save_graph_def,
         )
 
+    def begin(self) -> None:
+        super().begin()
+        weights = tf.trainable_variables() if ranks.get_rank_size() > 1 else []
+        with tf.name_scope("checkpoint"):
+            self._has_nan = [tf.reduce_any(tf.is_nan(w)) for w in weights if w.dtype.is_floating]
+        self._had_nan = True  # What a job starts with is no sign of a failure.
+
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
         saves.tidy(self._checkpoint_dir)
         saver = self._get_saver()
@@ -52,6 +60,14 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
 
     def _save(self, session: tf.Session, step: int) -> bool:
         """Gives whether a listener wants training to stop."""
+        had_nan, self._had_nan = (
+            self._had_nan,
+            bool(self._has_nan) and any(session.run(self._has_nan)),
+        )
+        if self._had_nan and not had_nan:
+            # Another rank's NaN loss raises only there, but its gradients have come here.
+            log.warn(f"The weights have become NaN, so step {step} is not saved.")
+            return False
         for listener in self._listeners:
             listener.before_save(session, step)
         with saves.turn(self._checkpoint_dir):  # Not for the listeners: they may run collectives.
