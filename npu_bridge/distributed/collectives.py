@@ -22,6 +22,8 @@ from npu_bridge.options.rules import is_integer
 COLLECTIVE_TAG = "_npu_collective"
 #: Marks the op that fails wherever the engine has not replaced the collective.
 GUARD_TAG = "_npu_collective_guard"
+#: Marks the op that hides an operand's value from shape inference, which would fold a constant.
+OPERAND_TAG = "_npu_collective_operand"
 
 _REDUCTIONS = ("sum", "max", "min", "prod")
 _REDUCIBLE = (tf.int8, tf.int16, tf.int32, tf.int64, tf.float16, tf.bfloat16, tf.float32)
@@ -247,8 +249,9 @@ def _collective(
     )
     guard = tf.raw_ops.Assert(condition=False, data=[message])
     set_tag(guard, GUARD_TAG, "yes")
-    # Shape inference would take the copy of a constant for that constant.
     tensors = [tf.placeholder_with_default(tensor, tensor.shape) for tensor in tensors]
+    for tensor in tensors:
+        set_tag(tensor.op, OPERAND_TAG, "yes")
     with tf.control_dependencies([guard]):
         results = tf.identity_n(tensors, name)
     set_tag(results[0].op, COLLECTIVE_TAG, json.dumps(description))

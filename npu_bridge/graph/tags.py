@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.distributed.collectives import COLLECTIVE_TAG
+from npu_bridge.distributed.collectives import COLLECTIVE_TAG, OPERAND_TAG
 from npu_bridge.graph.facts import family
 from npu_bridge.ops.float_status import STATUS_TAG
 from npu_bridge.ops.layers.activations import CARD_OP_TAG, INSIDE
@@ -32,4 +32,4 @@ def is_inside_card_op(node: tf.NodeDef) -> bool:
 
 def stands_for_device_op(node: tf.NodeDef) -> bool:
     """Whether the node only looks like a copy of its input."""
-    return COLLECTIVE_TAG in node.attr or STATUS_TAG in node.attr
+    return any(tag in node.attr for tag in (COLLECTIVE_TAG, OPERAND_TAG, STATUS_TAG))
