@@ -26,6 +26,7 @@ def project(tmp_path):
     """And a folder outside it. The names have what mount options cannot hold."""
     for folder in (tmp_path / "my, project: 1", tmp_path / "outside", tmp_path / "unnamed"):
         (folder / "out").mkdir(parents=True)
+        (folder / ".git").mkdir()  # The working copy only links to it.
         for name in ("out/model", "source", "copy", "log", "native", "data.bz2", "mode", "moved"):
             (folder / name).write_text("mine\n")
     return tmp_path / "my, project: 1"
@@ -39,7 +40,7 @@ cp source copy
 echo changed > log
 chmod 600 mode; chown 1:1 mode; touch mode
 mv moved away
-chown -hR 1:1 "$2/" ./; touch -h "$2/" "$2/out/"; chmod -R 700 "$2"
+chown -hR 1:1 "$2/" ./; touch -h "$2/" .git/; chmod -R 700 "$2"
 ln -s "$2/source" pointer && echo changed > pointer; chmod 600 pointer
 own=$(mktemp -d /dev/shm/XXXXXXXX); ln -s "$2/source" $own/pointer; echo changed > $own/pointer
 mv "$2/moved" $own; ln "$2/mode" $own; mv $own/pointer "$2/copy"
