@@ -7,12 +7,9 @@ import ctypes
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from npu_bridge.check.sandbox.seccomp import Interceptor
+from typing import Any, NamedTuple
 
 
 class Command(NamedTuple):
@@ -39,9 +36,12 @@ class Guard:
         self.command = command
         #: What the command sees in front of the real paths.
         self.prefix = ""
-        self._interceptor: Interceptor | None = None
+        #: Calls a function in the thread that must start the command.
+        self._call: Callable[[Callable[[], Any]], Any] = lambda function: function()
 
-    def start(self, stdin: int, output: int) -> subprocess.Popen[bytes]:
+    def start(self, stdin: int, output: int) -> int:
+        """Start the command. Gives its process id."""
+
         def start() -> subprocess.Popen[bytes]:
             return subprocess.Popen(
                 self.command.words,
@@ -54,7 +54,8 @@ class Guard:
                 preexec_fn=self._enter,
             )
 
-        return self._interceptor.run(start) if self._interceptor else start()
+        self._process = self._call(start)  # Dropped, it would collect the exit status itself.
+        return int(self._process.pid)
 
     def written(self) -> Iterator[tuple[Path, Path]]:
         """For each file that the command has written: the path that it meant, and where it is."""

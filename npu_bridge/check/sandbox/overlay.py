@@ -62,7 +62,7 @@ class Overlay(Guard):
         if os.geteuid() == 0:
             with contextlib.suppress(OSError):  # The settings are then just read-only.
                 effects = (Effect.OPEN, Effect.MKDIR)
-                self._interceptor = seccomp.Interceptor(effects, self._cover_setting)
+                self._call = seccomp.Interceptor(effects, self._cover_setting).run
 
     def _enter(self) -> None:
         for capability in (_NETWORK_ADMIN, _RAW_IO, _SET_TIME):

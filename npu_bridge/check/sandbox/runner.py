@@ -78,8 +78,7 @@ def _run(guard: Guard, stdin: int, supervisor: int, limits: JobLimits) -> int:
         libc("prctl", _ADOPT_ORPHANS, 1, 0, 0, 0)
     with _output() as output:
         try:
-            job = guard.start(stdin, output)
-            return _wait(job.pid, supervisor, limits)
+            return _wait(guard.start(stdin, output), supervisor, limits)
         finally:
             _kill_descendants()
 

@@ -39,7 +39,7 @@ class WorkingCopy(Guard):
         super().__init__(command, scratch)
         landlock.require()
         seccomp.give_up_new_privileges()
-        self._interceptor = seccomp.Interceptor(set(Effect), self._answer, seccomp.WAIT_KILLABLE)
+        self._call = seccomp.Interceptor(set(Effect), self._answer, seccomp.WAIT_KILLABLE).run
         self._folder, self._private = Path(command.folder), Path(command.private)
         self._writable = [scratch, self._private / "reports"]
         #: The entries of the shared folders that the command has made.
