@@ -9,33 +9,40 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-import wrapt
-
 #: Takes the stock function, and then the arguments of the call.
 Amendment = Callable[..., Any]
 
 
-class Proxy(wrapt.ObjectProxy):  # type: ignore[type-arg]
+class Proxy:
     """Stands for a function written in C.
 
     It equals that function, by which NumPy dispatches to other kinds of array, and it does not
-    become a method when a class holds it.
+    become a method when a class holds it. wrapt's proxies would look like dicts to pandas.
     """
 
+    autograph_info__ = None  # AutoGraph calls such an object as it is.
+
     def __init__(self, stock: Callable[..., Any], ours: Amendment) -> None:
-        super().__init__(stock)
-        self._self_ours = ours
+        functools.update_wrapper(self, stock)
+        self._stock, self._ours = stock, ours
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._self_ours(self.__wrapped__, *args, **kwargs)
+        return self._ours(self._stock, *args, **kwargs)
 
-    def __reduce_ex__(self, protocol: object) -> Any:
-        return pkgutil.resolve_name, (f"{self.__wrapped__.__module__}:{self.__name__}",)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stock, name)
 
-    def __deepcopy__(self, memo: object = None) -> Any:
-        return self
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._stock
 
-    __copy__ = __deepcopy__
+    def __hash__(self) -> int:
+        return hash(self._stock)
+
+    def __repr__(self) -> str:
+        return repr(self._stock)
+
+    def __reduce__(self) -> Any:
+        return pkgutil.resolve_name, (f"{self._stock.__module__}:{self._stock.__name__}",)
 
 
 def replace(owner: Any, name: str, ours: Any) -> None:

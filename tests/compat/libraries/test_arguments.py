@@ -105,6 +105,11 @@ def test_a_generator_is_summed_item_by_item(old_numpy):
     assert (np.sum(x for x in ()), np.sum([[1, 2]], axis=1).tolist()) == (0, [3])
 
 
+def test_pandas_takes_an_amended_function(old_numpy):
+    table = pd.DataFrame({"a": [1, 1], "b": [2, 3]})
+    assert table.groupby("a").agg(np.sum)["b"].tolist() == [np.sum(table["b"])] == [5]
+
+
 @pytest.mark.parametrize("name", ["array", "stack", "sum"])
 def test_an_amended_function_is_copied_and_pickled_as_itself(old_numpy, name):
     function = getattr(np, name)
