@@ -68,23 +68,16 @@ class CudnnCompatibleGRUCell(GRUCell):
         super().__init__(num_units, reuse=reuse, kernel_initializer=kernel_initializer)
 
     def build(self, inputs_shape: Any) -> None:
-        size, made = self._num_units, {}
-        maps = _gru_maps(last_size(inputs_shape), size)
+        size, maps = self._num_units, _gru_maps(last_size(inputs_shape), self._num_units)
+        kernels, biases = [], []
         for group in (maps[:1], maps[1:]):  # In 1.15's order: the candidate's two kernels first.
             for prefix, widths, gates in group:
-                made[prefix] = (
-                    self.add_weight(
-                        f"{prefix}kernel",
-                        [sum(widths), gates * size],
-                        initializer=self._kernel_initializer,
-                    ),
-                )
+                shape, start = [sum(widths), gates * size], self._kernel_initializer
+                kernels.append(self.add_weight(f"{prefix}kernel", shape, initializer=start))
             for prefix, _, gates in group:
                 start = tf.constant_initializer(1 if prefix == "gates/" else 0)
-                made[prefix] += (
-                    self.add_weight(f"{prefix}bias", [gates * size], initializer=start),
-                )
-        self._maps = [weight for pair in made.values() for weight in pair]
+                biases.append(self.add_weight(f"{prefix}bias", [gates * size], initializer=start))
+        self._maps = [weight for pair in zip(kernels, biases, strict=True) for weight in pair]
         self.built = True
 
     def call(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

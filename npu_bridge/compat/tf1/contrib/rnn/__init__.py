@@ -6,7 +6,7 @@ import inspect as _inspect
 import tensorflow.compat.v1 as tf
 from tensorflow.python.autograph.core import config as _autograph
 from tensorflow.python.ops.rnn import _best_effort_input_batch_size as best_effort_input_batch_size
-from tensorflow.python.ops.rnn import _transpose_batch_time as transpose_batch_time
+from tensorflow.python.ops.rnn import _transpose_batch_time
 from tf_keras.src.layers.rnn.legacy_cells import LayerRNNCell
 
 from npu_bridge.compat.tf1.contrib.rnn.block_lstm import LSTMBlockCell, LSTMBlockFusedCell
@@ -71,6 +71,7 @@ ResidualWrapper = tf.nn.rnn_cell.ResidualWrapper
 static_bidirectional_rnn = tf.nn.static_bidirectional_rnn
 static_rnn = tf.nn.static_rnn
 static_state_saving_rnn = tf.nn.static_state_saving_rnn
+transpose_batch_time = _transpose_batch_time
 
 # A star import must not hand a script this package's files, such as ``linear``.
 __all__ = [name for name, member in vars().items() if not _inspect.ismodule(member)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -15,7 +16,8 @@ class Cell(RNNCell):
 
     def __init__(self, state_size: Any, output_size: Any, reuse: Any, **kwargs: Any) -> None:
         super().__init__(_reuse=reuse, **kwargs)
-        self._get_sizes = lambda: (state_size, output_size)  # Keras would wrap a stored tuple.
+        # Keras would wrap a stored tuple.
+        self._get_sizes: Callable[[], Any] = lambda: (state_size, output_size)
 
     @property
     def state_size(self) -> Any:
