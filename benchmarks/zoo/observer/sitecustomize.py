@@ -24,7 +24,8 @@ def _start(_):
 
 gc.set_threshold(100_000)  # Large graphs build much faster.
 socket.socket.connect = _connect_locally
-wrapt.register_post_import_hook(_start, "tensorflow.python.training.training")
+if os.environ.get("ZOO_VERDICT"):
+    wrapt.register_post_import_hook(_start, "tensorflow.python.training.training")
 if os.environ.get("ZOO_STUBS"):
     import zoo_stubs
 
