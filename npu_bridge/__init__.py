@@ -7,7 +7,7 @@ Importing this package changes nothing in the process. ``npu_bridge.npu_init`` a
 import pkgutil
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The vendor's package loads these on import. Here each waits for its first use.
 _ON_FIRST_USE = {

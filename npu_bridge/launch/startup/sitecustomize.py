@@ -9,7 +9,8 @@ import sys
 _here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
 
-if os.environ.get("NPU_BRIDGE_PREFIX") == sys.prefix:
+_prefix = os.environ.get("NPU_BRIDGE_PREFIX")
+if _prefix and os.path.realpath(_prefix) == os.path.realpath(sys.prefix):
     from npu_bridge.launch import activation
 
     activation.prepare()
