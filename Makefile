@@ -27,8 +27,8 @@ differential: $(INSTALLED)
 	$(BIN)/python -m tests.differential.long_run 0 5000
 
 kills: $(INSTALLED)
-	$(BIN)/python -m tests.saves.kills 1 100
-	$(BIN)/python -m tests.saves.kills 2 100
+	$(BIN)/python -m tests.training.checkpoints.kills 1 100
+	$(BIN)/python -m tests.training.checkpoints.kills 2 100
 
 wheel: $(INSTALLED)
 	.ci/wheel

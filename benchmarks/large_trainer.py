@@ -47,8 +47,8 @@ def main(kind: str, name: str, options: str) -> None:
     step = [loss, optimizer.minimize(loss), tf.get_collection(tf.GraphKeys.UPDATE_OPS)]
     config = tf.ConfigProto()
     if kind == "ours":
+        from npu_bridge import estimator  # noqa: F401  It turns the device on.
         from npu_bridge import options as npu_options
-        from npu_bridge import training  # noqa: F401  It turns the device on.
 
         npu_options.append_to_config_proto(npu_options.Options(**json.loads(options)), config)
     session = tf.Session(config=config)

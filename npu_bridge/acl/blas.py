@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from npu_bridge.acl.core.tensors import Tensor, TensorDesc, dtype_of
+from npu_bridge.acl.core.tensors import TensorDesc, TensorSpec, dtype_of
 from npu_bridge.acl.operators.running import Operator
 from npu_bridge.acl.status import integer, returns_status
 
@@ -42,11 +42,11 @@ def _gemm(
     m, n, k = (integer("Each size", size, 1, _LARGEST) for size in sizes)
     type_a, type_b, type_c = (dtype_of("Each type", number) for number in types)
     tensors = [
-        Tensor("a", type_a, (k, m) if flip_a else (m, k)),
-        Tensor("b", type_b, (n, k) if flip_b else (k, n)),
-        Tensor("c", type_c, (m, n)),
-        Tensor("alpha", type_c, ()),
-        Tensor("beta", type_c, ()),
+        TensorSpec("a", type_a, (k, m) if flip_a else (m, k)),
+        TensorSpec("b", type_b, (n, k) if flip_b else (k, n)),
+        TensorSpec("c", type_c, (m, n)),
+        TensorSpec("alpha", type_c, ()),
+        TensorSpec("beta", type_c, ()),
     ]
     descs = list(map(TensorDesc, tensors))
     spans = [(integer(t.name, p, 1), t.size) for t, p in zip(tensors, pointers, strict=True)]

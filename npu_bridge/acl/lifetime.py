@@ -11,15 +11,15 @@ import time
 from npu_bridge import log
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.devices import forget_context
-from npu_bridge.acl.core.events import Event
+from npu_bridge.acl.core.events import AclEvent
 from npu_bridge.acl.core.handles import Handles, Resource
 from npu_bridge.acl.core.reports import reporter_of
-from npu_bridge.acl.core.state import Phase, Process
-from npu_bridge.acl.core.streams import Context, Stream, exiting
+from npu_bridge.acl.core.state import AclState, Phase
+from npu_bridge.acl.core.streams import AclContext, AclStream, exiting
 from npu_bridge.acl.files import read_json_object
 from npu_bridge.acl.models.datasets import DataBuffer, Dataset
 from npu_bridge.acl.models.describing import Desc
-from npu_bridge.acl.models.loading import Model
+from npu_bridge.acl.models.loading import AclModel
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -83,7 +83,7 @@ def start_afresh() -> None:
     process.closing = True
     _close(process)
     recent.message = ""
-    state.current = Process()
+    state.current = AclState()
 
 
 def _check_config(path: object) -> None:
@@ -96,11 +96,11 @@ def _check_config(path: object) -> None:
         log.warn_once(f"These settings of acl.init have no effect here: {show(sorted(config))}.")
 
 
-def _close(process: Process) -> list[str]:
+def _close(process: AclState) -> list[str]:
     with bookkeeping:
         process.phase = Phase.FINALIZED
         leaks = _leaked_handles(process.handles)
-        contexts = process.handles.of_kind(Context)
+        contexts = process.handles.of_kind(AclContext)
         for context in contexts:
             forget_context(process, context)
         process.default_contexts.clear()
@@ -108,7 +108,7 @@ def _close(process: Process) -> list[str]:
         reporter.inbox.put(None)
     for context in contexts:
         context.owner.destroy()
-    for model in process.handles.of_kind(Model):
+    for model in process.handles.of_kind(AclModel):
         model.close()
     process.profiling.stop(process.profiling.devices)
     process.handles, process.operators = Handles(), {}
@@ -116,12 +116,20 @@ def _close(process: Process) -> list[str]:
 
 
 def _leaked_handles(handles: Handles) -> list[str]:
-    kinds: tuple[type[Resource], ...] = (Model, Context, Stream, Event, Desc, Dataset, DataBuffer)
+    kinds: tuple[type[Resource], ...] = (
+        AclModel,
+        AclContext,
+        AclStream,
+        AclEvent,
+        Desc,
+        Dataset,
+        DataBuffer,
+    )
     counts = collections.Counter(
         resource.kind
         for kind in kinds
         for resource in handles.of_kind(kind)
-        if not (isinstance(resource, Context) and resource.is_default)
+        if not (isinstance(resource, AclContext) and resource.is_default)
     )
     return [f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts.items()]
 
@@ -131,7 +139,7 @@ def _let_running_work_end() -> None:
     """A thread that is still inside TensorFlow when the interpreter goes down can abort it."""
     process = state.current
     exiting.set()
-    contexts = process.handles.of_kind(Context)
+    contexts = process.handles.of_kind(AclContext)
     queues = [stream.queue for context in contexts for stream in context.streams.copy()]
     deadline = time.monotonic() + _EXIT_SECONDS
     while not all(queue.idle for queue in queues) and time.monotonic() < deadline:

@@ -17,7 +17,7 @@ from npu_bridge.acl.status import (
     returns_status,
     returns_value,
 )
-from npu_bridge.options.profiling import Request
+from npu_bridge.options.profiling import ProfilingSettings
 
 __all__ = ["create_config", "destroy_config", "finalize", "init", "start", "stop"]
 
@@ -38,7 +38,7 @@ def init(result_path: str | os.PathLike[str]) -> None:
     profiling = state.unfinalized().profiling
     if profiling.request is not None:
         raise AclError(Status.PROF_ALREADY_RUN, "Call acl.prof.finalize() first.")
-    profiling.request = Request(os.path.abspath(path), True, True, "", "")
+    profiling.request = ProfilingSettings(os.path.abspath(path), True, True, "", "")
 
 
 @releases

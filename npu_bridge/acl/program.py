@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_bridge import acl
-from npu_bridge.acl.core.tensors import DATA_TYPES, FORMATS, Tensor, described
+from npu_bridge.acl.core.tensors import DATA_TYPES, FORMATS, TensorSpec, described
 from npu_bridge.acl.models.loading import find_model
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.offline.recipe import BATCH, DIMS, IMAGE, RANGE
+from npu_bridge.models.om.recipe import BATCH, DIMS, IMAGE, RANGE
 
 _FLAGS = {BATCH: "--dymBatch", IMAGE: "--dymHW", DIMS: "--dymDims", RANGE: "--dymShape"}
 _BY_ADDRESS = 4
@@ -29,7 +29,7 @@ def checked(result: Any) -> Any:
     return values[0] if values else None
 
 
-class Program:
+class AclProgram:
     def __init__(self, path: str, device: int, output_sizes: Sequence[int]) -> None:
         """`output_sizes` enlarges the outputs' buffers."""
         with ExitStack() as stack:
@@ -42,7 +42,7 @@ class Program:
             self._description = description = find_model(self._model).description
             if description.attached:
                 raise ValueError("The model has dynamic AIPP, which only a program can set.")
-            self._tensors: Sequence[Tensor] = description.largest_inputs[
+            self._tensors: Sequence[TensorSpec] = description.largest_inputs[
                 : len(description.declared)
             ]
             self._inputs = self._dataset([tensor.size for tensor in description.largest_inputs])
@@ -54,7 +54,7 @@ class Program:
             self._outputs = self._dataset(list(map(max, sizes, output_sizes or sizes)))
             self._stack = stack.pop_all()
 
-    def __enter__(self) -> Program:
+    def __enter__(self) -> AclProgram:
         return self
 
     def __exit__(self, *exc_info: object) -> None:

@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from npu_bridge.check import protocol
-from npu_bridge.check.findings import NOTE, WARNING, Finding, Report
+from npu_bridge.check.report import protocol
+from npu_bridge.check.report.findings import NOTE, WARNING, Finding, Report
 
 if TYPE_CHECKING:
-    from npu_bridge.check.inspection import Inspection
+    from npu_bridge.check.script.inspection import Inspection
 
 _POLL_SECONDS = 0.1
 
@@ -43,7 +43,7 @@ class Watch:
 
     def attach_to_tensorflow(self) -> None:
         """TensorFlow 1 must be on."""
-        from npu_bridge.check.inspection import Inspection
+        from npu_bridge.check.script.inspection import Inspection
 
         self._inspection = Inspection(self._steps, self)
         self._inspection.install()
@@ -83,28 +83,28 @@ class Watch:
         return has_sessions and protocol.cuts(self._folder) > self._earlier_cuts
 
     def _follow_others(self) -> None:
-        from npu_bridge.check import places
+        from npu_bridge.check.report import locations
 
         assert self._inspection is not None
         while not (self._is_overtaken() or protocol.is_marked(self._folder, protocol.OVER)):
             time.sleep(_POLL_SECONDS)
         main = sys._current_frames().get(threading.main_thread().ident or 0)  # noqa: SLF001
-        self._inspection.note_end(places.callers(main))
+        self._inspection.note_end(locations.callers(main))
         self.stop()
 
     def _excepthook(self, kind: Any, error: BaseException, trace: Any) -> None:
-        from npu_bridge.check import settings
-        from npu_bridge.check.pace import PREDICTION
+        from npu_bridge.check.report import from_errors
+        from npu_bridge.check.script.step_budget import PREDICTION
 
         if self._is_overtaken():  # A rank fails when another is gone.
             self.stop()
         self._stock_excepthook(kind, error, trace)
-        finding = settings.of_error(error)
-        lacks_results = self._inspection and PREDICTION in self._inspection.pace.cut_phases
+        finding = from_errors.of_error(error)
+        lacks_results = self._inspection and PREDICTION in self._inspection.budget.cut_phases
         if self._earlier_cuts:
             finding = protocol.after_a_cut(finding, NOTE)
         elif protocol.is_marked(self._folder, protocol.SHORTENED) and (
-            lacks_results or settings.may_need_more_training(error)
+            lacks_results or from_errors.may_need_more_training(error)
         ):
             finding = protocol.after_a_cut(finding, WARNING)
         self._failures.append(finding)
@@ -114,9 +114,9 @@ class Watch:
         try:
             report = Report() if inspection is None else inspection.report()
         except Exception as error:
-            from npu_bridge.check import settings
+            from npu_bridge.check.report import from_errors
 
-            report = Report([settings.of_crash(error)])
+            report = Report([from_errors.of_crash(error)])
         report.add_unless_said(self._failures)
         protocol.send(self._folder, report, inspection.steps if inspection else None)
 
@@ -139,10 +139,10 @@ def check_in_process(
         UnprotectedError: This machine cannot guard the user's files, and `unprotected` is not set.
     """
     from npu_bridge.base.messages import must_be
-    from npu_bridge.check import supervisor
-    from npu_bridge.check.policy import Policy
+    from npu_bridge.check.command import supervisor
+    from npu_bridge.check.command.project_settings import ProjectSettings
 
-    policy = Policy.of_project().given(steps=steps, ranks=ranks, time_limit=time_limit)
+    policy = ProjectSettings.of_project().given(steps=steps, ranks=ranks, time_limit=time_limit)
     if isinstance(arguments, str):
         raise TypeError(must_be("arguments", "a list of words", arguments))
     words = [os.fspath(script), *map(str, arguments)]

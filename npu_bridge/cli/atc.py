@@ -11,13 +11,13 @@ from npu_bridge.base import files
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.base.tables import printable
 from npu_bridge.compat import quiet
-from npu_bridge.offline import flags as atc_flags
-from npu_bridge.offline import om
-from npu_bridge.offline.flags import Flags, require
+from npu_bridge.models.om import flags as atc_flags
+from npu_bridge.models.om import om_file
+from npu_bridge.models.om.flags import Flags, require
 from npu_bridge.options.files import read_json, read_text
 
 if TYPE_CHECKING:
-    from npu_bridge import models
+    from npu_bridge.models.model import StoredModel
 
 
 def main(arguments: list[str]) -> int:
@@ -52,16 +52,16 @@ def _convert(flags: Flags) -> None:
     if not is_trial:
         path = Path(f"{flags['output']}.om")
         path.parent.mkdir(parents=True, exist_ok=True)
-        om.write(path, model.description, graph.SerializeToString(deterministic=True))
+        om_file.write(path, model.description, graph.SerializeToString(deterministic=True))
         print(printable(f"Wrote {path}. It is for this emulator, and does not run on a card."))
 
 
-def _read(flags: Flags) -> models.Model:
+def _read(flags: Flags) -> StoredModel:
     require(flags, "om")
     quiet.import_tensorflow()
-    from npu_bridge import models
+    from npu_bridge.models.reading import read_model
 
-    return models.read_model(flags["om"])
+    return read_model(flags["om"])
 
 
 def _describe(flags: Flags) -> None:
@@ -75,14 +75,14 @@ def _describe(flags: Flags) -> None:
     files.write_text(flags["json"], json.dumps(content, indent=2) + "\n")
 
 
-def _ports(model: models.Model) -> dict[str, list[dict[str, Any]]]:
+def _ports(model: StoredModel) -> dict[str, list[dict[str, Any]]]:
     return {
         side: [{"name": p.name, "dtype": p.dtype.name, "shape": p.shape} for p in ports]
         for side, ports in (("input", model.inputs), ("output", model.outputs))
     }
 
 
-def _print(model: models.Model) -> None:
+def _print(model: StoredModel) -> None:
     for side, ports in _ports(model).items():
         for index, port in enumerate(ports):
             shape = port["shape"] and [-1 if size is None else size for size in port["shape"]]

@@ -11,12 +11,13 @@ import time
 import traceback
 from pathlib import Path
 
-from npu_bridge.accuracy import mixlist
 from npu_bridge.base import files
 from npu_bridge.base.messages import show
-from npu_bridge.check import ci_formats, supervisor
-from npu_bridge.check.findings import CRASH, GRADES, Report
-from npu_bridge.check.policy import Policy
+from npu_bridge.check.command import supervisor
+from npu_bridge.check.command.project_settings import ProjectSettings
+from npu_bridge.check.report import ci_formats
+from npu_bridge.check.report.findings import CRASH, GRADES, Report
+from npu_bridge.compare.accuracy import mixlist
 
 _USAGE = """npu-bridge check [OPTIONS] script.py [ARGS]
        npu-bridge check [OPTIONS] -m module [ARGS]
@@ -108,7 +109,9 @@ def _check(arguments: list[str]) -> int:
     started = time.monotonic()
     try:
         given = ("steps", "ranks", "fail_on", "time_limit")
-        policy = Policy.of_project().given(**{name: getattr(options, name) for name in given})
+        policy = ProjectSettings.of_project().given(
+            **{name: getattr(options, name) for name in given}
+        )
         report = supervisor.check(words, policy, keep=options.keep, unprotected=options.unprotected)
     except (ValueError, supervisor.UnprotectedError) as error:
         parser.error(str(error))

@@ -6,9 +6,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from npu_bridge.accuracy import mixlist
 from npu_bridge.base import files
 from npu_bridge.base.tables import printable
+from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.compare.comparison import compare
 from npu_bridge.compare.page import page
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_bridge import acl
-from npu_bridge.acl.program import Program, checked
+from npu_bridge.acl.program import AclProgram, checked
 from npu_bridge.base import files
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.base.tables import printable
@@ -64,7 +64,7 @@ def main(arguments: list[str]) -> int:
 def _run(options: argparse.Namespace) -> None:
     jobs = _jobs(options.input, Path(options.model).stem)
     room = _numbers("--outputSize", options.outputSize)
-    with Program(options.model, options.device, room) as program:
+    with AclProgram(options.model, options.device, room) as program:
         _choose_shapes(program, options)
         for line in program.ports() if options.debug == "true" else ():
             print(printable(line))
@@ -123,7 +123,7 @@ def _files_in(folder: Path) -> list[Path]:
     return found
 
 
-def _choose_shapes(program: Program, options: argparse.Namespace) -> None:
+def _choose_shapes(program: AclProgram, options: argparse.Namespace) -> None:
     def shapes(flag: str, text: str) -> dict[str, list[int]]:
         parts = (part.rpartition(":") for part in text.split(";") if part.strip())
         return {name.strip().removesuffix(":0"): _numbers(flag, dims) for name, _, dims in parts}

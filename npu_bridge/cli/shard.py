@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _shard(options: argparse.Namespace) -> ge.Report:
+def _shard(options: argparse.Namespace) -> ge.ShardingReport:
     from npu_bridge import ge
     from npu_bridge.ge import settings
 
@@ -78,7 +78,7 @@ def _name_of(model: str) -> str:
     return re.sub(r"\W+", "_", stem).strip("_")[:40] or "model"
 
 
-def _lines(report: ge.Report) -> Iterator[str]:
+def _lines(report: ge.ShardingReport) -> Iterator[str]:
     layout = report.layout
     yield f"{layout.stages} stages x {layout.replicas} replicas x {layout.ranks} tensor ranks"
     rows = [_HEADER.split()]

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from npu_bridge.accuracy import blame, mixlist
-from npu_bridge.accuracy.blame import Blame, Cause
-from npu_bridge.accuracy.difference import Difference
-from npu_bridge.accuracy.trace import BACKWARD, Iteration, Op, Trace, op_of
 from npu_bridge.base.messages import show
 from npu_bridge.compare import coverage, dumps, graphs
+from npu_bridge.compare.accuracy import blame, mixlist
+from npu_bridge.compare.accuracy.blame import Blame, Cause
+from npu_bridge.compare.accuracy.difference import Difference
+from npu_bridge.compare.accuracy.trace import BACKWARD, Iteration, Trace, TracedOp, op_of
 from npu_bridge.compare.dumps import Index, Node
 from npu_bridge.compare.graphs import MismatchError
-from npu_bridge.compare.report import Measured, Report, SessionReport, Verdict
+from npu_bridge.compare.report import ComparisonReport, Measured, SessionReport, Verdict
 from npu_bridge.graph import card_ops, facts
 
 _Measurements = dict[str, dict[Iteration, Difference]]
@@ -29,7 +29,7 @@ class _OtherDataError(MismatchError):
     """One step cannot be compared. Others still may."""
 
 
-def compare(first: Path, second: Path) -> Report:
+def compare(first: Path, second: Path) -> ComparisonReport:
     """The reference is `first`, unless only that has a precision mode.
 
     Raises:
@@ -45,7 +45,7 @@ def compare(first: Path, second: Path) -> Report:
         starts = (next(step for s in side for step in s.steps.values()) for side in sessions)
         modes = [dumps.read_index(step).precision_mode for step in starts]
         is_swapped = _lowers(modes[0]) and not _lowers(modes[1])
-        report = Report(*((second, first) if is_swapped else (first, second)))
+        report = ComparisonReport(*((second, first) if is_swapped else (first, second)))
         pairs = zip(*(reversed(sessions) if is_swapped else sessions), strict=True)
         _Comparison(report).run(list(pairs))
     except MismatchError as error:
@@ -59,13 +59,13 @@ def _lowers(mode: str | None) -> bool:
 
 
 class _Comparison:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: ComparisonReport) -> None:
         self._report = report
         self._notes = report.notes
         self._kept: set[str] = set()
         self._moves: dict[str, str] = {}
 
-    def run(self, pairs: list[tuple[dumps.Session, ...]]) -> None:
+    def run(self, pairs: list[tuple[dumps.DumpedSession, ...]]) -> None:
         report, refusal = self._report, None
         work = [(a, b, step) for a, b in pairs for step in a.steps if step in b.steps]
         if not work:
@@ -100,7 +100,7 @@ class _Comparison:
         coverage.check_ops(first, a, b, self._report)
         coverage.check_ops(second, b, a, self._report)
         measured = self._measure(first, a, second, b, graph)
-        ops = [Op(n.op, n.type, n.inputs, n.phase, bool(n.fetched)) for n in graph.values()]
+        ops = [TracedOp(n.op, n.type, n.inputs, n.phase, bool(n.fetched)) for n in graph.values()]
         trace = Trace(ops, _constants(graph) | measured)
         drifted = _drifted(trace, graph, a, b, is_start)
         session.limit = max(session.limit, _limit(b, measured))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from npu_bridge.base.messages import count, show
-from npu_bridge.compare.dumps import Index, Session, read_index
-from npu_bridge.compare.report import Report
+from npu_bridge.compare.dumps import DumpedSession, Index, read_index
+from npu_bridge.compare.report import ComparisonReport
 
 
-def check_steps(session: Session, other: Session, report: Report) -> None:
+def check_steps(session: DumpedSession, other: DumpedSession, report: ComparisonReport) -> None:
     """Report the steps that `session` lacks. Those that the user left out are only noted."""
     name = show(str(session.folder))
     if session.unfinished:
@@ -24,7 +24,7 @@ def check_steps(session: Session, other: Session, report: Report) -> None:
         report.notes.append(f"The dump_step of {name} leaves out the steps {show(skipped)}.")
 
 
-def check_ops(folder: Path, index: Index, other: Index, report: Report) -> None:
+def check_ops(folder: Path, index: Index, other: Index, report: ComparisonReport) -> None:
     """Report the ops that the step in `folder` runs, and of which only `other` has tensors."""
     name = show(str(folder))
     if index.finished is False:

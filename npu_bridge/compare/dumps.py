@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_bridge.accuracy.difference import CHUNK
 from npu_bridge.base import stored
 from npu_bridge.base.messages import brief, must_be, show
+from npu_bridge.compare.accuracy.difference import CHUNK
 
 _FORMAT_VERSION = 1
 _INDEX = "index.json"
@@ -72,7 +72,7 @@ class Index:
         return any(not ends or int(ends[0]) <= step <= int(ends[-1]) for ends in ranges)
 
 
-class Session(NamedTuple):
+class DumpedSession(NamedTuple):
     folder: Path
     #: The folder of each step, by its number.
     steps: dict[int, Path]
@@ -80,12 +80,12 @@ class Session(NamedTuple):
     unfinished: list[int]
 
 
-def sessions_in(path: Path) -> list[Session]:
+def sessions_in(path: Path) -> list[DumpedSession]:
     """`path` is a ``dump_path``, the folder of one session or that of one step."""
     if not path.is_dir():
         raise ValueError(f"There is no folder {show(str(path))}.")
     if (path / _INDEX).exists():
-        return [Session(path, {read_index(path).step: path}, [])]
+        return [DumpedSession(path, {read_index(path).step: path}, [])]
     folders = sorted(path.glob("dump_*"), key=_by_device_and_time)
     found = [s for s in map(_session, (path, *folders)) if s.steps or s.unfinished]
     if not found:
@@ -129,11 +129,11 @@ def pieces(folder: Path, row: Row) -> Iterator[NDArray[Any]]:
         raise ValueError(f"{show(str(folder / name))} is missing or damaged: {cause}") from None
 
 
-def _session(folder: Path) -> Session:
+def _session(folder: Path) -> DumpedSession:
     matches = (re.fullmatch(r"step_([0-9]+)", path.name) for path in folder.glob("step_*"))
     begun = dict(sorted((int(match[1]), folder / match[0]) for match in matches if match))
     steps = {step: path for step, path in begun.items() if (path / _INDEX).exists()}
-    return Session(folder, steps, [step for step in begun if step not in steps])
+    return DumpedSession(folder, steps, [step for step in begun if step not in steps])
 
 
 def _by_device_and_time(folder: Path) -> list[int]:

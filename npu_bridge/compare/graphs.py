@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from npu_bridge.accuracy.trace import BACKWARD, FORWARD, UPDATE, Iteration, op_of
 from npu_bridge.base.messages import show
+from npu_bridge.compare.accuracy.trace import BACKWARD, FORWARD, UPDATE, Iteration, op_of
 from npu_bridge.compare.dumps import Index, Node, Row
 from npu_bridge.graph import facts
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator
 from html import escape
 
-from npu_bridge.accuracy.blame import percent
-from npu_bridge.accuracy.trace import BACKWARD, FORWARD, PHASES, UPDATE
 from npu_bridge.base.tables import html_page
-from npu_bridge.compare.report import Measured, Report, SessionReport, table
+from npu_bridge.compare.accuracy.blame import percent
+from npu_bridge.compare.accuracy.trace import BACKWARD, FORWARD, PHASES, UPDATE
+from npu_bridge.compare.report import ComparisonReport, Measured, SessionReport, table
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 1100, 340, 64, 24
 #: The powers of ten at the ends of the axis. What lies beyond is drawn there.
@@ -31,7 +31,7 @@ summary { cursor: pointer; margin-top: 1rem; }
 """ + "".join(f".{name} {{ color: {c}; fill: {c}; }}\n" for name, c in _COLOURS.items())
 
 
-def page(report: Report) -> str:
+def page(report: ComparisonReport) -> str:
     lines = [f"<p>{escape(text)}</p>" for text in (report.summary(), *report.notes)]
     lines += (line for session in report.sessions for line in _section(session))
     return html_page(f"Where {report.other.absolute().name} differs", _STYLE, "\n".join(lines))

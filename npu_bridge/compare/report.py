@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from npu_bridge.accuracy import blame
-from npu_bridge.accuracy.blame import Culprit, percent
-from npu_bridge.accuracy.difference import Difference
-from npu_bridge.accuracy.mixlist import Mixlist
 from npu_bridge.base.messages import count, paragraph
 from npu_bridge.base.tables import Table, printable
+from npu_bridge.compare.accuracy import blame
+from npu_bridge.compare.accuracy.blame import Culprit, percent
+from npu_bridge.compare.accuracy.difference import Difference
+from npu_bridge.compare.accuracy.mixlist import Mixlist
 from npu_bridge.compare.dumps import Node
-from npu_bridge.graph.places import Place
+from npu_bridge.graph.source_lines import SourceLine
 
 FORMAT_VERSION = 1
 _COLUMNS = (
@@ -49,7 +49,7 @@ class Verdict(NamedTuple):
 
     def heading(self) -> str:
         node = self.node
-        where = f"{Place(node.file, node.line)}: " if node.file and node.line else ""
+        where = f"{SourceLine(node.file, node.line)}: " if node.file and node.line else ""
         return f"{where}{self.culprit.cause.value} in {node.op} ({node.type}), at step {self.step}"
 
 
@@ -65,7 +65,7 @@ class SessionReport:
 
 
 @dataclass
-class Report:
+class ComparisonReport:
     reference: Path
     other: Path
     sessions: list[SessionReport] = field(default_factory=list)

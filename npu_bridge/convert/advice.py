@@ -7,7 +7,7 @@ import re
 import libcst as cst
 from libcst import matchers
 
-from npu_bridge.convert.calls import Call, File
+from npu_bridge.convert.calls import SourceCall, SourceFile
 from npu_bridge.convert.report import CHANGES_RESULTS
 
 _ONE_DEVICE = "Build the model once, use NPUDistributedOptimizer, and start a rank for each device."
@@ -78,7 +78,7 @@ _BATCHERS = {
 }
 
 
-def on_references(file: File) -> None:
+def on_references(file: SourceFile) -> None:
     for node, name in file.references.items():
         if file.is_replaced(node) or "()" in name:
             continue
@@ -94,12 +94,12 @@ def on_references(file: File) -> None:
             file.tell(node, message, f"Pass its config through {helper}.")
 
 
-def on_call(file: File, original: cst.Call) -> None:
+def on_call(file: SourceFile, original: cst.Call) -> None:
     if not isinstance(original.func, cst.Attribute) or original.func.attr.value not in _BATCHERS:
         return
     method, name = original.func.attr.value, file.names.of(original.func)
     is_a_datasets = ".data." in name if name else True
-    drops = Call(original, _BATCHERS[method]).given("drop_remainder") or cst.Name("False")
+    drops = SourceCall(original, _BATCHERS[method]).given("drop_remainder") or cst.Name("False")
     if is_a_datasets and original.args and not matchers.matches(drops, matchers.Name("True")):
         file.tell(
             original.func.attr,

@@ -19,7 +19,7 @@ _NOTHING = cst.SimpleWhitespace("")
 _TIGHT = cst.AssignEqual(_NOTHING, _NOTHING)
 
 
-class File:
+class SourceFile:
     def __init__(self, wrapper: cst.MetadataWrapper, path: PurePath, modules: Modules) -> None:
         self.path, self.modules = path, modules
         self.names = Names(wrapper, path, modules)
@@ -58,7 +58,7 @@ class File:
         return node is not None
 
 
-class Call:
+class SourceCall:
     """Questions are about the call as read. Edits go to `node`, whose inner calls are ported."""
 
     def __init__(self, original: cst.Call, parameters: str, node: cst.Call | None = None) -> None:
@@ -121,7 +121,7 @@ class Call:
 
 
 #: Gives what takes the place of a call, or None to leave it.
-Rule = Callable[[File, cst.Call, cst.Call], cst.BaseExpression | None]
+Rule = Callable[[SourceFile, cst.Call, cst.Call], cst.BaseExpression | None]
 
 
 def _ends_in_line(argument: cst.Arg) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import libcst as cst
 from libcst import matchers, metadata
 
-from npu_bridge.convert.calls import File
+from npu_bridge.convert.calls import SourceFile
 from npu_bridge.convert.names import bindings
 from npu_bridge.convert.spellings import NPU_INIT, is_library
 
@@ -35,7 +35,7 @@ def _imported(node: cst.Import | cst.ImportFrom) -> list[str]:
 class Imports:
     """Says what goes in front of which statement of the file as it was read."""
 
-    def __init__(self, file: File, module: cst.Module) -> None:
+    def __init__(self, file: SourceFile, module: cst.Module) -> None:
         self._file, self._module = file, module
         self._all = [n for n in file.names.parents if isinstance(n, cst.Import | cst.ImportFrom)]
 

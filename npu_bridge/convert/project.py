@@ -19,7 +19,7 @@ from npu_bridge.base.messages import brief, must_be
 from npu_bridge.convert import source, unfollowed
 from npu_bridge.convert.destination import filling
 from npu_bridge.convert.modules import Modules
-from npu_bridge.convert.report import NOT_PARSED, NOT_PORTED, Item, Report
+from npu_bridge.convert.report import NOT_PARSED, NOT_PORTED, Item, PortReport
 from npu_bridge.convert.spellings import NPU_INIT
 
 MOST_BYTES, MOST_DEPTH = 2 * 1024**2, 150
@@ -45,7 +45,7 @@ class Conversion:
             raise ValueError(must_be("SRC", "a file or a folder", str(origin)))
         self._origin = origin
         self._root = origin if origin.is_dir() else origin.parent
-        self.report = Report()
+        self.report = PortReport()
         self._entries = list(self._walk(PurePath())) if origin.is_dir() else [PurePath(origin.name)]
         sources = {path: self._read(path) for path in self._entries if self._is_python(path)}
         trees = {path: tree for path in sources if (tree := self._parsed(path, sources[path]))}

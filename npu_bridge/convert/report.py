@@ -24,7 +24,7 @@ class Item:
 
 
 @dataclass
-class Report:
+class PortReport:
     ported: list[str] = field(default_factory=list)
     items: list[Item] = field(default_factory=list)
 

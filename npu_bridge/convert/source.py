@@ -11,7 +11,7 @@ from typing import Any
 import libcst as cst
 
 from npu_bridge.convert import advice, unfollowed
-from npu_bridge.convert.calls import File
+from npu_bridge.convert.calls import SourceFile
 from npu_bridge.convert.imports import Imports, in_front_of
 from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.report import Item
@@ -22,7 +22,7 @@ from npu_bridge.convert.spellings import is_library
 def port(source: bytes, path: PurePath, modules: Modules) -> tuple[bytes, list[Item]]:
     module = cst.parse_module(source)
     wrapper = cst.MetadataWrapper(module, unsafe_skip_copy=True)
-    file = File(wrapper, path, modules)
+    file = SourceFile(wrapper, path, modules)
     # What the calls need decides the imports, which come before them.
     module.visit(_Porter(file))
     advice.on_references(file)
@@ -52,7 +52,7 @@ def _patched(source: bytes, before: bytes, after: bytes) -> bytes:
 
 
 class _Porter(cst.CSTTransformer):
-    def __init__(self, file: File, imports: Imports | None = None) -> None:
+    def __init__(self, file: SourceFile, imports: Imports | None = None) -> None:
         self._file, self._imports = file, imports
         self._insertions = imports.insertions() if imports else {}
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from npu_bridge.convert.calls import File
+from npu_bridge.convert.calls import SourceFile
 from npu_bridge.convert.rules import RULES
 from npu_bridge.convert.spellings import LIBRARIES, NPU_INIT, is_library
 
@@ -44,7 +44,7 @@ def _texts(call: ast.Call) -> list[str]:
     return [value for value in constants if isinstance(value, str)]
 
 
-def in_ported_file(file: File) -> None:
+def in_ported_file(file: SourceFile) -> None:
     """List what the rules would port if it were called by a name that they can follow."""
     names = file.names
     for node, name in file.references.items():
@@ -69,7 +69,7 @@ def in_ported_file(file: File) -> None:
             file.tell(call, message, REMEDY)
 
 
-def _is_used_as_type(file: File, node: cst.CSTNode) -> bool:
+def _is_used_as_type(file: SourceFile, node: cst.CSTNode) -> bool:
     """In ``isinstance``, a subscript, or a class's bases, which have advice of their own."""
     while isinstance(node, cst.Arg | cst.Element | cst.Tuple):
         node = file.names.parents[node]

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_bridge.distributed.errors import CollectiveError, PeerLeft, name_ranks
-from npu_bridge.distributed.link import Bytes, Errand, Link
+from npu_bridge.distributed.link import Bytes, Link, Wait
 
 Array = NDArray[Any]
 
@@ -46,10 +46,10 @@ class Group:
         self._index = members.index(rank)
 
     def allreduce(
-        self, errand: Errand, terms: str, arrays: Sequence[Array], reduction: str
+        self, wait: Wait, terms: str, arrays: Sequence[Array], reduction: str
     ) -> list[Array]:
         """The arrays must have one type."""
-        self._agree(errand, f"{terms} of {describe(arrays)}")
+        self._agree(wait, f"{terms} of {describe(arrays)}")
         dtype = np.dtype(_WIDER.get(arrays[0].dtype.name, arrays[0].dtype.name))
         ends = np.cumsum([array.size for array in arrays])
         flat = self._link.memory(int(ends[-1]) * dtype.itemsize).view(dtype)
@@ -62,17 +62,15 @@ class Group:
         if dtype.kind == "f" and reduction in ("max", "min"):
             # Gloo compares floats with <, and so loses a NaN. As integers, one beats all numbers.
             flat[np.isnan(flat)] = np.copysign(np.nan, 1 if reduction == "max" else -1)
-            self._reduce(errand, _flip_negatives(flat.view(np.int32)), reduction)
+            self._reduce(wait, _flip_negatives(flat.view(np.int32)), reduction)
             _flip_negatives(flat.view(np.int32))
         else:
-            self._reduce(errand, flat, reduction)
+            self._reduce(wait, flat, reduction)
         with np.errstate(over="ignore"):
             return [_aligned_copy(piece, arrays[0].dtype) for piece in pieces]
 
-    def broadcast(
-        self, errand: Errand, terms: str, arrays: Sequence[Array], root: int
-    ) -> list[Array]:
-        self._agree(errand, f"{terms} of {describe(arrays)}")
+    def broadcast(self, wait: Wait, terms: str, arrays: Sequence[Array], root: int) -> list[Array]:
+        self._agree(wait, f"{terms} of {describe(arrays)}")
         ends = np.cumsum([array.nbytes for array in arrays])
         memory = self._link.memory(int(ends[-1]))
         pieces = list(zip(np.split(memory, ends[:-1]), arrays, strict=True))
@@ -80,28 +78,28 @@ class Group:
             for piece, array in pieces:
                 piece[...] = as_bytes(array)
         if memory.size:
-            self._link.call(errand, "broadcast", length=memory.size, root=root)
+            self._link.call(wait, "broadcast", length=memory.size, root=root)
         return [piece.copy().view(array.dtype).reshape(array.shape) for piece, array in pieces]
 
-    def allgather(self, errand: Errand, terms: str, array: Array) -> Array:
+    def allgather(self, wait: Wait, terms: str, array: Array) -> Array:
         """The ranks' arrays may differ along axis 0, as sparse gradients do."""
         array = np.atleast_1d(array)
-        rows = self._agree(errand, f"{terms} of {describe([array], first_axis=False)}", len(array))
+        rows = self._agree(wait, f"{terms} of {describe([array], first_axis=False)}", len(array))
         row_bytes = array.itemsize * int(np.prod(array.shape[1:]))
-        table = self._gather(errand, as_bytes(array), max(rows) * row_bytes)
+        table = self._gather(wait, as_bytes(array), max(rows) * row_bytes)
         joined = np.concatenate([table[i, : count * row_bytes] for i, count in enumerate(rows)])
         return joined.view(array.dtype).reshape(sum(rows), *array.shape[1:])
 
-    def all_to_all_v(self, errand: Errand, terms: str, data: Array, *layout: Array) -> Array:
+    def all_to_all_v(self, wait: Wait, terms: str, data: Array, *layout: Array) -> Array:
         """`layout` is the counts and displacements to send, then those to receive, in elements."""
-        self._agree(errand, f"{terms} of {data.dtype.name} with {describe(layout)}")
+        self._agree(wait, f"{terms} of {data.dtype.name} with {describe(layout)}")
         if any(part.shape != (self._size,) for part in layout):
             raise CollectiveError(
-                f"The counts and displacements of {errand.label} must each have {self._size} "
+                f"The counts and displacements of {wait.label} must each have {self._size} "
                 f"entries. Received: {describe(layout)}"
             )
         mine = np.array([*layout, np.full(self._size, data.size)], np.int64)
-        plans = self._gather(errand, as_bytes(mine), mine.nbytes).copy().view(np.int64)
+        plans = self._gather(wait, as_bytes(mine), mine.nbytes).copy().view(np.int64)
         sent, starts, wanted, places, sizes = plans.reshape(self._size, 5, -1).transpose(1, 0, 2)
         for source, sink in np.argwhere(
             (sent != wanted.T)
@@ -109,7 +107,7 @@ class Group:
             | (np.minimum(np.minimum(sent, starts), places.T) < 0)
         ):
             raise CollectiveError(
-                f"In {errand.label}, rank {self._members[source]} sends {sent[source, sink]} "
+                f"In {wait.label}, rank {self._members[source]} sends {sent[source, sink]} "
                 f"elements, from position {starts[source, sink]} of its {sizes[source, 0]}, to "
                 f"rank {self._members[sink]}, which expects {wanted[sink, source]} at position "
                 f"{places[sink, source]}."
@@ -123,48 +121,48 @@ class Group:
         for row, start, count in zip(outgoing, starts[me], sent[me], strict=True):
             row[:count] = data.reshape(-1)[start : start + count]
         if length:
-            self._link.call(errand, "all_to_all", length=length)
+            self._link.call(wait, "all_to_all", length=length)
         result = np.zeros((places[me] + wanted[me]).max(), data.dtype)
         for row, place, count in zip(incoming, places[me], wanted[me], strict=True):
             result[place : place + count] = row[:count]
         return result
 
-    def leave(self, errand: Errand) -> None:
+    def leave(self, wait: Wait) -> None:
         """Answer each collective of the others with `PeerLeft`, until all of them leave too."""
-        while any(header[2] != _LEAVING for header in self._headers(errand, _LEAVING, 0)):
+        while any(header[2] != _LEAVING for header in self._headers(wait, _LEAVING, 0)):
             pass
 
-    def _reduce(self, errand: Errand, flat: Array, reduction: str) -> None:
+    def _reduce(self, wait: Wait, flat: Array, reduction: str) -> None:
         if flat.size:
             terms = {"count": flat.size, "dtype": flat.dtype.name, "reduction": reduction}
-            self._link.call(errand, "allreduce", **terms)
+            self._link.call(wait, "allreduce", **terms)
 
-    def _gather(self, errand: Errand, content: Bytes, length: int) -> Bytes:
+    def _gather(self, wait: Wait, content: Bytes, length: int) -> Bytes:
         """A row of `length` bytes from each rank, valid until the next call."""
         memory = self._link.memory((1 + self._size) * length)
         memory[: content.size] = content
         if length:
-            self._link.call(errand, "allgather", length=length)
+            self._link.call(wait, "allgather", length=length)
         return memory[length:].reshape(self._size, length)
 
-    def _headers(self, errand: Errand, terms: str, number: int) -> list[list[str]]:
+    def _headers(self, wait: Wait, terms: str, number: int) -> list[list[str]]:
         """From each rank: a digest of its terms, its number, its terms and its label."""
         digest = hashlib.blake2b(terms.encode(), digest_size=12).hexdigest()
         shown = (
             text.encode("ascii", "replace")[:_SHOWN_CHARACTERS].decode()
-            for text in (terms, errand.label)
+            for text in (terms, wait.label)
         )
         header = "\0".join([digest, str(number), *shown]).encode().ljust(_HEADER_BYTES)
-        table = self._gather(errand, np.frombuffer(header, np.uint8), _HEADER_BYTES)
+        table = self._gather(wait, np.frombuffer(header, np.uint8), _HEADER_BYTES)
         return [row.tobytes().decode().rstrip().split("\0") for row in table]
 
-    def _agree(self, errand: Errand, terms: str, number: int = 0) -> list[int]:
+    def _agree(self, wait: Wait, terms: str, number: int = 0) -> list[int]:
         """Check that all ranks have the same `terms`, and give the `number` of each."""
-        headers = self._headers(errand, terms, number)
+        headers = self._headers(wait, terms, number)
         if left := [r for r, h in zip(self._members, headers, strict=True) if h[2] == _LEAVING]:
             raise PeerLeft(
                 f"Training has ended on {name_ranks(left)}, as it does when the input ends, so "
-                f"{errand.label} cannot run."
+                f"{wait.label} cannot run."
             )
         if len({theirs[0] for theirs in headers}) > 1:
             sides = defaultdict(list)

@@ -46,7 +46,7 @@ class Arrival(NamedTuple):
         return cls(secrets.token_hex(8), rank, ProcessId.own(), program)
 
 
-class _Launch(NamedTuple):
+class _Invocation(NamedTuple):
     """How a process was started."""
 
     #: The process and its ancestors, nearest first. Empty for one that cannot be looked up.
@@ -57,7 +57,7 @@ class _Launch(NamedTuple):
     numbers: set[str]
 
     @classmethod
-    def of(cls, process: psutil.Process, rank: int) -> _Launch:
+    def of(cls, process: psutil.Process, rank: int) -> _Invocation:
         variables = {k: v for k, v in process.environ().items() if k not in _IGNORED}
         numbers = {str(rank), *(variables[name] for name in _NUMBERING if name in variables)}
         command = [process.cwd(), *process.cmdline()[1:]]
@@ -121,7 +121,7 @@ def _prefers(chooser: Arrival, chosen: Arrival, arrivals: Sequence[Arrival]) -> 
     )
 
 
-def _on_their_way(rank: int, arrived: set[int]) -> Iterator[_Launch]:
+def _on_their_way(rank: int, arrived: set[int]) -> Iterator[_Invocation]:
     """The Python processes whose variables make them `rank` of such a job, and have not come."""
     own = psutil.Process()
     python, size = own.exe(), environment.variable("RANK_SIZE")
@@ -132,28 +132,28 @@ def _on_their_way(rank: int, arrived: set[int]) -> Iterator[_Launch]:
             given = process.environ() if process.exe() == python else {}
             job_id = given.get("JOB_ID") or environment.DEFAULT_JOB_ID
             if (given.get("RANK_ID"), given.get("RANK_SIZE"), job_id) == wanted:
-                launch = _Launch.of(process, rank)
+                launch = _Invocation.of(process, rank)
                 if arrived.isdisjoint(relative.pid for relative in launch.lineage):
                     yield launch
 
 
-def _launches(first: Arrival, second: Arrival) -> tuple[_Launch, _Launch]:
+def _launches(first: Arrival, second: Arrival) -> tuple[_Invocation, _Invocation]:
     """Describe both in the same terms: by what they said, unless both can be looked up."""
     if first.process.is_visible and second.process.is_visible:
         with contextlib.suppress(psutil.AccessDenied):
-            a, b = (_Launch.of(psutil.Process(x.process.pid), x.rank) for x in (first, second))
+            a, b = (_Invocation.of(psutil.Process(x.process.pid), x.rank) for x in (first, second))
             return a, b
-    a, b = (_Launch([], x.program, {}, {str(x.rank)}) for x in (first, second))
+    a, b = (_Invocation([], x.program, {}, {str(x.rank)}) for x in (first, second))
     return a, b
 
 
-def _distance(a: _Launch, b: _Launch) -> tuple[int, ...]:
+def _distance(a: _Invocation, b: _Invocation) -> tuple[int, ...]:
     """Smaller for more shared ancestors, and then for fewer differences."""
     shared = len(set(a.lineage) & set(b.lineage))
     return -shared, *_differences([*_words(a, b), *_values(a, b)], a, b)
 
 
-def _have_one_parent(a: _Launch, b: _Launch) -> bool:
+def _have_one_parent(a: _Invocation, b: _Invocation) -> bool:
     """Whether one process started both, at most through a wrapper for each rank."""
     shared = set(a.lineage) & set(b.lineage)
     return bool(shared) and all(
@@ -164,7 +164,7 @@ def _have_one_parent(a: _Launch, b: _Launch) -> bool:
     )
 
 
-def _is_wrapper(process: psutil.Process, parent: psutil.Process, launch: _Launch) -> bool:
+def _is_wrapper(process: psutil.Process, parent: psutil.Process, launch: _Invocation) -> bool:
     """Whether an ancestor is there for one rank: a subshell, or a script that was told the rank."""
     try:
         words, variables = process.cmdline(), process.environ()
@@ -176,16 +176,18 @@ def _is_wrapper(process: psutil.Process, parent: psutil.Process, launch: _Launch
         return False
 
 
-def _words(a: _Launch, b: _Launch) -> Iterable[tuple[str, str]]:
+def _words(a: _Invocation, b: _Invocation) -> Iterable[tuple[str, str]]:
     return itertools.zip_longest(a.command, b.command, fillvalue="")
 
 
-def _values(a: _Launch, b: _Launch) -> Iterable[tuple[str, str]]:
+def _values(a: _Invocation, b: _Invocation) -> Iterable[tuple[str, str]]:
     names = (a.variables.keys() | b.variables.keys()) - set(_NUMBERING)
     return [(a.variables.get(name, ""), b.variables.get(name, "")) for name in names]
 
 
-def _differences(pairs: Iterable[tuple[str, str]], a: _Launch, b: _Launch) -> tuple[int, int]:
+def _differences(
+    pairs: Iterable[tuple[str, str]], a: _Invocation, b: _Invocation
+) -> tuple[int, int]:
     """How many pairs differ by more than the ranks' own numbers, and how many differ at all."""
 
     def is_explained(ours: str, theirs: str) -> bool:

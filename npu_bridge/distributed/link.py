@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 from npu_bridge.base import environment
 from npu_bridge.distributed import interrupts
 from npu_bridge.distributed.errors import NEEDS_EXTRA, CollectiveError, name_ranks
-from npu_bridge.distributed.rendezvous import Meeting
+from npu_bridge.distributed.rendezvous import Rendezvous
 from npu_bridge.options import job_variables
 
 Bytes = NDArray[np.uint8]
@@ -42,7 +42,7 @@ _SILENCE_SECONDS = 50
 _NO_ANSWER = [os.strerror(n) for n in (errno.ETIMEDOUT, errno.EHOSTUNREACH, errno.ENETUNREACH)]
 
 
-class Errand(NamedTuple):
+class Wait(NamedTuple):
     """What a wait is for, in words, and how many seconds it may last."""
 
     label: str
@@ -62,8 +62,10 @@ def find_binding() -> str:
 class Link:
     """Joins the world ranks `members`. Not thread-safe. After one failure, all calls fail."""
 
-    def __init__(self, meeting: Meeting, name: str, members: tuple[int, ...], rank: int) -> None:
-        self._meeting, self._name, self._members, self._rank = meeting, name, members, rank
+    def __init__(
+        self, rendezvous: Rendezvous, name: str, members: tuple[int, ...], rank: int
+    ) -> None:
+        self._rendezvous, self._name, self._members, self._rank = rendezvous, name, members, rank
         self._others = [member for member in members if member != rank]
         self._descriptor = _anonymous_memory()
         self._memory: Bytes = np.empty(0, np.uint8)
@@ -71,11 +73,11 @@ class Link:
         self._process = _start(self._descriptor)
         self._failure: str | None = None
 
-    def connect(self, errand: Errand) -> None:
-        store = self._meeting.folder / self._name
+    def connect(self, wait: Wait) -> None:
+        store = self._rendezvous.folder / self._name
         store.mkdir(0o700, parents=True, exist_ok=True)
         # Gloo gives up on a peer after 30 s, so it is asked only once all of them are there.
-        self.call(errand._replace(timeout=job_variables.connect_timeout()), "ping")
+        self.call(wait._replace(timeout=job_variables.connect_timeout()), "ping")
         (store / f"ready-{self._rank}").touch()
 
         def are_ready(seconds: float) -> bool:
@@ -87,16 +89,16 @@ class Link:
             return True
 
         with self._failing_for_good():
-            self._wait(errand, are_ready)
+            self._wait(wait, are_ready)
         limit = min(job_variables.connect_timeout(), _CONNECTING_SECONDS)
-        errand = Errand(f"the link for {errand.label}", limit, _CONNECT)
+        wait = Wait(f"the link for {wait.label}", limit, _CONNECT)
         address = environment.variable("NPU_BRIDGE_ADDRESS") or "127.0.0.1"
         where = {
             "rank": self._members.index(self._rank),
             "size": len(self._members),
             "address": address,
         }
-        self.call(errand, "connect", silence=_SILENCE_SECONDS, store=str(store), **where)
+        self.call(wait, "connect", silence=_SILENCE_SECONDS, store=str(store), **where)
 
     def memory(self, length: int) -> Bytes:
         """The first `length` bytes of the memory that calls work on."""
@@ -105,9 +107,9 @@ class Link:
             self._memory = np.frombuffer(mmap.mmap(self._descriptor, length), np.uint8)
         return self._memory[:length]
 
-    def call(self, errand: Errand, call: str, **arguments: Any) -> None:
+    def call(self, wait: Wait, call: str, **arguments: Any) -> None:
         with self._failing_for_good():
-            self._exchange(errand, {"call": call, **arguments})
+            self._exchange(wait, {"call": call, **arguments})
 
     @contextlib.contextmanager
     def _failing_for_good(self) -> Iterator[None]:
@@ -120,60 +122,60 @@ class Link:
             self._process.kill()  # So that the peers stop waiting too.
             raise
 
-    def _exchange(self, errand: Errand, request: dict[str, Any]) -> None:
+    def _exchange(self, wait: Wait, request: dict[str, Any]) -> None:
         requests, answers = self._process.stdin, self._process.stdout
         assert requests is not None and answers is not None
         try:
             requests.write(json.dumps(request).encode() + b"\n")
         except BrokenPipeError:
-            raise self._lost(errand, "its Gloo process has ended") from None
-        self._wait(errand, functools.partial(interrupts.wait, [answers.fileno()]))
+            raise self._lost(wait, "its Gloo process has ended") from None
+        self._wait(wait, functools.partial(interrupts.wait, [answers.fileno()]))
         error = json.loads(answers.readline() or '"its Gloo process has ended"')
         if error is not None:
-            raise self._lost(errand, error)
+            raise self._lost(wait, error)
 
-    def _wait(self, errand: Errand, is_done_within: Callable[[float], bool]) -> None:
-        deadline = time.monotonic() + errand.timeout
-        if is_done_within(min(_ANNOUNCE_AFTER, errand.timeout)):
+    def _wait(self, wait: Wait, is_done_within: Callable[[float], bool]) -> None:
+        deadline = time.monotonic() + wait.timeout
+        if is_done_within(min(_ANNOUNCE_AFTER, wait.timeout)):
             return
-        self._meeting.announce(self._name)
+        self._rendezvous.announce(self._name)
         while not is_done_within(0.5):
             # While connecting, Gloo has no connection whose end would tell.
-            if self._meeting.ended(self._others) and not is_done_within(3):
-                raise self._lost(errand, "no connection")
+            if self._rendezvous.ended(self._others) and not is_done_within(3):
+                raise self._lost(wait, "no connection")
             if time.monotonic() > deadline:
-                absent = self._meeting.holding_up(self._members)
-                self._meeting.announce_loss()
-                if not absent and {*map(self._meeting.waits_on, self._others)} == {self._name}:
-                    raise self._cut(errand, f"all have waited in it for {errand.timeout:g} s")
+                absent = self._rendezvous.holding_up(self._members)
+                self._rendezvous.announce_loss()
+                if not absent and {*map(self._rendezvous.waits_on, self._others)} == {self._name}:
+                    raise self._cut(wait, f"all have waited in it for {wait.timeout:g} s")
                 who = name_ranks(absent or self._others)
                 why = "may be stuck" if absent else "is waiting too, for something else"
                 raise CollectiveError(
-                    f"Rank {self._rank} has waited {errand.timeout:g} s in {errand.label} for "
-                    f"{who}, which {why}. {errand.setting} sets the wait."
+                    f"Rank {self._rank} has waited {wait.timeout:g} s in {wait.label} for "
+                    f"{who}, which {why}. {wait.setting} sets the wait."
                 )
-        self._meeting.announce(None)
+        self._rendezvous.announce(None)
 
-    def _lost(self, errand: Errand, cause: str) -> CollectiveError:
-        self._meeting.announce_loss()
+    def _lost(self, wait: Wait, cause: str) -> CollectiveError:
+        self._rendezvous.announce_loss()
         time.sleep(0.2)  # A process closes its connections a moment before it is gone.
-        ended = self._meeting.ended_first(self._others)
+        ended = self._rendezvous.ended_first(self._others)
         if not ended and any(text in cause for text in _NO_ANSWER):
-            return self._cut(errand, cause)
+            return self._cut(wait, cause)
         if not ended:
             # Another rank may have given up on one that is stuck.
-            others = name_ranks(self._meeting.holding_up(self._others) or self._others)
+            others = name_ranks(self._rendezvous.holding_up(self._others) or self._others)
             return CollectiveError(
-                f"Rank {self._rank} cannot reach {others} in {errand.label}: {cause}"
+                f"Rank {self._rank} cannot reach {others} in {wait.label}: {cause}"
             )
         return CollectiveError(
-            f"Rank {self._rank} has lost {name_ranks(ended)} in {errand.label}: a process has "
+            f"Rank {self._rank} has lost {name_ranks(ended)} in {wait.label}: a process has "
             "failed or was killed, or its input ended early."
         )
 
-    def _cut(self, errand: Errand, cause: str) -> CollectiveError:
+    def _cut(self, wait: Wait, cause: str) -> CollectiveError:
         return CollectiveError(
-            f"Rank {self._rank} has no connection to {name_ranks(self._others)} in {errand.label}: "
+            f"Rank {self._rank} has no connection to {name_ranks(self._others)} in {wait.label}: "
             f"{cause}. The network link is cut, or a machine is down."
         )
 

@@ -11,7 +11,7 @@ from npu_bridge.options.files import read_json, with_lower_keys
 from npu_bridge.options.rules import is_integer
 
 
-class Seat(NamedTuple):
+class RankEntry(NamedTuple):
     """Where one rank runs."""
 
     rank: int
@@ -22,7 +22,7 @@ class Seat(NamedTuple):
     device_ip: str = ""
 
 
-class _Part:
+class _JsonObject:
     """A JSON object of the table, and the way to it, for errors."""
 
     def __init__(self, content: Any, file: str, path: str = "") -> None:
@@ -49,12 +49,13 @@ class _Part:
             raise self.refuse(field, "an integer >= 0, as a number or as text")
         return int(self.text(field))
 
-    def parts(self, field: str) -> list[_Part]:
+    def parts(self, field: str) -> list[_JsonObject]:
         items = self._fields.get(field)
         if not isinstance(items, list) or not items:
             raise self.refuse(field, "a list that is not empty")
         return [
-            _Part(item, self._file, f"{self._path}{field}[{i}].") for i, item in enumerate(items)
+            _JsonObject(item, self._file, f"{self._path}{field}[{i}].")
+            for i, item in enumerate(items)
         ]
 
     def check_count(self, field: str, count: int, of: str) -> None:
@@ -62,10 +63,10 @@ class _Part:
             raise self.refuse(field, f"the number of {of} listed, {count}")
 
 
-def read_rank_table(path: str, rank_size: int | None) -> list[Seat]:
+def read_rank_table(path: str, rank_size: int | None) -> list[RankEntry]:
     """The seats in the order of their ranks. With no `rank_size`, there may be any number."""
     file = f"RANK_TABLE_FILE {show(path)}"
-    table = _Part(read_json(path, "RANK_TABLE_FILE"), file)
+    table = _JsonObject(read_json(path, "RANK_TABLE_FILE"), file)
     field = "group_list" if "group_list" in table else "server_list"
     listed = list(_grouped(table) if field == "group_list" else _by_server(table))
     rank_size = rank_size or len(listed)
@@ -74,7 +75,7 @@ def read_rank_table(path: str, rank_size: int | None) -> list[Seat]:
             f"{field} in {file} has {len(listed)} devices, but RANK_SIZE is {rank_size}."
         )
 
-    seats: dict[int, Seat] = {}
+    seats: dict[int, RankEntry] = {}
     for position, (holder, host, device) in enumerate(listed):
         rank = holder.number("rank_id") if "rank_id" in holder else position
         if rank in seats:
@@ -83,11 +84,11 @@ def read_rank_table(path: str, rank_size: int | None) -> list[Seat]:
             raise holder.refuse("rank_id", f"below RANK_SIZE, {rank_size}")
         pod_name = host.text("pod_name") or None
         server, device_id = host.text("server_id"), device.number("device_id")
-        seats[rank] = Seat(rank, server, device_id, pod_name, device.text("device_ip"))
+        seats[rank] = RankEntry(rank, server, device_id, pod_name, device.text("device_ip"))
     return sorted(seats.values())
 
 
-def _by_server(table: _Part) -> Iterator[tuple[_Part, _Part, _Part]]:
+def _by_server(table: _JsonObject) -> Iterator[tuple[_JsonObject, _JsonObject, _JsonObject]]:
     """For each device: what holds its rank, what names its server, and the device."""
     servers = table.parts("server_list")
     table.check_count("server_count", len(servers), "servers")
@@ -96,7 +97,7 @@ def _by_server(table: _Part) -> Iterator[tuple[_Part, _Part, _Part]]:
             yield device, server, device
 
 
-def _grouped(table: _Part) -> Iterator[tuple[_Part, _Part, _Part]]:
+def _grouped(table: _JsonObject) -> Iterator[tuple[_JsonObject, _JsonObject, _JsonObject]]:
     for group in table.parts("group_list"):
         instances = group.parts("instance_list")
         devices = [(instance, d) for instance in instances for d in instance.parts("devices")]

@@ -12,8 +12,8 @@ from npu_bridge import log
 from npu_bridge.base import environment
 from npu_bridge.base.environment import variable
 from npu_bridge.base.messages import must_be, show, suggestion
-from npu_bridge.distributed.rank_table import Seat, read_rank_table
-from npu_bridge.distributed.roll_call import RollCall
+from npu_bridge.distributed.rank_assignment import RankAssignment
+from npu_bridge.distributed.rank_table import RankEntry, read_rank_table
 from npu_bridge.options import job_variables
 from npu_bridge.options.rules import is_integer
 
@@ -31,7 +31,7 @@ def world_rank() -> int:
     rank = stated_rank(given, size)
     if _has_chief(given):
         own = _server(given), _device(given)
-        roll = _roll_call(*own, rank, size)
+        roll = _assignment(*own, rank, size)
         if rank is None:
             return next(seat.rank for seat in roll.seats() if (seat.server, seat.device_id) == own)
     assert rank is not None
@@ -91,30 +91,30 @@ def _number(given: Mapping[str, str], name: str) -> int:
 
 
 @functools.cache
-def _roll_call(server: str, device: int, rank: int | None, size: int) -> RollCall:
-    return RollCall(server, device, rank, size)
+def _assignment(server: str, device: int, rank: int | None, size: int) -> RankAssignment:
+    return RankAssignment(server, device, rank, size)
 
 
-def _seats(size: int) -> list[Seat]:
+def _seats(size: int) -> list[RankEntry]:
     given = environment.snapshot()
     if size > 1 and _has_chief(given) and variable("CM_WORKER_IP"):
         rank = stated_rank(given, size)
-        return _roll_call(_server(given), _device(given), rank, size).seats()
+        return _assignment(_server(given), _device(given), rank, size).seats()
     return _listed_seats(given, size)
 
 
-def _listed_seats(given: Mapping[str, str], size: int) -> list[Seat]:
+def _listed_seats(given: Mapping[str, str], size: int) -> list[RankEntry]:
     """Without a table, the ranks are the devices of one server."""
     path = variable("RANK_TABLE_FILE", given) if size > 1 else ""
     if path and not os.path.exists(path):
         log.warn_once(f"RANK_TABLE_FILE {show(path)} does not exist, and is ignored.")
     elif path:
         return _read_once(os.path.abspath(path), size, os.stat(path).st_mtime_ns)
-    return [Seat(rank, "", rank, None) for rank in range(size)]
+    return [RankEntry(rank, "", rank, None) for rank in range(size)]
 
 
 @functools.cache
-def _read_once(path: str, size: int, version: int) -> list[Seat]:
+def _read_once(path: str, size: int, version: int) -> list[RankEntry]:
     return read_rank_table(path, size)
 
 

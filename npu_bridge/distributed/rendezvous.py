@@ -17,9 +17,9 @@ from npu_bridge import log
 from npu_bridge.distributed import interrupts, job_matching
 from npu_bridge.distributed.errors import CollectiveError, name_ranks
 from npu_bridge.distributed.job_matching import Arrival
-from npu_bridge.distributed.notes import read_note, write_note
-from npu_bridge.distributed.place import meeting_place
 from npu_bridge.distributed.processes import ProcessId
+from npu_bridge.distributed.rendezvous_files import read_note, write_note
+from npu_bridge.distributed.rendezvous_folder import folder_of_job
 
 _POLL_SECONDS = 0.1
 _QUIET_SECONDS = 20
@@ -28,7 +28,7 @@ _HANDOVER_SECONDS = 5
 _STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
 
-class Meeting:
+class Rendezvous:
     """The ranks, once all have arrived, and the files in which each says what it is doing."""
 
     def __init__(self, folder: Path, rank: int, peers: list[ProcessId]) -> None:
@@ -83,12 +83,12 @@ class Meeting:
         return (self.folder / f"{event}-{rank}.json").exists()
 
 
-def meet(rank: int, size: int, timeout: float) -> Meeting:
+def meet(rank: int, size: int, timeout: float) -> Rendezvous:
     """Wait until all `size` ranks of this process's job have come."""
-    place = meeting_place()
+    place = folder_of_job()
     handshake, started = _Handshake(place, rank, size), time.monotonic()
     try:
-        while not (meeting := handshake.attempt()):
+        while not (rendezvous := handshake.attempt()):
             missing = handshake.missing()
             if gone := [other for other in missing if (place / f"gone-{other}.json").exists()]:
                 write_note(place / f"follower-{rank}.json", {})
@@ -112,8 +112,8 @@ def meet(rank: int, size: int, timeout: float) -> Meeting:
         handshake.withdraw()
         raise
     atexit.register(handshake.withdraw)
-    atexit.register(meeting.leave)
-    return meeting
+    atexit.register(rendezvous.leave)
+    return rendezvous
 
 
 class _Handshake:
@@ -132,7 +132,7 @@ class _Handshake:
         self._refuse_duplicate()
         self._remove_ended_runs()
 
-    def attempt(self) -> Meeting | None:
+    def attempt(self) -> Rendezvous | None:
         self._arrivals = self._live_arrivals()
         own = self._own
         if own.rank == 0:
@@ -153,7 +153,7 @@ class _Handshake:
             return None
         if own.token not in members:
             raise _taken(name_ranks([own.rank]))
-        return Meeting(self._folder(), own.rank, [ProcessId(*p) for p in members.values()])
+        return Rendezvous(self._folder(), own.rank, [ProcessId(*p) for p in members.values()])
 
     def missing(self) -> set[int]:
         has_leader = self._own.rank == 0 or self._own.leader

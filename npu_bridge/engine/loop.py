@@ -22,11 +22,11 @@ from npu_bridge import log
 from npu_bridge.compat.tf1.internals import set_tag
 from npu_bridge.compat.tf1.looping_hooks import LoopResult
 from npu_bridge.engine.planning.mirror import Mirror
-from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.signature import PLAIN, RunRequest, Signature, Step
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import caller_of
 from npu_bridge.graph.nodes import make_node
-from npu_bridge.graph.outline import caller_of
 from npu_bridge.graph.walks import needed_by
 
 #: A run loops when it executes the node of this name.
@@ -69,7 +69,7 @@ class StepLimit:
 class Loops:
     """The loops of one session."""
 
-    def __init__(self, compile: Callable[[Work], Step], default_size: int) -> None:
+    def __init__(self, compile: Callable[[RunSubgraph], Step], default_size: int) -> None:
         self.compile = compile
         self.default_size = default_size
         #: By the name of the loop op. The size under None is for all the others.
@@ -83,15 +83,15 @@ class Loops:
         self.end_of_input: tf.errors.OutOfRangeError | None = None
         self.last: LoopResult | None = None
 
-    def plan(self, work: Work) -> Step | None:
+    def plan(self, subgraph: RunSubgraph) -> Step | None:
         """None for a run that does not loop."""
         if self.default_size == 1:
             return None
-        loop_ops = tuple(name for name, node in work.ops.items() if is_loop_op(node))
-        return _Loop(self, work.mirror, work.signature, loop_ops) if loop_ops else None
+        loop_ops = tuple(name for name, node in subgraph.ops.items() if is_loop_op(node))
+        return _LoopPlan(self, subgraph.mirror, subgraph.signature, loop_ops) if loop_ops else None
 
 
-class _Loop:
+class _LoopPlan:
     """The plan of a run that holds loop ops. Those of different sizes end together."""
 
     def __init__(
@@ -101,7 +101,7 @@ class _Loop:
         self._loop_ops = loop_ops
         tags = (mirror.nodes[name].attr.get(_WHOLE_STEP_TAG) for name in loop_ops)
         self._is_whole_step = all(tag is not None and tag.s for tag in tags)
-        step_ops = Work(mirror, self._only(loop_ops)).ops
+        step_ops = RunSubgraph(mirror, self._only(loop_ops)).ops
         if any(node.op == "OneShotIterator" for node in step_ops.values()):
             log.warn_once(
                 "iterations_per_loop is above 1 and the input is a one-shot iterator. That works "
@@ -116,7 +116,7 @@ class _Loop:
         self._step = functools.cache(self._compile)
         self._reader = functools.cache(self._compile_read)
 
-    def __call__(self, feeds: Sequence[Any], request: Request) -> list[Any]:
+    def __call__(self, feeds: Sequence[Any], request: RunRequest) -> list[Any]:
         loops, limit = self._loops, self._loops.limit
         if loops.end_of_input is not None:
             end, loops.end_of_input = loops.end_of_input, None
@@ -132,7 +132,7 @@ class _Loop:
             for take_step in self._all_but_last(plan, sizes, counter):
                 if step + loops.stride >= last_step:
                     break
-                values = take_step(feeds, Request(next(options)))
+                values = take_step(feeds, RunRequest(next(options)))
                 taken += 1
                 if counter:
                     previous, step = step, int(values[-1])
@@ -140,7 +140,7 @@ class _Loop:
             if values is None or step < last_step or not self._repeats_all:
                 signature = self._repeated if self._repeats_all else self._signature
                 take_step = plan(signature, counter if self._repeats_all else None)
-                values = take_step(feeds, Request(next(options), request.metadata))
+                values = take_step(feeds, RunRequest(next(options), request.metadata))
                 fetched, taken, step = signature.fetches, taken + 1, step + loops.stride
         except tf.errors.OutOfRangeError as end:
             if values is None or not (self._is_whole_step and self._repeats_all):
@@ -181,12 +181,12 @@ class _Loop:
         A cheap fetch is taken each time, so that its last value is at hand if the input ends.
         """
         needed = needed_by(
-            self._mirror.outline.nodes,
+            self._mirror.inlined.nodes,
             [root],
             self._signature.supplied,
             stop=lambda node: node.name in step_ops,
         )
-        if any(self._mirror.outline.nodes[name].op in facts.HAS_EFFECT for name in needed):
+        if any(self._mirror.inlined.nodes[name].op in facts.HAS_EFFECT for name in needed):
             return not self._is_whole_step
         if any(map(caller_of, needed)):
             return False
@@ -201,7 +201,7 @@ class _Loop:
             if counter:
                 after = [name for name in self._loop_ops if name in signature.targets]
                 signature = signature.plus(fetches=[self._add_read(counter, after)])
-            return self._loops.compile(Work(self._mirror, signature))
+            return self._loops.compile(RunSubgraph(self._mirror, signature))
 
     def _read(self, variable: str) -> Any:
         return self._reader(variable)((), PLAIN)[0]

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes import (
+    collective_order,
     convolutions,
     float_status,
     kernels,
@@ -22,13 +23,12 @@ from npu_bridge.engine.passes import (
     placement,
     positions,
     slices,
-    turns,
 )
 from npu_bridge.engine.passes.calls import Calls, Extender
 from npu_bridge.engine.passes.collectives import Collectives
 from npu_bridge.engine.passes.precision import Precision
 from npu_bridge.engine.passes.scope import Pass, Scope
-from npu_bridge.graph.outline import is_collective
+from npu_bridge.graph.inlined import is_collective
 
 
 class Tapper(Protocol):
@@ -63,7 +63,7 @@ class Pipeline:
             *(functools.partial(probe, precision=precision) for probe in probes),
             float_status.Connected(precision.rounder) if precision else None,
             slices.from_the_end if precision else None,
-            turns.take_turn,
+            collective_order.take_turn,
             collectives,
             kernels.row_exact_matmul if own_matmul else None,
             convolutions.in_parts,
@@ -73,7 +73,11 @@ class Pipeline:
         ]
         self._passes = [each for each in passes if each is not None]
         #: What a function needs to run at all, whoever calls it: an input pipeline too.
-        self._essential: list[Pass] = [turns.take_turn, collectives, layout.channels_last]
+        self._essential: list[Pass] = [
+            collective_order.take_turn,
+            collectives,
+            layout.channels_last,
+        ]
 
     def rewrite(self, nodes: Iterable[tf.NodeDef], scope: Scope) -> list[tf.NodeDef]:
         """The nodes to run in place of those of a graph, or of the body of one of its calls."""

@@ -23,8 +23,8 @@ from npu_bridge.engine.pipeline import Tapper
 from npu_bridge.engine.planning import scheduling
 from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.engine.planning.planner import Planner
-from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.signature import PLAIN, RunRequest, Signature, Step
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.ops import native
@@ -65,10 +65,9 @@ class DeviceSession:
 
             self._observers.append(recorder := Recorder(options, device.id))
             taps = recorder.taps
-        if not target and native.available():  # The keys are those of kernels/session_keys.h.
-            config.device_count["npu_bridge_kernels"] = 0
-            if not (self._observers or probes):  # Those need each op. The bits are the same.
-                config.device_count["npu_bridge_chains"] = 0
+        if not target:
+            # Observers need every op's output, so do not fuse. Results are identical.
+            native.ask_for_kernels(config, fuses_ops=not (self._observers or probes))
         self._skips = SkipWatcher()
         self._observers.append(self._skips)
         self._mirror = mirror = Mirror(
@@ -98,7 +97,7 @@ class DeviceSession:
         self,
         signature: Signature,
         feeds: Sequence[Any],
-        request: Request = PLAIN,
+        request: RunRequest = PLAIN,
         stream: runtime.Stream | None = None,
     ) -> list[Any]:
         plan = self._plans.get(signature) or in_users_terms(self._plan, signature)
@@ -120,13 +119,13 @@ class DeviceSession:
         """Whether such a run may change what a later one gives, or anything outside."""
         with self._mirror.lock:
             self._mirror.catch_up()
-            ops = Work(self._mirror, signature).ops.values()
+            ops = RunSubgraph(self._mirror, signature).ops.values()
         return any(node.op in facts.LEAVES_A_TRACE for node in ops)
 
     def infer_shapes(self, signature: Signature, given: Shapes) -> dict[str, tf.TensorShape]:
         with self._mirror.lock:
             self._mirror.catch_up()
-            return infer_shapes(self._mirror.outline, signature, given)
+            return infer_shapes(self._mirror.inlined, signature, given)
 
     def start_partial_run(self, signature: Signature) -> str:
         with self._mirror.lock:
@@ -154,36 +153,36 @@ class DeviceSession:
         self.memory.release()
         native.trim_pool()
 
-    def _admit(self, signature: Signature) -> Work:
+    def _admit(self, signature: Signature) -> RunSubgraph:
         """Give what a run needs, once the device has room for it."""
         self._mirror.catch_up()
         for name in map(node_name, (*signature.roots, *signature.supplied)):
             if name not in self._mirror.nodes:  # Only a callable's names come unchecked.
                 raise tf.errors.InvalidArgumentError(None, None, f"{name} is not in the graph.")
-        work = Work(self._mirror, signature)
-        self.memory.admit(work)
-        return work
+        subgraph = RunSubgraph(self._mirror, signature)
+        self.memory.admit(subgraph)
+        return subgraph
 
     def _plan(self, signature: Signature) -> Step:
         with self._mirror.lock:
             if signature not in self._plans:
-                work = self._admit(signature)
-                plan = self.loops.plan(work) or self._planner.step(work)
-                self._plans[signature] = self._with_first_run(plan, work)
+                subgraph = self._admit(signature)
+                plan = self.loops.plan(subgraph) or self._planner.step(subgraph)
+                self._plans[signature] = self._with_first_run(plan, subgraph)
                 if self._is_the_adapters:
                     _announce_compilation()
             return self._plans[signature]
 
-    def _with_first_run(self, plan: Step, work: Work) -> Step:
+    def _with_first_run(self, plan: Step, subgraph: RunSubgraph) -> Step:
         """The first run of a plan tells the ledger the shapes that it is fed.
 
         It may be the only one, as for initializers, so the pool does not keep what it used.
         """
 
-        def first_run(feeds: Sequence[Any], request: Request) -> list[Any]:
-            self._plans[work.signature] = plan
-            shapes = zip(work.signature.feeds, map(np.shape, feeds), strict=False)
-            self.memory.observe(Work(work.mirror, work.signature), dict(shapes))
+        def first_run(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
+            self._plans[subgraph.signature] = plan
+            shapes = zip(subgraph.signature.feeds, map(np.shape, feeds), strict=False)
+            self.memory.observe(RunSubgraph(subgraph.mirror, subgraph.signature), dict(shapes))
             try:
                 return plan(feeds, request)
             finally:

@@ -1,5 +1,11 @@
 """The vendor's paths to training. Importing them turns TensorFlow 1 and the device on."""
 
-import npu_bridge.training  # noqa: F401
+from npu_bridge.compat import tf1
+
+tf1.enable()
+
+from npu_bridge.training import patches  # noqa: E402
+
+patches.install()
 
 __all__ = ["npu", "npu_ops"]

@@ -2,7 +2,7 @@
 
 from npu_bridge.ge.errors import FAILED, SUCCESS, GeError
 from npu_bridge.ge.graph import Graph
-from npu_bridge.ge.planning.report import PartReport, Report
+from npu_bridge.ge.planning.report import PartReport, ShardingReport
 from npu_bridge.ge.session import Session
 from npu_bridge.ge.storage.loading import ShardedModel, load_sharded
 
@@ -12,8 +12,8 @@ __all__ = [
     "GeError",
     "Graph",
     "PartReport",
-    "Report",
     "Session",
     "ShardedModel",
+    "ShardingReport",
     "load_sharded",
 ]

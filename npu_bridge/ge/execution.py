@@ -17,14 +17,14 @@ from npu_bridge.base.messages import must_be, show
 from npu_bridge.engine import DeviceSession
 from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.ge.parts import cut_out, receiver_name, sender, sender_name
-from npu_bridge.ge.program import Place, Program
+from npu_bridge.ge.program import Program, Shard
 from npu_bridge.ge.segments import Segment, find_segments
 from npu_bridge.ge.store import Placement, Store, Value
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import infer_tensors
 from npu_bridge.ge.variables import Holding, holding_of
 from npu_bridge.graph import facts
-from npu_bridge.models import array_for
+from npu_bridge.models.arrays import array_for
 from npu_bridge.models.reading import import_graph
 from npu_bridge.models.weights import assignment, reading
 from npu_bridge.options import Options
@@ -93,7 +93,7 @@ class Executable:
         self._name, self._program, self._stores = name, program, stores
         self._ports = program.ports()
         tensors = infer_tensors(program)
-        structure = Structure(program, tensors)
+        structure = GraphStructure(program, tensors)
         self._written = structure.written
         self._segments = find_segments(program, structure)
         self._steps = [self._step(segment, structure) for segment in self._segments]
@@ -103,8 +103,8 @@ class Executable:
             self._spent[last_uses[tensor]].append(tensor)
 
         piece_of = {n: i for i, segment in enumerate(self._segments) for n in segment.nodes}
-        members: dict[Place, list[str]] = defaultdict(list)
-        senders: dict[Place, list[tf.NodeDef]] = defaultdict(list)
+        members: dict[Shard, list[str]] = defaultdict(list)
+        senders: dict[Shard, list[tf.NodeDef]] = defaultdict(list)
         for segment in self._segments:
             members[segment.place] += segment.nodes
             senders[segment.place] += (sender(tensor, tensors) for tensor in segment.sends)
@@ -151,7 +151,7 @@ class Executable:
             part.session.close()
         self._stores.own.uncharge()
 
-    def _step(self, segment: Segment, structure: Structure) -> tuple[list[str], Signature]:
+    def _step(self, segment: Segment, structure: GraphStructure) -> tuple[list[str], Signature]:
         """The tensors that a segment is fed, and its run."""
         floating = set(structure.floating_sources(segment.nodes, set()))
         inputs = [f"{name}:0" for _, name, _ in self._program.inputs if name in floating]

@@ -8,8 +8,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from npu_bridge.ge.execution import Executable, Inputs, Stores
-from npu_bridge.ge.planning.report import Report
-from npu_bridge.ge.program import Place, Program
+from npu_bridge.ge.planning.report import ShardingReport
+from npu_bridge.ge.program import Program, Shard
 
 
 @dataclass(eq=False)
@@ -21,10 +21,10 @@ class HeldGraph:
     precision_mode: str | None
     is_spmd: bool = False
     #: None until it is sharded.
-    report: Report | None = None
+    report: ShardingReport | None = None
     _executable: Executable | None = field(default=None, init=False)
 
-    def results(self) -> dict[str, Place | None]:
+    def results(self) -> dict[str, Shard | None]:
         """The names of the graphs that it is saved as, and the part that each holds, or None."""
         if not self.is_spmd:
             return {f"{self.name}_{self.original_id}": None}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.ge.program import Program
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import Tensors
 from npu_bridge.graph.nodes import altered, make_node, node_name
 
@@ -33,7 +33,7 @@ def sender(tensor: str, tensors: Tensors) -> tf.NodeDef:
 
 def cut_out(
     program: Program,
-    structure: Structure,
+    structure: GraphStructure,
     tensors: Tensors,
     names: Sequence[str],
     piece_of: Mapping[str, object],

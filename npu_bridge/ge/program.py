@@ -11,11 +11,10 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph.nodes import Nodes, node_name
-from npu_bridge.models import Port
-from npu_bridge.models.model import shape_of
+from npu_bridge.models.model import Port, shape_of
 
 
-class Place(NamedTuple):
+class Shard(NamedTuple):
     """One part of a sharded graph."""
 
     virtual_stage: int = 0
@@ -24,7 +23,7 @@ class Place(NamedTuple):
     rank: int = 0
 
 
-class Layout(NamedTuple):
+class ShardLayout(NamedTuple):
     """How many parts there are in each direction, and on which devices."""
 
     devices: tuple[int, ...]
@@ -33,10 +32,10 @@ class Layout(NamedTuple):
     replicas: int = 1
     ranks: int = 1
 
-    def places(self) -> list[Place]:
-        return [Place(*place) for place in itertools.product(*map(range, self[1:]))]
+    def places(self) -> list[Shard]:
+        return [Shard(*place) for place in itertools.product(*map(range, self[1:]))]
 
-    def device_of(self, place: Place) -> int:
+    def device_of(self, place: Shard) -> int:
         return self.devices[(place.stage * self.replicas + place.replica) * self.ranks + place.rank]
 
 
@@ -58,9 +57,9 @@ class Program:
     inputs: tuple[Input, ...]
     outputs: tuple[str, ...]
     targets: tuple[str, ...]
-    layout: Layout = Layout((0,))  # noqa: RUF009 - immutable
+    layout: ShardLayout = ShardLayout((0,))  # noqa: RUF009 - immutable
     #: A node that is not listed is in the first place, unless it floats: see `Structure`.
-    places: Mapping[str, Place] = field(default_factory=dict)
+    places: Mapping[str, Shard] = field(default_factory=dict)
 
     @property
     def roots(self) -> list[str]:

@@ -10,14 +10,14 @@ import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from npu_bridge.ge.program import Place, Program
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.program import Program, Shard
+from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.graph.nodes import node_name
 
 
 @dataclass
 class Segment:
-    place: Place
+    place: Shard
     nodes: list[str] = field(default_factory=list)
     #: The tensors that it needs from earlier segments, and those that it leaves for later.
     receives: dict[str, None] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Segment:
     targets: dict[str, None] = field(default_factory=dict)
 
 
-def find_segments(program: Program, structure: Structure) -> list[Segment]:
+def find_segments(program: Program, structure: GraphStructure) -> list[Segment]:
     segments = _in_order(program, structure)
     segment_of = {name: segment for segment in segments for name in segment.nodes}
 
@@ -49,12 +49,12 @@ def find_segments(program: Program, structure: Structure) -> list[Segment]:
     return segments
 
 
-def _in_order(program: Program, structure: Structure) -> list[Segment]:
+def _in_order(program: Program, structure: GraphStructure) -> list[Segment]:
     """The part with the earliest atom that is ready goes next, and does all that it can."""
     atoms, atom_of = structure.atoms, structure.atom_of
-    places = [program.places.get(atom[0], Place()) for atom in atoms]
+    places = [program.places.get(atom[0], Shard()) for atom in atoms]
     users, unmet = defaultdict(list), []
-    ready: dict[Place, list[int]] = defaultdict(list)
+    ready: dict[Shard, list[int]] = defaultdict(list)
     for index, atom in enumerate(atoms):
         sources = (node_name(source) for name in atom for source in program.nodes[name].input)
         needed = {atom_of.get(source, index) for source in sources} - {index}

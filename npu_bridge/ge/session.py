@@ -20,10 +20,10 @@ from npu_bridge.ge.errors import SUCCESS, GeError, as_ge_error
 from npu_bridge.ge.execution import Inputs, Stores
 from npu_bridge.ge.graph import Graph
 from npu_bridge.ge.held import HeldGraph
-from npu_bridge.ge.planning.report import Report
+from npu_bridge.ge.planning.report import ShardingReport
 from npu_bridge.ge.planning.request import read_request
 from npu_bridge.ge.planning.search import shard
-from npu_bridge.ge.program import Layout
+from npu_bridge.ge.program import ShardLayout
 from npu_bridge.ge.storage.saving import checked_folder, save
 from npu_bridge.ge.store import Store
 from npu_bridge.models.weights import WEIGHT_SUFFIX
@@ -78,7 +78,7 @@ class Session:
                     raise GeError(f"The graph {show(graph.name)} is already added, as {other_id}.")
             program = dataclasses.replace(
                 graph._program,  # noqa: SLF001
-                layout=Layout((self._settings.device_id,)),
+                layout=ShardLayout((self._settings.device_id,)),
             )
             stores, precision = self._adopt(graph), self._settings.precision_mode
             held = HeldGraph(graph.name, graph_id, program, stores, precision)
@@ -126,7 +126,7 @@ class Session:
             return new_ids
 
     @as_ge_error()
-    def report(self, original_id: int) -> Report:
+    def report(self, original_id: int) -> ShardingReport:
         """What each part of a sharded graph holds, computes and sends."""
         with self._lock:
             report = self._entries[self.sharded_ids(original_id)[0]].graph.report

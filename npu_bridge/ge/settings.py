@@ -21,7 +21,7 @@ _PRECISION = "ge.exec.precision_mode"
 _KNOWN = (ENABLE, OPTION_PATH, DEPLOY_MODE, DEVICE_LIST, _DEVICE_ID, _PRECISION)
 
 
-class Settings(NamedTuple):
+class SessionSettings(NamedTuple):
     shards: bool
     option_path: str
     is_spmd: bool
@@ -32,7 +32,7 @@ class Settings(NamedTuple):
     precision_mode: str | None
 
 
-def read_settings(options: Mapping[str, object] | None) -> Settings:
+def read_settings(options: Mapping[str, object] | None) -> SessionSettings:
     if not isinstance(options, Mapping | None):
         raise TypeError(must_be("options", "a dict of strings", options))
     given = {key: _text(key, value) for key, value in (options or {}).items()}
@@ -48,7 +48,7 @@ def read_settings(options: Mapping[str, object] | None) -> Settings:
     device_ids = _device_ids(_DEVICE_ID, given.get(_DEVICE_ID, ""))
     if len(device_ids) > 1:
         raise ValueError(must_be(_DEVICE_ID, "one device's id", given[_DEVICE_ID]))
-    return Settings(
+    return SessionSettings(
         shards=switch in ("1", "true"),
         option_path=given.get(OPTION_PATH, ""),
         is_spmd=mode == "SPMD",

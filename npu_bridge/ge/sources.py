@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
-from npu_bridge import models, runtime
+from npu_bridge import runtime
 from npu_bridge.base.messages import must_be, suggestion
 from npu_bridge.compat.tf1.internals import inline_calls
 from npu_bridge.ge import tables
@@ -26,8 +26,10 @@ from npu_bridge.graph.nodes import (
     type_list,
 )
 from npu_bridge.graph.schema import Schema
+from npu_bridge.models.loaded import LoadedModel
+from npu_bridge.models.model import ModelError, Port, StoredModel
 from npu_bridge.models.ports import find_ports
-from npu_bridge.models.reading import import_graph
+from npu_bridge.models.reading import import_graph, read_model
 from npu_bridge.models.weights import lift_weights, reading
 from npu_bridge.options import Options
 
@@ -77,9 +79,9 @@ def from_graph(graph: tf.GraphDef | tf.Graph, inputs: Names, outputs: Names) -> 
 
 def from_path(path: Any, inputs: Names, outputs: Names, signature: str | None) -> Source:
     """The model is restored on the host, since it may fit no device."""
-    model = models.read_model(path, inputs=inputs, outputs=outputs, signature=signature)
+    model = read_model(path, inputs=inputs, outputs=outputs, signature=signature)
     if model.is_converted:
-        raise models.ModelError("A converted model cannot be sharded. Use its frozen graph.")
+        raise ModelError("A converted model cannot be sharded. Use its frozen graph.")
     whole = model.graph.as_graph_def()
     shell = tf.GraphDef(library=whole.library, versions=whole.versions)
     program = _program(whole.node, shell, model.inputs, model.outputs, ())
@@ -107,8 +109,8 @@ def _is_target(graph: tf.Graph, name: str) -> bool:
 def _program(
     given: Iterable[tf.NodeDef],
     shell: tf.GraphDef,
-    arguments: Sequence[models.Port],
-    results: Sequence[models.Port],
+    arguments: Sequence[Port],
+    results: Sequence[Port],
     targets: Sequence[str],
 ) -> Program:
     nodes = {node.name: node for node in given}
@@ -160,7 +162,7 @@ def _plain(nodes: Iterable[tf.NodeDef], fed: dict[str, str]) -> dict[str, tf.Nod
     return copies
 
 
-def _read_state(model: models.Model, readers: list[tf.NodeDef]) -> list[NDArray[Any]]:
+def _read_state(model: StoredModel, readers: list[tf.NodeDef]) -> list[NDArray[Any]]:
     """The outputs of `readers`, whose inputs are nodes of the model's graph."""
     if not readers:
         return []
@@ -170,11 +172,10 @@ def _read_state(model: models.Model, readers: list[tf.NodeDef]) -> list[NDArray[
             state = graph.get_operation_by_name(reader.input[0]).outputs
             op = graph.create_op(reader.op, state, name=reader.name, attrs=dict(reader.attr))
             ports += [
-                models.Port(t.name, t.name, np.dtype(t.dtype.as_numpy_dtype), None)
-                for t in op.outputs
+                Port(t.name, t.name, np.dtype(t.dtype.as_numpy_dtype), None) for t in op.outputs
             ]
     reader_model = dataclasses.replace(model, inputs=(), outputs=tuple(ports))
-    loaded = models.LoadedModel(reader_model, Options(), device=runtime.host_device())
+    loaded = LoadedModel(reader_model, Options(), device=runtime.host_device())
     try:
         return loaded.run(())
     finally:

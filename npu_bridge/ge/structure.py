@@ -23,7 +23,7 @@ from npu_bridge.graph.walks import Frames, record_frames
 _READS = frozenset({"Identity", "ReadVariableOp"})
 
 
-class Structure:
+class GraphStructure:
     def __init__(self, program: Program, tensors: Tensors) -> None:
         self._program, self._tensors = program, tensors
         self.written = written_variables(program, tensors)

@@ -12,8 +12,7 @@ from npu_bridge.ge.program import Program
 from npu_bridge.graph.functions import Library
 from npu_bridge.graph.nodes import altered
 from npu_bridge.graph.schema import Schema
-from npu_bridge.models import ModelFormatError
-from npu_bridge.models.model import Shape, shape_of
+from npu_bridge.models.model import ModelFormatError, Shape, shape_of
 from npu_bridge.models.reading import import_graph
 
 _SIZELESS = frozenset({tf.string, tf.resource, tf.variant})

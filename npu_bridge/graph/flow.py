@@ -13,15 +13,15 @@ from typing import Generic, TypeVar
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import InlinedGraph
 from npu_bridge.graph.nodes import node_name, split_input
-from npu_bridge.graph.outline import Outline
 
 T = TypeVar("T")
 
 
 class Flow(abc.ABC, Generic[T]):
-    def __init__(self, outline: Outline) -> None:
-        self.outline = outline
+    def __init__(self, inlined: InlinedGraph) -> None:
+        self.inlined = inlined
         self._values: dict[str, tuple[T, ...]] = {}
 
     def __contains__(self, source: str) -> bool:
@@ -45,7 +45,7 @@ class Flow(abc.ABC, Generic[T]):
         while stale:
             changed: set[str] = set()
             for node in nodes:
-                sources = list(map(node_name, self.outline.values_taken(node)))
+                sources = list(map(node_name, self.inlined.values_taken(node)))
                 if stale.isdisjoint(sources) and changed.isdisjoint(sources):
                     continue
                 before, values = self._values[node.name], self._of(node)
@@ -58,7 +58,7 @@ class Flow(abc.ABC, Generic[T]):
 
     def _of(self, node: tf.NodeDef) -> tuple[T, ...]:
         # The one input that can be unknown is a back edge, the first time round.
-        inputs = [self[source] for source in self.outline.values_taken(node) if source in self]
+        inputs = [self[source] for source in self.inlined.values_taken(node) if source in self]
         return self._transfer(node, inputs)
 
     def _joined(self, values: list[T]) -> T:
@@ -66,7 +66,7 @@ class Flow(abc.ABC, Generic[T]):
 
     @abc.abstractmethod
     def _transfer(self, node: tf.NodeDef, inputs: list[T]) -> tuple[T, ...]:
-        """The value of each output, given those of `Outline.values_taken`. The last repeats."""
+        """Give the value of each output from those of its inputs. The last one repeats."""
 
     @abc.abstractmethod
     def _join(self, first: T, second: T) -> T:

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts, tags
 from npu_bridge.graph.flow import Flow
-from npu_bridge.graph.outline import Outline, caller_of, is_joint, prefix_of
+from npu_bridge.graph.inlined import InlinedGraph, caller_of, is_boundary, prefix_of
 
 
 class Role(enum.Flag):
@@ -47,8 +47,8 @@ _GRADIENT_OF = re.compile(r"(.+?)_grad(?:_\d+)?/")
 
 
 class Roles(Flow[Role]):
-    def __init__(self, outline: Outline, is_weight: Callable[[tf.NodeDef], bool]) -> None:
-        super().__init__(outline)
+    def __init__(self, inlined: InlinedGraph, is_weight: Callable[[tf.NodeDef], bool]) -> None:
+        super().__init__(inlined)
         self._is_weight = is_weight
 
     def forward_of(self, name: str) -> str | None:
@@ -58,12 +58,12 @@ class Roles(Flow[Role]):
         """
         if "_grad" not in name:
             return None
-        prefix, positions = prefix_of(name), self.outline.positions
+        prefix, positions = prefix_of(name), self.inlined.positions
         match = _GRADIENT_OF.match(name.removeprefix(prefix))
         if match is None:
             return None
         prefixes = [prefix]
-        if call := self.outline.calls.get(self.forward_of(caller_of(name)) or ""):
+        if call := self.inlined.calls.get(self.forward_of(caller_of(name)) or ""):
             prefixes += map(call.prefix, call.bodies)
         path = match[1]
         while path := path.partition("/")[2]:
@@ -95,7 +95,7 @@ class Roles(Flow[Role]):
         return ((first | second) & ~Role.VARIABLE) | (first & second)
 
     def _from_inputs(self, node: tf.NodeDef, inputs: list[Role]) -> Role:
-        if inputs and (node.op in _TRANSPORTS or is_joint(node)):
+        if inputs and (node.op in _TRANSPORTS or is_boundary(node)):
             return self._joined(inputs)
         role = Role.CONSTANT
         if node.op not in facts.READS_NO_VALUES:

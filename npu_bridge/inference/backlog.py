@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from time import monotonic
 
-from npu_bridge.inference.request import Request
+from npu_bridge.inference.request import InferenceRequest
 
 
 class Backlog:
@@ -15,19 +15,19 @@ class Backlog:
         """The oldest request waits up to `patience` seconds for a batch of `max_rows`."""
         self._max_rows = max_rows
         self.patience = patience if max_rows > 1 else 0.0
-        self._requests: deque[Request] = deque()
+        self._requests: deque[InferenceRequest] = deque()
         self._rows = 0
 
     def __len__(self) -> int:
         return len(self._requests)
 
-    def add(self, request: Request) -> bool:
+    def add(self, request: InferenceRequest) -> bool:
         """Whether it may shorten the wait."""
         self._requests.append(request)
         self._rows += request.rows
         return not self.patience or self._rows >= self._max_rows or request.timeout_ms is not None
 
-    def discard(self, request: Request) -> bool:
+    def discard(self, request: InferenceRequest) -> bool:
         """Whether it was waiting."""
         try:
             self._requests.remove(request)
@@ -46,7 +46,7 @@ class Backlog:
         latest = min(first.arrived + self.patience, halfway)
         return max(latest - monotonic(), 0.0)
 
-    def take(self) -> list[Request]:
+    def take(self) -> list[InferenceRequest]:
         requests = self._requests
         first = requests.popleft()
         batch, rows, passed_over = [first], first.rows, []

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from npu_bridge.base.messages import must_be, suggests_keywords
-from npu_bridge.inference.settings import Setting, Settings, list_of, milliseconds, optional
+from npu_bridge.inference.settings import Setting, StrictSettings, list_of, milliseconds, optional
 from npu_bridge.options.rules import Choice, Flag, Integer, Path, Text
 
 _count = Integer().check
@@ -40,7 +40,7 @@ def _sections(name: str, value: object) -> dict[str, dict[str, str]]:
     raise TypeError(must_be(name, "a dict of sections, each a dict of str to str", value))
 
 
-class Cpu(Settings):
+class Cpu(StrictSettings):
     #: For each worker. 0 is automatic.
     thread_num = Setting(0, _count)
     inter_op_parallel_num = Setting(0, _count)
@@ -49,7 +49,7 @@ class Cpu(Settings):
     precision_mode = Setting("enforce_fp32", _host_precision)
 
 
-class Gpu(Settings):
+class Gpu(StrictSettings):
     device_id = Setting(0, _count)
     precision_mode = Setting("enforce_fp32", _host_precision)
 
@@ -62,14 +62,14 @@ class Gpu(Settings):
         return 1
 
 
-class Ascend(Settings):
+class Ascend(StrictSettings):
     device_id = Setting(0, _count)
     rank_id = Setting(0, _count)
     provider = Setting("", _text)
     precision_mode = Setting("enforce_fp32", _ascend_precision)
 
 
-class Parallel(Settings):
+class Parallel(StrictSettings):
     #: 0 is automatic.
     workers_num = Setting(0, _count)
     config_path = Setting("", _existing_file)
@@ -105,14 +105,14 @@ class Parallel(Settings):
         self._sections |= _sections("config_info", sections)
 
 
-class CPUDeviceInfo(Settings):
+class CPUDeviceInfo(StrictSettings):
     enable_fp16 = Setting(False, _flag)
 
     def __init__(self, enable_fp16: bool = False) -> None:
         self.enable_fp16 = enable_fp16
 
 
-class GPUDeviceInfo(Settings):
+class GPUDeviceInfo(StrictSettings):
     device_id = Setting(0, _count)
     enable_fp16 = Setting(False, _flag)
 
@@ -120,14 +120,14 @@ class GPUDeviceInfo(Settings):
         self.device_id, self.enable_fp16 = device_id, enable_fp16
 
 
-class AscendDeviceInfo(Settings):
+class AscendDeviceInfo(StrictSettings):
     device_id = Setting(0, _count)
 
     def __init__(self, device_id: int = 0) -> None:
         self.device_id = device_id
 
 
-class Context(Settings):
+class Context(StrictSettings):
     """Where a model runs. Its arguments, and `append_device_info`, are the older form."""
 
     #: The devices, in order of preference.

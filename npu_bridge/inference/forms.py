@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.inference.errors import InputError, PredictError
 from npu_bridge.inference.tensor import Tensor
-from npu_bridge.models import Port, array_for
+from npu_bridge.models.arrays import array_for
+from npu_bridge.models.model import Port
 
 Arrays = list[NDArray[Any]]
 Value = Tensor | NDArray[Any]

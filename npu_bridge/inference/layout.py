@@ -14,13 +14,13 @@ _MAX_PER_CORE = 5
 _MAX_AUTOMATIC_THREADS = 8
 
 
-class Layout(NamedTuple):
+class WorkerLayout(NamedTuple):
     threads: int
     #: For each worker, the cores that it is bound to, if any.
     cores: list[tuple[int, ...]]
 
 
-def lay_out(cpu: Cpu, workers_num: int, topology: Topology) -> Layout:
+def lay_out(cpu: Cpu, workers_num: int, topology: Topology) -> WorkerLayout:
     usable, listed = topology.usable, cpu.thread_affinity_core_list
     most = _MAX_PER_CORE * usable
     if workers_num > most:
@@ -37,21 +37,21 @@ def lay_out(cpu: Cpu, workers_num: int, topology: Topology) -> Layout:
             must_be("thread_affinity_mode", "0 (unbound) or 1 (big cores first)", mode)
         )
     if not (mode or listed):
-        return Layout(threads, [()] * workers)
+        return WorkerLayout(threads, [()] * workers)
     if not topology.can_bind:
         log.warn_once("This system cannot bind threads to cores, so the workers are unbound.")
-        return Layout(threads, [()] * workers)
+        return WorkerLayout(threads, [()] * workers)
     if threads > usable:
         raise ValueError(must_be("thread_num", f"at most {usable} to bind to cores", threads))
     if not listed:
-        return Layout(threads, _runs_of_cores(topology.nodes, workers, threads))
+        return WorkerLayout(threads, _runs_of_cores(topology.nodes, workers, threads))
 
     known = sorted(itertools.chain(*topology.nodes))
     if len(listed) != workers * threads or not set(listed) <= set(known):
         rule = f"{workers} workers x {threads} threads of the cores {known}"
         raise ValueError(must_be("thread_affinity_core_list", rule, listed))
     groups = _runs_of_cores([listed], workers, threads)
-    return Layout(threads, groups if mode else [tuple(listed)] * workers)
+    return WorkerLayout(threads, groups if mode else [tuple(listed)] * workers)
 
 
 def _automatic_threads(cores: int, workers_num: int) -> int:

@@ -15,7 +15,7 @@ from time import monotonic
 from npu_bridge.inference.backlog import Backlog
 from npu_bridge.inference.errors import DeadlineExceededError, PredictError, QueueFullError
 from npu_bridge.inference.forms import Arrays
-from npu_bridge.inference.request import AsyncRequest, BlockingRequest, Outcome, Request
+from npu_bridge.inference.request import AsyncRequest, BlockingRequest, InferenceRequest, Outcome
 from npu_bridge.inference.statistics import Statistics, Tally
 from npu_bridge.inference.worker import Worker
 
@@ -37,7 +37,7 @@ class Pool:
         self._is_closed = False
         self._last_caller: int | None = None
         #: The unsettled requests that have a deadline, and when the watcher next looks at them.
-        self._timed: set[Request] = set()
+        self._timed: set[InferenceRequest] = set()
         self._next_look = math.inf
 
         self._lock = threading.Lock()
@@ -117,7 +117,7 @@ class Pool:
             self._time(request)
         self._couriers.submit(answer)
 
-    def _deliver(self, due: Sequence[tuple[Request, Outcome]], *, may_wait: bool) -> None:
+    def _deliver(self, due: Sequence[tuple[InferenceRequest, Outcome]], *, may_wait: bool) -> None:
         """A future's callback may be slow, and must not make another request miss its deadline."""
         has_deadline = any(request.timeout_ms is not None for request, _ in due[1:])
         for request, outcome in due:
@@ -139,13 +139,13 @@ class Pool:
         self._work_or_end.notify_all()
         self._deadline_or_end.notify()
 
-    def _may_borrow(self, request: Request) -> bool:
+    def _may_borrow(self, request: InferenceRequest) -> bool:
         """A caller's thread is not bound to cores, and could not leave a run at its deadline."""
         if self._is_closed or self._is_bound or request.timeout_ms is not None:
             return False
         return bool(self._free) and not self._backlog
 
-    def _enqueue(self, request: Request) -> None:
+    def _enqueue(self, request: InferenceRequest) -> None:
         if self._is_closed:
             raise PredictError("The runner has been freed.")
         waiting = len(self._backlog)
@@ -160,18 +160,18 @@ class Pool:
         if self._free and (is_urgent or not waiting):
             self._work_or_end.notify()
 
-    def _time(self, request: Request) -> None:
+    def _time(self, request: InferenceRequest) -> None:
         self._timed.add(request)
         if request.deadline < self._next_look:
             self._deadline_or_end.notify()
 
-    def _settle(self, request: Request) -> bool:
+    def _settle(self, request: InferenceRequest) -> bool:
         """True for whoever is first, who then delivers the outcome."""
         was_open, request.is_settled = not request.is_settled, True
         self._timed.discard(request)
         return was_open
 
-    def _start(self, request: Request) -> bool:
+    def _start(self, request: InferenceRequest) -> bool:
         if request.start():
             return True
         self._tally.cancelled += self._settle(request)
@@ -211,7 +211,7 @@ class Pool:
     def _finish(
         self,
         worker: Worker | None,
-        batch: Sequence[Request],
+        batch: Sequence[InferenceRequest],
         outcomes: Sequence[Outcome],
         started: float,
     ) -> None:

@@ -13,7 +13,7 @@ from npu_bridge.inference.forms import Arrays, Packer
 Outcome = Arrays | BaseException
 
 
-class Request:
+class InferenceRequest:
     __slots__ = ("arrays", "arrived", "deadline", "is_settled", "kind", "rows", "timeout_ms")
 
     def __init__(self, arrays: Arrays, timeout_ms: float | None) -> None:
@@ -41,7 +41,7 @@ class Request:
         raise NotImplementedError
 
 
-class BlockingRequest(Request):
+class BlockingRequest(InferenceRequest):
     """A bare lock wakes its caller for a tenth of what a future costs."""
 
     __slots__ = ("_done", "_outcome")
@@ -62,7 +62,7 @@ class BlockingRequest(Request):
         return self._outcome
 
 
-class AsyncRequest(Request):
+class AsyncRequest(InferenceRequest):
     __slots__ = ("__weakref__", "_pack", "future")
 
     def __init__(self, arrays: Arrays, timeout_ms: float | None, pack: Packer) -> None:

@@ -9,18 +9,22 @@ import threading
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import log, models, runtime
+from npu_bridge import log, runtime
 from npu_bridge.base.messages import show
 from npu_bridge.inference.backlog import Backlog
 from npu_bridge.inference.context import Context, Parallel
 from npu_bridge.inference.errors import LoadError
 from npu_bridge.inference.forms import Forms
-from npu_bridge.inference.layout import Layout, lay_out
+from npu_bridge.inference.layout import WorkerLayout, lay_out
 from npu_bridge.inference.pool import Pool
 from npu_bridge.inference.targets import choose_target
 from npu_bridge.inference.topology import read_topology
 from npu_bridge.inference.worker import Worker, warn_unmerged
+from npu_bridge.models.loaded import LoadedModel
 from npu_bridge.models.merging import MergeCheck
+from npu_bridge.models.model import ModelError, StoredModel
+from npu_bridge.models.preprocessing import PreprocessingModel
+from npu_bridge.models.reading import read_model
 from npu_bridge.models.served import ServedModel
 from npu_bridge.runtime import forks
 
@@ -36,7 +40,7 @@ class Service:
         self.process_id = os.getpid()
         target, topology = choose_target(context, parallel), read_topology()
         layout = lay_out(context.cpu, parallel.workers_num, topology)
-        model = models.read_model(
+        model = read_model(
             path,
             inputs=parallel.input_names,
             outputs=parallel.output_names,
@@ -52,9 +56,9 @@ class Service:
                 "device": target.devices[0],
                 "parallel_ops": context.cpu.inter_op_parallel_num > 1,
             }
-            loaded: models.LoadedModel
+            loaded: LoadedModel
             if model.aipp:
-                loaded = models.PreprocessingModel(model, target.options, **settings)
+                loaded = PreprocessingModel(model, target.options, **settings)
             else:
                 loaded = ServedModel(model, target.options, layout.threads, **settings)
             held.callback(loaded.close)
@@ -80,7 +84,7 @@ class Service:
             self._held.close()
 
 
-def _check_mergeable(model: models.Model) -> None:
+def _check_mergeable(model: StoredModel) -> None:
     for port in (*model.inputs, *model.outputs):
         if port.shape is not None and port.shape[:1] != (None,):
             raise ValueError(
@@ -90,7 +94,7 @@ def _check_mergeable(model: models.Model) -> None:
 
 
 def _merging(
-    model: models.Model, loaded: models.LoadedModel, wanted: int | None
+    model: StoredModel, loaded: LoadedModel, wanted: int | None
 ) -> tuple[int, MergeCheck | None]:
     """The most rows in a batch, and the check of each batch if the graph does not prove it safe."""
     if isinstance(loaded, ServedModel) and loaded.has_independent_rows:
@@ -98,15 +102,15 @@ def _merging(
     if wanted and wanted > 1:
         try:
             return wanted, MergeCheck(model)
-        except models.ModelError as error:
+        except ModelError as error:
             warn_unmerged(str(error))
     return 1, None
 
 
 def _make_workers(
-    model: models.LoadedModel,
+    model: LoadedModel,
     devices: list[runtime.Device],
-    layout: Layout,
+    layout: WorkerLayout,
     check: MergeCheck | None,
     held: contextlib.ExitStack,
 ) -> list[Worker]:

@@ -32,7 +32,7 @@ class Setting(Generic[T]):
         vars(instance)[self._name] = self._check(self._name, value)
 
 
-class Settings:
+class StrictSettings:
     """Refuses a misspelt attribute, which would otherwise be stored and have no effect."""
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -13,8 +13,8 @@ from npu_bridge import log, runtime
 from npu_bridge.base.messages import brief, show
 from npu_bridge.inference.errors import PredictError
 from npu_bridge.inference.forms import Arrays
-from npu_bridge.inference.request import Outcome, Request
-from npu_bridge.models import LoadedModel
+from npu_bridge.inference.request import InferenceRequest, Outcome
+from npu_bridge.models.loaded import LoadedModel
 from npu_bridge.models.merging import MergeCheck
 from npu_bridge.ops import native
 
@@ -33,7 +33,9 @@ class Worker:
     requests: int = 0
     runs: int = 0
 
-    def answer(self, batch: Sequence[Request], threads: int | None = None) -> Sequence[Outcome]:
+    def answer(
+        self, batch: Sequence[InferenceRequest], threads: int | None = None
+    ) -> Sequence[Outcome]:
         """If a merged run fails, each request runs alone, so only the one at fault fails."""
         previous = native.limit_threads(threads or self.threads)
         try:
@@ -43,7 +45,7 @@ class Worker:
         finally:
             native.limit_threads(previous)
 
-    def _merged(self, batch: Sequence[Request]) -> list[Arrays] | None:
+    def _merged(self, batch: Sequence[InferenceRequest]) -> list[Arrays] | None:
         row_shapes = self._row_shapes(batch, self.check) if self.check else []
         if row_shapes is None:
             return None
@@ -66,7 +68,7 @@ class Worker:
             start += request.rows
         return answers
 
-    def _row_shapes(self, batch: Sequence[Request], check: MergeCheck) -> list[Any] | None:
+    def _row_shapes(self, batch: Sequence[InferenceRequest], check: MergeCheck) -> list[Any] | None:
         """The shape of a row of each output, if that is the same for every request run alone."""
         alone = [check.row_shapes([array.shape for array in request.arrays]) for request in batch]
         for port, *shapes in zip(self.model.outputs, *alone, strict=True):

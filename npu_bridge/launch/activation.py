@@ -28,8 +28,7 @@ _TENSORFLOW_PACKAGES = {
 #: The parts of this package that turn nothing on by themselves, only by what they go on to import.
 _PARTS_THAT_WAIT = (
     *("__main__", "acl", "base", "check", "cli", "convert", "compat.libraries", "compat.quiet"),
-    *("ge", "inference", "launch", "log", "offline", "options", "profiles", "runtime"),
-    "stand_ins",
+    *("ge", "inference", "launch", "log", "models", "options", "runtime"),
 )
 
 
@@ -40,7 +39,7 @@ def prepare() -> None:
     libraries.amend_on_import()
     imports.stand_in("mindspore_lite", "npu_bridge.inference.lite")
     for name in ("horovod", "moxing"):
-        imports.stand_in(name, f"npu_bridge.stand_ins.{name}")
+        imports.stand_in(name, f"npu_bridge.launch.packages.{name}")
     imports.before_first(_needs_tensorflow, functools.partial(_enable_tensorflow, _start_check()))
 
 
@@ -48,7 +47,8 @@ def _start_check() -> Callable[[], None] | None:
     """Under ``npu-bridge check``, start watching. Gives what to call once TensorFlow is there."""
     if not (folder := variable("NPU_BRIDGE_CHECK_FOLDER")):
         return None
-    from npu_bridge.check import protocol, watch
+    from npu_bridge.check import watch
+    from npu_bridge.check.report import protocol
 
     return watch.Watch(Path(folder), int(variable(protocol.STEPS_VARIABLE))).attach_to_tensorflow
 

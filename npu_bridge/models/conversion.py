@@ -15,16 +15,16 @@ from npu_bridge.graph.nodes import Nodes, make_placeholder, node_name
 from npu_bridge.graph.walks import needed_by
 from npu_bridge.models import reading
 from npu_bridge.models.converted import converted, gear_shapes, sized_graph
-from npu_bridge.models.model import Model, ModelError
-from npu_bridge.offline.om import Description
-from npu_bridge.offline.recipe import OPEN, RANGE, Recipe
+from npu_bridge.models.model import ModelError, StoredModel
+from npu_bridge.models.om.om_file import Description
+from npu_bridge.models.om.recipe import OPEN, RANGE, Recipe
 
 _NO_RESULT = (facts.CONTROL_FLOW - facts.MERGES) | facts.Ops("Const NoOp Placeholder")
 _NO_RESULT |= facts.VARIABLES | facts.STORES | facts.CHECKPOINTS | facts.REPORTS
 _HOST_ONLY = facts.CALLS_PYTHON | facts.READS_INPUT
 
 
-def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[Model, tf.GraphDef]:
+def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[StoredModel, tf.GraphDef]:
     """The model, and the graph for its file. The ops `kept` stay float32.
 
     Raises:
@@ -138,7 +138,7 @@ def _check_ops(graph: tf.GraphDef, recipe: Recipe) -> None:
             raise ModelError(f"The card has no float32 for {op}. Use allow_fp32_to_fp16.")
 
 
-def _all_shapes(model: Model, recipe: Recipe) -> dict[str, list[int]]:
+def _all_shapes(model: StoredModel, recipe: Recipe) -> dict[str, list[int]]:
     shapes = {}
     for port in model.inputs:
         if port.dtype.hasobject:
@@ -157,7 +157,7 @@ def _all_shapes(model: Model, recipe: Recipe) -> dict[str, list[int]]:
     return shapes
 
 
-def _output_types(model: Model, recipe: Recipe) -> dict[str, str]:
+def _output_types(model: StoredModel, recipe: Recipe) -> dict[str, str]:
     """One type for all leaves integers as they are, unless it is for integers itself."""
     names = [port.name for port in model.outputs]
     for port in model.outputs:

@@ -10,15 +10,15 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import brief, must_be, show
-from npu_bridge.models.model import Model, ModelError, Port
-from npu_bridge.offline import aipp_config, shapes
-from npu_bridge.offline.aipp import Aipp, image_shape
-from npu_bridge.offline.om import Description
-from npu_bridge.offline.recipe import IMAGE, OPEN, OUTPUT_TYPES, Recipe
-from npu_bridge.offline.shapes import Dims
+from npu_bridge.models.model import ModelError, Port, StoredModel
+from npu_bridge.models.om import aipp_config, shapes
+from npu_bridge.models.om.aipp import Aipp, image_shape
+from npu_bridge.models.om.om_file import Description
+from npu_bridge.models.om.recipe import IMAGE, OPEN, OUTPUT_TYPES, Recipe
+from npu_bridge.models.om.shapes import Dims
 
 
-def converted(model: Model, description: Description) -> Model:
+def converted(model: StoredModel, description: Description) -> StoredModel:
     recipe = description.recipe
     try:
         inputs = tuple(_as_input(port, recipe) for port in model.inputs)
@@ -38,20 +38,20 @@ def converted(model: Model, description: Description) -> Model:
     return model
 
 
-def declared_shapes(model: Model) -> dict[str, Dims]:
+def declared_shapes(model: StoredModel) -> dict[str, Dims]:
     try:
         return shapes.declare({port.name: port.shape for port in model.inputs}, model.recipe)
     except ValueError as error:
         raise ModelError(str(error)) from None
 
 
-def gear_shapes(model: Model) -> list[list[Dims]]:
+def gear_shapes(model: StoredModel) -> list[list[Dims]]:
     """For each gear, the shape of each input."""
     declared = declared_shapes(model)
     return [shapes.at_gear(declared, model.recipe, gear) for gear in model.recipe.gears]
 
 
-def sized_graph(model: Model, dims: Sequence[Dims]) -> tf.Graph:
+def sized_graph(model: StoredModel, dims: Sequence[Dims]) -> tf.Graph:
     """A copy, in which TensorFlow has worked out what follows from these shapes of the inputs."""
     with tf.Graph().as_default() as graph:
         stand_ins = {

@@ -15,7 +15,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.graph import facts
 from npu_bridge.graph.walks import reachable
 from npu_bridge.models.converted import gear_shapes, sized_graph
-from npu_bridge.models.model import Model
+from npu_bridge.models.model import StoredModel
 
 _BLOCK, _ALIGNMENT = 16, 512
 _HOLDS_WEIGHT = facts.Ops("Const ReadVariableOp Variable")
@@ -27,7 +27,7 @@ class Footprint(NamedTuple):
     weights: int
 
 
-def footprint(model: Model) -> Footprint:
+def footprint(model: StoredModel) -> Footprint:
     """That of the largest gear. A tensor whose size stays open counts as nothing."""
     inputs = max(gear_shapes(model), key=lambda dims: sum(abs(math.prod(d)) for d in dims))
     graph = sized_graph(model, inputs)

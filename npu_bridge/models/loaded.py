@@ -16,7 +16,7 @@ from npu_bridge.engine.memory import NoRoomError
 from npu_bridge.engine.observers import Observer
 from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.engine.session import DeviceSession
-from npu_bridge.models.model import Model, ModelFormatError, Port, Shape, shape_of
+from npu_bridge.models.model import ModelFormatError, Port, Shape, StoredModel, shape_of
 from npu_bridge.options import Options
 
 _openers: list[Callable[..., DeviceSession]] = [DeviceSession]
@@ -41,7 +41,7 @@ class LoadedModel:
 
     def __init__(
         self,
-        model: Model,
+        model: StoredModel,
         options: Options,
         *,
         device: runtime.Device | None = None,
@@ -115,7 +115,7 @@ class LoadedModel:
     def close(self) -> None:
         self._session.close()
 
-    def _set_up(self, model: Model) -> None:
+    def _set_up(self, model: StoredModel) -> None:
         runs = [(Signature(tuple(run.feeds), (), (run.target,)), run) for run in model.setup]
         try:
             self._session.prepare(self._signature)

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from npu_bridge.base.messages import show
 from npu_bridge.graph import facts
 from npu_bridge.graph.functions import Library
+from npu_bridge.graph.inlined import InlinedGraph, shown
 from npu_bridge.graph.nodes import abridged, data_inputs, node_name
-from npu_bridge.graph.outline import Outline, shown
 from npu_bridge.graph.schema import Schema
 from npu_bridge.graph.walks import needed_by, reachable
 from npu_bridge.models.converted import sized_graph
-from npu_bridge.models.model import Model, ModelError, Shape, shape_of
+from npu_bridge.models.model import ModelError, Shape, StoredModel, shape_of
+from npu_bridge.models.om.recipe import OPEN
 from npu_bridge.models.reading import import_graph
-from npu_bridge.offline.recipe import OPEN
 
 _Shapes = tuple[tuple[int, ...], ...]
 _CHECKS_AND_EFFECTS = (
@@ -31,9 +31,9 @@ _REMEMBERED_SHAPES = 4096
 class MergeCheck:
     """Thread-safe. Making one raises a `ModelError` if no requests may ever be merged."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: StoredModel) -> None:
         schema = Schema(model.graph)
-        outline = Outline(Library(schema), schema)
+        outline = InlinedGraph(Library(schema), schema)
         outline.extend(abridged(op.node_def) for op in model.graph.get_operations())
         _require_only_results(model, outline)
         # Shape inference sees nothing behind a call, so plain calls are opened.
@@ -78,7 +78,7 @@ class MergeCheck:
         ]
 
 
-def _require_only_results(model: Model, outline: Outline) -> None:
+def _require_only_results(model: StoredModel, outline: InlinedGraph) -> None:
     """A check would be judged on other callers' rows, and an effect would happen once for all."""
     nodes, outputs = outline.nodes, [port.tensor for port in model.outputs]
     needed = needed_by(nodes, outputs, {port.tensor for port in model.inputs})

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.offline.aipp import Aipp
-from npu_bridge.offline.aipp_config import DynamicAipp
-from npu_bridge.offline.om import Description
-from npu_bridge.offline.recipe import Recipe
+from npu_bridge.models.om.aipp import Aipp
+from npu_bridge.models.om.aipp_config import DynamicAipp
+from npu_bridge.models.om.om_file import Description
+from npu_bridge.models.om.recipe import Recipe
 
 _PLAIN = Description(Recipe(), {})
 #: None for a size, or a rank, that the graph leaves open.
@@ -52,7 +52,7 @@ class Setup(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class StoredModel:
     name: str
     graph: tf.Graph
     inputs: tuple[Port, ...]

@@ -13,16 +13,16 @@ from npu_bridge import runtime
 from npu_bridge.base.messages import show
 from npu_bridge.models.converted import declared_shapes
 from npu_bridge.models.loaded import LoadedModel
-from npu_bridge.models.model import Model, ModelError
-from npu_bridge.offline.aipp import Aipp, image_shape, preprocess
-from npu_bridge.offline.recipe import IMAGE, OPEN
+from npu_bridge.models.model import ModelError, StoredModel
+from npu_bridge.models.om.aipp import Aipp, image_shape, preprocess
+from npu_bridge.models.om.recipe import IMAGE, OPEN
 from npu_bridge.options import Options
 
 
 class PreprocessingModel(LoadedModel):
     """Such an input is the bytes of its images: batch, rows, width and bytes of a pixel."""
 
-    def __init__(self, model: Model, options: Options, **settings: Any) -> None:
+    def __init__(self, model: StoredModel, options: Options, **settings: Any) -> None:
         self._format, self._steps = model.recipe.input_format, dict[int, Aipp]()
         self._declared, inputs = list(declared_shapes(model).values()), list(model.inputs)
         for position, steps in model.aipp.items():

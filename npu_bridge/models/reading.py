@@ -17,16 +17,16 @@ from npu_bridge.graph.walks import needed_by
 from npu_bridge.models import saved_model
 from npu_bridge.models.converted import converted
 from npu_bridge.models.model import (
-    Model,
     ModelError,
     ModelFormatError,
     ModelPathError,
     Setup,
+    StoredModel,
 )
+from npu_bridge.models.om import om_file
+from npu_bridge.models.om.recipe import Recipe
 from npu_bridge.models.ports import Names, find_ports
 from npu_bridge.models.weights import assignment, lift_weights
-from npu_bridge.offline import om
-from npu_bridge.offline.recipe import Recipe
 from npu_bridge.ops import native
 from npu_bridge.options.files import MAX_SIZE, read_json
 
@@ -42,7 +42,7 @@ _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _MAX_MESSAGE_BYTES = 2**31 - 1
 
 
-class _Names(NamedTuple):
+class _PortNames(NamedTuple):
     inputs: Names
     outputs: Names
     signature: str | None
@@ -54,7 +54,7 @@ def read_model(
     inputs: Names = None,
     outputs: Names = None,
     signature: str | None = None,
-) -> Model:
+) -> StoredModel:
     """Read a model's file, a SavedModel's folder, or the newest of an Estimator's exports.
 
     Raises:
@@ -65,25 +65,25 @@ def read_model(
     file = _model_file(os.fsdecode(path))
     what = f"The model {show(str(file))}"
     data = _read_bytes(file, what)
-    if not data.startswith(om.MAGIC) and (description := _model_file_in(file, data)):
+    if not data.startswith(om_file.MAGIC) and (description := _model_file_in(file, data)):
         recipe = description.recipe
         inner = _model_file(os.path.join(file.parent, recipe.model))
         what = f"The model {show(str(inner))}"
-        names = _Names(inputs or recipe.inputs, outputs or recipe.outputs, recipe.signature)
+        names = _PortNames(inputs or recipe.inputs, outputs or recipe.outputs, recipe.signature)
         return converted(_from_bytes(_read_bytes(inner, what), inner, what, names), description)
-    return _from_bytes(data, file, what, _Names(inputs, outputs, signature))
+    return _from_bytes(data, file, what, _PortNames(inputs, outputs, signature))
 
 
-def parse_model(data: bytes) -> Model:
+def parse_model(data: bytes) -> StoredModel:
     """Read an ``.om`` or a frozen graph from memory."""
-    return _from_bytes(data, Path("model"), "The model in memory", _Names(None, None, None))
+    return _from_bytes(data, Path("model"), "The model in memory", _PortNames(None, None, None))
 
 
 def read_frozen(path: str) -> tf.GraphDef:
     file = _model_file(path)
     what = f"The model {show(str(file))}"
     data = _read_bytes(file, what)
-    if data.startswith(om.MAGIC) or _saved_model_in(file, data):
+    if data.startswith(om_file.MAGIC) or _saved_model_in(file, data):
         raise ModelFormatError(
             f"{what} is no frozen graph, but a SavedModel or an .om. Make one with "
             "tf.graph_util.convert_variables_to_constants()."
@@ -132,7 +132,7 @@ def _read_bytes(file: Path, what: str) -> bytes:
         raise ModelPathError(f"{what} cannot be read: {error.strerror}.") from None
 
 
-def _model_file_in(file: Path, data: bytes) -> om.Description | None:
+def _model_file_in(file: Path, data: bytes) -> om_file.Description | None:
     """A recipe that stands alone, as JSON."""
     what = "The model file"
     try:
@@ -144,21 +144,21 @@ def _model_file_in(file: Path, data: bytes) -> om.Description | None:
     try:
         if content is None:
             return None
-        return om.Description.reading_files(Recipe.from_json(content), str(file.parent))
+        return om_file.Description.reading_files(Recipe.from_json(content), str(file.parent))
     except ValueError as error:
         raise ModelFormatError(f"{what} {show(str(file))}: {error}") from None
 
 
-def _from_bytes(data: bytes, file: Path, what: str, names: _Names) -> Model:
+def _from_bytes(data: bytes, file: Path, what: str, names: _PortNames) -> StoredModel:
     inputs, outputs, signature = names
     if saved := _saved_model_in(file, data):
         return _from_saved_model(saved, file.absolute().parent, what, inputs, outputs, signature)
     if signature is not None:
         raise ModelError(must_be("signature", "None for a frozen graph", signature))
-    if not data.startswith(om.MAGIC):
+    if not data.startswith(om_file.MAGIC):
         return from_frozen(_graph_in(data, file, what), file.stem, what, inputs, outputs)
     try:
-        description, graph = om.unpack(data, what)
+        description, graph = om_file.unpack(data, what)
     except ValueError as error:
         raise ModelFormatError(str(error)) from None
     recipe, frozen = description.recipe, _graph_in(graph, file, what)
@@ -173,7 +173,7 @@ def _saved_model_in(file: Path, data: bytes) -> Any:
 
 
 def _graph_in(data: bytes, file: Path, what: str) -> tf.GraphDef:
-    if data.startswith(om.CARDS_MAGIC):
+    if data.startswith(om_file.CARDS_MAGIC):
         raise ModelFormatError(f"{what} {_COMPILED}")
     graph = _parse(tf.GraphDef(), data)
     if graph and graph.node:
@@ -201,7 +201,9 @@ def _parse(proto: Any, data: bytes) -> Any:
     return proto
 
 
-def from_frozen(frozen: tf.GraphDef, name: str, what: str, inputs: Names, outputs: Names) -> Model:
+def from_frozen(
+    frozen: tf.GraphDef, name: str, what: str, inputs: Names, outputs: Names
+) -> StoredModel:
     lifted, load = _with_variables(frozen)
     graph, nodes = import_graph(lifted, what), {node.name: node for node in frozen.node}
     arguments, results = find_ports(graph, nodes, inputs, outputs)
@@ -211,7 +213,7 @@ def from_frozen(frozen: tf.GraphDef, name: str, what: str, inputs: Names, output
             f"{what} is not frozen: it has no value for the variable {show(variables[0])}. Freeze "
             "it, or use a SavedModel."
         )
-    return _whole(Model(name, graph, arguments, results, (load,)), what)
+    return _whole(StoredModel(name, graph, arguments, results, (load,)), what)
 
 
 def _with_variables(frozen: tf.GraphDef) -> tuple[tf.GraphDef, Setup]:
@@ -229,7 +231,7 @@ def _with_variables(frozen: tf.GraphDef) -> tuple[tf.GraphDef, Setup]:
 
 def _from_saved_model(
     saved: Any, folder: Path, what: str, inputs: Names, outputs: Names, signature: str | None
-) -> Model:
+) -> StoredModel:
     meta = saved_model.serving_graph(saved, folder)
     graph = import_graph(meta.graph_def, what)
     nodes = {node.name: node for node in meta.graph_def.node}
@@ -238,10 +240,10 @@ def _from_saved_model(
         raise ModelError(f"{what} has no signature, so its outputs must be named.")
     arguments, results = find_ports(graph, nodes, inputs, outputs, declared)
     setup = saved_model.setup_runs(meta, folder)
-    return _whole(Model(folder.name, graph, arguments, results, setup), what)
+    return _whole(StoredModel(folder.name, graph, arguments, results, setup), what)
 
 
-def _whole(model: Model, what: str) -> Model:
+def _whole(model: StoredModel, what: str) -> StoredModel:
     if not model.outputs:
         raise ModelError(f"{what} has no outputs. Name at least one.")
     return model

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts
-from npu_bridge.models.model import Model
+from npu_bridge.models.model import StoredModel
 
 _ELEMENTWISE = facts.names(
     "Abs Add AddV2 Cast CheckNumerics Elu Erf Exp Identity LeakyRelu Log Maximum Minimum Mul Neg "
@@ -24,7 +24,7 @@ _ALONG_AXES = facts.names("ArgMax ArgMin ConcatV2 Max Mean Min Sum")
 _ON_SHAPES = facts.names("Pack StridedSlice")
 
 
-def row_ops(model: Model) -> list[tf.Operation] | None:
+def row_ops(model: StoredModel) -> list[tf.Operation] | None:
     """The ops that work on rows, inputs first, or None if any op may mix rows."""
     inputs, outputs = model.tensors()
     if not all(x.shape.rank and x.shape.as_list()[0] is None for x in inputs):

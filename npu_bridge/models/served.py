@@ -15,7 +15,7 @@ from npu_bridge.base import environment
 from npu_bridge.base.messages import brief
 from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.models.loaded import LoadedModel, is_watched
-from npu_bridge.models.model import Model
+from npu_bridge.models.model import StoredModel
 from npu_bridge.models.rows import row_ops
 from npu_bridge.options import Options
 
@@ -24,7 +24,7 @@ _MOST_BYTES = 2**30
 
 
 class ServedModel(LoadedModel):
-    def __init__(self, model: Model, options: Options, threads: int, **settings: Any) -> None:
+    def __init__(self, model: StoredModel, options: Options, threads: int, **settings: Any) -> None:
         self._onnx: Any = None
         super().__init__(model, options, **settings)
         ops = None if self.has_effect else row_ops(model)
@@ -60,7 +60,7 @@ class ServedModel(LoadedModel):
         self._onnx = None
         super().close()
 
-    def _translate(self, model: Model, ops: list[tf.Operation], threads: int) -> None:
+    def _translate(self, model: StoredModel, ops: list[tf.Operation], threads: int) -> None:
         if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
             return
         from npu_bridge.models import onnx_form

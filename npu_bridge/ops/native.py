@@ -32,7 +32,7 @@ _VARIANTS = ("portable", "avx2", "avx512")  # CpuVariant in kernels/cpu_variant.
 
 
 @dataclass(frozen=True)
-class _Library:
+class _KernelLibrary:
     ops: Any
     functions: ctypes.CDLL
 
@@ -50,7 +50,7 @@ class _Library:
 
 def available() -> bool:
     """Whether the native kernels were built and have loaded."""
-    return isinstance(_load(), _Library)
+    return isinstance(_load(), _KernelLibrary)
 
 
 def unavailable_reason() -> str | None:
@@ -86,6 +86,14 @@ def set_variant(name: str) -> None:
     library.set_variant(name, "name")
 
 
+def ask_for_kernels(config: tf.ConfigProto, *, fuses_ops: bool) -> None:
+    """For this package: have a session of `config` use the kernels that replace TensorFlow's."""
+    if available():  # The keys are those of kernels/session_keys.h.
+        config.device_count["npu_bridge_kernels"] = 0
+        if fuses_ops:
+            config.device_count["npu_bridge_chains"] = 0
+
+
 def limit_threads(count: int) -> int:
     """For this package: cap the threads of each op that this thread runs. Gives the old cap."""
     library = _load()
@@ -95,7 +103,7 @@ def limit_threads(count: int) -> int:
 def trim_pool() -> None:
     """For this package: give the memory that no tensor uses back to the system."""
     library = _load()
-    if isinstance(library, _Library):
+    if isinstance(library, _KernelLibrary):
         library.functions.npu_bridge_trim_pool()
 
 
@@ -105,14 +113,14 @@ def subnormal_switch() -> Callable[[int], int]:
     It takes `FLUSHED`, or what it gave before. The native kernels must be there.
     """
     library = _load()
-    assert isinstance(library, _Library)
+    assert isinstance(library, _KernelLibrary)
     return library.functions.npu_bridge_swap_subnormal_state
 
 
 def ops_or_warn() -> Any | None:
     """For this package: the ops' generated wrappers, or None and the process's one warning."""
     library = _load()
-    if isinstance(library, _Library):
+    if isinstance(library, _KernelLibrary):
         return library.ops
     log.warn_once(
         f"Using standard TensorFlow ops, which are slower, in place of the native kernels: "
@@ -123,7 +131,7 @@ def ops_or_warn() -> Any | None:
 
 
 @functools.cache
-def _load() -> _Library | str:
+def _load() -> _KernelLibrary | str:
     """The library, or the reason why there is none."""
     problem = _build_problem()
     if problem is not None:
@@ -131,7 +139,7 @@ def _load() -> _Library | str:
     path = str(_FOLDER / _LIBRARY)
     try:
         # These functions are brief, so they keep the GIL: taking it back can cost far more.
-        library = _Library(tf.load_op_library(path), ctypes.PyDLL(path))
+        library = _KernelLibrary(tf.load_op_library(path), ctypes.PyDLL(path))
         overflow.follow(library.functions.npu_bridge_set_overflow_gives_inf)
     except (tf.errors.OpError, OSError, AttributeError) as error:
         return f"the library did not load ({error})"

@@ -10,7 +10,7 @@ from typing import Any
 from npu_bridge.base import diagnostics
 from npu_bridge.base.diagnostics import Kind
 from npu_bridge.base.messages import must_be, show, suggestion
-from npu_bridge.options.rules import Flag, IntegerFlag, Rule
+from npu_bridge.options.rules import Flag, IntegerFlag, ValueRule
 from npu_bridge.options.table import KEYWORDS, OPTIONS
 from npu_bridge.options.validated import Options, is_read
 
@@ -98,7 +98,7 @@ def _read(name: str, attr: Any) -> Any:
     return checked
 
 
-def _convert(name: str, value: Any, field: str, rule: Rule) -> bool | int | str:
+def _convert(name: str, value: Any, field: str, rule: ValueRule) -> bool | int | str:
     """Return what `value`, found in `field`, means in the rule's own field."""
     wanted = rule.field
     if isinstance(value, float) and value.is_integer():

@@ -7,10 +7,10 @@ import enum
 from typing import Any
 
 from npu_bridge.base.diagnostics import checking_options
-from npu_bridge.options.rules import Rule
+from npu_bridge.options.rules import ValueRule
 
 
-class Status(enum.Enum):
+class OptionStatus(enum.Enum):
     EMULATED = "emulated"
     NO_EFFECT = "no effect on a CPU"
 
@@ -18,9 +18,9 @@ class Status(enum.Enum):
 @dataclasses.dataclass(frozen=True)
 class Declaration:
     default: Any
-    rule: Rule
+    rule: ValueRule
     meaning: str
-    status: Status
+    status: OptionStatus
     only_with: tuple[str, ...]
     """The switches of its feature. When all of them are off, the option has its default."""
     nullable: bool
@@ -36,9 +36,9 @@ class Declaration:
 
 def option(
     default: Any,
-    rule: Rule,
+    rule: ValueRule,
     meaning: str,
-    status: Status = Status.NO_EFFECT,
+    status: OptionStatus = OptionStatus.NO_EFFECT,
     *,
     only_with: tuple[str, ...] = (),
     nullable: bool = True,

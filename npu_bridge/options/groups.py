@@ -12,10 +12,10 @@ from npu_bridge.base.messages import must_be, show, suggests_keywords
 from npu_bridge.options import profiling
 from npu_bridge.options.table import OPTIONS
 
-G = TypeVar("G", bound="type[Group]")
+G = TypeVar("G", bound="type[OptionGroup]")
 
 
-class Group:
+class OptionGroup:
     """Arguments that each set one option of the table."""
 
     def __post_init__(self) -> None:
@@ -47,7 +47,7 @@ class Group:
         }
 
 
-def group_values(argument: str, group: object, expected: type[Group]) -> dict[str, Any]:
+def group_values(argument: str, group: object, expected: type[OptionGroup]) -> dict[str, Any]:
     """Return the options of `group`, which is an `expected` or None."""
     if group is None:
         return {}
@@ -64,7 +64,7 @@ def _suggests_keywords(cls: G) -> G:
 
 @_suggests_keywords
 @dataclasses.dataclass
-class ProfilingConfig(Group):
+class ProfilingConfig(OptionGroup):
     """Whether to profile, and how. The options are checked only when profiling is enabled.
 
     `profiling_options` is a JSON object as text, or a dict, or in the older forms a list of
@@ -98,7 +98,7 @@ class ProfilingConfig(Group):
 
 @_suggests_keywords
 @dataclasses.dataclass
-class DumpConfig(Group):
+class DumpConfig(OptionGroup):
     """Which tensors to save: those of chosen steps, or those of ops that overflow."""
 
     enable_dump: bool = False
@@ -113,7 +113,7 @@ class DumpConfig(Group):
 
 @_suggests_keywords
 @dataclasses.dataclass
-class DynamicInputConfig(Group):
+class DynamicInputConfig(OptionGroup):
     """The shapes, or gears, that inputs may take. It is ignored if any argument is None."""
 
     input_shape: str | None
@@ -127,7 +127,7 @@ class DynamicInputConfig(Group):
 
 @_suggests_keywords
 @dataclasses.dataclass
-class MemoryConfig(Group):
+class MemoryConfig(OptionGroup):
     """How a card's compiler lays memory out."""
 
     atomic_clean_policy: int = 0
@@ -137,7 +137,7 @@ class MemoryConfig(Group):
 
 @_suggests_keywords
 @dataclasses.dataclass
-class GraphMemoryOptimizeConfig(Group):
+class GraphMemoryOptimizeConfig(OptionGroup):
     """How a card's compiler trades time for memory: ``"auto"``, ``"manual"`` or None."""
 
     recompute: str | None = None
@@ -154,7 +154,7 @@ class GraphMemoryOptimizeConfig(Group):
 
 @_suggests_keywords
 @dataclasses.dataclass
-class ExperimentalConfig(Group):
+class ExperimentalConfig(OptionGroup):
     """The vendor's experimental settings."""
 
     logical_device_cluster_deploy_mode: str = "LB"

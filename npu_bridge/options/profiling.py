@@ -11,18 +11,18 @@ from npu_bridge.base import diagnostics
 from npu_bridge.base.diagnostics import Kind
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.options.files import parse_json
-from npu_bridge.options.rules import Choice, Path, Rule, Text
+from npu_bridge.options.rules import Choice, Path, Text, ValueRule
 
 _OLD_TRACES = ("training_trace", "task_trace", "op_trace")
 _SWITCHES = (*_OLD_TRACES, "task_time", "hccl", "aicpu", "l2", "msproftx", "runtime_api")
-_KEYS: dict[str, Rule] = {
+_KEYS: dict[str, ValueRule] = {
     "output": Path("the path of a folder"),
     **dict.fromkeys(_SWITCHES, Choice("on", "off")),
     **dict.fromkeys(("fp_point", "bp_point", "aic_metrics", "storage_limit"), Text()),
 }
 
 
-class Request(NamedTuple):
+class ProfilingSettings(NamedTuple):
     """What checked options ask of the profiler."""
 
     output: str
@@ -34,7 +34,7 @@ class Request(NamedTuple):
     bp_point: str
 
 
-def to_request(text: str | None) -> Request:
+def to_request(text: str | None) -> ProfilingSettings:
     """Read the result of `to_json`. If no trace is turned on, each that is not turned off is."""
     settings = json.loads(text or "{}")
     task = {settings.get(key) for key in ("task_trace", "op_trace", "task_time")}
@@ -44,7 +44,9 @@ def to_request(text: str | None) -> Request:
         "on" in switches if is_chosen else "off" not in switches for switches in (task, training)
     )
     fp_point, bp_point = ((settings.get(key) or "").strip() for key in ("fp_point", "bp_point"))
-    return Request(settings.get("output") or ".", task_trace, training_trace, fp_point, bp_point)
+    return ProfilingSettings(
+        settings.get("output") or ".", task_trace, training_trace, fp_point, bp_point
+    )
 
 
 def to_json(options: object, **points: str | None) -> str | None:

@@ -17,7 +17,7 @@ from npu_bridge.base.messages import must_be, suggestion
 _INT64_MAX = 2**63 - 1
 
 
-class Rule(abc.ABC):
+class ValueRule(abc.ABC):
     """What an option accepts, and how it is stored in a ``parameter_map``."""
 
     field: str
@@ -33,7 +33,7 @@ class Rule(abc.ABC):
         return must_be(name, self.description, value)
 
 
-class Flag(Rule):
+class Flag(ValueRule):
     """A bool. Unless `exact`, an integer counts by its truth, as it does in a protobuf field."""
 
     field = "b"
@@ -48,7 +48,7 @@ class Flag(Rule):
         raise TypeError(self._refusal(name, value))
 
 
-class Integer(Rule):
+class Integer(ValueRule):
     field = "i"
 
     def __init__(self, low: int = 0, high: int = _INT64_MAX) -> None:
@@ -103,7 +103,7 @@ class ByteCount(Integer):
         return super().check(name, value)
 
 
-class Text(Rule):
+class Text(ValueRule):
     """Text or bytes that `accepts` approves of. With `from_integer`, also an integer."""
 
     field = "s"

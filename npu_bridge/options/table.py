@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 
 from npu_bridge.options import formats
-from npu_bridge.options.declaration import Status, declarations, option
+from npu_bridge.options.declaration import OptionStatus, declarations, option
 from npu_bridge.options.rules import (
     ByteCount,
     Choice,
@@ -20,7 +20,7 @@ from npu_bridge.options.rules import (
     Text,
 )
 
-EMULATED = Status.EMULATED
+EMULATED = OptionStatus.EMULATED
 
 _PRECISION_MODES = Choice(
     "allow_mix_precision",
@@ -174,7 +174,7 @@ class _Keywords:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Table(_Keywords):
+class OptionTable(_Keywords):
     """Every option."""
 
     use_off_line: bool = option(True, Flag(), "False leaves the graph to the host", EMULATED)
@@ -262,5 +262,5 @@ class Table(_Keywords):
     bp_point: str | None = option(None, Text(), "Now a key of profiling_options")
 
 
-OPTIONS = declarations(Table)
+OPTIONS = declarations(OptionTable)
 KEYWORDS = declarations(_Keywords)

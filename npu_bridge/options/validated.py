@@ -12,7 +12,7 @@ from npu_bridge.base.diagnostics import Kind
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.options import profiling
 from npu_bridge.options.rules import InputFile
-from npu_bridge.options.table import OPTIONS, Table
+from npu_bridge.options.table import OPTIONS, OptionTable
 
 _CHANGE_ONE = "Change one of the two options."
 _GEAR_OPTIONS = ("input_shape", "dynamic_dims", "dynamic_node_type")
@@ -24,7 +24,7 @@ _EXCLUSIVE_PAIRS = (
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
-class Options(Table):
+class Options(OptionTable):
     """A checked, hashable set of options, with an attribute for each ``parameter_map`` key.
 
     Values are in their normal form, and those of a feature that is off have their defaults, so

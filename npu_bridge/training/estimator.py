@@ -10,11 +10,11 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import engine, log, runtime, saves
+from npu_bridge import engine, log, runtime
 from npu_bridge.base.messages import show
 from npu_bridge.distributed import ranks
 from npu_bridge.options import append_to_config_proto, check_checkpoint_interval
-from npu_bridge.training import warm_start
+from npu_bridge.training import checkpoints, warm_start
 from npu_bridge.training.hooks.broadcast import (
     NPUBroadcastGlobalVariablesHook,
     from_all_ranks,
@@ -95,7 +95,7 @@ class NPUEstimator(tf.estimator.Estimator):
     ) -> NPUEstimator:
         """As ``Estimator.train``. Among several ranks, rank 0's checkpoint says what is left."""
         if self._saves_checkpoints():
-            saves.tidy(self._model_dir)
+            checkpoints.tidy(self._model_dir)
         if self._broadcasts() and steps is None and max_steps is not None and max_steps > 0:
             has_saved = self.latest_checkpoint() is not None
             step = int(self.get_variable_value(tf.GraphKeys.GLOBAL_STEP)) if has_saved else 0

@@ -22,14 +22,14 @@ from npu_bridge.options import (
     check_checkpoint_interval,
     job_variables,
 )
-from npu_bridge.options.groups import Group, group_values
+from npu_bridge.options.groups import OptionGroup, group_values
 from npu_bridge.options.rules import is_integer
 from npu_bridge.options.table import KEYWORDS
 
 _Path = str | os.PathLike[str]
 
 _DEFAULT_CHECKPOINT_STEPS = 100
-_GROUPS: dict[str, type[Group]] = {
+_GROUPS: dict[str, type[OptionGroup]] = {
     "profiling_config": ProfilingConfig,
     "dump_config": DumpConfig,
     "dynamic_input_config": DynamicInputConfig,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import acl
-from npu_bridge.acl.memory import loans, pages
+from npu_bridge.acl.memory import exported_buffers, pages
 from tests.acl.calls import (
     BAD_ADDRESS,
     CAPACITY,
@@ -103,7 +103,7 @@ def test_dropped_objects_are_let_go(size, count):
         util.numpy_to_ptr(array)
         references.append(weakref.ref(array))
     held = sum(reference() is not None for reference in references)
-    assert held <= 3 * min(loans.KEPT_OBJECTS, loans.KEPT_BYTES // size)
+    assert held <= 3 * min(exported_buffers.KEPT_OBJECTS, exported_buffers.KEPT_BYTES // size)
     refused(rt.memset(ptr, 2, 0, 2), BAD_ADDRESS, "past the end")
 
 

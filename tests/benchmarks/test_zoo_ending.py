@@ -3,7 +3,7 @@ import json
 import pytest
 
 from benchmarks.zoo import ending
-from npu_bridge.check.findings import Finding, Report
+from npu_bridge.check.report.findings import Finding, Report
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
-from npu_bridge.check import places, protocol, settings
-from npu_bridge.check.inspection import Inspection
+from npu_bridge.check.report import from_errors, locations, protocol
+from npu_bridge.check.script.inspection import Inspection
 from tests.check import machines
 
 PRELUDE = """\
@@ -81,8 +81,10 @@ class Enough(BaseException):
 def check(write_script, monkeypatch, tmp_path):
     """Inspect `PRELUDE` followed by the given source. It runs unguarded, in this process."""
 
-    monkeypatch.setattr(places, "is_users", lambda file: file.startswith(str(tmp_path)))
-    monkeypatch.setattr("npu_bridge.check.inspection._DEPLOYMENT", ())  # Other tests import them.
+    monkeypatch.setattr(locations, "is_users", lambda file: file.startswith(str(tmp_path)))
+    monkeypatch.setattr(
+        "npu_bridge.check.script.inspection._DEPLOYMENT", ()
+    )  # Other tests import them.
 
     def stop():
         raise Enough
@@ -102,7 +104,7 @@ def check(write_script, monkeypatch, tmp_path):
         except SystemExit as ending:
             status = ending.code
         except Exception as error:
-            failures.append(settings.of_error(error))
+            failures.append(from_errors.of_error(error))
         finally:
             runtime.set_overflow_gives_inf(False)
             for folder in filter(Path.is_dir, set(tmp_path.iterdir()) - there_before):
@@ -132,8 +134,8 @@ def guard(machine):
 def command(bare_command, machine, guard):
     """Runs the command on each kind of machine, and asserts that the right guard ran."""
 
-    def run(*arguments, **settings):
-        done = bare_command(*arguments, **{"preexec_fn": machine} | settings)
+    def run(*arguments, **from_errors):
+        done = bare_command(*arguments, **{"preexec_fn": machine} | from_errors)
         if done.stdout.startswith("{"):
             assert json.loads(done.stdout)["guard"] == guard, done.stderr
         else:
@@ -147,11 +149,11 @@ def command(bare_command, machine, guard):
 def bare_command(tmp_path, tmp_path_factory, monkeypatch, quick_interpreters):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
-    def run(*arguments, **settings):
+    def run(*arguments, **from_errors):
         words = [sys.executable, "-m", "npu_bridge", "check", *map(str, arguments)]
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-        settings = {"cwd": tmp_path, "timeout": 300} | pipes | settings
-        return subprocess.run(words, text=True, **settings)
+        from_errors = {"cwd": tmp_path, "timeout": 300} | pipes | from_errors
+        return subprocess.run(words, text=True, **from_errors)
 
     return run
 

@@ -8,10 +8,11 @@ import pytest
 import tensorflow as tf
 
 from npu_bridge import cli
-from npu_bridge.check import ci_formats, settings, sources, supervisor
-from npu_bridge.check.findings import Finding, Report
-from npu_bridge.check.policy import Ignore, Policy
-from npu_bridge.graph.places import Place
+from npu_bridge.check.command import supervisor
+from npu_bridge.check.command.project_settings import Ignore, ProjectSettings
+from npu_bridge.check.report import ci_formats, from_errors, kinds
+from npu_bridge.check.report.findings import Finding, Report
+from npu_bridge.graph.source_lines import SourceLine
 
 ODD = "<a> & \x1b[0m [x](y)"
 
@@ -28,7 +29,7 @@ def exit_code(monkeypatch, tmp_path):
     """Of the command, on a job that has a warning in each of two ops, a note, and `more`."""
 
     def run(*arguments, more=()):
-        place = Place(str(tmp_path / "my job.py"), 7)
+        place = SourceLine(str(tmp_path / "my job.py"), 7)
         findings = [Finding("host-op", "warning", ODD, "Do.", place, op) for op in ("a/x", "b/x")]
         report = Report([*findings, Finding("not-reached", "note", "Left.", "Do."), *more])
         monkeypatch.setattr(supervisor, "check", lambda _, policy, **__: policy.applied_to(report))
@@ -72,11 +73,11 @@ def test_junit_and_sarif_hold_the_findings_as_text(exit_code):
 
 
 def test_sarif_has_what_github_requires_of_every_kind():
-    report = Report([Finding(kind, "note", "Oh.", "Do.") for kind in sources.SOURCES])
+    report = Report([Finding(kind, "note", "Oh.", "Do.") for kind in kinds.SOURCES])
     log = json.loads(ci_formats.sarif(report, ["true"]))
     assert log["$schema"].endswith("sarif-2.1.0.json")
     rules = log["runs"][0]["tool"]["driver"]["rules"]
-    assert [rule["id"] for rule in rules] == list(sources.SOURCES)
+    assert [rule["id"] for rule in rules] == list(kinds.SOURCES)
     for key in ("shortDescription", "fullDescription", "help"):
         assert all(0 < len(rule[key]["text"]) <= 1024 for rule in rules)
 
@@ -97,7 +98,7 @@ def test_sarif_puts_every_result_in_the_repository(words, entry, monkeypatch, tm
     monkeypatch.chdir("jobs")
     for name in ("train.py", "a.yaml", "package/__main__.py", "pyproject.toml"):
         Path(name).touch()
-    places = [None, Place("/elsewhere/net.py", 3), Place(str(tmp_path / "lib/net.py"), 5)]
+    places = [None, SourceLine("/elsewhere/net.py", 3), SourceLine(str(tmp_path / "lib/net.py"), 5)]
     report = Report([Finding("host-op", "error", "Oh.", "Do.", place) for place in places])
     results = json.loads(ci_formats.sarif(report, words))["runs"][0]["results"]
     locations = [result["locations"][0]["physicalLocation"] for result in results]
@@ -113,7 +114,9 @@ def test_the_settings_are_read_from_above_and_as_people_save_them(monkeypatch):
     Path("pyproject.toml").write_bytes(text.encode("utf-8-sig"))
     Path("inner").mkdir()
     monkeypatch.chdir("inner")
-    assert Policy.of_project() == Policy(3, fail_on="warning", ignore=(Ignore("host-op"),))
+    assert ProjectSettings.of_project() == ProjectSettings(
+        3, fail_on="warning", ignore=(Ignore("host-op"),)
+    )
 
 
 @pytest.mark.parametrize(
@@ -134,7 +137,7 @@ def test_the_settings_are_read_from_above_and_as_people_save_them(monkeypatch):
 def test_bad_settings_are_refused(text, complaint):
     configure(text)
     with pytest.raises(ValueError, match=f"pyproject.toml: .*({complaint})"):
-        Policy.of_project()
+        ProjectSettings.of_project()
 
 
 def test_the_time_limit_ends_a_job(command):
@@ -161,7 +164,7 @@ def test_which_failures_may_follow_from_a_cut(write_script, code, may_follow):
         tf.Graph().as_default(),
     ):
         runpy.run_path(str(write_script(code)))
-    assert settings.may_need_more_training(caught.value) == may_follow
+    assert from_errors.may_need_more_training(caught.value) == may_follow
 
 
 def test_such_a_failure_after_a_cut_is_a_warning(command, write_script):

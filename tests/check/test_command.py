@@ -7,9 +7,9 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import cli
-from npu_bridge.accuracy import mixlist
-from npu_bridge.check import supervisor
+from npu_bridge.check.command import supervisor
 from npu_bridge.check.watch import check_in_process
+from npu_bridge.compare.accuracy import mixlist
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "overflow.py"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from npu_bridge.check.findings import Report
-from npu_bridge.check.sources import SOURCES
+from npu_bridge.check.report.findings import Report
+from npu_bridge.check.report.kinds import SOURCES
 from tests.acl.calls import start_afresh
 from tests.check.cases import CASES, MIXED
 

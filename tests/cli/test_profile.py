@@ -6,9 +6,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from npu_bridge.base import output
-from npu_bridge.cli.profile import main
-from npu_bridge.profiles import records
+from npu_bridge.base import output, profile_files
+from npu_bridge.cli.profile.command import main
 
 HOSTILE = '=1+1,"><script>alert(1)</script>\x1b[2J'
 
@@ -17,17 +16,19 @@ HOSTILE = '=1+1,"><script>alert(1)</script>\x1b[2J'
 def folder(tmp_path):
     folder = output.make_session_folder(tmp_path, "profile", 0)
     steps = [
-        records.StepTime(0, 9000, 9000, 0, 0, 0, 0, 0),
-        records.StepTime(1, 4000, 1000, 500, 2000, 250, 0, 250),
-        records.StepTime(2, 4000, 1000, 1500, 1000, 250, 0, 250),
+        profile_files.StepTime(0, 9000, 9000, 0, 0, 0, 0, 0),
+        profile_files.StepTime(1, 4000, 1000, 500, 2000, 250, 0, 250),
+        profile_files.StepTime(2, 4000, 1000, 1500, 1000, 250, 0, 250),
     ]
     ops = [
-        records.OpTime("dense/MatMul", "MatMul", "forward", 3, 1000),
-        records.OpTime(HOSTILE, HOSTILE, HOSTILE, 3, 3000),
+        profile_files.OpTime("dense/MatMul", "MatMul", "forward", 3, 1000),
+        profile_files.OpTime(HOSTILE, HOSTILE, HOSTILE, 3, 3000),
     ]
-    records.write_summary(folder, records.Profile(0, 500, 2e6, 3, steps, ops))
-    step = records.Slice("Step 1", "step", "step", 1, 0, 100, 4000)
-    records.write_trace(folder, 0, [step, records.Slice(*[HOSTILE] * 3, 1, 1, 1100, 2000)])
+    profile_files.write_summary(folder, profile_files.Profile(0, 500, 2e6, 3, steps, ops))
+    step = profile_files.Slice("Step 1", "step", "step", 1, 0, 100, 4000)
+    profile_files.write_trace(
+        folder, 0, [step, profile_files.Slice(*[HOSTILE] * 3, 1, 1, 1100, 2000)]
+    )
     return folder
 
 
@@ -45,16 +46,18 @@ def test_the_summary(folder, capsys):
 
 def test_the_tables_of_a_mode_cover_the_same_steps(tmp_path, capsys):
     steps = [
-        records.StepTime(0, 9000, 9000, 0, 0, 0, 0, 0, "training"),
-        records.StepTime(1, 7000, 0, 7000, 0, 0, 0, 0, "evaluation"),
-        records.StepTime(2, 4000, 1000, 0, 2000, 0, 0, 1000, "training"),
+        profile_files.StepTime(0, 9000, 9000, 0, 0, 0, 0, 0, "training"),
+        profile_files.StepTime(1, 7000, 0, 7000, 0, 0, 0, 0, "evaluation"),
+        profile_files.StepTime(2, 4000, 1000, 0, 2000, 0, 0, 1000, "training"),
     ]
     ops = [
-        records.OpTime("next", "IteratorGetNext", "data_wait", 2, 10000, "training", 1, 9000),
-        records.OpTime("dense", "MatMul", "forward", 1, 7000, "evaluation", 1, 7000),
+        profile_files.OpTime("next", "IteratorGetNext", "data_wait", 2, 10000, "training", 1, 9000),
+        profile_files.OpTime("dense", "MatMul", "forward", 1, 7000, "evaluation", 1, 7000),
     ]
     modes = {"training": 2, "evaluation": 1}
-    records.write_summary(tmp_path, records.Profile(0, 3, 2e4, 3, steps, ops, modes, modes))
+    profile_files.write_summary(
+        tmp_path, profile_files.Profile(0, 3, 2e4, 3, steps, ops, modes, modes)
+    )
     assert main([str(tmp_path), "--html"]) == 0
     lines = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
     activity = "The session trained for 2 steps, and evaluated or predicted for 1 step."
@@ -84,9 +87,9 @@ def test_names_stay_text_in_a_spreadsheet(folder):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_that_was_saved_again_reads_the_same(folder, encoding):
     file = folder / "profile.json"
-    before = records.read_summary(file)
+    before = profile_files.read_summary(file)
     file.write_text(json.dumps(json.loads(file.read_text()), indent=2), encoding, newline="\r\n")
-    assert records.read_summary(file) == before
+    assert profile_files.read_summary(file) == before
 
 
 @pytest.mark.parametrize(
@@ -101,7 +104,7 @@ def test_a_file_that_was_saved_again_reads_the_same(folder, encoding):
 )
 def test_a_damaged_file_is_named_and_the_rest_shown(folder, capsys, name, old, new, message):
     other = output.make_session_folder(folder.parent, "profile", 0)
-    records.write_summary(other, records.Profile(0, 1, 5.0))
+    profile_files.write_summary(other, profile_files.Profile(0, 1, 5.0))
     (folder / name).write_text((folder / name).read_text().replace(old, new))
     assert main([str(folder.parent), "--html"]) == 1
     out, error = capsys.readouterr()
@@ -121,5 +124,5 @@ def test_paths_that_lead_nowhere(folder, tmp_path, capsys):
 
 
 def test_the_command_does_not_load_tensorflow():
-    check = "import sys, npu_bridge.cli.profile; sys.exit('tensorflow' in sys.modules)"
+    check = "import sys, npu_bridge.cli.profile.command; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,6 +1,6 @@
 import sys
 
-import npu_bridge.training
+import npu_bridge.estimator
 from npu_bridge.compat import patches
 from tests.compat.docs_table import PAGE, refreshed
 

@@ -113,7 +113,7 @@ def test_only_loopback_is_listened_on_and_the_files_are_private(by_hand, rank_sc
         total(1)
         family = [psutil.Process(), *psutil.Process().children()]
         assert {c.laddr.ip for p in family for c in p.net_connections()} == {"127.0.0.1"}
-        assert job.current().meeting.folder.parents[1].stat().st_mode & 0o077 == 0
+        assert job.current().rendezvous.folder.parents[1].stat().st_mode & 0o077 == 0
         total(1)
     """)
     assert by_hand(script, 2) == [(0, "")] * 2
@@ -181,7 +181,7 @@ def test_a_rank_that_is_stopped_in_its_own_wait_is_named_and_ended(launch, rank_
     script = rank_script("""
         total(1)
         print("pid", os.getpid())
-        job.current().meeting.announce("a link")
+        job.current().rendezvous.announce("a link")
         os.kill(os.getpid(), 19) if RANK == 1 else total(1)
     """)
     shared_memory = set(os.listdir("/dev/shm"))

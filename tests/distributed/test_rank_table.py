@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from hccl.manage import api
 from npu_bridge.distributed import buckets, gradients
-from npu_bridge.graph.outline import is_collective
+from npu_bridge.graph.inlined import is_collective
 
 
 def by_server(number=str):

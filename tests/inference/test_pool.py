@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from npu_bridge import inference as lite
 from npu_bridge.inference.backlog import Backlog
-from npu_bridge.inference.request import Request
+from npu_bridge.inference.request import InferenceRequest
 from tests.stored_models import expected, rows
 
 WAIT = 60
@@ -195,7 +195,7 @@ def test_bound_workers_run_on_their_cores(start, gate):
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 2))), st.integers(1, 8))
 def test_batches_hold_each_request_once_and_the_oldest_first(shapes, max_rows):
-    backlog, waiting = Backlog(max_rows, 0), [Request([np.zeros(s)], None) for s in shapes]
+    backlog, waiting = Backlog(max_rows, 0), [InferenceRequest([np.zeros(s)], None) for s in shapes]
     for request in waiting:
         backlog.add(request)
     while waiting:

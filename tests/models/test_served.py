@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from npu_bridge import models
+from npu_bridge.models.reading import read_model
 from npu_bridge.models.served import ServedModel
 from npu_bridge.options import Options
 
@@ -71,7 +71,7 @@ def served(graph, tmp_path, request):
         x = tf.placeholder(tf.float32, [None, 7, 6, 3], "x")
         y = tf.identity(build(x), "y")
         (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
-        model = ServedModel(models.read_model(str(tmp_path / "m.pb"), outputs=["y"]), Options(), 1)
+        model = ServedModel(read_model(str(tmp_path / "m.pb"), outputs=["y"]), Options(), 1)
         request.addfinalizer(model.close)
         return model, lambda rows: tf.Session().run(y, {x: rows})
 
@@ -137,7 +137,7 @@ def test_a_backend_that_fails_to_import_leaves_the_model_to_tensorflow(
     monkeypatch.syspath_prepend(tmp_path)
     for name in (package, "npu_bridge.models.onnx_form"):
         monkeypatch.delitem(sys.modules, name, raising=False)
-    monkeypatch.delattr(models, "onnx_form", raising=False)
+    monkeypatch.delattr("npu_bridge.models.onnx_form", raising=False)
     model, stock = served(tf.nn.relu)
     rows = np.random.default_rng(0).standard_normal((2, 7, 6, 3), np.float32)
     np.testing.assert_array_equal(model.run([rows])[0], stock(rows))

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine.passes import kernels
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph.functions import Library
-from npu_bridge.graph.outline import Outline
+from npu_bridge.graph.inlined import InlinedGraph
 from npu_bridge.graph.roles import Roles
 from npu_bridge.graph.schema import Schema
 from npu_bridge.ops import native
@@ -67,7 +67,7 @@ def using(backend):
 def fuse(graph, nodes):
     """What the pass that swaps kernels in makes of the nodes of `graph`."""
     schema = Schema(graph)
-    roles = Roles(Outline(Library(schema), schema), lambda variable: True)
+    roles = Roles(InlinedGraph(Library(schema), schema), lambda variable: True)
     roles.extend(roles.outline.extend(nodes))
     return [new for node in nodes for new in kernels.fused_update(node, Scope(roles))]
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from npu_bridge.options.declaration import Status
-from npu_bridge.options.groups import Group
+from npu_bridge.options.declaration import OptionStatus
+from npu_bridge.options.groups import OptionGroup
 from npu_bridge.options.table import KEYWORDS, OPTIONS
 
 PAGE = Path(__file__).parents[2] / "docs" / "options.md"
@@ -15,7 +15,7 @@ def refreshed(page):
         f"\n## {status.value[0].upper()}{status.value[1:]}\n\n"
         "| Key and field | Argument of | Default | Values | Meaning |\n|---|---|---|---|---|\n"
         + "".join(_row(name, spec) for name, spec in OPTIONS.items() if spec.status is status)
-        for status in Status
+        for status in OptionStatus
     ]
     return page[: page.index(MARKER)] + MARKER + "".join(sections)
 
@@ -31,7 +31,7 @@ def _row(name, spec):
 
 
 def _owner(name):
-    for group in Group.__subclasses__():
+    for group in OptionGroup.__subclasses__():
         for argument, key in group.option_names().items():
             if key == name:
                 return group.__name__ + ("" if argument == name else f" as `{argument}`")

@@ -11,12 +11,12 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import engine
-from npu_bridge.check.pace import Pace
-from npu_bridge.check.session import CheckedSession
+from npu_bridge.check.script.observers import CheckedSession
+from npu_bridge.check.script.step_budget import StepBudget
 from npu_bridge.distributed import collectives, job
 from npu_bridge.engine import make_loop_op
 from npu_bridge.options import from_config_proto
-from npu_bridge.options.declaration import Status
+from npu_bridge.options.declaration import OptionStatus
 from npu_bridge.options.table import OPTIONS
 from tests.support import device_config, outcome
 
@@ -79,7 +79,7 @@ def train(options, timeouts):
 def check(options):
     x, config = tf.placeholder(tf.float32, [None, 2], "x"), device_config(**options)
     y = tf.exp(tf.matmul(x, tf.eye(2) * 12))
-    pace = Pace(10, Mock(), Mock())
+    pace = StepBudget(10, Mock(), Mock())
     checked = CheckedSession(x.graph, from_config_proto(config), config, "", pace, Mock())
     with engine.opening_with(lambda *_: checked), tf.Session() as session:
         for rows in (1, 2):
@@ -105,7 +105,9 @@ def seen_with(options, folder, monkeypatch):
     return trained, checked, sorted((parts[0], *parts[2:]) for parts in files)
 
 
-@pytest.mark.parametrize("name", [n for n, o in OPTIONS.items() if o.status is Status.EMULATED])
+@pytest.mark.parametrize(
+    "name", [n for n, o in OPTIONS.items() if o.status is OptionStatus.EMULATED]
+)
 def test_an_emulated_option_changes_something(name, tmp_path, monkeypatch):
     monkeypatch.setenv("RANK_SIZE", "2")
     monkeypatch.setenv("RANK_ID", "0")

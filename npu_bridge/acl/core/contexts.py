@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from npu_bridge.acl.core import state
-from npu_bridge.acl.core.streams import Context, Stream
+from npu_bridge.acl.core.streams import AclContext, AclStream
 from npu_bridge.acl.status import AclError, Status, integer
 
 
-def current_context() -> Context:
+def current_context() -> AclContext:
     context = state.initialized().thread.context
     if context is None or context.ended:
         cause = f"Its last one {context.ended}. " if context else ""
@@ -22,12 +22,12 @@ def is_null(handle: object, name: str) -> bool:
     return handle is None or integer(name, handle) == 0
 
 
-def find_stream(handle: object) -> Stream:
+def find_stream(handle: object) -> AclStream:
     """Return a stream of the current context. A null handle means its default stream."""
     context = current_context()
     if is_null(handle, "stream"):
         return context.default_stream
-    stream = state.current.handles.get(Stream, handle)
+    stream = state.current.handles.get(AclStream, handle)
     if stream.context is not context:
         raise AclError(
             Status.RT_STREAM_CONTEXT,

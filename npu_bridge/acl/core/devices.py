@@ -5,8 +5,8 @@ from __future__ import annotations
 from npu_bridge import runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context, find_stream, is_null
-from npu_bridge.acl.core.state import Process
-from npu_bridge.acl.core.streams import Context, Stream
+from npu_bridge.acl.core.state import AclState
+from npu_bridge.acl.core.streams import AclContext, AclStream
 from npu_bridge.acl.status import AclError, Status, integer, releases, returns_pair, returns_status
 from npu_bridge.runtime.locking import bookkeeping
 
@@ -86,7 +86,7 @@ def destroy_context(context: int) -> None:
     """Destroy a context and its streams, once their work is done."""
     with bookkeeping:
         process = state.initialized()
-        found = None if is_null(context, "context") else process.handles.get(Context, context)
+        found = None if is_null(context, "context") else process.handles.get(AclContext, context)
         if found is None or found.is_default:
             message = "A default context cannot be destroyed. Call reset_device."
             raise AclError(Status.RT_PARAM_INVALID, message)
@@ -100,7 +100,7 @@ def set_context(context: int) -> None:
     """A null context means the default one of the device that this thread used last."""
     process = state.initialized()
     if not is_null(context, "context"):
-        found = process.handles.get(Context, context)
+        found = process.handles.get(AclContext, context)
     elif (default := process.default_contexts.get(process.thread.device_id or 0)) is not None:
         found = default
     else:
@@ -119,7 +119,7 @@ def get_context() -> int:
 def create_stream() -> int:
     with bookkeeping:
         context = current_context()
-        stream = Stream(context, context.owner.create_stream())
+        stream = AclStream(context, context.owner.create_stream())
         context.streams.add(stream)
         return state.current.handles.add(stream)
 
@@ -131,7 +131,7 @@ def destroy_stream(stream: int) -> None:
         process = state.initialized()
         if is_null(stream, "stream"):
             raise AclError(Status.RT_PARAM_INVALID, "A default stream cannot be destroyed.")
-        found = process.handles.get(Stream, stream)
+        found = process.handles.get(AclStream, stream)
         if not found.context.ended:  # Else its context can never be current again.
             find_stream(stream)
         found.holds.refuse_deadlock()
@@ -156,7 +156,7 @@ def timeout_seconds(timeout: object) -> float | None:
     return None if milliseconds == -1 else milliseconds / 1000
 
 
-def forget_context(process: Process, context: Context) -> None:
+def forget_context(process: AclState, context: AclContext) -> None:
     process.handles.remove(context)
     context.ended = "was destroyed"
     for stream in context.streams.copy():
@@ -167,29 +167,29 @@ def _find_device(device_id: object) -> runtime.Device:
     return runtime.get_device(integer("device_id", device_id, -(2**31), 2**31 - 1))
 
 
-def _forget_stream(process: Process, stream: Stream) -> None:
+def _forget_stream(process: AclState, stream: AclStream) -> None:
     process.handles.discard(stream)
     stream.context.streams.discard(stream)
     if stream.reporter is not None:
         stream.reporter.streams.discard(stream)
 
 
-def _synchronize(stream: Stream, seconds: float | None) -> None:
+def _synchronize(stream: AclStream, seconds: float | None) -> None:
     stream.holds.refuse_deadlock()
     stream.queue.synchronize(seconds)
     if stream.has_dropped_work:
         raise AclError(Status.UNINITIALIZE, "The program is ending, and queued work was dropped.")
 
 
-def _new_context(process: Process, device: runtime.Device, *, is_default: bool) -> Context:
-    context = Context(device, is_default=is_default)
+def _new_context(process: AclState, device: runtime.Device, *, is_default: bool) -> AclContext:
+    context = AclContext(device, is_default=is_default)
     process.handles.add(context)
     return context
 
 
-def _make_current(process: Process, context: Context) -> None:
+def _make_current(process: AclState, context: AclContext) -> None:
     process.thread.context, process.thread.device_id = context, context.device.id
 
 
-def _contexts_of(process: Process, device: runtime.Device) -> list[Context]:
-    return [context for context in process.handles.of_kind(Context) if context.device is device]
+def _contexts_of(process: AclState, device: runtime.Device) -> list[AclContext]:
+    return [context for context in process.handles.of_kind(AclContext) if context.device is device]

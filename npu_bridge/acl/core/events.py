@@ -11,7 +11,7 @@ from npu_bridge.acl.status import AclError, Status, releases, returns_pair, retu
 from npu_bridge.runtime.locking import bookkeeping
 
 
-class Event(Resource):
+class AclEvent(Resource):
     kind = "event"
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class Event(Resource):
 @returns_pair(int)
 def create_event() -> int:
     current_context()
-    return state.current.handles.add(Event())
+    return state.current.handles.add(AclEvent())
 
 
 @releases
@@ -91,5 +91,5 @@ def event_elapsed_time(start: int, end: int) -> float:
     return milliseconds
 
 
-def _find(handle: object) -> Event:
-    return state.initialized().handles.get(Event, handle)
+def _find(handle: object) -> AclEvent:
+    return state.initialized().handles.get(AclEvent, handle)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING
 
-from npu_bridge.options.profiling import Request
+from npu_bridge.options.profiling import ProfilingSettings
 
 if TYPE_CHECKING:
     from npu_bridge.engine.observers.recording import SwitchedProfile
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class Profiling:
     def __init__(self) -> None:
         #: None before ``acl.prof.init``, and after its ``finalize``.
-        self.request: Request | None = None
+        self.request: ProfilingSettings | None = None
         self.devices: set[int] = set()
         self._observers: weakref.WeakKeyDictionary[SwitchedProfile, int] = (
             weakref.WeakKeyDictionary()

@@ -17,7 +17,7 @@ from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import find_stream
 from npu_bridge.acl.core.devices import timeout_seconds
 from npu_bridge.acl.core.reporters import Callback, Reporter, StartedThread
-from npu_bridge.acl.core.state import Process
+from npu_bridge.acl.core.state import AclState
 from npu_bridge.acl.core.streams import Hold, exiting
 from npu_bridge.acl.status import (
     AclError,
@@ -151,7 +151,7 @@ def stop_thread(thread_id: int) -> None:
             del process.started_threads[thread_id]
 
 
-def reporter_of(process: Process, thread_id: int) -> Reporter:
+def reporter_of(process: AclState, thread_id: int) -> Reporter:
     with bookkeeping:
         reporter = process.reporters.get(thread_id)
         # The system gives the id of a thread that has ended to a new one.
@@ -162,7 +162,7 @@ def reporter_of(process: Process, thread_id: int) -> Reporter:
 
 
 def _deliver(
-    process: Process,
+    process: AclState,
     reporter: Reporter,
     callback: Callback,
     is_noted: threading.Event,

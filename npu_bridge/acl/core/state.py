@@ -9,7 +9,7 @@ from typing import Any
 from npu_bridge.acl.core.handles import Handles
 from npu_bridge.acl.core.profiling import Profiling
 from npu_bridge.acl.core.reporters import Reporter
-from npu_bridge.acl.core.streams import Context
+from npu_bridge.acl.core.streams import AclContext
 from npu_bridge.acl.memory.space import AddressSpace
 from npu_bridge.acl.status import AclError, Status
 
@@ -21,17 +21,17 @@ class Phase(enum.Enum):
 
 
 class _ThreadState(threading.local):
-    context: Context | None = None
+    context: AclContext | None = None
     #: The device whose default context a null context means.
     device_id: int | None = None
 
 
-class Process:
+class AclState:
     def __init__(self) -> None:
         self.phase = Phase.NEW
         self.handles = Handles()
         self.memory = AddressSpace()
-        self.default_contexts: dict[int, Context] = {}
+        self.default_contexts: dict[int, AclContext] = {}
         self.reporters: dict[int, Reporter] = {}
         self.started_threads: dict[int, threading.Thread] = {}
         self.thread = _ThreadState()
@@ -43,17 +43,17 @@ class Process:
 
 
 #: Tests put a fresh one here, since `init` works once.
-current = Process()
+current = AclState()
 
 
-def unfinalized() -> Process:
+def unfinalized() -> AclState:
     """Return the state, for a call that may come before `init`."""
     if current.phase is Phase.FINALIZED:
         raise AclError(Status.UNINITIALIZE, "Nothing is usable after acl.finalize().")
     return current
 
 
-def initialized() -> Process:
+def initialized() -> AclState:
     if current.phase is Phase.NEW:
         raise AclError(Status.UNINITIALIZE, "Call acl.init() first.")
     return unfinalized()

@@ -52,10 +52,10 @@ class Holds:
                 )
 
 
-class Stream(Resource):
+class AclStream(Resource):
     kind = "stream"
 
-    def __init__(self, context: Context, queue: runtime.Stream) -> None:
+    def __init__(self, context: AclContext, queue: runtime.Stream) -> None:
         self.context = context
         self.queue = queue
         self.reporter: Reporter | None = None
@@ -75,7 +75,7 @@ class Stream(Resource):
         return self.queue.launch(unless_exiting)
 
 
-class Context(Resource):
+class AclContext(Resource):
     """A default one is not the runtime's default, which training uses and a reset would destroy."""
 
     kind = "context"
@@ -84,7 +84,7 @@ class Context(Resource):
         self.device = device
         self.is_default = is_default
         self.owner = device.create_context()
-        self.default_stream = Stream(self, self.owner.default_stream)
+        self.default_stream = AclStream(self, self.owner.default_stream)
         self.streams = {self.default_stream}
         #: Why it can no longer be current.
         self.ended: str | None = None

@@ -19,7 +19,7 @@ from npu_bridge.acl.status import (
     returns_value,
     text,
 )
-from npu_bridge.offline.recipe import LIMIT, OPEN
+from npu_bridge.models.om.recipe import LIMIT, OPEN
 
 UNDEFINED = -1
 DATA_TYPES = {
@@ -43,7 +43,7 @@ FORMATS = {"NCHW": 0, "NHWC": 1, "ND": 2, "NDHWC": 27, "NCDHW": 30}
 _TYPE_NAMES = {number: name for name, number in DATA_TYPES.items()}
 
 
-class Tensor(NamedTuple):
+class TensorSpec(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     dims: tuple[int, ...]
@@ -58,7 +58,7 @@ class Tensor(NamedTuple):
 class TensorDesc(Resource):
     kind = "tensor description"
 
-    def __init__(self, tensor: Tensor | None) -> None:
+    def __init__(self, tensor: TensorSpec | None) -> None:
         #: None stands for an optional input that is left out.
         self.tensor = tensor
         self.constant: bytes | None = None
@@ -86,7 +86,7 @@ def create_tensor_desc(data_type: int, dims: list[int], tensor_format: int) -> i
         raise invalid("The length of dims", f"at most {LIMIT}", len(sizes))
     layout, tensor = integer("tensor_format", tensor_format, UNDEFINED, 64), None
     if integer("data_type", data_type, UNDEFINED) != UNDEFINED:
-        tensor = Tensor("", dtype_of("data_type", data_type), tuple(sizes), layout)
+        tensor = TensorSpec("", dtype_of("data_type", data_type), tuple(sizes), layout)
     return state.unfinalized().handles.add(TensorDesc(tensor))
 
 
@@ -152,7 +152,7 @@ def find_tensor_desc(handle: object) -> TensorDesc:
     return state.unfinalized().handles.get(TensorDesc, handle)
 
 
-def described(handle: object) -> Tensor:
+def described(handle: object) -> TensorSpec:
     if (tensor := find_tensor_desc(handle).tensor) is None:
         raise invalid("The tensor description's type", "defined", UNDEFINED)
     return tensor

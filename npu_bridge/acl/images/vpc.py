@@ -23,7 +23,7 @@ _MOST_SHRUNK, _MOST_ENLARGED = 32, 16
 _PASTE_ALIGNMENT = 16
 
 
-class _Job:
+class _Resize:
     """None for an area is the whole picture."""
 
     def __init__(
@@ -52,25 +52,25 @@ class _Job:
 
 @returns_status
 def dvpp_vpc_resize_async(channel: int, source: int, target: int, config: int, stream: int) -> None:
-    _queue(channel, stream, [_Job(source, target, None, None, config)])
+    _queue(channel, stream, [_Resize(source, target, None, None, config)])
 
 
 @returns_status
 def dvpp_vpc_convert_color_async(channel: int, source: int, target: int, stream: int) -> None:
-    _queue(channel, stream, [_Job(source, target, None, None, None)])
+    _queue(channel, stream, [_Resize(source, target, None, None, None)])
 
 
 @returns_status
 def dvpp_vpc_crop_async(channel: int, source: int, target: int, crop: int, stream: int) -> None:
     """The area is scaled to fill the output."""
-    _queue(channel, stream, [_Job(source, target, crop, None, None)])
+    _queue(channel, stream, [_Resize(source, target, crop, None, None)])
 
 
 @returns_status
 def dvpp_vpc_crop_resize_async(
     channel: int, source: int, target: int, crop: int, config: int, stream: int
 ) -> None:
-    _queue(channel, stream, [_Job(source, target, crop, None, config)])
+    _queue(channel, stream, [_Resize(source, target, crop, None, config)])
 
 
 @returns_status
@@ -78,14 +78,14 @@ def dvpp_vpc_crop_and_paste_async(
     channel: int, source: int, target: int, crop: int, paste: int, stream: int
 ) -> None:
     """The rest of the output stays as it is."""
-    _queue(channel, stream, [_Job(source, target, crop, paste, None)])
+    _queue(channel, stream, [_Resize(source, target, crop, paste, None)])
 
 
 @returns_status
 def dvpp_vpc_crop_resize_paste_async(
     channel: int, source: int, target: int, crop: int, paste: int, config: int, stream: int
 ) -> None:
-    _queue(channel, stream, [_Job(source, target, crop, paste, config)])
+    _queue(channel, stream, [_Resize(source, target, crop, paste, config)])
 
 
 @returns_pair(int)
@@ -115,7 +115,7 @@ def dvpp_vpc_batch_crop_and_paste_async(
 
 def _batch(
     sources: int, counts: object, targets: int, crops: object, pastes: list[int] | None
-) -> list[_Job]:
+) -> list[_Resize]:
     inputs, outputs = (find(Batch, handle).pictures for handle in (sources, targets))
     numbers = each_of("counts", counts, lambda name, count: integer(name, count, 0, len(outputs)))
     if len(numbers) > len(inputs):
@@ -126,10 +126,10 @@ def _batch(
     if len(repeated) > min(len(outputs), len(areas), len(places)):
         raise invalid("The sum of counts", "at most the number of outputs and areas", len(repeated))
     jobs = zip(repeated, outputs, areas, places, strict=False)
-    return [_Job(a.handle, b.handle, crop, paste, None) for a, b, crop, paste in jobs]
+    return [_Resize(a.handle, b.handle, crop, paste, None) for a, b, crop, paste in jobs]
 
 
-def _queue(channel: int, stream: int, jobs: list[_Job]) -> None:
+def _queue(channel: int, stream: int, jobs: list[_Resize]) -> None:
     open_channel(channel)
     found = find_stream(stream)
     for job in jobs:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Generic, Protocol, TypeVar
 
 
-class Range(Protocol):
+class AddressRange(Protocol):
     start: int
     #: At least 1.
     span: int
 
 
-R = TypeVar("R", bound=Range)
+R = TypeVar("R", bound=AddressRange)
 
 
 class RangeIndex(Generic[R]):
@@ -49,5 +49,5 @@ class RangeIndex(Generic[R]):
         return None
 
 
-def _cells(item: Range, bits: int) -> range:
+def _cells(item: AddressRange, bits: int) -> range:
     return range(item.start >> bits, ((item.start + item.span - 1) >> bits) + 1)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_bridge.acl.core.streams import Stream
+from npu_bridge.acl.core.streams import AclStream
 from npu_bridge.acl.memory import pages
 from npu_bridge.acl.memory.allocations import Allocation
-from npu_bridge.acl.memory.loans import ForeignLoan, Loan
+from npu_bridge.acl.memory.exported_buffers import ExportedBuffer, ForeignLoan
 from npu_bridge.acl.status import AclError, Status
 
 
@@ -23,16 +23,21 @@ class Region:
     __slots__ = ("_owner", "address", "count", "holder", "name", "write")
 
     def __init__(
-        self, name: str, address: int, count: int, write: bool, holder: Allocation | Loan | None
+        self,
+        name: str,
+        address: int,
+        count: int,
+        write: bool,
+        holder: Allocation | ExportedBuffer | None,
     ) -> None:
         self.name, self.address, self.count, self.write = name, address, count, write
         self.holder = holder
         self._owner: Any = None
-        if isinstance(holder, Loan):
+        if isinstance(holder, ExportedBuffer):
             self._check_loan(holder)
             self._owner = holder.owner() if isinstance(holder, ForeignLoan) else holder.owner
         if holder is not None and (end := address - holder.start + count) > holder.size:
-            what = holder.what if isinstance(holder, Loan) else "allocation"
+            what = holder.what if isinstance(holder, ExportedBuffer) else "allocation"
             raise self.refusal(
                 f"with {count} bytes would run {end - holder.size} bytes past the end of its "
                 f"{what}, which has {holder.size}"
@@ -55,7 +60,7 @@ class Region:
     def is_safe_to_write(self) -> bool:
         if isinstance(self.holder, ForeignLoan):
             return self._owner is not None and self._owner.flags.writeable
-        return not (isinstance(self.holder, Loan) and self.holder.is_shared)
+        return not (isinstance(self.holder, ExportedBuffer) and self.holder.is_shared)
 
     def first(self, count: int) -> Region:
         return Region(self.name, self.address, count, self.write, self.holder)
@@ -89,7 +94,7 @@ class Region:
         # Not ctypes.string_at, whose size is a C int.
         return self.as_array(np.dtype(np.uint8), (self.count,)).tobytes()
 
-    def _check_loan(self, loan: Loan) -> None:
+    def _check_loan(self, loan: ExportedBuffer) -> None:
         if loan.is_dropped:
             raise self.refusal(
                 f"points into a dropped {loan.what}. Keep the {loan.what} in a variable for as "
@@ -103,7 +108,7 @@ class Region:
 
 
 def launch_using(
-    stream: Stream, regions: Iterable[Region], work: Callable[[], None]
+    stream: AclStream, regions: Iterable[Region], work: Callable[[], None]
 ) -> Future[None]:
     """Queue `work`. The regions cannot be freed until it is done."""
     launch = stream.launch(work)

@@ -7,7 +7,7 @@ import collections
 from npu_bridge import runtime
 from npu_bridge.acl.memory import pages
 from npu_bridge.acl.memory.allocations import HOST, Allocation, Allocator
-from npu_bridge.acl.memory.loans import Loans
+from npu_bridge.acl.memory.exported_buffers import ExportedBuffers
 from npu_bridge.acl.memory.ranges import RangeIndex
 from npu_bridge.acl.memory.regions import Region
 from npu_bridge.acl.status import AclError, Status, integer
@@ -24,7 +24,7 @@ _WAITING_BYTES = 2**30
 
 class AddressSpace:
     def __init__(self) -> None:
-        self.loans = Loans()
+        self.loans = ExportedBuffers()
         self._index: RangeIndex[Allocation] = RangeIndex()
         self._live: set[Allocation] = set()
         self._next_device_address = _FIRST_DEVICE_ADDRESS
@@ -82,7 +82,7 @@ class AddressSpace:
             for allocation in self._live.copy():
                 sizes[allocation.allocator.name].append(allocation.size)
                 self._release(allocation)
-            self.loans = Loans()
+            self.loans = ExportedBuffers()
         return [
             f"{len(found)} buffer{'s' * (len(found) > 1)} of {name}, {sum(found)} bytes"
             for name, found in sorted(sizes.items())

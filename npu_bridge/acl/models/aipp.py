@@ -21,7 +21,7 @@ from npu_bridge.acl.status import (
     returns_value,
     returns_values,
 )
-from npu_bridge.offline.aipp import INPUT_FORMATS, Aipp
+from npu_bridge.models.om.aipp import INPUT_FORMATS, Aipp
 
 _WITHOUT, _STATIC, _DYNAMIC, _ATTACHED = range(4)
 _NO_INDEX = 0xFFFFFFFF

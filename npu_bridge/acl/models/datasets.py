@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.core.tensors import Tensor, TensorDesc, described
+from npu_bridge.acl.core.tensors import TensorDesc, TensorSpec, described
 from npu_bridge.acl.status import (
     integer,
     invalid,
@@ -15,7 +15,7 @@ from npu_bridge.acl.status import (
     returns_status,
     returns_value,
 )
-from npu_bridge.offline.aipp import Aipp
+from npu_bridge.models.om.aipp import Aipp
 
 
 class DataBuffer(Resource):
@@ -27,7 +27,7 @@ class DataBuffer(Resource):
         self.address, self.size = address, size
 
 
-class Choice(NamedTuple):
+class GearChoice(NamedTuple):
     model_id: int
     gear: tuple[int, ...]
 
@@ -38,9 +38,9 @@ class Dataset(Resource):
     def __init__(self) -> None:
         self.buffers: list[int] = []
         #: The gear that was chosen last.
-        self.choice: Choice | None = None
+        self.choice: GearChoice | None = None
         #: By the position of a buffer: its shape in a model with ranges, and its dynamic AIPP.
-        self.tensors: dict[int, Tensor] = {}
+        self.tensors: dict[int, TensorSpec] = {}
         self.aipp: dict[int, list[Aipp]] = {}
         #: What `get_dataset_tensor_desc` has lent. They go with the dataset.
         self.lent: dict[int, TensorDesc] = {}

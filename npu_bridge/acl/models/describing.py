@@ -7,9 +7,9 @@ from typing import Any
 
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.core.tensors import DATA_TYPES, UNDEFINED, Tensor
+from npu_bridge.acl.core.tensors import DATA_TYPES, UNDEFINED, TensorSpec
 from npu_bridge.acl.models.datasets import index_below
-from npu_bridge.acl.models.description import GEAR_INPUT, Description
+from npu_bridge.acl.models.description import GEAR_INPUT, AclModelDescription
 from npu_bridge.acl.models.loading import find_model
 from npu_bridge.acl.status import (
     AclError,
@@ -25,7 +25,7 @@ from npu_bridge.acl.status import (
 
 class Desc(Resource):
     kind = "model description"
-    description: Description | None = None
+    description: AclModelDescription | None = None
 
 
 def _no_dims() -> dict[str, Any]:
@@ -165,7 +165,7 @@ def get_input_dynamic_dims(desc: int, index: int, gear_count: int) -> list[dict[
     return [{"name": "", "dimCount": len(dims), "dims": dims} for dims in rows]
 
 
-def all_dims(tensors: Sequence[Tensor]) -> list[int]:
+def all_dims(tensors: Sequence[TensorSpec]) -> list[int]:
     return [size for tensor in tensors for size in tensor.dims]
 
 
@@ -173,21 +173,21 @@ def _find(handle: object) -> Desc:
     return state.unfinalized().handles.get(Desc, handle)
 
 
-def _filled(handle: object) -> Description:
+def _filled(handle: object) -> AclModelDescription:
     if (description := _find(handle).description) is None:
         raise AclError(Status.INVALID_PARAM, "The description is empty. Call get_desc first.")
     return description
 
 
-def _at(tensors: Sequence[Tensor], index: object) -> Tensor:
+def _at(tensors: Sequence[TensorSpec], index: object) -> TensorSpec:
     return tensors[index_below(len(tensors), index)]
 
 
-def _dims(tensor: Tensor) -> dict[str, Any]:
+def _dims(tensor: TensorSpec) -> dict[str, Any]:
     return {"name": tensor.name, "dimCount": len(tensor.dims), "dims": list(tensor.dims)}
 
 
-def _index_of(tensors: Sequence[Tensor], name: object) -> int:
+def _index_of(tensors: Sequence[TensorSpec], name: object) -> int:
     names = [tensor.name for tensor in tensors]
     for found in (name, name.removesuffix(":0")) if isinstance(name, str) else ():
         if found in names:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npu_bridge.acl.core.tensors import FORMATS, Tensor
-from npu_bridge.offline import shapes
-from npu_bridge.offline.aipp import Aipp, image_shape
-from npu_bridge.offline.aipp_config import DynamicAipp
-from npu_bridge.offline.recipe import IMAGE, OPEN, Gear, Recipe
+from npu_bridge.acl.core.tensors import FORMATS, TensorSpec
+from npu_bridge.models.om import shapes
+from npu_bridge.models.om.aipp import Aipp, image_shape
+from npu_bridge.models.om.aipp_config import DynamicAipp
+from npu_bridge.models.om.recipe import IMAGE, OPEN, Gear, Recipe
 
 #: The last input of a model with gears. On a card it carries the choice to the device.
 GEAR_INPUT = "ascend_mbatch_shape_data"
@@ -21,30 +21,30 @@ _AIPP_BYTES, _AIPP_BYTES_FOR_EACH_IMAGE = 64, 96
 _BYTE = np.dtype(np.uint8)
 
 
-class Layout(NamedTuple):
+class GearTensors(NamedTuple):
     """A model's tensors at one gear."""
 
     #: As the graph takes them, and as they lie in their buffers. AIPP lies between the two.
-    inputs: tuple[Tensor, ...]
-    buffers: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: tuple[TensorSpec, ...]
+    buffers: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
 
 
-class Description:
+class AclModelDescription:
     def __init__(
         self,
         recipe: Recipe,
         aipp: Mapping[int, Aipp | DynamicAipp],
-        declared: Sequence[Tensor],
-        outputs_for: Callable[[tuple[Tensor, ...]], tuple[Tensor, ...]],
+        declared: Sequence[TensorSpec],
+        outputs_for: Callable[[tuple[TensorSpec, ...]], tuple[TensorSpec, ...]],
     ) -> None:
         """`declared` has -1 for the sizes that a gear or a range gives."""
         self.recipe, self.aipp, self.declared = recipe, aipp, declared
-        self.layouts: dict[Gear, Layout] = {}
+        self.layouts: dict[Gear, GearTensors] = {}
         for gear in recipe.gears:
             sizes = shapes.at_gear({tensor.name: tensor.dims for tensor in declared}, recipe, gear)
             inputs = tuple(t._replace(dims=d) for t, d in zip(declared, sizes, strict=True))
-            self.layouts[gear] = Layout(inputs, self._buffers(inputs), outputs_for(inputs))
+            self.layouts[gear] = GearTensors(inputs, self._buffers(inputs), outputs_for(inputs))
         self.has_gears = recipe.gears != [()]
 
         largest = _largest([layout.inputs for layout in self.layouts.values()])
@@ -52,7 +52,7 @@ class Description:
         #: For each input with dynamic AIPP, the position of the input that goes with it.
         self.attached = {position: len(declared) + n for n, position in enumerate(dynamic)}
         self.extras = tuple(
-            Tensor(
+            TensorSpec(
                 f"{AIPP_INPUT}_{number}".removesuffix("_0"),
                 _BYTE,
                 (_AIPP_BYTES + _AIPP_BYTES_FOR_EACH_IMAGE * largest[position].dims[0],),
@@ -60,14 +60,14 @@ class Description:
             for number, position in enumerate(dynamic)
         )
         if self.has_gears:
-            self.extras += (Tensor(GEAR_INPUT, np.dtype(np.int64), (len(recipe.gears[0]),)),)
+            self.extras += (TensorSpec(GEAR_INPUT, np.dtype(np.int64), (len(recipe.gears[0]),)),)
         self.declared_inputs = self._buffers(declared) + self.extras
         self.largest_inputs = self._buffers(largest) + self.extras
         self.largest_outputs = _largest([layout.outputs for layout in self.layouts.values()])
         #: As of the latest choice of a gear, or the latest run.
         self.current_outputs = self.largest_outputs
 
-    def _buffers(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    def _buffers(self, inputs: Sequence[TensorSpec]) -> tuple[TensorSpec, ...]:
         buffers = list(inputs)
         for position, steps in self.aipp.items():
             tensor = inputs[position]
@@ -78,9 +78,9 @@ class Description:
                 dims = (tensor.dims[0], *size)
             else:
                 dims = (tensor.dims[0], *steps.source_shape(size))
-            buffers[position] = Tensor(tensor.name, _BYTE, dims, FORMATS["NHWC"])
+            buffers[position] = TensorSpec(tensor.name, _BYTE, dims, FORMATS["NHWC"])
         return tuple(buffers)
 
 
-def _largest(gears: Sequence[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
+def _largest(gears: Sequence[tuple[TensorSpec, ...]]) -> tuple[TensorSpec, ...]:
     return tuple(max(same, key=lambda tensor: tensor.size) for same in zip(*gears, strict=True))

@@ -16,10 +16,10 @@ from npu_bridge import log, runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.core.streams import Context
-from npu_bridge.acl.core.tensors import DATA_TYPES, FORMATS, Tensor
+from npu_bridge.acl.core.streams import AclContext
+from npu_bridge.acl.core.tensors import DATA_TYPES, FORMATS, TensorSpec
 from npu_bridge.acl.memory.allocations import UsedByStreams
-from npu_bridge.acl.models.description import Description
+from npu_bridge.acl.models.description import AclModelDescription
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -31,23 +31,23 @@ from npu_bridge.acl.status import (
 )
 from npu_bridge.base.messages import brief, show
 from npu_bridge.compat import quiet
-from npu_bridge.offline.recipe import OPEN, RANGE
+from npu_bridge.models.om.recipe import OPEN, RANGE
 from npu_bridge.options import Options
 from npu_bridge.runtime import forks
 from npu_bridge.runtime.locking import bookkeeping
 
 if TYPE_CHECKING:
-    from npu_bridge import models
+    from npu_bridge.models.model import Port, StoredModel
 
 
-class Model(Resource, UsedByStreams):
+class AclModel(Resource, UsedByStreams):
     kind = "model"
     unknown = Status.INVALID_MODEL_ID
     numbers = itertools.count(1)
 
-    def __init__(self, context: Context, stored: models.Model) -> None:
-        from npu_bridge import models
+    def __init__(self, context: AclContext, stored: StoredModel) -> None:
         from npu_bridge.models.converted import declared_shapes
+        from npu_bridge.models.loaded import LoadedModel
 
         _check_types(stored.inputs + stored.outputs)
         self._format = FORMATS[stored.recipe.input_format]
@@ -67,14 +67,14 @@ class Model(Resource, UsedByStreams):
             )
             with runtime.use_stream(device.private_stream()):
                 options = Options(graph_run_mode=0)
-                self._loaded = models.LoadedModel(
-                    stored, options, device=device, observers=observers
-                )
+                self._loaded = LoadedModel(stored, options, device=device, observers=observers)
 
         self._has_run_zeros = False
         load()
         try:
-            self.description = Description(stored.recipe, stored.aipp, declared, self._outputs)
+            self.description = AclModelDescription(
+                stored.recipe, stored.aipp, declared, self._outputs
+            )
             if self._has_run_zeros and self._loaded.has_effect:  # That has changed its state.
                 self.close()
                 load()
@@ -95,11 +95,13 @@ class Model(Resource, UsedByStreams):
         if self.process_id == os.getpid():  # A forked child lacks the threads that it would join.
             self._loaded.close()
 
-    def _tensor(self, port: models.Port, dims: Sequence[int | None]) -> Tensor:
+    def _tensor(self, port: Port, dims: Sequence[int | None]) -> TensorSpec:
         layout = self._format if len(dims) in (4, 5) else FORMATS["ND"]
-        return Tensor(port.name, port.dtype, tuple(OPEN if n is None else n for n in dims), layout)
+        return TensorSpec(
+            port.name, port.dtype, tuple(OPEN if n is None else n for n in dims), layout
+        )
 
-    def _outputs(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    def _outputs(self, inputs: tuple[TensorSpec, ...]) -> tuple[TensorSpec, ...]:
         device = self.context.device
         device.memory.reserve(sum(tensor.size for tensor in inputs), "a model's inputs").release()
         given = [[None if size == OPEN else size for size in tensor.dims] for tensor in inputs]
@@ -117,7 +119,7 @@ class Model(Resource, UsedByStreams):
             )
         return tuple(map(self._tensor, ports, found))
 
-    def _shapes_for_zeros(self, inputs: tuple[Tensor, ...]) -> list[tuple[int, ...]]:
+    def _shapes_for_zeros(self, inputs: tuple[TensorSpec, ...]) -> list[tuple[int, ...]]:
         self._has_run_zeros = True
         zeros = [np.zeros(tensor.dims, tensor.dtype) for tensor in inputs]
         try:
@@ -178,8 +180,8 @@ def unload(model_id: int) -> None:
     model.close()
 
 
-def find_model(model_id: object) -> Model:
-    return state.initialized().handles.get(Model, model_id)
+def find_model(model_id: object) -> AclModel:
+    return state.initialized().handles.get(AclModel, model_id)
 
 
 @contextmanager
@@ -187,24 +189,25 @@ def _reading() -> Iterator[ModuleType]:
     if forks.has_lost_tensorflows_threads():
         raise AclError(Status.FEATURE_UNSUPPORTED, forks.NO_THREADS)
     quiet.import_tensorflow()
-    from npu_bridge import models
+    from npu_bridge.models import reading
+    from npu_bridge.models.model import ModelError, ModelPathError
 
     try:
-        yield models
-    except models.ModelPathError as error:
+        yield reading
+    except ModelPathError as error:
         raise AclError(Status.GE_EXEC_MODEL_PATH_INVALID, str(error)) from None
-    except models.ModelError as error:
+    except ModelError as error:
         raise AclError(Status.PARSE_MODEL, str(error)) from None
 
 
-def _in_file(path: object) -> models.Model:
+def _in_file(path: object) -> StoredModel:
     if not isinstance(path, str | bytes | os.PathLike):
         raise invalid("model_path", "a path", path)
     with _reading() as reader:
         return reader.read_model(path)
 
 
-def _in_memory(pointer: object, model_size: object) -> models.Model:
+def _in_memory(pointer: object, model_size: object) -> StoredModel:
     if not 0 < (size := integer("model_size", model_size)) < 2**31:
         message = f"model_size must be at least 1 and less than 2 GiB. Received: {size}"
         raise AclError(Status.GE_EXEC_MODEL_DATA_SIZE_INVALID, message)
@@ -213,14 +216,14 @@ def _in_memory(pointer: object, model_size: object) -> models.Model:
         return reader.parse_model(data)
 
 
-def _footprint(stored: models.Model) -> tuple[int, int]:
+def _footprint(stored: StoredModel) -> tuple[int, int]:
     from npu_bridge.models.footprint import footprint
 
     with _reading():
         return footprint(stored)
 
 
-def _with_room(stored: models.Model, buffers: Sequence[tuple[int, int]]) -> models.Model:
+def _with_room(stored: StoredModel, buffers: Sequence[tuple[int, int]]) -> StoredModel:
     needs = zip(("work", "weight"), buffers, _footprint(stored), strict=True)
     for name, (pointer, size), needed in needs:
         if integer(f"{name}_ptr", pointer):
@@ -229,7 +232,7 @@ def _with_room(stored: models.Model, buffers: Sequence[tuple[int, int]]) -> mode
     return stored
 
 
-def _check_types(ports: Sequence[models.Port]) -> None:
+def _check_types(ports: Sequence[Port]) -> None:
     for port in ports:
         if port.dtype.name not in DATA_TYPES:
             held = "strings" if port.dtype.hasobject else port.dtype
@@ -240,9 +243,9 @@ def _check_types(ports: Sequence[models.Port]) -> None:
             )
 
 
-def _load(context: Context, stored: models.Model) -> int:
+def _load(context: AclContext, stored: StoredModel) -> int:
     with _reading():
-        model = Model(context, stored)
+        model = AclModel(context, stored)
     try:
         with bookkeeping:  # Another thread may have finalized meanwhile.
             return state.initialized().handles.add(model)

@@ -10,16 +10,16 @@ from typing import Any
 from npu_bridge import log, runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context, find_stream
-from npu_bridge.acl.core.tensors import Tensor
+from npu_bridge.acl.core.tensors import TensorSpec
 from npu_bridge.acl.memory.regions import Region, launch_using
-from npu_bridge.acl.models.datasets import Choice, Dataset, find_buffer, find_dataset
+from npu_bridge.acl.models.datasets import Dataset, GearChoice, find_buffer, find_dataset
 from npu_bridge.acl.models.describing import all_dims
-from npu_bridge.acl.models.description import GEAR_INPUT, Layout
-from npu_bridge.acl.models.loading import Model, find_model
+from npu_bridge.acl.models.description import GEAR_INPUT, GearTensors
+from npu_bridge.acl.models.loading import AclModel, find_model
 from npu_bridge.acl.status import AclError, Status, each_of, integer, invalid, returns_status
 from npu_bridge.base.messages import show
-from npu_bridge.offline import aipp, shapes
-from npu_bridge.offline.recipe import BATCH, DIMS, IMAGE, RANGE, Gear
+from npu_bridge.models.om import aipp, shapes
+from npu_bridge.models.om.recipe import BATCH, DIMS, IMAGE, RANGE, Gear
 
 _CHOOSERS = {
     BATCH: "set_dynamic_batch_size",
@@ -70,7 +70,7 @@ class _Run:
             self.model.description.current_outputs = outputs
         self._output_set.tensors = dict(enumerate(outputs))
 
-    def _regions(self, side: str, dataset: Dataset, tensors: Sequence[Tensor]) -> list[Region]:
+    def _regions(self, side: str, dataset: Dataset, tensors: Sequence[TensorSpec]) -> list[Region]:
         handles, description = tuple(dataset.buffers), self.model.description
         if len(handles) != len(tensors):
             raise AclError(
@@ -156,11 +156,11 @@ def _choose(model_id: int, dataset: int, index: int, key: str, gear: Gear) -> No
         raise invalid("index", f"{last}, which is that of {show(GEAR_INPUT)}", index)
     if gear not in gears:
         raise invalid("The size", f"one of the gears, {[list(g) for g in gears]}", list(gear))
-    found.choice = Choice(model.handle, gear)
+    found.choice = GearChoice(model.handle, gear)
     description.current_outputs = description.layouts[gear].outputs
 
 
-def _chosen_layout(model: Model, dataset: Dataset) -> Layout:
+def _chosen_layout(model: AclModel, dataset: Dataset) -> GearTensors:
     description = model.description
     if (key := description.recipe.dynamic_key) is None:
         return description.layouts[()]
@@ -172,7 +172,7 @@ def _chosen_layout(model: Model, dataset: Dataset) -> Layout:
     return description.layouts[choice.gear]
 
 
-def _within_ranges(model: Model, dataset: Dataset) -> Layout:
+def _within_ranges(model: AclModel, dataset: Dataset) -> GearTensors:
     """The outputs' sizes are known only after the run."""
     description, inputs = model.description, []
     for position, tensor in enumerate(description.declared):
@@ -187,12 +187,12 @@ def _within_ranges(model: Model, dataset: Dataset) -> Layout:
             )
         inputs.append(tensor._replace(dims=dims))
     outputs = (tensor._replace(dims=(0,)) for tensor in description.largest_outputs)
-    return Layout(tuple(inputs), tuple(inputs), tuple(outputs))
+    return GearTensors(tuple(inputs), tuple(inputs), tuple(outputs))
 
 
 def _with_aipp(
-    model: Model, dataset: Dataset, layout: Layout
-) -> tuple[tuple[Tensor, ...], dict[int, list[aipp.Aipp]]]:
+    model: AclModel, dataset: Dataset, layout: GearTensors
+) -> tuple[tuple[TensorSpec, ...], dict[int, list[aipp.Aipp]]]:
     """What the buffers must hold, and the steps for each image of each input that has AIPP."""
     buffers, steps = list(layout.buffers), {}
     for position, declared in model.description.aipp.items():
@@ -219,7 +219,7 @@ def _with_aipp(
     return tuple(buffers), steps
 
 
-def _check_room(side: str, tensor: Tensor, size: int) -> None:
+def _check_room(side: str, tensor: TensorSpec, size: int) -> None:
     if size < tensor.size:
         raise AclError(
             _MISMATCH[side],

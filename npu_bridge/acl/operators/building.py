@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.acl.core.tensors import FORMATS, Tensor
+from npu_bridge.acl.core.tensors import FORMATS, TensorSpec
 from npu_bridge.acl.status import AclError, Status
 from npu_bridge.base.messages import brief, show, suggestion
 from npu_bridge.compat.tf1.internals import registered_op
 from npu_bridge.graph import card_ops, facts
-from npu_bridge.models import Model, Port
+from npu_bridge.models.model import Port, StoredModel
 from npu_bridge.ops.layers import activations
 
 Attrs = dict[str, Any]
@@ -40,8 +40,11 @@ _OUTPUT_TYPES = ("DstT", "out_type", "output_type", "dtype")
 
 
 def build(
-    op_type: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any], outputs: Sequence[Tensor]
-) -> Model:
+    op_type: str,
+    inputs: Sequence[TensorSpec],
+    attrs: Mapping[str, Any],
+    outputs: Sequence[TensorSpec],
+) -> StoredModel:
     """Float16 is computed in float32 and then rounded, as on the device."""
     families = card_ops.families_named(op_type)
     if not families:
@@ -68,15 +71,15 @@ def build(
         message = f"{op_type} has {len(results)} outputs, and {len(outputs)} are described."
         raise AclError(Status.OP_OUTPUT_NOT_MATCH, message)
 
-    def ports(tensors: Sequence[tf.Tensor], described: Sequence[Tensor]) -> tuple[Port, ...]:
+    def ports(tensors: Sequence[tf.Tensor], described: Sequence[TensorSpec]) -> tuple[Port, ...]:
         pairs = zip(tensors, described, strict=False)
         return tuple(Port(x.name, x.name, tensor.dtype, tensor.dims) for x, tensor in pairs)
 
-    return Model(op_type, graph, ports(fed, inputs), ports(results, outputs))
+    return StoredModel(op_type, graph, ports(fed, inputs), ports(results, outputs))
 
 
 def _generic(
-    family: str, inputs: list[tf.Tensor], attrs: Attrs, outputs: Sequence[Tensor]
+    family: str, inputs: list[tf.Tensor], attrs: Attrs, outputs: Sequence[TensorSpec]
 ) -> list[tf.Tensor]:
     """The first version of the op, from the newest on, that takes what is given."""
     if family in facts.STATEFUL or family in facts.CONTROL_FLOW:
@@ -104,7 +107,7 @@ def _versions() -> dict[str, list[Any]]:
 
 
 def _arguments(
-    definition: Any, inputs: list[tf.Tensor], attrs: Attrs, outputs: Sequence[Tensor]
+    definition: Any, inputs: list[tf.Tensor], attrs: Attrs, outputs: Sequence[TensorSpec]
 ) -> Attrs:
     """What the card takes as an attribute, such as an axis, may be an input in TensorFlow."""
     names = [argument.name for argument in definition.input_arg]
@@ -141,20 +144,22 @@ def _plus_bias(product: tf.Tensor, inputs: list[tf.Tensor], shape: list[int]) ->
     return product + tf.reshape(inputs[2], shape) if inputs[2:] else product
 
 
-def _product(inputs: list[tf.Tensor], attrs: Attrs, described: Sequence[Tensor]) -> tf.Tensor:
+def _product(inputs: list[tf.Tensor], attrs: Attrs, described: Sequence[TensorSpec]) -> tf.Tensor:
     flips = [attrs.get(f"transpose_x{i}") or attrs.get(f"adj_x{i}", False) for i in (1, 2)]
     wide = [tf.cast(x, tf.int32) if x.dtype == tf.int8 else x for x in inputs]
     return _plus_bias(tf.matmul(wide[0], wide[1], *flips), wide, [-1])
 
 
-def _gemm(inputs: list[tf.Tensor], attrs: Attrs, described: Sequence[Tensor]) -> tf.Tensor:
+def _gemm(inputs: list[tf.Tensor], attrs: Attrs, described: Sequence[TensorSpec]) -> tf.Tensor:
     a, b, c, alpha, beta = (tf.cast(x, inputs[2].dtype) for x in inputs)
     flips = (attrs.get(f"transpose_{side}", False) for side in "ab")
     # With a beta of 0, what the output held does not count, even if it is NaN.
     return alpha * tf.matmul(a, b, *flips) + tf.where_v2(tf.equal(beta, 0), beta, beta * c)
 
 
-def _convolution(inputs: list[tf.Tensor], attrs: Attrs, described: Sequence[Tensor]) -> tf.Tensor:
+def _convolution(
+    inputs: list[tf.Tensor], attrs: Attrs, described: Sequence[TensorSpec]
+) -> tf.Tensor:
     layout = "NCHW" if described[0].format == FORMATS["NCHW"] else "NHWC"
     order = {FORMATS["NCHW"]: [2, 3, 1, 0], FORMATS["NHWC"]: [1, 2, 3, 0]}
     kernel = tf.transpose(inputs[1], order.get(described[1].format, [0, 1, 2, 3]))
@@ -179,7 +184,7 @@ def _gradient(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
 
 
 #: By the card's name, or by the family.
-_SPECIAL: dict[str, Callable[[list[tf.Tensor], Attrs, Sequence[Tensor]], tf.Tensor]] = {
+_SPECIAL: dict[str, Callable[[list[tf.Tensor], Attrs, Sequence[TensorSpec]], tf.Tensor]] = {
     "MatMul": _product,
     "BatchMatMul": _product,
     "GEMM": _gemm,

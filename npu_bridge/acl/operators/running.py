@@ -12,7 +12,7 @@ from npu_bridge import runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context, find_stream, is_null
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.core.tensors import Tensor, TensorDesc, find_tensor_desc
+from npu_bridge.acl.core.tensors import TensorDesc, TensorSpec, find_tensor_desc
 from npu_bridge.acl.memory.regions import Region, launch_using
 from npu_bridge.acl.models.datasets import find_buffer
 from npu_bridge.acl.operators.attributes import find_attributes
@@ -33,7 +33,7 @@ from npu_bridge.options import Options
 from npu_bridge.runtime import forks
 
 if TYPE_CHECKING:
-    from npu_bridge import models
+    from npu_bridge.models.loaded import LoadedModel
 
 #: An address and a size.
 Span = tuple[int, int]
@@ -160,7 +160,9 @@ def _spans(name: str, handles: object) -> list[Span]:
     return [(b.address, b.size) for b in map(find_buffer, each_of(name, handles, integer))]
 
 
-def _regions(side: str, tensors: Sequence[Tensor | None], spans: Sequence[Span]) -> list[Region]:
+def _regions(
+    side: str, tensors: Sequence[TensorSpec | None], spans: Sequence[Span]
+) -> list[Region]:
     if len(spans) != len(tensors):
         message = f"There are {len(tensors)} {side} descriptions, and {len(spans)} buffers."
         raise AclError(_MISMATCH[side], message)
@@ -178,23 +180,27 @@ def _regions(side: str, tensors: Sequence[Tensor | None], spans: Sequence[Span])
     return regions
 
 
-def _check_output(tensor: Tensor, shape: Sequence[int]) -> None:
+def _check_output(tensor: TensorSpec, shape: Sequence[int]) -> None:
     if np.prod(shape) != np.prod(tensor.dims):
         message = f"An output has the shape {list(shape)}, and is described as {list(tensor.dims)}."
         raise AclError(Status.OP_OUTPUT_NOT_MATCH, message)
 
 
 def _loaded(
-    op_type: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any], outputs: Sequence[Tensor]
-) -> models.LoadedModel:
+    op_type: str,
+    inputs: Sequence[TensorSpec],
+    attrs: Mapping[str, Any],
+    outputs: Sequence[TensorSpec],
+) -> LoadedModel:
     device, built = current_context().device, state.current.operators
     if forks.has_lost_tensorflows_threads():
         raise AclError(Status.FEATURE_UNSUPPORTED, forks.NO_THREADS)
     key = repr((device.id, op_type, inputs, sorted(attrs.items()), outputs))
     if (loaded := built.pop(key, None)) is None:
         quiet.import_tensorflow()
-        from npu_bridge import models
         from npu_bridge.acl.operators.building import build
+        from npu_bridge.models.loaded import LoadedModel
+        from npu_bridge.models.model import ModelError
 
         model = build(op_type, inputs, attrs, outputs)
         for tensor, port in zip(outputs, model.outputs, strict=True):
@@ -204,8 +210,8 @@ def _loaded(
             # The program has given it all its memory, so the device is charged nothing.
             observers = [state.current.profiling.observer(device.id)]
             host = runtime.host_device()
-            loaded = models.LoadedModel(model, Options(), device=host, observers=observers)
-        except models.ModelError as error:
+            loaded = LoadedModel(model, Options(), device=host, observers=observers)
+        except ModelError as error:
             raise AclError(Status.OP_INPUT_NOT_MATCH, str(error)) from None
     built[key] = loaded
     for stale in list(built)[:-_KEPT]:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.accuracy.blame import FLOAT16_LIMIT
-from npu_bridge.accuracy.difference import Difference
+from npu_bridge.compare.accuracy.blame import FLOAT16_LIMIT
+from npu_bridge.compare.accuracy.difference import Difference
 from npu_bridge.engine.backend.host_ops import HostOps
 from npu_bridge.engine.passes.precision import Precision
 from npu_bridge.engine.passes.precision.lowering import RAW
@@ -34,7 +34,7 @@ _MAX_BYTES = 512 * 1024**2
 _SAMPLE = 1 << 16
 
 
-class _Input(NamedTuple):
+class _ProbedInput(NamedTuple):
     tensor: str
     #: The type in which the device holds it, and that in which the op takes it.
     held_as: tf.DType | None
@@ -68,8 +68,8 @@ class DigitsProbe:
         self, node: tf.NodeDef, scope: Scope, precision: Precision | None
     ) -> list[tf.NodeDef]:
         """A pass. The op's users wait for its shadow."""
-        name, outline = scope.prefix + node.name.removesuffix(RAW), scope.outline
-        original = outline.nodes.get(name)
+        name, inlined = scope.prefix + node.name.removesuffix(RAW), scope.inlined
+        original = inlined.nodes.get(name)
         if precision is None or original is None or original.op != node.op:
             return [node]
         role = scope.roles[name]
@@ -78,14 +78,14 @@ class DigitsProbe:
         # Other ops, such as a Cholesky, might refuse what rounding has made of their input.
         if node.op in _KEEPS_CHECKSUM or not card_ops.of(node.op):
             return [node]
-        positions, _ = outline.schema.data_positions(node, tf.float32)
-        types = outline.schema.output_types(node)
+        positions, _ = inlined.schema.data_positions(node, tf.float32)
+        types = inlined.schema.output_types(node)
         if not positions or types[:1] != [_FLOAT]:
             return [node]
 
         traits, plan = precision.traits, precision.traits.plan(name)
         inputs = [
-            _Input(
+            _ProbedInput(
                 tensor_name(source := original.input[position]),
                 traits[source].rounded_to,
                 plan.inputs.get(position) if plan else None,
@@ -108,7 +108,7 @@ class DigitsProbe:
         end = make_node(node.name, "IdentityN", results, T=type_list(types))
         return [taken, true, copy, judged, end]
 
-    def _take(self, inputs: list[_Input], *values: Floats) -> list[Floats]:
+    def _take(self, inputs: list[_ProbedInput], *values: Floats) -> list[Floats]:
         shadows = []
         for each, value in zip(inputs, map(np.asarray, values), strict=True):
             shadow = self._shadows.get(_key(value)) if each.is_computed and self._shadows else None

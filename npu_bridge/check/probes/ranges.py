@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.accuracy.difference import LEAST_NORMAL, flush_errors
+from npu_bridge.compare.accuracy.difference import LEAST_NORMAL, flush_errors
 from npu_bridge.engine.passes.precision import HostRounder, Precision, Site
 from npu_bridge.engine.passes.precision.lowering import summing_in_float32
 from npu_bridge.engine.passes.scope import Scope
@@ -22,7 +22,7 @@ _CANNOT_OVERFLOW = facts.MOVES | (facts.SELECTS - facts.Ops("Select")) | facts.S
 
 
 @dataclass
-class Range:
+class ValueRange:
     """What a site has seen of finite values."""
 
     peak: float = 0.0
@@ -33,7 +33,7 @@ class Range:
     #: The most infs and NaNs in one tensor.
     non_finite: int = 0
 
-    def add(self, other: Range) -> None:
+    def add(self, other: ValueRange) -> None:
         self.peak = max(self.peak, other.peak)
         self.non_finite = max(self.non_finite, other.non_finite)
         self.magnitude += other.magnitude
@@ -53,7 +53,7 @@ class RangeProbe(HostRounder):
     def __init__(self) -> None:
         super().__init__()
         self._lock = threading.Lock()
-        self._this_step: dict[Site, Range] = {}
+        self._this_step: dict[Site, ValueRange] = {}
         #: Each site's place in the order of the data flow.
         self.order: dict[Site, int] = {}
         #: The ops whose results the script itself declares float16.
@@ -65,7 +65,7 @@ class RangeProbe(HostRounder):
 
     def apply(self, site: Site, values: rounding.Floats) -> rounding.Floats:
         sizes = np.abs(values[np.isfinite(values)])
-        seen = Range(float(sizes.max(initial=0)), non_finite=values.size - sizes.size)
+        seen = ValueRange(float(sizes.max(initial=0)), non_finite=values.size - sizes.size)
         if (
             site.is_gradient and site.dtype == tf.float16
         ):  # bfloat16 reaches as far down as float32.
@@ -73,13 +73,13 @@ class RangeProbe(HostRounder):
             seen.energy = float(np.einsum("i,i", sizes, sizes, dtype=np.float64))
             seen.lost = float(np.abs(flush_errors(sizes[sizes < LEAST_NORMAL])).sum())
         with self._lock:
-            self._this_step.setdefault(site, Range()).add(seen)
+            self._this_step.setdefault(site, ValueRange()).add(seen)
         if site.is_silent and seen.overflows(site.dtype):
             # As on the device, or all that is computed from a mask would seem to overflow.
             return rounding.saturate_to(values, site.dtype)[0]
         return values
 
-    def end_step(self) -> dict[Site, Range]:
+    def end_step(self) -> dict[Site, ValueRange]:
         with self._lock:
             seen, self._this_step = self._this_step, {}
         return seen
@@ -88,14 +88,14 @@ class RangeProbe(HostRounder):
         self, node: tf.NodeDef, scope: Scope, precision: Precision | None
     ) -> list[tf.NodeDef]:
         """A pass. A float16 op computes in float32, and is measured before it is cast back."""
-        name, outline = scope.prefix + node.name, scope.outline
-        if name not in outline.nodes or name in outline.calls:
+        name, inlined = scope.prefix + node.name, scope.inlined
+        if name not in inlined.nodes or name in inlined.calls:
             return [node]
-        if outline.schema.output_types(node) != [_HALF]:
+        if inlined.schema.output_types(node) != [_HALF]:
             return [node]
         added: list[tf.NodeDef] = []
         is_computed = node.op not in _CANNOT_OVERFLOW and card_ops.of(node.op)
-        if is_computed and all(outline.schema.data_positions(node, tf.float16)):
+        if is_computed and all(inlined.schema.data_positions(node, tf.float16)):
             *added, node = summing_in_float32(node, scope)
         if node.op != "Cast":
             return [node]
@@ -109,7 +109,7 @@ class RangeProbe(HostRounder):
             added.append(wide)
         elif scope.is_unsettled(source):
             source = scope.as_read_by(node, 0, added)
-        role, original = scope.roles[name], outline.nodes[name]
+        role, original = scope.roles[name], inlined.nodes[name]
         is_mask = bool(precision and precision.traits[name].mask)
         is_silent = Role.VARIES not in role or is_mask
         site = Site(name, original.op, False, Role.GRADIENT in role, tf.float16, is_silent)

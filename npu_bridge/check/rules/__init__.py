@@ -3,9 +3,9 @@
 from npu_bridge.check.rules.control_flow import ControlFlow
 from npu_bridge.check.rules.dataset_tables import DatasetTables
 from npu_bridge.check.rules.digits import Digits
-from npu_bridge.check.rules.host_ops import HostOps
+from npu_bridge.check.rules.host_ops import HostOpsRule
 from npu_bridge.check.rules.input_shapes import InputShapes
-from npu_bridge.check.rules.loops import Loops
+from npu_bridge.check.rules.loops import LoopsRule
 from npu_bridge.check.rules.memory import Memory
 from npu_bridge.check.rules.non_finite import NonFinite
 from npu_bridge.check.rules.ranges import Ranges
@@ -19,9 +19,9 @@ RULES = (
     NonFinite,
     Types,
     SkippedState,
-    HostOps,
+    HostOpsRule,
     DatasetTables,
-    Loops,
+    LoopsRule,
     InputShapes,
     ControlFlow,
     Memory,

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.accuracy.trace import FORWARD
 from npu_bridge.base import environment
-from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.declared_shapes import Inputs
 from npu_bridge.check.rules.input_shapes import look_at_inputs
 from npu_bridge.check.rules.rule import Look, Rule, Subject
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.compare.accuracy.trace import FORWARD
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import is_boundary, shown
 from npu_bridge.graph.nodes import node_name
-from npu_bridge.graph.outline import is_joint, shown
 
 _REMEDY = (
     "Call tf.enable_control_flow_v2() before building the graph, export ENABLE_FORCE_V2_CONTROL=1, "
@@ -50,7 +50,7 @@ class ControlFlow(Rule):
     def _describe(self, step: StepGraph, name: str, change: str) -> Finding:
         options = self.options
         is_compiled_once = options.dynamic_graph_execute_mode == "dynamic_execute"
-        kind = "while_loop" if name in step.mirror.outline.frames else "cond"
+        kind = "while_loop" if name in step.mirror.inlined.frames else "cond"
         message = (
             f"{shown(name)} is part of a v1 {kind}, and depends on {change}. A card cannot run v1 "
             "control flow on shapes that change, even with dynamic_input."
@@ -61,12 +61,12 @@ class ControlFlow(Rule):
 
 def _depends_on_shape(step: StepGraph, node: tf.NodeDef) -> bool:
     """A loop may, by its length. A branch does only if it takes a tensor of open shape."""
-    if node.op not in facts.SWITCHES or is_joint(node) or node.name not in step.model:
+    if node.op not in facts.SWITCHES or is_boundary(node) or node.name not in step.model:
         return False
-    if step.work.traced(node.name).phase != FORWARD:
+    if step.subgraph.traced(node.name).phase != FORWARD:
         return False
     if not tf.as_dtype(node.attr["T"].type).is_floating:  # The checks of shapes in tf.losses.
         return False
-    if node.name in step.mirror.outline.frames or step.is_in_function(node.name):
+    if node.name in step.mirror.inlined.frames or step.is_in_function(node.name):
         return True
     return not step.tensor(node.name).shape.is_fully_defined()

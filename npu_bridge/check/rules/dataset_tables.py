@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from npu_bridge.check.findings import ERROR, Finding
+from npu_bridge.check.report.findings import ERROR, Finding
 from npu_bridge.check.rules.rule import Rule
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.walks import needed_by, origin_of
 
@@ -18,7 +18,7 @@ class DatasetTables(Rule):
 
 
 def _lookups(step: StepGraph) -> Iterator[Finding]:
-    nodes, library = step.mirror.outline.nodes, step.mirror.outline.library
+    nodes, library = step.mirror.inlined.nodes, step.mirror.inlined.library
     handles = (reader.input[0] for reader in step.readers if reader.op in facts.READS_ITERATOR)
     iterators = {origin_of(nodes, handle).name: origin_of(nodes, handle).op for handle in handles}
     # A handle that is fed may be that of any iterator.
@@ -29,7 +29,7 @@ def _lookups(step: StepGraph) -> Iterator[Finding]:
         if node.op == "MakeIterator"
         and (is_any or origin_of(nodes, node.input[1]).name in iterators)
     ]
-    for name in step.mirror.outline.in_order(needed_by(nodes, [*starts, *iterators])):
+    for name in step.mirror.inlined.in_order(needed_by(nodes, [*starts, *iterators])):
         functions = library.behind([nodes[name]]) if nodes[name].op in facts.DATASETS else ()
         inside = (node.op for function in functions for node in library.body(function).nodes)
         if lookup := next((op for op in inside if op in facts.USES_TABLE), None):

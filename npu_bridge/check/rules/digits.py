@@ -7,13 +7,13 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.accuracy.blame import BFLOAT16_LIMIT, FLOAT16_LIMIT, Blame, Cause, Culprit
-from npu_bridge.accuracy.trace import BACKWARD, FORWARD, Op, Trace, op_of
-from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.rule import Look, Rule, Subject
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.compare.accuracy.blame import BFLOAT16_LIMIT, FLOAT16_LIMIT, Blame, Cause, Culprit
+from npu_bridge.compare.accuracy.trace import BACKWARD, FORWARD, Trace, TracedOp, op_of
 from npu_bridge.graph import facts
-from npu_bridge.graph.outline import shown
+from npu_bridge.graph.inlined import shown
 
 
 class Digits(Rule):
@@ -59,9 +59,11 @@ class Digits(Rule):
         self._by_place.setdefault((finding.place, op.type), finding)
 
 
-def _forward_pass(step: StepGraph) -> list[Op]:
+def _forward_pass(step: StepGraph) -> list[TracedOp]:
     """What only the backward pass takes is its result."""
-    ops = [op for op in map(step.work.traced, step.nodes) if op.type not in facts.READS_NO_VALUES]
+    ops = [
+        op for op in map(step.subgraph.traced, step.nodes) if op.type not in facts.READS_NO_VALUES
+    ]
     forward, backward = (
         {op_of(tensor) for op in ops if op.phase == phase for tensor in op.inputs}
         for phase in (FORWARD, BACKWARD)

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.check.findings import ERROR, Finding
+from npu_bridge.check.report.findings import ERROR, Finding
 from npu_bridge.check.rules.rule import Rule
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
-from npu_bridge.graph.outline import shown
-from npu_bridge.graph.places import Place
+from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.roles import Role
+from npu_bridge.graph.source_lines import SourceLine
 
 _STRING = tf.string.as_datatype_enum
 
 
-class HostOps(Rule):
+class HostOpsRule(Rule):
     def watch(self, step: StepGraph) -> None:
         if not self.options.mix_compile_mode:
             self.found += _host_ops(step)
@@ -33,7 +33,7 @@ class HostOps(Rule):
 
 def _host_ops(step: StepGraph, only: facts.Ops | None = None) -> Iterator[Finding]:
     """One finding for each line of the script that builds such ops."""
-    by_place: dict[Place | None, list[tuple[str, str]]] = defaultdict(list)
+    by_place: dict[SourceLine | None, list[tuple[str, str]]] = defaultdict(list)
     for name, node in step.nodes.items():
         if name in step.model and _is_host_only(step, node) and (only is None or node.op in only):
             by_place[step.place(name)].append((shown(name), node.op))

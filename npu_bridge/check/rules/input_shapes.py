@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from npu_bridge.check import last_batch, places
-from npu_bridge.check.findings import ERROR, NOTE, WARNING, Finding
-from npu_bridge.check.rules import declared_shapes
+from npu_bridge.check.report import locations
+from npu_bridge.check.report.findings import ERROR, NOTE, WARNING, Finding
+from npu_bridge.check.rules import declared_shapes, last_batch
 from npu_bridge.check.rules.rule import Look, Rule, Subject
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
@@ -33,7 +33,7 @@ def look_at_inputs(
     fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
     used = sorted(
         (index for index, name in enumerate(feeds) if step.uses(name)),
-        key=lambda index: step.mirror.outline.positions[node_name(feeds[index])],
+        key=lambda index: step.mirror.inlined.positions[node_name(feeds[index])],
     )
 
     def receive(given: Sequence[Any], values: Sequence[Any]) -> None:
@@ -124,5 +124,5 @@ class InputShapes(Rule):
             option = "dynamic_dims" if options.dynamic_dims else "dynamic_inputs_shape_range"
             remedy = f"Make {option} cover every shape, or pad the input to fit it."
             self._undeclared = Finding(
-                "undeclared-shape", ERROR, " ".join(faults), remedy, places.naming(option)
+                "undeclared-shape", ERROR, " ".join(faults), remedy, locations.naming(option)
             )

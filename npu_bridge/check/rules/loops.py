@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from npu_bridge.check import places
-from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.check.report import locations
+from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.rule import Rule
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.engine.loop import is_loop_op
 from npu_bridge.graph.nodes import node_name
 
 
-class Loops(Rule):
+class LoopsRule(Rule):
     _has_looped = False
 
     def watch(self, step: StepGraph) -> None:
@@ -43,7 +43,7 @@ def _inputs(step: StepGraph) -> Iterator[Finding]:
             WARNING,
             f"Every step of a loop trains on the same batch, fed to {', '.join(data)}.",
             "Read the data with tf.data, or set iterations_per_loop to 1.",
-            places.naming(None),
+            locations.naming(None),
             node_name(data[0]),
         )
     for name, node in step.nodes.items():

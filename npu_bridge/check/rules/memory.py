@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from npu_bridge.check.findings import ERROR, Finding
+from npu_bridge.check.report.findings import ERROR, Finding
 from npu_bridge.check.rules.rule import Rule
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.accuracy.trace import FORWARD
-from npu_bridge.check.findings import WARNING, Finding
+from npu_bridge.check.report.findings import WARNING, Finding
 from npu_bridge.check.rules.rule import Rule, Subject
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.compare.accuracy.trace import FORWARD
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import is_abridged
-from npu_bridge.graph.outline import shown
 from npu_bridge.graph.roles import Role
 
 #: To these an inf is only the lack of a bound.
@@ -72,8 +72,8 @@ def _of_constant(step: StepGraph, constant: tf.NodeDef) -> Finding | None:
     if not odd.size:
         return None
     reached = step.downstream([constant.name], stop=lambda name: Role.LIVE in step.roles[name])
-    for name in step.mirror.outline.in_order(reached & step.model):
-        op = step.work.traced(name)
+    for name in step.mirror.inlined.in_order(reached & step.model):
+        op = step.subgraph.traced(name)
         if Role.LIVE in step.roles[name] and op.phase == FORWARD and op.type not in _TAKES_BOUND:
             message = (
                 f"{shown(name)} ({op.type}) takes the constant {shown(constant.name)}, in which "

@@ -7,18 +7,18 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.accuracy import mixlist
-from npu_bridge.accuracy.blame import GRADIENT_LIMIT, loss_scale_for
-from npu_bridge.accuracy.difference import LARGEST, LEAST_NORMAL
 from npu_bridge.base.messages import count
-from npu_bridge.check.findings import ERROR, NOTE, WARNING, Finding
-from npu_bridge.check.loss_scaling import Scaling
-from npu_bridge.check.probes.ranges import Range
+from npu_bridge.check.probes.ranges import ValueRange
+from npu_bridge.check.report.findings import ERROR, NOTE, WARNING, Finding
+from npu_bridge.check.rules.loss_scaling import Scaling
 from npu_bridge.check.rules.rule import Look, Rule, Subject
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.compare.accuracy import mixlist
+from npu_bridge.compare.accuracy.blame import GRADIENT_LIMIT, loss_scale_for
+from npu_bridge.compare.accuracy.difference import LARGEST, LEAST_NORMAL
 from npu_bridge.engine.passes.precision import Site
 from npu_bridge.graph import facts
-from npu_bridge.graph.outline import shown
+from npu_bridge.graph.inlined import shown
 from npu_bridge.ops import rounding
 
 _MOST_NAMED = 3
@@ -31,7 +31,7 @@ class Ranges(Rule):
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         #: A dynamic loss scale has been divided out of each peak.
-        self._ranges: dict[Site, Range] = {}
+        self._ranges: dict[Site, ValueRange] = {}
         self._steps: dict[Site, StepGraph] = {}
 
     def watch(self, step: StepGraph) -> Look:
@@ -45,8 +45,8 @@ class Ranges(Rule):
                     continue
                 if site.is_gradient and scale is not None:
                     # The scale will find its level, but cannot go below 1.
-                    found = Range(found.peak / max(float(values[0] if values else "inf"), 1.0))
-                self._ranges.setdefault(site, Range()).add(found)
+                    found = ValueRange(found.peak / max(float(values[0] if values else "inf"), 1.0))
+                self._ranges.setdefault(site, ValueRange()).add(found)
                 self._steps.setdefault(site, step)
                 if not (site.is_gradient or site.is_silent) and found.overflows(site.dtype):
                     subject.overflowing.add(site.node)

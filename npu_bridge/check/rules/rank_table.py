@@ -11,10 +11,10 @@ from collections.abc import Iterator
 
 from npu_bridge.base import environment
 from npu_bridge.base.messages import count, show
-from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.rule import Rule, Subject
-from npu_bridge.distributed.rank_table import Seat, read_rank_table
-from npu_bridge.graph.places import Place
+from npu_bridge.distributed.rank_table import RankEntry, read_rank_table
+from npu_bridge.graph.source_lines import SourceLine
 from npu_bridge.options import files, job_variables
 
 _VARIABLE = "RANK_TABLE_FILE"
@@ -55,11 +55,11 @@ def _faults(path: str, size: int) -> Iterator[Finding]:
             yield Finding("rank-table", grade, message, remedy, _place(path, field, bad[0]))
 
 
-def _bad_addresses(seats: list[Seat]) -> list[str]:
+def _bad_addresses(seats: list[RankEntry]) -> list[str]:
     uses = Counter((seat.server, seat.device_ip) for seat in seats)
     is_one_server = len({seat.server for seat in seats}) == 1
 
-    def is_bad(seat: Seat) -> bool:
+    def is_bad(seat: RankEntry) -> bool:
         if not seat.device_ip:  # Within one server, the cards need no network.
             return not is_one_server
         try:
@@ -72,8 +72,8 @@ def _bad_addresses(seats: list[Seat]) -> list[str]:
     return [seat.device_ip for seat in seats if is_bad(seat)]
 
 
-def _place(path: str, field: str, value: str) -> Place:
+def _place(path: str, field: str, value: str) -> SourceLine:
     lines = enumerate(files.read_text(path, _VARIABLE).splitlines(), 1)
     quoted = json.dumps(value)[1:-1]
     number = next((n for n, line in lines if field in line.lower() and quoted in line), 1)
-    return Place(os.path.abspath(path), number)
+    return SourceLine(os.path.abspath(path), number)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from npu_bridge.check.findings import Finding
 from npu_bridge.check.probes.digits import DigitsProbe
 from npu_bridge.check.probes.ranges import RangeProbe
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.report.findings import Finding
+from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.engine import DeviceSession
-from npu_bridge.graph.places import Place
+from npu_bridge.graph.source_lines import SourceLine
 
 
 @dataclass
@@ -19,13 +19,13 @@ class Subject:
     """One session of the checked script."""
 
     session: DeviceSession
-    opened_at: Place | None
+    opened_at: SourceLine | None
     #: The card's default for the way in which the script runs, if the script names no mode.
     assumed_mode: str | None
     ranges: RangeProbe = field(default_factory=RangeProbe)
     digits: DigitsProbe = field(default_factory=DigitsProbe)
     #: Every how many steps a hook saves a checkpoint, and where the script says so.
-    checkpoint_intervals: dict[int, Place | None] = field(default_factory=dict)
+    checkpoint_intervals: dict[int, SourceLine | None] = field(default_factory=dict)
     #: The ops of the forward pass at which values overflow, and those that give inf or NaN.
     overflowing: set[str] = field(default_factory=set)
     non_finite: dict[str, int] = field(default_factory=dict)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from npu_bridge.check.findings import NOTE, WARNING, Finding
+from npu_bridge.check.report.findings import NOTE, WARNING, Finding
 from npu_bridge.check.rules.rule import Rule, Subject
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.engine.observers import skips
-from npu_bridge.graph.outline import shown
+from npu_bridge.graph.inlined import shown
 
 _REMEDY = (
     "Keep the forward pass in range. Or make the updates only in a good step: build them in a "
@@ -22,7 +22,7 @@ class SkippedState(Rule):
         self._steps: dict[frozenset[str], tuple[StepGraph, dict[str, str]]] = {}
 
     def watch(self, step: StepGraph) -> None:
-        if updates := skips.unguarded_updates(step.work):
+        if updates := skips.unguarded_updates(step.subgraph):
             self._steps.setdefault(frozenset(updates), (step, updates))
 
     def findings(self) -> Iterator[Finding]:

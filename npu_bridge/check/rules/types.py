@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import count
-from npu_bridge.check.findings import ERROR, WARNING, Finding
+from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.rule import Rule, Subject
-from npu_bridge.check.step_graph import StepGraph
+from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import card_ops, facts, tags
+from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import data_inputs
-from npu_bridge.graph.outline import shown
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import origin_of
 
@@ -78,5 +78,5 @@ class Types(Rule):
             return None
         if dtype in ("float16", "float32"):  # The card casts between these by itself.
             return dtype if dtype == "float32" and self._keeps_all else None
-        sources = (origin_of(step.mirror.outline.nodes, s) for s in data_inputs(node))
+        sources = (origin_of(step.mirror.inlined.nodes, s) for s in data_inputs(node))
         return None if any(source.op in _GIVES_INT32 for source in sources) else dtype

@@ -77,7 +77,7 @@ class Overlay(Guard):
                 if os.path.isfile(self._inside(meant)):  # The layer may hold only its mode.
                     yield meant, self._inside(meant)
 
-    def _cover_setting(self, call: seccomp.Call) -> None:
+    def _cover_setting(self, call: seccomp.InterceptedCall) -> None:
         """Cover a kernel setting that is about to be written with a scratch file."""
         with contextlib.suppress(OSError):
             path = Path(os.path.realpath(next(call.paths())[0]).removeprefix(str(self._root)))

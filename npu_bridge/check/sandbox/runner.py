@@ -21,7 +21,7 @@ from typing import Any
 
 import psutil
 
-from npu_bridge.check.job_limits import JobLimits
+from npu_bridge.check.command.job_limits import JobLimits
 from npu_bridge.check.sandbox.guard import Command, Guard, libc, remove
 from npu_bridge.check.sandbox.overlay import Overlay
 from npu_bridge.check.sandbox.working_copy import WorkingCopy

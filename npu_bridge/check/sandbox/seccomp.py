@@ -35,7 +35,7 @@ _AT_CWD, _AT_NOFOLLOW, _AT_FOLLOW = -100, 0x100, 0x400
 _LONGEST_PATH = 4096
 
 
-class Call:
+class InterceptedCall:
     """A system call whose process waits for one answer."""
 
     def __init__(self, listener: int, notification: bytes, table: Mapping[int, Syscall]) -> None:
@@ -119,7 +119,7 @@ class Interceptor:
     """
 
     def __init__(
-        self, effects: Collection[Effect], answer: Callable[[Call], None], flags: int = 0
+        self, effects: Collection[Effect], answer: Callable[[InterceptedCall], None], flags: int = 0
     ) -> None:
         self._table = {
             number: call
@@ -136,13 +136,13 @@ class Interceptor:
     def run(self, function: Callable[[], T]) -> T:
         return self._thread.submit(function).result()
 
-    def _serve(self, listener: int, answer: Callable[[Call], None]) -> None:
+    def _serve(self, listener: int, answer: Callable[[InterceptedCall], None]) -> None:
         try:
             while True:
                 notification = bytearray(_NOTIFICATION.size)
                 with contextlib.suppress(FileNotFoundError, InterruptedError):
                     fcntl.ioctl(listener, _RECEIVE, notification)
-                    call = Call(listener, bytes(notification), self._table)
+                    call = InterceptedCall(listener, bytes(notification), self._table)
                     try:
                         answer(call)
                     except OSError as error:

@@ -123,7 +123,7 @@ class WorkingCopy(Guard):
         is_moved = Path(entry).is_relative_to(self._folder) and Path(entry) != _PACKAGE.parent
         return self._moved(entry) if is_moved else entry
 
-    def _answer(self, call: seccomp.Call) -> None:
+    def _answer(self, call: seccomp.InterceptedCall) -> None:
         try:
             given = list(call.paths())
         except OSError:  # Its memory is closed to us, as after a change of user.
@@ -137,7 +137,9 @@ class WorkingCopy(Guard):
             else:
                 self._write(call, paths, given[0][1])
 
-    def _set_attribute(self, call: seccomp.Call, path: Path, given: str, follows: bool) -> None:
+    def _set_attribute(
+        self, call: seccomp.InterceptedCall, path: Path, given: str, follows: bool
+    ) -> None:
         if follows:
             self._bytes_for_attributes -= self._copy.copy_file(path, self._bytes_for_attributes)
         if self._is_own(path) and not (follows and self._copy.is_placeholder(path)):
@@ -146,7 +148,7 @@ class WorkingCopy(Guard):
         exists = os.path.lexists(path) or os.path.exists(given.rstrip("/"))
         call.skip(0 if exists else errno.ENOENT)
 
-    def _write(self, call: seccomp.Call, paths: list[Path], follows: bool) -> None:
+    def _write(self, call: seccomp.InterceptedCall, paths: list[Path], follows: bool) -> None:
         first, is_open = paths[0], call.effect is Effect.OPEN
         if follows or (is_open and call.open_flags & os.O_NOFOLLOW):
             self._copy.copy_file(

@@ -7,7 +7,7 @@ import re
 import libcst as cst
 from libcst import matchers
 
-from npu_bridge.convert.calls import Call, File, Rule
+from npu_bridge.convert.calls import Rule, SourceCall, SourceFile
 
 _GPU = re.compile(r"(?i)(?:device:)?(?:xla_)?gpu(?::(?:[0-9]+|\*))?(?![\w:])")
 _STARTS_WITH_GPU = re.compile(r"(?i)/?(?:device:)?(?:xla_)?gpu:")
@@ -28,7 +28,7 @@ def _first_text(node: cst.CSTNode | None) -> str:
 
 
 def _without_gpu(
-    file: File, given: cst.BaseExpression, ported: cst.BaseExpression
+    file: SourceFile, given: cst.BaseExpression, ported: cst.BaseExpression
 ) -> cst.BaseExpression:
     if isinstance(given, cst.IfExp) and isinstance(ported, cst.IfExp):
         body = _without_gpu(file, given.body, ported.body)
@@ -59,8 +59,8 @@ def _without_gpu(
     return ported
 
 
-def _device(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = Call(original, "device_name_or_function", node)
+def _device(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = SourceCall(original, "device_name_or_function", node)
     if len(original.args) != 1 or call.is_opaque:
         return None
     (name,) = call.keywords

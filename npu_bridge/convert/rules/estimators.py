@@ -10,7 +10,7 @@ import functools
 
 import libcst as cst
 
-from npu_bridge.convert.calls import Call, File, Rule
+from npu_bridge.convert.calls import Rule, SourceCall, SourceFile
 from npu_bridge.convert.rules.sessions import through
 
 _ESTIMATOR = "model_fn model_dir config params warm_start_from"
@@ -35,24 +35,24 @@ _OTHERS = {
 
 
 def _takers(
-    file: File, value: cst.BaseExpression, function: str, parameters: str, name: str
-) -> list[Call]:
+    file: SourceFile, value: cst.BaseExpression, function: str, parameters: str, name: str
+) -> list[SourceCall]:
     """The calls of `function` that get `value` for `name`. Empty if anything else does."""
     calls = []
     for use in file.names.uses(value) or ():
         taker = file.names.parents[use]
         if not (isinstance(use, cst.Arg) and isinstance(taker, cst.Call)):
             return []
-        calls.append(Call(taker, parameters))
+        calls.append(SourceCall(taker, parameters))
         if file.names.of(taker.func) != function or calls[-1].given(name) is not use.value:
             return []
     return calls
 
 
-def _is_paired(file: File, config: cst.BaseExpression | None) -> bool:
+def _is_paired(file: SourceFile, config: cst.BaseExpression | None) -> bool:
     if not isinstance(config, cst.Call) or file.names.of(config.func) != "tf.estimator.RunConfig":
         return False
-    call = Call(config, _RUN_CONFIG)
+    call = SourceCall(config, _RUN_CONFIG)
     estimators = _takers(file, config, "tf.estimator.Estimator", _ESTIMATOR, "config")
     return (
         set(call.keywords) <= set(_RUN_CONFIG.split())
@@ -64,32 +64,32 @@ def _is_paired(file: File, config: cst.BaseExpression | None) -> bool:
     )
 
 
-def _is_plain(file: File, estimator: Call) -> bool:
+def _is_plain(file: SourceFile, estimator: SourceCall) -> bool:
     """Among ranks, the adapter's Estimator saves and broadcasts by rules of its own."""
     return not estimator.is_opaque and not file.uses_horovod
 
 
-def _with_stock_defaults(call: Call) -> None:
+def _with_stock_defaults(call: SourceCall) -> None:
     if not call.given("save_summary_steps"):
         call.set("save_summary_steps", cst.Integer("100"))
     if not (call.given("save_checkpoints_steps") or call.given("save_checkpoints_secs")):
         call.set("save_checkpoints_secs", cst.Integer("600"))
 
 
-def _run_config(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
+def _run_config(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
     if not _is_paired(file, original):
         return None
-    call = Call(original, _RUN_CONFIG, node)
+    call = SourceCall(original, _RUN_CONFIG, node)
     call.name_arguments()
     _with_stock_defaults(call)
     return call.to(file.code("$NPURunConfig"))
 
 
-def _estimator(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = Call(original, _ESTIMATOR, node)
+def _estimator(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = SourceCall(original, _ESTIMATOR, node)
     config = call.given("config")
     if config is None and _is_plain(file, call):
-        fresh = Call(cst.ensure_type(file.code("$NPURunConfig()"), cst.Call), "")
+        fresh = SourceCall(cst.ensure_type(file.code("$NPURunConfig()"), cst.Call), "")
         _with_stock_defaults(fresh)
         call.set("config", fresh.node)
     elif call.is_opaque or not (
@@ -100,13 +100,15 @@ def _estimator(file: File, original: cst.Call, node: cst.Call) -> cst.Call | Non
     return call.to(file.code("$NPUEstimator"))
 
 
-def _other(parameters: str, file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    return through(file, Call(original, parameters, node), "config", "npu_run_config_init")
+def _other(
+    parameters: str, file: SourceFile, original: cst.Call, node: cst.Call
+) -> cst.Call | None:
+    return through(file, SourceCall(original, parameters, node), "config", "npu_run_config_init")
 
 
-def _tpu_estimator(file: File, original: cst.Call, node: cst.Call) -> cst.Call:
+def _tpu_estimator(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call:
     """Off the TPU it is a plain Estimator, which still gives each input its batch size."""
-    call = Call(original, _TPU_ESTIMATOR, node)
+    call = SourceCall(original, _TPU_ESTIMATOR, node)
     through(file, call, "config", "npu_run_config_init")
     for switch in ("use_tpu", "eval_on_tpu", "export_to_tpu"):
         if call.given(switch) or not call.is_opaque:
@@ -116,15 +118,15 @@ def _tpu_estimator(file: File, original: cst.Call, node: cst.Call) -> cst.Call:
     return call.node
 
 
-def _tpu_resolver(file: File, original: cst.Call, node: cst.Call) -> cst.Name | None:
+def _tpu_resolver(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Name | None:
     if _takers(file, original, "tf.estimator.tpu.RunConfig", "", "cluster"):
         return cst.Name("None")
     file.tell(original, "This looks for a TPU over the network.", "Remove it, with its uses.")
     return None
 
 
-def _cross_shard(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = Call(original, "opt", node)
+def _cross_shard(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = SourceCall(original, "opt", node)
     if call.keywords != ["opt"]:
         remedy = "Use NPUDistributedOptimizer, which takes the mean over all ranks."
         file.tell(original, "CrossShardOptimizer has arguments that only a TPU has.", remedy)

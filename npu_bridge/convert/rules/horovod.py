@@ -6,7 +6,7 @@ import functools
 
 import libcst as cst
 
-from npu_bridge.convert.calls import Call, File, Rule
+from npu_bridge.convert.calls import Rule, SourceCall, SourceFile
 from npu_bridge.convert.report import CHANGES_RESULTS
 
 #: The session must outlive the function that starts it.
@@ -48,21 +48,21 @@ _TEMPLATES = {
 
 
 def _by_template(
-    parameters: str, template: str, file: File, original: cst.Call, node: cst.Call
+    parameters: str, template: str, file: SourceFile, original: cst.Call, node: cst.Call
 ) -> cst.BaseExpression | None:
-    call = Call(original, parameters, node)
+    call = SourceCall(original, parameters, node)
     if set(call.keywords) - _WITHOUT_EFFECT != set(parameters.split()):
         return None
     _drop_all_but(file, call, *parameters.split())
     return file.code(template, **{name: call.ported(name) for name in parameters.split()})
 
 
-def _drop_all_but(file: File, call: Call, *kept: str) -> None:
+def _drop_all_but(file: SourceFile, call: SourceCall, *kept: str) -> None:
     arguments = zip(call.keywords, call.original.args, strict=True)
     file.replaced |= {call.original.func, *(given for name, given in arguments if name not in kept)}
 
 
-def _reduction(file: File, call: Call, data: str) -> str | None:
+def _reduction(file: SourceFile, call: SourceCall, data: str) -> str | None:
     """Mean or sum. None if the call asks for something else, or hides what."""
     op = file.names.of(call.given("op")).rpartition(".")[2] if call.given("op") else "Average"
     average = getattr(call.given("average") or cst.Name("True"), "value", None)
@@ -72,7 +72,7 @@ def _reduction(file: File, call: Call, data: str) -> str | None:
     return "mean" if (op, average) == ("Average", "True") else "sum"
 
 
-def _drop_compression(file: File, call: Call, data: str) -> None:
+def _drop_compression(file: SourceFile, call: SourceCall, data: str) -> None:
     compression = call.given("compression")
     if compression and not file.names.of(compression).endswith("Compression.none"):
         message = "Values now travel uncompressed, and so keep more digits."
@@ -81,8 +81,8 @@ def _drop_compression(file: File, call: Call, data: str) -> None:
     call.keep_only(data)
 
 
-def _optimizer(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = Call(original, "optimizer name", node)
+def _optimizer(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = SourceCall(original, "optimizer name", node)
     if _reduction(file, call, "optimizer") != "mean":
         return None
     _drop_compression(file, call, "optimizer")
@@ -96,7 +96,9 @@ def _optimizer(file: File, original: cst.Call, node: cst.Call) -> cst.Call | Non
     return call.to(file.code(f"${wrapper}"))
 
 
-def _broadcast_hook(file: File, original: cst.Call, node: cst.Call) -> cst.BaseExpression | None:
+def _broadcast_hook(
+    file: SourceFile, original: cst.Call, node: cst.Call
+) -> cst.BaseExpression | None:
     template = "$NPUBroadcastGlobalVariablesHook({root_rank}, $get_npu_rank_id())"
     if ported := _by_template("root_rank", template, file, original, node):
         message = "On a card, the adapter's hook copies only the trainable variables."
@@ -105,8 +107,8 @@ def _broadcast_hook(file: File, original: cst.Call, node: cst.Call) -> cst.BaseE
     return ported
 
 
-def _allreduce(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = Call(original, "tensor average", node)
+def _allreduce(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = SourceCall(original, "tensor average", node)
     if (reduction := _reduction(file, call, "tensor")) is None:
         return None
     _drop_compression(file, call, "tensor")

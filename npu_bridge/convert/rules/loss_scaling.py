@@ -7,7 +7,7 @@ import functools
 import libcst as cst
 from libcst import matchers
 
-from npu_bridge.convert.calls import Call, File, Rule
+from npu_bridge.convert.calls import Rule, SourceCall, SourceFile
 from npu_bridge.convert.report import CHANGES_RESULTS
 
 _CONTRIB, _TRAIN = "tf.contrib.mixed_precision", "tf.train.experimental"
@@ -19,21 +19,21 @@ _DEFAULTS = {"initial_loss_scale": "2**15", "increment_period": "2000", "multipl
 _NUMBER = matchers.Integer() | matchers.Float() | matchers.BinaryOperation()
 
 
-def _manager(name: str, file: File, original: cst.Call, node: cst.Call) -> cst.Call:
+def _manager(name: str, file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call:
     return node.with_changes(func=file.code(f"${name}"))
 
 
-def _finished(file: File, call: Call) -> cst.Call:
+def _finished(file: SourceFile, call: SourceCall) -> cst.Call:
     if file.uses_horovod:
         call.set("is_distributed", file.code("$get_npu_rank_size() > 1"))
     return call.to(file.code("$NPULossScaleOptimizer"))
 
 
-def _contrib_optimizer(file: File, original: cst.Call, node: cst.Call) -> cst.Call:
-    return _finished(file, Call(original, "opt loss_scale_manager", node))
+def _contrib_optimizer(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call:
+    return _finished(file, SourceCall(original, "opt loss_scale_manager", node))
 
 
-def _exponential(file: File, call: Call | None = None) -> cst.BaseExpression:
+def _exponential(file: SourceFile, call: SourceCall | None = None) -> cst.BaseExpression:
     parts = {
         name: call.ported(name) if call and call.given(name) else cst.parse_expression(default)
         for name, default in _DEFAULTS.items()
@@ -49,35 +49,35 @@ def _exponential(file: File, call: Call | None = None) -> cst.BaseExpression:
     )
 
 
-def _serves_only_optimizers(file: File, scale: cst.BaseExpression | None) -> bool:
+def _serves_only_optimizers(file: SourceFile, scale: cst.BaseExpression | None) -> bool:
     """Whether it is a ``LossScale`` that can become a manager, which has other methods."""
     if not isinstance(scale, cst.Call) or file.names.of(scale.func) not in (_FIXED, _DYNAMIC):
         return False
     takers = [file.names.parents[use] for use in file.names.uses(scale) or ()]
     return (
         bool(takers)
-        and not Call(scale, "").is_opaque
+        and not SourceCall(scale, "").is_opaque
         and all(
             isinstance(taker, cst.Call)
             and file.names.of(taker.func) in _OPTIMIZERS
-            and file.names.value(Call(taker, "opt loss_scale").given("loss_scale")) is scale
+            and file.names.value(SourceCall(taker, "opt loss_scale").given("loss_scale")) is scale
             for taker in takers
         )
     )
 
 
-def _loss_scale(file: File, original: cst.Call, node: cst.Call) -> cst.BaseExpression | None:
+def _loss_scale(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.BaseExpression | None:
     if not _serves_only_optimizers(file, original):
         return None
     if file.names.of(original.func) == _DYNAMIC:
-        return _exponential(file, Call(original, " ".join(_DEFAULTS), node))
-    call = Call(original, "loss_scale_value", node)
+        return _exponential(file, SourceCall(original, " ".join(_DEFAULTS), node))
+    call = SourceCall(original, "loss_scale_value", node)
     call.keep_only("loss_scale_value")
     return call.to(file.code("$FixedLossScaleManager"))
 
 
-def _optimizer(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = Call(original, "opt loss_scale", node)
+def _optimizer(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = SourceCall(original, "opt loss_scale", node)
     scale = file.names.value(call.given("loss_scale"))
     is_dynamic = isinstance(scale, cst.SimpleString) and scale.raw_value == "dynamic"
     manager = None
@@ -108,7 +108,7 @@ def _optimizer(file: File, original: cst.Call, node: cst.Call) -> cst.Call | Non
         remedy = "Set the option precision_mode to allow_mix_precision, and run npu-bridge check."
         file.tell(original, message, remedy, CHANGES_RESULTS)
     ported = file.code("_({opt}, {manager})", opt=call.ported("opt"), manager=manager)
-    return _finished(file, Call(cst.ensure_type(ported, cst.Call), "opt loss_scale_manager"))
+    return _finished(file, SourceCall(cst.ensure_type(ported, cst.Call), "opt loss_scale_manager"))
 
 
 RULES: dict[str, Rule] = {

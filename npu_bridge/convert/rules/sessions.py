@@ -6,7 +6,7 @@ import functools
 
 import libcst as cst
 
-from npu_bridge.convert.calls import Call, File, Rule
+from npu_bridge.convert.calls import Rule, SourceCall, SourceFile
 
 _SUPERVISED = "master config"
 #: The parameters of each, up to its config.
@@ -32,7 +32,7 @@ _OPENERS = {
 }
 
 
-def through(file: File, call: Call, parameter: str, helper: str) -> cst.Call | None:
+def through(file: SourceFile, call: SourceCall, parameter: str, helper: str) -> cst.Call | None:
     """Pass an argument through one of the adapter's helpers, which also make a missing one."""
     given = call.given(parameter)
     if file.names.of(given) == f"npu.{helper}()":
@@ -52,14 +52,16 @@ def through(file: File, call: Call, parameter: str, helper: str) -> cst.Call | N
     return call.node
 
 
-def _opener(parameters: str, file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
+def _opener(
+    parameters: str, file: SourceFile, original: cst.Call, node: cst.Call
+) -> cst.Call | None:
     *before, config = parameters.split()
-    call = Call(original, parameters if before else "", node)
+    call = SourceCall(original, parameters if before else "", node)
     return through(file, call, config, "npu_config_proto")
 
 
-def _monitored(file: File, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = Call(original, "session_creator", node)
+def _monitored(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
+    call = SourceCall(original, "session_creator", node)
     if call.given("session_creator") or call.is_opaque:
         return None
     call.set(
@@ -68,7 +70,7 @@ def _monitored(file: File, original: cst.Call, node: cst.Call) -> cst.Call | Non
     return call.node
 
 
-def _clear_keras(file: File, original: cst.Call, node: cst.Call) -> cst.Call:
+def _clear_keras(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call:
     return node.with_changes(func=file.code("$npu_clear_session"))
 
 

@@ -21,7 +21,7 @@ from tensorflow.python.client import pywrap_tf_session as c_api
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.framework import c_api_util
 
-from npu_bridge.engine.planning.signature import Request, Signature, Step
+from npu_bridge.engine.planning.signature import RunRequest, Signature, Step
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import OWN_MARK, is_abridged, make_node, split_input, tensor_name
 from npu_bridge.graph.schema import Schema
@@ -85,7 +85,7 @@ class Backend:
         session = self._session
         fed, fetched, targets = self._resolved(signature)
 
-        def run(feeds: Sequence[Any], request: Request) -> list[Any]:
+        def run(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             options = c_api.TF_NewBufferFromString(request.options) if request.options else None
             try:
                 values = dict(zip(fed, feeds, strict=True))
@@ -123,7 +123,7 @@ class Backend:
                 options.tensor_connection.add(from_tensor=source, to_tensor=sink)
             return BaseSession._Callable(self._session, options)
 
-        def call(feeds: Sequence[Any], request: Request) -> list[Any]:
+        def call(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             made = made_for(request.options)
             session = self._session._session
             return c_api.TF_SessionRunCallable(session, made._handle, feeds, request.metadata)
@@ -148,7 +148,7 @@ class Backend:
         signature = signature.plus(fetches=[f"{rank.name}:0" for rank in ranks])
         call = self._callable(signature._replace(callable_options=b""))
 
-        def run(feeds: Sequence[Any], request: Request) -> list[Any]:
+        def run(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             values = call(feeds, request)
             for position, witness in enumerate(witnesses):
                 if isinstance(value := values[witness], np.ndarray) and value.dtype.char == "f":
@@ -243,7 +243,7 @@ def read_metadata(buffer: Any, into: tf.RunMetadata) -> None:
 class Delegate(Protocol):
     """Does the work of a user's session. Tensors and ops are given by name."""
 
-    def run(self, signature: Signature, feeds: Sequence[Any], request: Request) -> list[Any]: ...
+    def run(self, signature: Signature, feeds: Sequence[Any], request: RunRequest) -> list[Any]: ...
 
     def prepare(self, signature: Signature) -> None: ...
 
@@ -288,7 +288,7 @@ def _run(
     targets: list[Any],
     metadata: Any,
 ) -> list[Any]:
-    request = Request(c_api.TF_GetBuffer(options) if options else b"", metadata)
+    request = RunRequest(c_api.TF_GetBuffer(options) if options else b"", metadata)
     return delegate.run(_signature(feeds, fetches, targets), tuple(feeds.values()), request)
 
 
@@ -337,7 +337,9 @@ def _make_callable_from_options(
 
     def call(*feeds: Any, run_metadata: tf.RunMetadata | None = None) -> list[Any]:
         with filling(run_metadata) as metadata:
-            return session._do_call(delegate.run, signature, feeds, Request(run_options, metadata))
+            return session._do_call(
+                delegate.run, signature, feeds, RunRequest(run_options, metadata)
+            )
 
     return call
 

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.planning.signature import Signature
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import InlinedGraph, caller_of, is_boundary
 from npu_bridge.graph.nodes import (
     Nodes,
     altered,
@@ -17,7 +18,6 @@ from npu_bridge.graph.nodes import (
     make_placeholder,
     tensor_name,
 )
-from npu_bridge.graph.outline import Outline, caller_of, is_joint
 from npu_bridge.graph.walks import needed_by
 
 #: Shapes by the name of their tensor.
@@ -25,56 +25,60 @@ Shapes = Mapping[str, Sequence[int]]
 
 
 def infer_shapes(
-    outline: Outline, signature: Signature, given: Shapes
+    inlined: InlinedGraph, signature: Signature, given: Shapes
 ) -> dict[str, tf.TensorShape]:
     """The shape of each tensor of a run, as far as it follows from those `given`."""
     # A call stays closed here, since a loop's results need not have the shapes of its inputs.
-    closed = {name: outline.original(name) for name in outline.nodes if not caller_of(name)}
-    return _inferred(outline, closed, signature, given)
+    closed = {name: inlined.original(name) for name in inlined.nodes if not caller_of(name)}
+    return _inferred(inlined, closed, signature, given)
 
 
-def infer_element_counts(work: Work, given: Shapes) -> dict[str, int]:
+def infer_element_counts(subgraph: RunSubgraph, given: Shapes) -> dict[str, int]:
     """The number of elements in each tensor whose shape follows from those `given`.
 
     With none given, only the insides of functions are inferred: the graph has the other shapes. A
     loop's body has the shapes of its first iteration.
     """
-    outline, signature = work.mirror.outline, work.signature
+    inlined, signature = subgraph.mirror.inlined, subgraph.signature
     if not given:
-        calls = [outline.calls[n].node for n in work.ops if n in outline.calls and not caller_of(n)]
+        calls = [
+            inlined.calls[n].node for n in subgraph.ops if n in inlined.calls and not caller_of(n)
+        ]
         if not calls:
             return {}
         signature = signature._replace(fetches=(), targets=tuple(call.name for call in calls))
-        given = _known_inputs(calls, outline)
+        given = _known_inputs(calls, inlined)
     ends = [
-        name for name, node in work.ops.items() if is_joint(node) and node.op in facts.BACK_EDGES
+        name
+        for name, node in subgraph.ops.items()
+        if is_boundary(node) and node.op in facts.BACK_EDGES
     ]
     signature = signature.plus(targets=ends)
-    opened = {name: _without_back_edge(node) for name, node in work.ops.items()}
-    shapes = _inferred(outline, opened, signature, given)
+    opened = {name: _without_back_edge(node) for name, node in subgraph.ops.items()}
+    shapes = _inferred(inlined, opened, signature, given)
     return {
         name: shape.num_elements() for name, shape in shapes.items() if shape.is_fully_defined()
     }
 
 
-def _known_inputs(calls: list[tf.NodeDef], outline: Outline) -> Shapes:
+def _known_inputs(calls: list[tf.NodeDef], inlined: InlinedGraph) -> Shapes:
     """Inference must still see a handle's variable, and the values of which shapes are made."""
     sources = {tensor_name(source) for call in calls for source in data_inputs(call)}
-    tensors = map(outline.schema.graph.get_tensor_by_name, sources)
+    tensors = map(inlined.schema.graph.get_tensor_by_name, sources)
     return {t.name: t.shape for t in tensors if t.dtype.is_floating and t.shape.is_fully_defined()}
 
 
 def _without_back_edge(node: tf.NodeDef) -> tf.NodeDef:
-    if is_joint(node) and node.op in facts.MERGES and node.input[-1] == f"{node.name}/next":
+    if is_boundary(node) and node.op in facts.MERGES and node.input[-1] == f"{node.name}/next":
         return make_node(node.name, "Identity", node.input[:1], T=node.attr["T"])
     return node
 
 
 def _inferred(
-    outline: Outline, nodes: Nodes, signature: Signature, given: Shapes
+    inlined: InlinedGraph, nodes: Nodes, signature: Signature, given: Shapes
 ) -> dict[str, tf.TensorShape]:
     """TensorFlow infers them, in a copy of the run's nodes that starts from fixed placeholders."""
-    users_graph = outline.schema.graph
+    users_graph = inlined.schema.graph
     stand_ins = {name: name.replace(":", "/_npu_given_") for name in (*signature.supplied, *given)}
     copies = []
     for name, stand_in in stand_ins.items():
@@ -89,7 +93,7 @@ def _inferred(
 
     with tf.Graph().as_default() as graph:
         try:
-            tf.import_graph_def(outline.library.graph_def(copies), name="")
+            tf.import_graph_def(inlined.library.graph_def(copies), name="")
         except ValueError:  # The shapes contradict each other, which the run itself will report.
             return {}
     shapes = {tensor.name: tensor.shape for op in graph.get_operations() for tensor in op.outputs}

@@ -12,7 +12,7 @@ from npu_bridge.engine.memory.inference import Shapes, infer_element_counts
 from npu_bridge.engine.memory.lifetimes import Peak, estimate_peak
 from npu_bridge.engine.memory.needs import MemoryNeeds, largest
 from npu_bridge.engine.memory.sizes import variable_sizes
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.options import Options
 
 _MAX_OBSERVED = 256
@@ -46,24 +46,24 @@ class MemoryLedger:
         self._variables: dict[str, int] = {}
         self._static_peak = self._observed_peak = Peak()
         #: Inference costs as much as importing a graph, so these wait until somebody asks.
-        self._observed: deque[tuple[Work, Shapes]] = deque(maxlen=_MAX_OBSERVED)
+        self._observed: deque[tuple[RunSubgraph, Shapes]] = deque(maxlen=_MAX_OBSERVED)
         self._reservations: list[runtime.Reservation] = []
 
     def needs(self) -> MemoryNeeds:
         """What the plans made so far need, at the shapes observed. It works after `release` too."""
         with self._planning:
             while self._observed:
-                work, shapes = self._observed.popleft()
-                peak = estimate_peak(work, infer_element_counts(work, shapes))
+                subgraph, shapes = self._observed.popleft()
+                peak = estimate_peak(subgraph, infer_element_counts(subgraph, shapes))
                 self._observed_peak = max(self._observed_peak, peak)
             return self._needs(self._variables, max(self._static_peak, self._observed_peak))
 
-    def admit(self, work: Work) -> None:
+    def admit(self, subgraph: RunSubgraph) -> None:
         """Charge for a run, or raise ``ResourceExhaustedError``."""
         variables = self._variables
         if self._options.variable_placement != "Host":
-            variables = variables | variable_sizes(work.ops.values())
-        peak = max(self._static_peak, estimate_peak(work, infer_element_counts(work, {})))
+            variables = variables | variable_sizes(subgraph.ops.values())
+        peak = max(self._static_peak, estimate_peak(subgraph, infer_element_counts(subgraph, {})))
         needs = self._needs(variables, peak)
         shortfalls = self._charge(needs)
         if shortfalls and self._enforce:
@@ -72,12 +72,12 @@ class MemoryLedger:
             raise error
         self._variables, self._static_peak = variables, peak
 
-    def observe(self, work: Work, shapes: Shapes) -> None:
+    def observe(self, subgraph: RunSubgraph, shapes: Shapes) -> None:
         """Note the shapes that some tensors had in an admitted run, such as those fed."""
-        graph = work.mirror.graph
+        graph = subgraph.mirror.graph
         if all(graph.get_tensor_by_name(name).shape.is_fully_defined() for name in shapes):
             return
-        self._observed.append((work, shapes))
+        self._observed.append((subgraph, shapes))
         if self._enforce and self._options.graph_memory_max_size is not None:
             for shortfall in self.needs().shortfalls():
                 log.warn_once(f"With the shapes fed, a card may refuse this model. {shortfall}")

@@ -16,10 +16,10 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.memory.needs import TensorSize, largest
 from npu_bridge.engine.memory.sizes import TensorSizes
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import data_inputs, make_node, node_name, tensor_name
-from npu_bridge.graph.outline import shown
 from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.graph.tags import HOST_TAG
 from npu_bridge.graph.walks import needed_by, reachable
@@ -48,17 +48,17 @@ class _Buffer:
     taken_over: _Buffer | None = None
 
 
-def estimate_peak(work: Work, element_counts: Mapping[str, int]) -> Peak:
+def estimate_peak(subgraph: RunSubgraph, element_counts: Mapping[str, int]) -> Peak:
     """Takes time linear in the size of the run."""
-    signature, sizes = work.signature, TensorSizes(work.mirror, element_counts)
+    signature, sizes = subgraph.signature, TensorSizes(subgraph.mirror, element_counts)
     computed = needed_by(
-        work.ops, signature.roots, signature.supplied, lambda node: node.op in _NOT_COMPUTED
+        subgraph.ops, signature.roots, signature.supplied, lambda node: node.op in _NOT_COMPUTED
     )
-    running = _running(work, computed)
-    nodes = [node for name, node in work.ops.items() if name in computed]
+    running = _running(subgraph, computed)
+    nodes = [node for name, node in subgraph.ops.items() if name in computed]
     nodes = [node if node.name in running else _only_waiting(node) for node in nodes]
     read = {*map(_short, signature.fetches), *(source for node in nodes for source in node.input)}
-    schedule = _Schedule(work.mirror.roles, sizes)
+    schedule = _Schedule(subgraph.mirror.roles, sizes)
     for name in signature.feeds:
         if _short(name) in read:
             schedule.feed(name, sizes.of(name))
@@ -67,12 +67,12 @@ def estimate_peak(work: Work, element_counts: Mapping[str, int]) -> Peak:
     return _peak(schedule.finish(signature.fetches), schedule.now)
 
 
-def _running(work: Work, computed: set[str]) -> set[str]:
+def _running(subgraph: RunSubgraph, computed: set[str]) -> set[str]:
     """Not those that are only waited for, as the unused gradient of a constant factor is."""
-    starts = [name for name in computed if work.ops[name].op in facts.HAS_EFFECT]
+    starts = [name for name in computed if subgraph.ops[name].op in facts.HAS_EFFECT]
     return reachable(
-        [*starts, *map(node_name, work.roots)],
-        lambda name: map(node_name, data_inputs(work.ops[name])) if name in computed else (),
+        [*starts, *map(node_name, subgraph.roots)],
+        lambda name: map(node_name, data_inputs(subgraph.ops[name])) if name in computed else (),
     )
 
 

@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.compat.tf1 import internals
 from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.graph import facts
-from npu_bridge.graph.outline import caller_of
+from npu_bridge.graph.inlined import caller_of
 from npu_bridge.graph.tags import PLACEMENT_TAG
 
 _UNFOLDS = ("Conv2DBackpropFilter", "Conv2DBackpropInput")
@@ -48,7 +48,7 @@ class TensorSizes:
         """Those of a node of the outline."""
         mirror = self._mirror
         if caller_of(name):
-            types = map(tf.as_dtype, mirror.schema.output_types(mirror.outline.original(name)))
+            types = map(tf.as_dtype, mirror.schema.output_types(mirror.inlined.original(name)))
             return [self._size(f"{name}:{index}", dtype) for index, dtype in enumerate(types)]
         outputs = enumerate(mirror.graph.get_operation_by_name(name).outputs)
         return [self._size(f"{name}:{index}", tensor.dtype, tensor) for index, tensor in outputs]

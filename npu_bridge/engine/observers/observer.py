@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from npu_bridge.engine.planning.signature import Compile, Request, Signature, Step
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.signature import Compile, RunRequest, Signature, Step
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 
 
 class Observer(Protocol):
-    def watch(self, work: Work, compile: Compile) -> Step:
-        """Give the step for `work`. `compile` makes one, also later and of a longer signature."""
+    def watch(self, subgraph: RunSubgraph, compile: Compile) -> Step:
+        """Give the step for `subgraph`. `compile` makes a step of any signature, at any time."""
 
     def close(self) -> None: ...
 
@@ -25,7 +25,7 @@ def also_fetching(
     """A step that then hands `receive` what it was fed, and the values of `tensors`."""
     step, count = compile(signature.plus(fetches=tensors)), len(signature.fetches)
 
-    def watched_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+    def watched_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
         values = step(feeds, request)
         receive(feeds, values[count:])
         return values[:count]

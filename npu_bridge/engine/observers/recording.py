@@ -17,8 +17,8 @@ from npu_bridge.engine.backend import adapter
 from npu_bridge.engine.observers.dump import Dumper
 from npu_bridge.engine.observers.profiling import Profiler
 from npu_bridge.engine.passes import positions
-from npu_bridge.engine.planning.signature import Compile, Request, Step
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.signature import Compile, RunRequest, Step
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.options import Options, profiling
 
 
@@ -38,19 +38,21 @@ class Recorder:
         self._next_step = 0
         self._numbering = threading.Lock()
 
-    def watch(self, work: Work, compile: Compile) -> Step:
-        if not work.is_step:
-            return compile(work.signature)
-        tapped = [taps for dumper in self._dumpers if (taps := dumper.tap(work, self._next_step))]
+    def watch(self, subgraph: RunSubgraph, compile: Compile) -> Step:
+        if not subgraph.is_step:
+            return compile(subgraph.signature)
+        tapped = [
+            taps for dumper in self._dumpers if (taps := dumper.tap(subgraph, self._next_step))
+        ]
         profiler = self._profiler
 
         @functools.cache
         def form(targets: tuple[str, ...] | None) -> Step:
             if targets is None:
-                return compile(work.signature)
-            return compile(work.signature.plus(feeds=[f"{positions.START}:0"], targets=targets))
+                return compile(subgraph.signature)
+            return compile(subgraph.signature.plus(feeds=[f"{positions.START}:0"], targets=targets))
 
-        def recorded_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+        def recorded_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             trace = tf.RunMetadata() if profiler is not None and profiler.is_tracing else None
             with self._numbered() as number, ExitStack() as stack:
                 due = [taps for taps in tapped if taps.is_due(number)]
@@ -64,7 +66,7 @@ class Recorder:
                 values = step(feeds, request)
                 duration = time.perf_counter_ns() - clock
             if profiler is not None:
-                profiler.record(work, number, start, duration, trace)
+                profiler.record(subgraph, number, start, duration, trace)
             return values
 
         return recorded_step
@@ -90,15 +92,17 @@ class Recorder:
 class SwitchedProfile:
     """Profiles a session whenever `request` gives something, which it may at any time."""
 
-    def __init__(self, request: Callable[[], profiling.Request | None], device_id: int) -> None:
+    def __init__(
+        self, request: Callable[[], profiling.ProfilingSettings | None], device_id: int
+    ) -> None:
         self._request, self._device_id = request, device_id
         self._profiler: Profiler | None = None
         self._numbers = itertools.count()
 
-    def watch(self, work: Work, compile: Compile) -> Step:
-        step = compile(work.signature)
+    def watch(self, subgraph: RunSubgraph, compile: Compile) -> Step:
+        step = compile(subgraph.signature)
 
-        def profiled_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+        def profiled_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             if (wanted := self._request()) is None:
                 return step(feeds, request)
             profiler = self._profiler = self._profiler or Profiler(wanted, self._device_id)
@@ -107,10 +111,10 @@ class SwitchedProfile:
                 start, clock = time.time_ns(), time.perf_counter_ns()
                 values = step(feeds, traced)
                 duration = time.perf_counter_ns() - clock
-            profiler.record(work, next(self._numbers), start, duration, trace)
+            profiler.record(subgraph, next(self._numbers), start, duration, trace)
             return values
 
-        return profiled_step if work.is_step else step
+        return profiled_step if subgraph.is_step else step
 
     def close(self) -> None:
         """Write what there is. A later step starts another profile."""
@@ -120,14 +124,14 @@ class SwitchedProfile:
 
 
 @contextmanager
-def _tracing_into(trace: tf.RunMetadata, request: Request) -> Iterator[Request]:
+def _tracing_into(trace: tf.RunMetadata, request: RunRequest) -> Iterator[RunRequest]:
     """The script gets the metadata that it asks for, and no other."""
     options = tf.RunOptions.FromString(request.options)
     script_asks = options.trace_level or options.output_partition_graphs
     options.trace_level = options.trace_level or tf.RunOptions.SOFTWARE_TRACE
     if script_asks and request.metadata is not None:
-        yield Request(options.SerializeToString(), request.metadata)
+        yield RunRequest(options.SerializeToString(), request.metadata)
         adapter.read_metadata(request.metadata, trace)
     else:
         with adapter.filling(trace) as buffer:
-            yield Request(options.SerializeToString(), buffer)
+            yield RunRequest(options.SerializeToString(), buffer)

@@ -13,7 +13,7 @@ from npu_bridge.base.messages import count
 from npu_bridge.compat.tf1.internals import set_tag
 from npu_bridge.engine.observers.observer import also_fetching
 from npu_bridge.engine.planning.signature import Compile, Step
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs, node_name
 from npu_bridge.graph.roles import Role
@@ -30,19 +30,19 @@ def watch_for_skips(verdict: tf.Tensor) -> None:
         set_tag(verdict.op, VERDICT_TAG, "yes")
 
 
-def unguarded_updates(work: Work) -> dict[str, str]:
+def unguarded_updates(subgraph: RunSubgraph) -> dict[str, str]:
     """The ops that store the model's values even in a skipped step, and their variables."""
-    verdicts = [name for name, node in work.ops.items() if VERDICT_TAG in node.attr]
+    verdicts = [name for name, node in subgraph.ops.items() if VERDICT_TAG in node.attr]
     if not verdicts:
         return {}
     users: dict[str, list[str]] = defaultdict(list)
-    for name, node in work.ops.items():
+    for name, node in subgraph.ops.items():
         for source in node.input:
             users[node_name(source)].append(name)
-    guarded, roles = reachable(verdicts, users.__getitem__), work.mirror.roles
+    guarded, roles = reachable(verdicts, users.__getitem__), subgraph.mirror.roles
     return {
-        name: origin_of(work.mirror.outline.nodes, node.input[0]).name
-        for name, node in work.ops.items()
+        name: origin_of(subgraph.mirror.inlined.nodes, node.input[0]).name
+        for name, node in subgraph.ops.items()
         if node.op in facts.UPDATES_VARIABLE and name not in guarded
         if any(Role.LIVE in roles[source] for source in data_inputs(node)[1:])
     }
@@ -62,12 +62,14 @@ class SkipWatcher:
     def has_just_skipped(self) -> bool:
         return not all(self._latest_verdicts)
 
-    def watch(self, work: Work, compile: Compile) -> Step:
-        verdicts = [f"{name}:0" for name in work.nodes if VERDICT_TAG in work.nodes[name].attr]
-        verdicts = [name for name in verdicts if name not in work.signature.supplied]
+    def watch(self, subgraph: RunSubgraph, compile: Compile) -> Step:
+        verdicts = [
+            f"{name}:0" for name in subgraph.nodes if VERDICT_TAG in subgraph.nodes[name].attr
+        ]
+        verdicts = [name for name in verdicts if name not in subgraph.signature.supplied]
         if not verdicts:
-            return compile(work.signature)
-        changed = unguarded_updates(work).values()
+            return compile(subgraph.signature)
+        changed = unguarded_updates(subgraph).values()
         warning = changed and (
             f"Loss scaling has skipped a step, which has still updated {listed(changed)}. If its "
             "forward pass overflowed, state such as batch norm's moving statistics is now spoilt, "
@@ -81,7 +83,7 @@ class SkipWatcher:
                 if warning and not is_good:
                     log.warn_once(warning)
 
-        return also_fetching(work.signature, compile, verdicts, receive)
+        return also_fetching(subgraph.signature, compile, verdicts, receive)
 
     def close(self) -> None:
         """It holds nothing."""

@@ -16,8 +16,8 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
 from npu_bridge.graph.functions import calling
+from npu_bridge.graph.inlined import Call
 from npu_bridge.graph.nodes import control_inputs, data_inputs, make_node, node_name
-from npu_bridge.graph.outline import Call
 
 #: XLA has no kernels for what the passes add.
 _COMPILE_ATTRS = ("_XlaCompile", "_XlaMustCompile")
@@ -69,7 +69,7 @@ class Calls:
         self._define = define
 
     def __call__(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
-        call = scope.outline.calls.get(scope.prefix + node.name)
+        call = scope.inlined.calls.get(scope.prefix + node.name)
         if call is None or not (self._opens_all or _holds_collective(call, scope)):
             return [node]
         extension = Extension()
@@ -79,7 +79,7 @@ class Calls:
         if all(functions[part] == body.name for part, body in call.bodies.items()):
             return [node]
 
-        count = len(scope.outline.schema.output_types(node))
+        count = len(scope.inlined.schema.output_types(node))
         results = [
             _copy(extra.outside, f"{node.name}:{count + index}", extra.dtype)
             for index, extra in enumerate(extension.results)
@@ -92,7 +92,7 @@ class Calls:
         return [*extension.outside, extended, *results]
 
     def _function(self, call: Call, part: str, scope: Scope, extension: Extension) -> str:
-        body, outline = call.bodies[part], scope.outline
+        body, inlined = call.bodies[part], scope.inlined
         nodes = self._rewrite(body.nodes, Scope(scope.roles, call.prefix(part), is_function=True))
         arguments = {f"npu_argument_{i}": extra for i, extra in enumerate(extension.arguments)}
         results = [(e.inside[part], e.dtype) for e in extension.results if part in e.inside]
@@ -102,12 +102,12 @@ class Calls:
         nodes += (_copy(extra.inside[part], name, extra.dtype) for name, extra in arguments.items())
         nodes += extension.inside.get(part, ())
         types = {name: extra.dtype for name, extra in arguments.items()}
-        function = outline.library.redefined(body, nodes, types, results)
+        function = inlined.library.redefined(body, nodes, types, results)
         for name in _COMPILE_ATTRS:
             function.attr.pop(name, None)
         digest = hashlib.sha256(function.SerializeToString(deterministic=True)).hexdigest()
         function.signature.name = f"{body.name}_npu_{digest[:12]}"
-        outline.schema.declare(function.signature)
+        inlined.schema.declare(function.signature)
         self._define(function)
         return str(function.signature.name)
 
@@ -115,7 +115,7 @@ class Calls:
 def _holds_collective(call: Call, scope: Scope) -> bool:
     """Two calls of one function are two different collectives."""
     prefixes = tuple(map(call.prefix, call.bodies))
-    return any(name.startswith(prefixes) for name in scope.outline.collectives)
+    return any(name.startswith(prefixes) for name in scope.inlined.collectives)
 
 
 def _waits_for_arguments(call: tf.NodeDef, scope: Scope) -> list[str]:
@@ -124,8 +124,8 @@ def _waits_for_arguments(call: tf.NodeDef, scope: Scope) -> list[str]:
     Without them, the body could read a variable before an update that an argument waits for.
     """
     sources = dict.fromkeys(map(node_name, data_inputs(call)))
-    takes_handle = tf.resource.as_datatype_enum in scope.outline.schema.input_types(call)
-    given = (scope.outline.nodes.get(scope.prefix + name) for name in sources)
+    takes_handle = tf.resource.as_datatype_enum in scope.inlined.schema.input_types(call)
+    given = (scope.inlined.nodes.get(scope.prefix + name) for name in sources)
     is_in_loop = any(n and n.op in facts.ENTERS and n.attr["is_constant"].b for n in given)
     if not (is_in_loop or (takes_handle and not control_inputs(call))):
         return []

@@ -1,7 +1,7 @@
 """Puts real collectives in the place of the tagged ones. Each gets its identity, and its order.
 
 A rank must never get the sum of two different ops, so the ranks compare where each stands among
-those of its kind. And they must issue them in one order: see `npu_bridge.engine.passes.turns`.
+those of its kind. And they must issue them in one order: see `collective_order`.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ from npu_bridge.distributed.collectives import COLLECTIVE_TAG, GUARD_TAG
 from npu_bridge.distributed.errors import PeerLeft
 from npu_bridge.engine.backend.host_ops import HostOps
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.engine.planning.signature import Request, Step
+from npu_bridge.engine.planning.signature import RunRequest, Step
+from npu_bridge.graph.inlined import InlinedGraph, is_collective, shown
 from npu_bridge.graph.nodes import make_node, node_name
-from npu_bridge.graph.outline import Outline, is_collective, shown
 
 #: Ranks may number their scopes apart, as in ``tower_1`` or Keras's ``training_2``.
 _NUMBERING = re.compile(r"_?[0-9]+")
@@ -42,7 +42,7 @@ class Collectives:
             return [node]
         name = scope.prefix + node.name
         description = json.loads(node.attr[COLLECTIVE_TAG].s) | {
-            "place": _place(name, scope.outline)
+            "place": _place(name, scope.inlined)
         }
         types = list(node.attr["T"].list.type)
         run = functools.partial(self._run, description, shown(name))
@@ -60,20 +60,20 @@ class Collectives:
 def interruptible(step: Step) -> Step:
     """A step that Ctrl-C can end while it waits for other ranks."""
 
-    def interruptible_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+    def interruptible_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
         with interrupts.passed_to_waits():
             return step(feeds, request)
 
     return interruptible_step
 
 
-def _place(name: str, outline: Outline) -> str:
+def _place(name: str, inlined: InlinedGraph) -> str:
     """Its name scope, and how many like it the script has made there before."""
 
     def likeness(name: str) -> tuple[str, bytes, list[int]]:
-        attrs = outline.nodes[name].attr
+        attrs = inlined.nodes[name].attr
         scope = _NUMBERING.sub("", shown(name).rpartition("/")[0])
         return scope, attrs[COLLECTIVE_TAG].s, list(attrs["T"].list.type)
 
-    own, earlier = likeness(name), outline.collectives[: outline.collectives.index(name)]
+    own, earlier = likeness(name), inlined.collectives[: inlined.collectives.index(name)]
     return f"{own[0]}#{sum(likeness(other) == own for other in earlier)}"

@@ -16,7 +16,7 @@ def _original(node: tf.NodeDef, scope: Scope) -> tf.Operation | None:
     """The user's op, which knows its shapes. A new constant needs a place outside loops."""
     if scope.is_function or scope.is_in_loop(node.name):
         return None
-    return scope.outline.schema.graph.get_operation_by_name(user_name(node.name))
+    return scope.inlined.schema.graph.get_operation_by_name(user_name(node.name))
 
 
 def in_parts(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:

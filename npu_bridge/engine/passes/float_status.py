@@ -6,8 +6,8 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.precision import Rounder
 from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.graph.inlined import prefix_of
 from npu_bridge.graph.nodes import altered, make_node, node_name, user_name
-from npu_bridge.graph.outline import prefix_of
 from npu_bridge.graph.walks import needed_by
 from npu_bridge.ops.float_status import STATUS_TAG
 
@@ -41,14 +41,14 @@ def _part(node: tf.NodeDef | None) -> bytes | None:
 
 def _reading_filled_buffers(node: tf.NodeDef, scope: Scope) -> tf.NodeDef:
     """On a card the old form fills its buffer in place. Here its descendants get the value."""
-    outline, prefix = scope.outline, scope.prefix
-    buffers = {s for s in node.input if _part(outline.nodes.get(prefix + s)) == b"alloc"}
+    inlined, prefix = scope.inlined, scope.prefix
+    buffers = {s for s in node.input if _part(inlined.nodes.get(prefix + s)) == b"alloc"}
     if not buffers:
         return node
-    ancestors = needed_by(outline.nodes, outline.nodes[prefix + user_name(node.name)].input)
+    ancestors = needed_by(inlined.nodes, inlined.nodes[prefix + user_name(node.name)].input)
     filled = {
-        node_name(outline.nodes[name].input[0]).removeprefix(prefix): name.removeprefix(prefix)
-        for name in outline.in_order(ancestors)
-        if _part(outline.nodes[name]) == b"get" and prefix_of(name) == prefix
+        node_name(inlined.nodes[name].input[0]).removeprefix(prefix): name.removeprefix(prefix)
+        for name in inlined.in_order(ancestors)
+        if _part(inlined.nodes[name]) == b"get" and prefix_of(name) == prefix
     }
     return altered(node, (filled.get(s, s) if s in buffers else s for s in node.input))

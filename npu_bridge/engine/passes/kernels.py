@@ -22,7 +22,7 @@ _TRANSPOSES = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_
 
 def fused_update(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     """The node that ends a marked AdamW update becomes the kernel, and needs none of the rest."""
-    nodes = scope.outline.nodes
+    nodes = scope.inlined.nodes
     if scope.is_function:  # There the standard ops would run as well, needed or not.
         return [node]
     if tags.UPDATE_TAG in node.attr and native.ops_or_warn() is not None:

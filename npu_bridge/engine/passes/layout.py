@@ -60,7 +60,7 @@ def channels_last(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     operands = _OPS[node.op]
     first = node.attr["data_format"].s
     order = [0, *range(2, len(first)), 1]
-    types = [tf.as_dtype(dtype) for dtype in scope.outline.schema.input_types(node)]
+    types = [tf.as_dtype(dtype) for dtype in scope.inlined.schema.input_types(node)]
     prefix = f"{node.name}/_npu_layout"
 
     inner = copy.deepcopy(node)

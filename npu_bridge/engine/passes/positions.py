@@ -11,8 +11,8 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.engine.passes.calls import Extension, Extra
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import Call, InlinedGraph, caller_of, prefix_of
 from npu_bridge.graph.nodes import make_const, make_node
-from npu_bridge.graph.outline import Call, Outline, caller_of, prefix_of
 from npu_bridge.graph.walks import Frames, needed_by
 
 #: The position outside the v1 loops of a graph or a body. In a graph, it is the tensor to feed.
@@ -28,31 +28,31 @@ def start(added: list[tf.NodeDef]) -> None:
     added += [default, fed]
 
 
-def position_of(name: str, outline: Outline, added: list[tf.NodeDef]) -> str:
+def position_of(name: str, inlined: InlinedGraph, added: list[tf.NodeDef]) -> str:
     """The position of the outline's node `name`, as its own scope calls that tensor."""
-    return _counter(name, outline.frames.get(name, ()), outline, added)
+    return _counter(name, inlined.frames.get(name, ()), inlined, added)
 
 
 def through_call(call: Call, scope: Scope, extension: Extension) -> None:
     name, dtype = call.node.name.removeprefix(scope.prefix), TYPE.as_datatype_enum
-    position = position_of(call.node.name, scope.outline, extension.outside)
+    position = position_of(call.node.name, scope.inlined, extension.outside)
     if call.is_loop:
         after = position if scope.is_in_loop(name) else None
         position = _begun(f"{name}/_npu_position", position, after, extension.outside)
-        length = _length(call.node.name, scope.outline) + 1
+        length = _length(call.node.name, scope.inlined) + 1
         following = _advanced(START, START, length, extension.inside.setdefault("body", []))
         extension.results.append(Extra(dtype, f"{name}/_npu_position/end", {"body": following}))
     extension.arguments.append(Extra(dtype, position, dict.fromkeys(call.bodies, START)))
 
 
-def _length(name: str, outline: Outline, frames: Frames | None = None) -> int:
-    own = len(outline.frames.get(name, ()) if frames is None else frames)
+def _length(name: str, inlined: InlinedGraph, frames: Frames | None = None) -> int:
+    own = len(inlined.frames.get(name, ()) if frames is None else frames)
     if caller := caller_of(name):
-        return own + outline.calls[caller].is_loop + _length(caller, outline)
+        return own + inlined.calls[caller].is_loop + _length(caller, inlined)
     return own + 1
 
 
-def _counter(name: str, frames: Frames, outline: Outline, added: list[tf.NodeDef]) -> str:
+def _counter(name: str, frames: Frames, inlined: InlinedGraph, added: list[tf.NodeDef]) -> str:
     prefix = prefix_of(name)
     if not frames:
         if not prefix:
@@ -63,12 +63,12 @@ def _counter(name: str, frames: Frames, outline: Outline, added: list[tf.NodeDef
         added.append(make_node(f"{stem}/{label}", op, inputs, **attrs))
         return f"{stem}/{label}"
 
-    condition = outline.conditions[prefix, frames]
-    entry, stem = _entry(condition, outline), f"{condition.removeprefix(prefix)}/_npu_position"
+    condition = inlined.conditions[prefix, frames]
+    entry, stem = _entry(condition, inlined), f"{condition.removeprefix(prefix)}/_npu_position"
     # It starts just when one of the loop's own variables does, be that fed or in a branch.
     sources = (source.replace(prefix, "", 1) for source in entry.input)
     begun = add("begun", "Identity", *sources, T=entry.attr["T"])
-    first = _begun(stem, _counter(name, frames[:-1], outline, added), begun, added)
+    first = _begun(stem, _counter(name, frames[:-1], inlined, added), begun, added)
     settings = {k: v for k, v in entry.attr.items() if k in ("frame_name", "parallel_iterations")}
     entered = add("enter", "Enter", first, T=TYPE, **settings)
     counter = add("count", "Merge", entered, f"{stem}/next", N=2, T=TYPE)
@@ -77,27 +77,27 @@ def _counter(name: str, frames: Frames, outline: Outline, added: list[tf.NodeDef
     add(
         "next",
         "NextIteration",
-        _advanced(stem, body, _length(name, outline, frames), added),
+        _advanced(stem, body, _length(name, inlined, frames), added),
         T=TYPE,
     )
     return counter
 
 
-def _entry(condition: str, outline: Outline) -> tf.NodeDef:
+def _entry(condition: str, inlined: InlinedGraph) -> tf.NodeDef:
     """The first of the ``Enter``s of a loop's variables that its condition depends on."""
-    frames = outline.frames[condition]
+    frames = inlined.frames[condition]
 
     def is_outside(node: tf.NodeDef) -> bool:
-        return outline.frames.get(node.name, ())[: len(frames)] != frames
+        return inlined.frames.get(node.name, ())[: len(frames)] != frames
 
-    inside = needed_by(outline.nodes, [condition], stop=is_outside)
-    nodes = (outline.nodes[name] for name in outline.in_order(inside))
+    inside = needed_by(inlined.nodes, [condition], stop=is_outside)
+    nodes = (inlined.nodes[name] for name in inlined.in_order(inside))
     return next(
         node
         for node in nodes
         if node.op in facts.ENTERS
-        and outline.frames[node.name] == frames
-        and not outline.schema.attr(node, "is_constant").b
+        and inlined.frames[node.name] == frames
+        and not inlined.schema.attr(node, "is_constant").b
     )
 
 

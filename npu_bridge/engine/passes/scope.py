@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.graph.inlined import InlinedGraph
 from npu_bridge.graph.nodes import (
     control_inputs,
     data_inputs,
@@ -15,7 +16,6 @@ from npu_bridge.graph.nodes import (
     type_list,
     user_name,
 )
-from npu_bridge.graph.outline import Outline
 from npu_bridge.graph.roles import Role, Roles
 
 
@@ -28,8 +28,8 @@ class Scope(NamedTuple):
     is_function: bool = False
 
     @property
-    def outline(self) -> Outline:
-        return self.roles.outline
+    def inlined(self) -> InlinedGraph:
+        return self.roles.inlined
 
     def role(self, source: str) -> Role:
         """A tensor that a pass has made has none."""
@@ -37,7 +37,7 @@ class Scope(NamedTuple):
 
     def is_in_loop(self, name: str) -> bool:
         """Whether the node, or the one that it works for, is in a v1 loop of this scope."""
-        return self.prefix + user_name(name) in self.outline.frames
+        return self.prefix + user_name(name) in self.inlined.frames
 
     def is_unsettled(self, source: str) -> bool:
         """Whether it matters when the tensor is read.
@@ -45,7 +45,7 @@ class Scope(NamedTuple):
         A reference variable's value changes in place, and a loop's constant is there even when the
         body does not run.
         """
-        producer = self.outline.nodes.get(self.prefix + node_name(source))
+        producer = self.inlined.nodes.get(self.prefix + node_name(source))
         is_invariant = producer is not None and producer.op == "Enter"
         return is_invariant or Role.REFERENCE in self.role(source)
 
@@ -54,7 +54,7 @@ class Scope(NamedTuple):
         sources = data_inputs(node)
         if not self.is_unsettled(sources[position]) or len(node.input) == 1:
             return sources[position]
-        types = self.outline.schema.input_types(node)
+        types = self.inlined.schema.input_types(node)
         source, dtype = sources.pop(position), tf.as_dtype(types.pop(position))
         # A Print that prints nothing waits for tensors. A control input would wait for their nodes,
         # and make those run even when the tensors are fed.

@@ -16,7 +16,7 @@ def from_the_end(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     if node.op != "Slice":
         return [node]
     x, begin, *others = node.input
-    producer = scope.outline.nodes.get(scope.prefix + node_name(begin))
+    producer = scope.inlined.nodes.get(scope.prefix + node_name(begin))
     if producer is None or producer.op != "Pack":  # A script's list with a tensor in it.
         return [node]
     index, dtype = (tf.as_dtype(node.attr[name].type) for name in ("Index", "T"))

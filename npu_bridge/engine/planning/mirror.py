@@ -13,13 +13,13 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.backend import adapter
-from npu_bridge.engine.passes.precision import Policy, Precision, Rounder
+from npu_bridge.engine.passes.precision import Precision, PrecisionPolicy, Rounder
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.engine.pipeline import Pipeline, Tapper
 from npu_bridge.engine.planning.signature import Signature, Step
 from npu_bridge.graph.functions import Library
+from npu_bridge.graph.inlined import InlinedGraph
 from npu_bridge.graph.nodes import abridged, make_placeholder
-from npu_bridge.graph.outline import Outline
 from npu_bridge.graph.roles import Roles
 from npu_bridge.graph.schema import Schema
 from npu_bridge.graph.walks import inputs_first
@@ -34,7 +34,7 @@ class Mirror:
         target: str,
         config: tf.ConfigProto,
         *,
-        policy: Policy | None = None,
+        policy: PrecisionPolicy | None = None,
         rounder: Rounder | None = None,
         hccl_timeout: int | None = None,
         own_matmul: bool = False,
@@ -47,8 +47,8 @@ class Mirror:
         self.schema = Schema(graph)
         self.backend = adapter.Backend(target, config, self.schema)
         #: The user's nodes, and those of the functions that they call.
-        self.outline = Outline(Library(self.schema), self.schema)
-        self.roles = Roles(self.outline, self._is_weight)
+        self.inlined = InlinedGraph(Library(self.schema), self.schema)
+        self.roles = Roles(self.inlined, self._is_weight)
         self.precision = Precision(policy, self.roles, rounder) if policy else None
         #: The nodes as they run.
         self.nodes: dict[str, tf.NodeDef] = {}
@@ -77,7 +77,7 @@ class Mirror:
                 return
             self._copy_alternatives()
             self._untrained = _untrained_variables(self.graph)
-            added = self.outline.extend(nodes)
+            added = self.inlined.extend(nodes)
             self.roles.extend(added)
             if self.precision:
                 self.precision.traits.extend(added)
@@ -103,13 +103,13 @@ class Mirror:
 
     def _copy_functions(self, callers: Iterable[tf.NodeDef]) -> None:
         """Only those that are called: one that a pass has replaced may hold large constants."""
-        library = self.outline.library
+        library = self.inlined.library
         for name in sorted(library.behind(callers) - self._functions):
             self._copy_function(name)
 
     def _copy_alternatives(self) -> None:
         """TensorFlow may run a function in place of another that implements the same interface."""
-        library = self.outline.library
+        library = self.inlined.library
         self.backend.define()
         for name in [name for name in library if name not in self._seen_functions]:
             self._seen_functions.add(name)
@@ -119,19 +119,19 @@ class Mirror:
 
     def _copy_function(self, name: str) -> None:
         if name not in self._functions:
-            self.backend.define(self._runnable(name), self.outline.library.gradient(name))
+            self.backend.define(self._runnable(name), self.inlined.library.gradient(name))
             self._functions.add(name)
 
     def _runnable(self, name: str) -> Any:
         """A function under its own name, for callers that are no part of the model."""
-        library = self.outline.library
+        library = self.inlined.library
         function = library.definition(name)
         if self._pipeline.runs_as_it_is(function.node_def):
             return function
-        body, outline = library.body(name), Outline(library, self.schema)
+        body, inlined = library.body(name), InlinedGraph(library, self.schema)
         arguments = [make_placeholder(name, dtype) for name, dtype in body.arguments.items()]
-        roles = Roles(outline, self._is_weight)
-        roles.extend(outline.extend([*arguments, *body.nodes]))
+        roles = Roles(inlined, self._is_weight)
+        roles.extend(inlined.extend([*arguments, *body.nodes]))
         nodes = self._pipeline.make_runnable(body.nodes, Scope(roles, is_function=True))
         return library.redefined(body, nodes, {}, ())
 

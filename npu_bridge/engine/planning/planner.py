@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from npu_bridge.engine.observers import Observer
-from npu_bridge.engine.passes import collectives, kernels, turns
+from npu_bridge.engine.passes import collective_order, collectives, kernels
 from npu_bridge.engine.planning import scheduling
 from npu_bridge.engine.planning.mirror import Mirror
-from npu_bridge.engine.planning.signature import PLAIN, Request, Signature, Step
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.signature import PLAIN, RunRequest, Signature, Step
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 
 
 class Planner:
@@ -34,15 +34,15 @@ class Planner:
         self._allows_order = allows_order
         self._is_deterministic = is_deterministic
 
-    def step(self, work: Work) -> Step:
-        return self._observed(self._observers, work, work.signature)
+    def step(self, subgraph: RunSubgraph) -> Step:
+        return self._observed(self._observers, subgraph, subgraph.signature)
 
-    def start_partial_run(self, work: Work) -> str:
-        kernels.check_whole(work.nodes, work.signature.supplied, self._mirror.outline.nodes)
+    def start_partial_run(self, subgraph: RunSubgraph) -> str:
+        kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, self._mirror.inlined.nodes)
         # The caller's feeds decide the order of its collectives.
-        overlay = turns.turns_at_once(work.nodes, self._mirror.outline)
+        overlay = collective_order.turns_at_once(subgraph.nodes, self._mirror.inlined)
         self._mirror.add(overlay)
-        signature = work.signature.plus(targets=turns.senders(overlay))
+        signature = subgraph.signature.plus(targets=collective_order.senders(overlay))
         return self._mirror.backend.start_partial_run(self._feeding(signature)[0])
 
     def continue_partial_run(
@@ -53,28 +53,38 @@ class Planner:
         named = dict(zip(signature.feeds, values, strict=True))
         return self._mirror.backend.continue_partial_run(handle, named, fetches)
 
-    def _observed(self, observers: Sequence[Observer], work: Work, signature: Signature) -> Step:
+    def _observed(
+        self, observers: Sequence[Observer], subgraph: RunSubgraph, signature: Signature
+    ) -> Step:
         with self._mirror.lock:
-            work = work if signature == work.signature else Work(self._mirror, signature)
+            subgraph = (
+                subgraph
+                if signature == subgraph.signature
+                else RunSubgraph(self._mirror, signature)
+            )
             if not observers:
-                return self._unobserved(work)
-            return observers[0].watch(work, functools.partial(self._observed, observers[1:], work))
+                return self._unobserved(subgraph)
+            return observers[0].watch(
+                subgraph, functools.partial(self._observed, observers[1:], subgraph)
+            )
 
-    def _unobserved(self, work: Work) -> Step:
+    def _unobserved(self, subgraph: RunSubgraph) -> Step:
         mirror = self._mirror
-        kernels.check_whole(work.nodes, work.signature.supplied, mirror.outline.nodes)
-        overlay = turns.turns_in_order(work.nodes, mirror.outline)
+        kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, mirror.inlined.nodes)
+        overlay = collective_order.turns_in_order(subgraph.nodes, mirror.inlined)
         mirror.add(overlay)
-        signature, convert = self._feeding(work.signature.plus(targets=turns.senders(overlay)))
+        signature, convert = self._feeding(
+            subgraph.signature.plus(targets=collective_order.senders(overlay))
+        )
         step = mirror.compile(signature)
-        if self._allows_order and scheduling.can_run_in_order(work, self._is_deterministic):
+        if self._allows_order and scheduling.can_run_in_order(subgraph, self._is_deterministic):
             step = scheduling.in_order(step)
-        if any(name in work.ops for name in mirror.outline.collectives):
+        if any(name in subgraph.ops for name in mirror.inlined.collectives):
             step = collectives.interruptible(step)
         if convert is None:
             return step
 
-        def converting_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+        def converting_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             return step(convert(feeds), request)
 
         return converting_step

@@ -13,8 +13,8 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.memory.sizes import variable_sizes
-from npu_bridge.engine.planning.signature import Request, Step
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.signature import RunRequest, Step
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import needed_by, origin_of
@@ -35,32 +35,32 @@ def allows_order(target: str, config: tf.ConfigProto) -> bool:
     return is_left_to_us and config.operation_timeout_in_ms <= 0 and native.available()
 
 
-def can_run_in_order(work: Work, is_deterministic: bool) -> bool:
+def can_run_in_order(subgraph: RunSubgraph, is_deterministic: bool) -> bool:
     """With `is_deterministic`, the script has asked for it wherever it cannot hang."""
-    ops = work.ops.values()
+    ops = subgraph.ops.values()
     if is_deterministic:
         return not any(node.op in facts.BLOCKS for node in ops)
-    if any(node.op in facts.MAY_WAIT for node in ops) or _is_large_training(work):
+    if any(node.op in facts.MAY_WAIT for node in ops) or _is_large_training(subgraph):
         return False
     readers = (node for node in ops if node.op in facts.READS_ITERATOR)
-    iterators = [origin_of(work.mirror.outline.nodes, node.input[0]) for node in readers]
+    iterators = [origin_of(subgraph.mirror.inlined.nodes, node.input[0]) for node in readers]
     return all(
         iterator.op in facts.ITERATORS
-        and not any(node.op in _WANTS_THREADS for node in _pipeline_of(iterator, work))
+        and not any(node.op in _WANTS_THREADS for node in _pipeline_of(iterator, subgraph))
         for iterator in iterators
     )
 
 
-def _is_large_training(work: Work) -> bool:
+def _is_large_training(subgraph: RunSubgraph) -> bool:
     """Its ops dwarf a hand-off, and two gradients side by side fill each other's idle moments."""
-    trains = any(Role.GRADIENT in work.mirror.roles[name] for name in work.ops)
-    return trains and sum(variable_sizes(work.ops.values()).values()) >= _LARGE_BYTES
+    trains = any(Role.GRADIENT in subgraph.mirror.roles[name] for name in subgraph.ops)
+    return trains and sum(variable_sizes(subgraph.ops.values()).values()) >= _LARGE_BYTES
 
 
 def in_order(step: Step) -> Step:
     flush_subnormals = native.subnormal_switch()
 
-    def ordered_step(feeds: Sequence[Any], request: Request) -> list[Any]:
+    def ordered_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
         if request.options:
             asked = tf.RunOptions.FromString(request.options)
             if asked.timeout_in_ms > 0 or asked.inter_op_thread_pool:
@@ -68,21 +68,21 @@ def in_order(step: Step) -> Step:
         before = flush_subnormals(native.FLUSHED)
         try:
             # Serialized messages merge when they are joined.
-            return step(feeds, Request(request.options + _ON_CALLER, request.metadata))
+            return step(feeds, RunRequest(request.options + _ON_CALLER, request.metadata))
         finally:
             flush_subnormals(before)
 
     return ordered_step
 
 
-def _pipeline_of(iterator: tf.NodeDef, work: Work) -> list[tf.NodeDef]:
+def _pipeline_of(iterator: tf.NodeDef, subgraph: RunSubgraph) -> list[tf.NodeDef]:
     """The ops of the datasets behind `iterator`. They run on the threads of whoever reads it."""
-    outline = work.mirror.outline
+    inlined = subgraph.mirror.inlined
     datasets = [
         node.input[0]
-        for node in outline.nodes.values()
-        if node.op == "MakeIterator" and origin_of(outline.nodes, node.input[1]) is iterator
+        for node in inlined.nodes.values()
+        if node.op == "MakeIterator" and origin_of(inlined.nodes, node.input[1]) is iterator
     ]
-    nodes = [iterator, *(outline.nodes[name] for name in needed_by(outline.nodes, datasets))]
-    bodies = map(outline.library.body, outline.library.behind(nodes))
+    nodes = [iterator, *(inlined.nodes[name] for name in needed_by(inlined.nodes, datasets))]
+    bodies = map(inlined.library.body, inlined.library.behind(nodes))
     return [*nodes, *(node for body in bodies for node in body.nodes)]

@@ -40,7 +40,7 @@ class Signature(NamedTuple):
         )
 
 
-class Request(NamedTuple):
+class RunRequest(NamedTuple):
     """What may differ between the runs of one plan, besides the values fed."""
 
     #: A serialized ``RunOptions``.
@@ -49,8 +49,8 @@ class Request(NamedTuple):
     metadata: Any = None
 
 
-PLAIN = Request()
+PLAIN = RunRequest()
 
 #: Takes the values fed, and gives the values fetched.
-Step = Callable[[Sequence[Any], Request], list[Any]]
+Step = Callable[[Sequence[Any], RunRequest], list[Any]]
 Compile = Callable[[Signature], Step]

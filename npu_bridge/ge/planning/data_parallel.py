@@ -8,7 +8,7 @@ from npu_bridge.base.messages import show
 from npu_bridge.ge.planning.draft import Known
 from npu_bridge.ge.planning.shares import Groups, Split
 from npu_bridge.ge.planning.spreading import Spreader
-from npu_bridge.ge.program import Place
+from npu_bridge.ge.program import Shard
 
 
 class DataSpreader(Spreader):
@@ -35,7 +35,7 @@ class DataSpreader(Spreader):
                     f"The first size of {show(batch[0])} is open, but the graph does not work at "
                     "every size. Give the input its size, for replicas to divide."
                 )
-            rows_now = self.shares.size_along(batch[0], 0, Place())
+            rows_now = self.shares.size_along(batch[0], 0, Shard())
             groups = Groups(None, (planned and planned[0]) or 1, probed[0], rows_now)
         else:
             groups = Groups.fixed(count)

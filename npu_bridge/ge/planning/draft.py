@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.ge.program import Place, Program, in_working_order
+from npu_bridge.ge.program import Program, Shard, in_working_order
 from npu_bridge.ge.tensors import TensorInfo, Tensors
 from npu_bridge.graph.nodes import make_const, make_node
 
@@ -39,7 +39,7 @@ class Draft:
         self.places = dict(known.program.places)
         self.tensors = Tensors(known.tensors.schema, self._outputs)
 
-    def add(self, node: tf.NodeDef, outputs: list[TensorInfo], place: Place | None) -> str:
+    def add(self, node: tf.NodeDef, outputs: list[TensorInfo], place: Shard | None) -> str:
         """Give the name of its first output. A floating node has no place."""
         self.nodes[node.name], self._outputs[node.name] = node, outputs
         if place is not None:
@@ -50,7 +50,7 @@ class Draft:
         return f"npu_{self._scope}/{purpose}_{next(self._numbers)}"
 
     def op(
-        self, op: str, inputs: Sequence[str], output: TensorInfo, place: Place, **attrs: Any
+        self, op: str, inputs: Sequence[str], output: TensorInfo, place: Shard, **attrs: Any
     ) -> str:
         """Add an op whose type ``T``, unless it is given, is that of its result."""
         node = make_node(self.name_for(op), op, inputs, **{"T": output.dtype.base_dtype, **attrs})

@@ -25,7 +25,7 @@ class Labels(NamedTuple):
     outputs: Sequence[Axes]
 
 
-class Op(NamedTuple):
+class LabelledOp(NamedTuple):
     node: tf.NodeDef
     inputs: list[Sizes]
     outputs: list[Sizes]
@@ -51,7 +51,7 @@ _BY_IMAGE = names("""
 """)
 
 
-def labels_of(op: Op) -> Labels | None:
+def labels_of(op: LabelledOp) -> Labels | None:
     """None for an op that must have its inputs whole."""
     rule = _RULES.get(facts.family(op.node.op))
     try:
@@ -92,30 +92,30 @@ def _all_but(rank: int, *whole: int) -> list[Hashable]:
     return [None if axis in kept else axis for axis in range(rank)]
 
 
-def _elementwise(op: Op) -> Labels:
+def _elementwise(op: LabelledOp) -> Labels:
     inputs = [_unless_one(range(-len(shape), 0), shape) for shape in op.inputs]
     return Labels(inputs, [range(-len(op.outputs[0]), 0)])
 
 
-def _select(op: Op) -> Labels:
+def _select(op: LabelledOp) -> Labels:
     labels = _elementwise(op)
     if op.node.op == "Select" and len(op.inputs[0]) == 1:  # It then chooses whole rows.
         return Labels([labels.inputs[1][:1], *labels.inputs[1:]], labels.outputs)
     return labels
 
 
-def _bias_add(op: Op) -> Labels:
+def _bias_add(op: LabelledOp) -> Labels:
     axes = range(len(op.inputs[0]))
     return Labels([axes, [axes[1 if op.attr("data_format", "s") == b"NCHW" else -1]]], [axes])
 
 
-def _by_image(op: Op) -> Labels | None:
+def _by_image(op: LabelledOp) -> Labels | None:
     if op.node.op == "MaxPoolV2" or op.inputs[0][0] != op.outputs[0][0]:
         return None
     return Labels([[0, *[None] * (len(op.inputs[0]) - 1)]], [[0]])
 
 
-def _batch_norm(op: Op) -> Labels:
+def _batch_norm(op: LabelledOp) -> Labels:
     """Keras's layer norm is one in training, whose channels are the rows."""
     axes: list[Hashable] = [None] * len(op.inputs[0])
     axes[1 if op.attr("data_format", "s") in (b"NCHW", b"NCDHW") else -1] = "channel"
@@ -125,19 +125,19 @@ def _batch_norm(op: Op) -> Labels:
     return Labels([axes, *vectors], [axes, *[["channel"]] * 4])
 
 
-def _softmax(op: Op) -> Labels:
+def _softmax(op: LabelledOp) -> Labels:
     axes = _all_but(len(op.inputs[0]), -1)
     return Labels([axes], [axes])
 
 
-def _reduction(op: Op) -> Labels:
+def _reduction(op: LabelledOp) -> Labels:
     rank = len(op.inputs[0])
     axes = _all_but(rank, *op.constant(1))
     kept = axes if op.attr("keep_dims", "b") else [axis for axis in axes if axis is not None]
     return Labels([range(rank) if op.node.op == "Sum" else axes], [kept])
 
 
-def _transpose(op: Op) -> Labels:
+def _transpose(op: LabelledOp) -> Labels:
     rank = len(op.inputs[0])
     return Labels([range(rank)], [[axis % rank for axis in op.constant(1)]])
 
@@ -147,7 +147,7 @@ def reshape_labels(shape: Sizes) -> list[Hashable]:
     return _unless_one([math.prod(shape[:axis]) for axis in range(len(shape))], shape)
 
 
-def _reshape(op: Op) -> Labels | None:
+def _reshape(op: LabelledOp) -> Labels | None:
     if math.prod(op.inputs[0]) != math.prod(op.outputs[0]):
         return None
     before, after = reshape_labels(op.inputs[0]), reshape_labels(op.outputs[0])
@@ -159,22 +159,22 @@ def _with_new_axis(rank: int, position: int) -> list[Hashable]:
     return [*range(position), None, *range(position, rank)]
 
 
-def _expand_dims(op: Op) -> Labels:
+def _expand_dims(op: LabelledOp) -> Labels:
     rank = len(op.inputs[0])
     return Labels([range(rank)], [_with_new_axis(rank, op.constant(1)[0])])
 
 
-def _pack(op: Op) -> Labels:
+def _pack(op: LabelledOp) -> Labels:
     rank = len(op.inputs[0])
     return Labels([range(rank)] * len(op.inputs), [_with_new_axis(rank, op.attr("axis", "i"))])
 
 
-def _one_hot(op: Op) -> Labels:
+def _one_hot(op: LabelledOp) -> Labels:
     rank = len(op.inputs[0])
     return Labels([range(rank)], [_with_new_axis(rank, op.attr("axis", "i", -1))])
 
 
-def _dropping(op: Op) -> Labels | None:
+def _dropping(op: LabelledOp) -> Labels | None:
     if op.node.op == "Unpack":
         dropped = [op.attr("axis", "i")]
     elif "squeeze_dims" not in op.node.attr or not (dropped := op.attr("squeeze_dims", "list").i):
@@ -183,7 +183,7 @@ def _dropping(op: Op) -> Labels | None:
     return Labels([axes], [[axis for axis in axes if axis is not None]] * len(op.outputs))
 
 
-def _concat(op: Op) -> Labels | None:
+def _concat(op: LabelledOp) -> Labels | None:
     if op.node.op != "ConcatV2":
         return None
     count = len(op.inputs) - 1
@@ -191,19 +191,19 @@ def _concat(op: Op) -> Labels | None:
     return Labels([axes] * count, [axes])
 
 
-def _split(op: Op) -> Labels:
+def _split(op: LabelledOp) -> Labels:
     is_first = op.node.op == "SplitV"
     axes = _all_but(len(op.outputs[0]), *op.constant(2 if is_first else 0))
     return Labels([axes] if is_first else [(), axes], [axes] * len(op.outputs))
 
 
-def _pad(op: Op) -> Labels:
+def _pad(op: LabelledOp) -> Labels:
     padded = [index // 2 for index, amount in enumerate(op.constant(1)) if amount]
     axes = _all_but(len(op.inputs[0]), *padded)
     return Labels([axes], [axes])
 
 
-def _gather(op: Op) -> Labels | None:
+def _gather(op: LabelledOp) -> Labels | None:
     if op.attr("batch_dims", "i"):
         return None
     rank = len(op.inputs[0])
@@ -212,13 +212,13 @@ def _gather(op: Op) -> Labels | None:
     return Labels([table, indices], [[*table[:axis], *indices, *table[axis + 1 :]]])
 
 
-def _slice(op: Op) -> Labels:
+def _slice(op: LabelledOp) -> Labels:
     bounds = enumerate(zip(op.constant(1), op.constant(2), strict=True))
     axes = [axis if (begin, size) == (0, -1) else None for axis, (begin, size) in bounds]
     return Labels([axes], [axes])
 
 
-def _strided_slice(op: Op) -> Labels:
+def _strided_slice(op: LabelledOp) -> Labels:
     """An axis that is taken whole, as by ``:`` or ``...``."""
     strides, rank = op.constant(3), len(op.inputs[0])
     masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
@@ -242,7 +242,7 @@ def _strided_slice(op: Op) -> Labels:
     return Labels([[*before, *rest]], [[*after, *rest]])
 
 
-_RULES: dict[str, Callable[[Op], Labels | None]] = {
+_RULES: dict[str, Callable[[LabelledOp], Labels | None]] = {
     **dict.fromkeys(_ELEMENTWISE, _elementwise),
     **dict.fromkeys(PRODUCTS, lambda op: product_labels(op.node, op.inputs)),
     **dict.fromkeys(_BY_IMAGE, _by_image),

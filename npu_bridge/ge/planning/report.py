@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from npu_bridge.ge.planning import costs
 from npu_bridge.ge.planning.draft import Known
-from npu_bridge.ge.program import Layout, Place
+from npu_bridge.ge.program import Shard, ShardLayout
 from npu_bridge.ge.segments import Segment, find_segments
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.graph.nodes import data_inputs, node_name
 
 
@@ -19,7 +19,7 @@ class PartReport:
     """Estimates for one run, at the planned batch size."""
 
     device: int
-    place: Place
+    place: Shard
     ops: int
     weight_bytes: int
     activation_bytes: int
@@ -31,23 +31,23 @@ class PartReport:
 
 
 @dataclass(frozen=True)
-class Report:
-    layout: Layout
-    #: In the order of `Layout.places`, which is that of the new ids in SPMD mode.
+class ShardingReport:
+    layout: ShardLayout
+    #: In the order of `ShardLayout.places`, which is that of the new ids in SPMD mode.
     parts: tuple[PartReport, ...]
     #: The products, convolutions and calls that tensor or data parallelism could not split.
     replicated: tuple[str, ...] = ()
 
 
-def describe(known: Known, replicated: Sequence[str]) -> Report:
+def describe(known: Known, replicated: Sequence[str]) -> ShardingReport:
     program, tensors = known
-    layout, structure = program.layout, Structure(*known)
-    segments: dict[Place, list[Segment]] = defaultdict(list)
+    layout, structure = program.layout, GraphStructure(*known)
+    segments: dict[Shard, list[Segment]] = defaultdict(list)
     transfers = set()
     for segment in find_segments(program, structure):
         segments[segment.place].append(segment)
         transfers |= {(tensor, segment.place) for tensor in segment.receives}
-    received, sent = Counter[Place](), Counter[Place]()
+    received, sent = Counter[Shard](), Counter[Shard]()
     for tensor, place in transfers:
         origin = program.places[node_name(tensor)]
         if layout.device_of(origin) != layout.device_of(place):
@@ -71,10 +71,10 @@ def describe(known: Known, replicated: Sequence[str]) -> Report:
                 sent_bytes=sent[place],
             )
         )
-    return Report(layout, tuple(parts), tuple(dict.fromkeys(replicated)))
+    return ShardingReport(layout, tuple(parts), tuple(dict.fromkeys(replicated)))
 
 
-def _peak(segment: Segment, known: Known, structure: Structure) -> int:
+def _peak(segment: Segment, known: Known, structure: GraphStructure) -> int:
     """The most bytes alive at once. No buffer is taken to be reused, so a run needs no more."""
     program, tensors = known
     inputs = {name for _, name, _ in program.inputs}

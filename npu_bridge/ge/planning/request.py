@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from npu_bridge import log, runtime
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.ge import settings
-from npu_bridge.ge.program import Layout
+from npu_bridge.ge.program import ShardLayout
 from npu_bridge.options import files
 from npu_bridge.options.rules import Flag, Integer
 
 _PIPELINE, _ENGINE = "pipeline_parallel_option", "engine_parallel_option"
-#: In the order of a `Layout`.
+#: In the order of a `ShardLayout`.
 _SIZE_KEYS = {
     _PIPELINE: "pipe_stage_num",
     "data_parallel_option": "data_parallel_size",
@@ -33,14 +33,14 @@ _WITHOUT_EFFECT = """
 _MAX_VIRTUAL_STAGES = 256
 
 
-class Request(NamedTuple):
+class ShardingRequest(NamedTuple):
     #: More than one if the choice is automatic.
-    layouts: list[Layout]
+    layouts: list[ShardLayout]
     #: What an open batch size is taken to be, in estimates.
     batch_size: int
 
 
-def read_request(path: str, device_list: tuple[int, ...]) -> Request:
+def read_request(path: str, device_list: tuple[int, ...]) -> ShardingRequest:
     if not path:
         raise ValueError(f"{settings.ENABLE} is '1', so {settings.OPTION_PATH} must name a file.")
     content = files.read_json(path, "The parallel option file")
@@ -50,7 +50,7 @@ def read_request(path: str, device_list: tuple[int, ...]) -> Request:
         raise ValueError(f"In the parallel option file {show(path)}: {error}") from None
 
 
-def _request(content: Any, device_list: tuple[int, ...]) -> Request:
+def _request(content: Any, device_list: tuple[int, ...]) -> ShardingRequest:
     top = _section("the top level", content, [*_SIZE_KEYS, _ENGINE, _BATCH, *_AUTOMATIC])
     engine = _section(_ENGINE, top.get(_ENGINE, {}), list(_SWITCHES))
     is_all_auto = any(_flag(top, key) for key in _AUTOMATIC) or (
@@ -72,10 +72,12 @@ def _request(content: Any, device_list: tuple[int, ...]) -> Request:
     if not is_asked:
         raise ValueError(f"One of {', '.join(_SIZE_KEYS)} must be enabled, or is_auto be true.")
     layouts = _layouts(sizes, virtual_stages, device_list)
-    return Request(layouts, _size(top, _BATCH) or len(layouts[0].devices))
+    return ShardingRequest(layouts, _size(top, _BATCH) or len(layouts[0].devices))
 
 
-def _layouts(sizes: list[int | None], virtual: int, device_list: tuple[int, ...]) -> list[Layout]:
+def _layouts(
+    sizes: list[int | None], virtual: int, device_list: tuple[int, ...]
+) -> list[ShardLayout]:
     devices = device_list or tuple(range(runtime.device_count()))
     if None not in sizes and not device_list:
         devices = devices[: math.prod(filter(None, sizes))]
@@ -83,7 +85,7 @@ def _layouts(sizes: list[int | None], virtual: int, device_list: tuple[int, ...]
     factors = [factor for factor in range(1, count + 1) if count % factor == 0]
     choices = itertools.product(*([size] if size else factors for size in sizes))
     layouts = [
-        Layout(devices, virtual, *choice) for choice in choices if math.prod(choice) == count
+        ShardLayout(devices, virtual, *choice) for choice in choices if math.prod(choice) == count
     ]
     if not layouts:
         where = settings.DEVICE_LIST if device_list else "the machine (NPU_BRIDGE_DEVICE_COUNT)"

@@ -14,12 +14,12 @@ from npu_bridge.ge.planning.cuts import find_cuts
 from npu_bridge.ge.planning.data_parallel import DataSpreader
 from npu_bridge.ge.planning.draft import Known
 from npu_bridge.ge.planning.preparing import prepare
-from npu_bridge.ge.planning.report import Report, describe
-from npu_bridge.ge.planning.request import Request
+from npu_bridge.ge.planning.report import ShardingReport, describe
+from npu_bridge.ge.planning.request import ShardingRequest
 from npu_bridge.ge.planning.tensor_parallel import TensorSpreader
 from npu_bridge.ge.planning.units import line_up
-from npu_bridge.ge.program import Layout, Place, Program
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.program import Program, Shard, ShardLayout
+from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.graph import facts
 
 # These two only rank layouts. They are not a card's figures.
@@ -29,14 +29,14 @@ _BATCHES_IN_FLIGHT = 8
 _WEIGHT_SHARES = (math.inf, 0.9, 0.7, 0.0)
 
 
-class Plan(NamedTuple):
+class ShardingPlan(NamedTuple):
     program: Program
-    report: Report
+    report: ShardingReport
 
 
-def shard(name: str, program: Program, request: Request) -> Plan:
+def shard(name: str, program: Program, request: ShardingRequest) -> ShardingPlan:
     """Raises a `ValueError` with the reason against each layout, if none will do."""
-    planner, plans, reasons = _Planner(program, request), [], []
+    planner, plans, reasons = _Search(program, request), [], []
     for layout in request.layouts:
         try:
             plans.append(planner.plan(layout))
@@ -54,7 +54,7 @@ def shard(name: str, program: Program, request: Request) -> Plan:
     return best
 
 
-def estimated_time(report: Report) -> float:
+def estimated_time(report: ShardingReport) -> float:
     """The busiest device's work for one batch, with the idle time of a pipeline that fills."""
     loads: Counter[int] = Counter()
     for part in report.parts:
@@ -64,11 +64,11 @@ def estimated_time(report: Report) -> float:
     return max(loads.values()) * (1 + idle)
 
 
-class _Planner:
-    def __init__(self, program: Program, request: Request) -> None:
+class _Search:
+    def __init__(self, program: Program, request: ShardingRequest) -> None:
         probes = any(layout.replicas * layout.ranks > 1 for layout in request.layouts)
         self._known = prepare(program, request.batch_size, probes=probes)
-        structure = Structure(*self._known)
+        structure = GraphStructure(*self._known)
         self._written = sorted(structure.written)
         self._units = line_up(self._known.program, structure, self._known.tensors)
         #: An init graph and its like have no work to divide, only variables.
@@ -78,7 +78,7 @@ class _Planner:
         if self._is_setup:
             self._units = dataclasses.replace(self._units, cost=self._units.weight)
 
-    def plan(self, layout: Layout) -> Plan:
+    def plan(self, layout: ShardLayout) -> ShardingPlan:
         chunks = [p for p in layout.places() if self._is_setup or p.replica == p.rank == 0]
         if self._is_setup:
             chunks = chunks[: len(self._units.nodes)]
@@ -109,7 +109,7 @@ class _Planner:
             f"{runtime.format_bytes(capacity)}."
         )
 
-    def _build(self, layout: Layout, chunks: list[Place], cuts: list[int]) -> Plan:
+    def _build(self, layout: ShardLayout, chunks: list[Shard], cuts: list[int]) -> ShardingPlan:
         places = {
             name: chunk
             for chunk, (start, stop) in zip(chunks, itertools.pairwise(cuts), strict=True)
@@ -123,9 +123,9 @@ class _Planner:
                 spreader = kind(known, count)
                 known = spreader.spread()
                 replicated += spreader.unsplit
-        return Plan(known.program, describe(known, replicated))
+        return ShardingPlan(known.program, describe(known, replicated))
 
-    def _fullest(self, report: Report) -> tuple[int, int]:
+    def _fullest(self, report: ShardingReport) -> tuple[int, int]:
         needs: Counter[int] = Counter()
         for part in report.parts:
             # An initial value is made in its variable's memory.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.ge.planning.draft import Draft, fixed_info
-from npu_bridge.ge.program import Place
+from npu_bridge.ge.program import Shard
 from npu_bridge.ge.tensors import TensorInfo
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.models.model import Shape
@@ -53,7 +53,7 @@ class Shares:
 
         return TensorInfo(whole.dtype.base_dtype, *map(share, whole[1:], split.groups[:3]))
 
-    def cut(self, tensor: str, split: Split, rank: int, place: Place) -> str:
+    def cut(self, tensor: str, split: Split, rank: int, place: Shard) -> str:
         """One rank's share of a tensor that it has whole."""
         draft, whole = self._draft, self._draft.tensors.of(tensor)
         infos = [self.info(whole, split, other) for other in range(self._ranks)]
@@ -69,14 +69,14 @@ class Shares:
         draft.add(node, infos, place)
         return f"{node.name}:{rank}"
 
-    def all_gather(self, shares: Sequence[str], axis: int, whole: TensorInfo, place: Place) -> str:
+    def all_gather(self, shares: Sequence[str], axis: int, whole: TensorInfo, place: Shard) -> str:
         inputs = [*shares, self._draft.constant(axis)]
         return self._draft.op("ConcatV2", inputs, whole, place, N=len(shares), Tidx=tf.int32)
 
-    def all_reduce(self, terms: Sequence[str], place: Place) -> str:
+    def all_reduce(self, terms: Sequence[str], place: Shard) -> str:
         return self._draft.op("AddN", terms, self._draft.tensors.of(terms[0]), place, N=len(terms))
 
-    def size_along(self, tensor: str, axis: int, place: Place) -> str:
+    def size_along(self, tensor: str, axis: int, place: Shard) -> str:
         draft, info = self._draft, self._draft.tensors.of(tensor)
         vector = fixed_info(tf.int32, [len(info.probed or ())])
         shape = draft.op("Shape", [tensor], vector, place, T=info.dtype.base_dtype)
@@ -85,12 +85,12 @@ class Shares:
         node = make_node(draft.name_for("size"), "GatherV2", inputs, **types)
         return draft.add(node, [_SCALAR], place)
 
-    def whole_shape(self, shapes: Sequence[str], axis: int, rank: int, place: Place) -> str:
+    def whole_shape(self, shapes: Sequence[str], axis: int, rank: int, place: Shard) -> str:
         """The shape of a tensor, from the shapes of its shares."""
         return self._at(axis, self.all_reduce(shapes, place), shapes[rank], place)
 
     def shape_of_share(
-        self, shape: str, whole: TensorInfo, split: Split, rank: int, place: Place
+        self, shape: str, whole: TensorInfo, split: Split, rank: int, place: Shard
     ) -> str:
         """What a rank reshapes its share to, where the whole would get `shape`. Always int32."""
         draft, sizes = self._draft, self.info(whole, split, rank).shape
@@ -107,12 +107,12 @@ class Shares:
         share = draft.op("SelectV2", [is_left_open, shape, share], vector, place)
         return self._at(split.axis, share, shape, place)
 
-    def _at(self, axis: int, chosen: str, others: str, place: Place) -> str:
+    def _at(self, axis: int, chosen: str, others: str, place: Shard) -> str:
         vector = self._draft.tensors.of(others)
         mask = self._draft.constant([i == axis for i in range(vector.elements)], tf.bool)
         return self._draft.op("SelectV2", [mask, chosen, others], vector, place)
 
-    def _shares_of(self, size: str, groups: Groups, ranks: list[int], place: Place) -> str:
+    def _shares_of(self, size: str, groups: Groups, ranks: list[int], place: Shard) -> str:
         """The nodes that do what `size` does, for each of `ranks`."""
         draft, vector = self._draft, fixed_info(tf.int32, [len(ranks)])
         count = groups.tensor or draft.constant(groups.number)

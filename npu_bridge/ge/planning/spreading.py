@@ -13,10 +13,10 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.ge.planning.draft import Draft, Known
-from npu_bridge.ge.planning.labels import Labels, Op, Sizes, labels_of
+from npu_bridge.ge.planning.labels import LabelledOp, Labels, Sizes, labels_of
 from npu_bridge.ge.planning.shares import Groups, Shares, Split
-from npu_bridge.ge.program import Place
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.program import Shard
+from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import TensorInfo
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import altered, data_inputs, node_name
@@ -25,7 +25,7 @@ from npu_bridge.graph.nodes import altered, data_inputs, node_name
 _UNKNOWN_SIZE = 1_000_003
 
 
-class Choice(NamedTuple):
+class SplitChoice(NamedTuple):
     label: Hashable
     groups: Groups
 
@@ -33,12 +33,12 @@ class Choice(NamedTuple):
 class Spreader:
     """A subclass says where splits begin."""
 
-    #: The field of a `Place` that tells the copies apart.
+    #: The field of a `Shard` that tells the copies apart.
     direction: str
 
     def __init__(self, known: Known, count: int) -> None:
         self.program, self.count = known.program, count
-        self.structure = Structure(*known)
+        self.structure = GraphStructure(*known)
         self.draft = Draft(known, self.direction)
         self.shares = Shares(self.draft, count)
         #: The split that a tensor offers to the ops that read it.
@@ -62,12 +62,12 @@ class Spreader:
             targets=tuple(c for t in self.program.targets for c in self._copies.get(t, [t])),
         )
 
-    def choices(self, op: Op, labels: Labels) -> Iterator[Choice]:
+    def choices(self, op: LabelledOp, labels: Labels) -> Iterator[SplitChoice]:
         """The ways to split `op`, the best first."""
         for source, axes in zip(data_inputs(op.node), labels.inputs, strict=False):
             split = self.offered.get(source)
             if split is not None and axes and axes[split.axis] is not None:
-                yield Choice(axes[split.axis], split.groups)
+                yield SplitChoice(axes[split.axis], split.groups)
 
     def cut(self, tensor: str, split: Split, user: str) -> list[str]:
         """Each rank's share of a tensor that it does not yet have in this form."""
@@ -91,10 +91,10 @@ class Spreader:
     def is_whole(self, tensor: str) -> bool:
         return None in self._forms_of(tensor)
 
-    def place(self, name: str, rank: int) -> Place:
+    def place(self, name: str, rank: int) -> Shard:
         return self.program.places[name]._replace(**{self.direction: rank})
 
-    def places(self, name: str) -> list[Place]:
+    def places(self, name: str) -> list[Shard]:
         return [self.place(name, rank) for rank in range(self.count)]
 
     def constant(self, tensor: str) -> list[int]:
@@ -186,7 +186,7 @@ class Spreader:
         if None in inputs or None in outputs[:1]:
             return {}, {}
         known = [[shape or () for shape in shapes] for shapes in (inputs, outputs)]
-        op = Op(node, known[0], known[1], lambda position: self.constant(sources[position]))
+        op = LabelledOp(node, known[0], known[1], lambda position: self.constant(sources[position]))
         labels = labels_of(op)
         if labels is None:
             return {}, {}

@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.ge.planning.draft import Known
-from npu_bridge.ge.planning.labels import PRODUCTS, Labels, Op, Sizes, reshape_labels
+from npu_bridge.ge.planning.labels import PRODUCTS, LabelledOp, Labels, Sizes, reshape_labels
 from npu_bridge.ge.planning.shares import Groups, Split
-from npu_bridge.ge.planning.spreading import Choice, Spreader
+from npu_bridge.ge.planning.spreading import SplitChoice, Spreader
 from npu_bridge.ge.variables import sliced
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import altered, data_inputs, make_const, node_name
@@ -39,7 +39,7 @@ class TensorSpreader(Spreader):
         #: The axis along which a stored weight was first split. Its other users follow that.
         self._axes: dict[str, int] = {}
 
-    def choices(self, op: Op, labels: Labels) -> Iterator[Choice]:
+    def choices(self, op: LabelledOp, labels: Labels) -> Iterator[SplitChoice]:
         sources, family = data_inputs(op.node), facts.family(op.node.op)
         # What has been gathered is not split again, or each op of a norm would gather anew.
         for source in sources:
@@ -77,7 +77,7 @@ class TensorSpreader(Spreader):
             shares.append(self.draft.add(copy, [info], place))
         return shares
 
-    def _of_weight(self, op: Op, labels: Labels, position: int) -> Iterator[Choice]:
+    def _of_weight(self, op: LabelledOp, labels: Labels, position: int) -> Iterator[SplitChoice]:
         """Columns come before rows: their results need no collective."""
         source, ranked = op.node.input[position], []
         for axis, label in enumerate(labels.inputs[position]):
@@ -86,7 +86,7 @@ class TensorSpreader(Spreader):
                 differs = self._axes.get(origin.name, origin.axis) != origin.axis
                 groups = Groups.fixed(origin.size if origin.size % self.count else self.count)
                 is_row = label not in labels.outputs[0]
-                ranked.append((differs, is_row, axis, Choice(label, groups)))
+                ranked.append((differs, is_row, axis, SplitChoice(label, groups)))
         return (choice for *_, choice in sorted(ranked))
 
     def _origin(self, tensor: str, axis: int) -> _Origin | None:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from npu_bridge.ge.planning import costs
 from npu_bridge.ge.program import Program
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import Tensors
+from npu_bridge.graph.inlined import InlinedGraph
 from npu_bridge.graph.nodes import data_inputs, node_name
-from npu_bridge.graph.outline import Outline
 from npu_bridge.graph.roles import Role, Roles
 
 
@@ -27,7 +27,7 @@ class Units:
     traffic: NDArray[np.float64]
 
 
-def line_up(program: Program, structure: Structure, tensors: Tensors) -> Units:
+def line_up(program: Program, structure: GraphStructure, tensors: Tensors) -> Units:
     anchors = _anchors(program, structure, tensors)
     numbers = {anchor: number for number, anchor in enumerate(sorted(set(anchors)))}
     units: list[list[str]] = [[] for _ in numbers]
@@ -44,7 +44,7 @@ def line_up(program: Program, structure: Structure, tensors: Tensors) -> Units:
     return Units(units, np.array(cost, float), np.array(weight, float), traffic)
 
 
-def _anchors(program: Program, structure: Structure, tensors: Tensors) -> list[int]:
+def _anchors(program: Program, structure: GraphStructure, tensors: Tensors) -> list[int]:
     """For each atom, the atom by which it stands.
 
     A gradient stands by its forward op, and all that is tied to a variable by the first of it.
@@ -52,9 +52,9 @@ def _anchors(program: Program, structure: Structure, tensors: Tensors) -> list[i
     atoms, atom_of = structure.atoms, structure.atom_of
     anchors = list(range(len(atoms)))
     if structure.written:
-        outline = Outline(tensors.library, tensors.schema)
-        roles = Roles(outline, lambda variable: True)
-        roles.extend(outline.extend(program.nodes.values()))
+        inlined = InlinedGraph(tensors.library, tensors.schema)
+        roles = Roles(inlined, lambda variable: True)
+        roles.extend(inlined.extend(program.nodes.values()))
         for index, (name, *others) in enumerate(atoms):
             if others or not roles[name] & (Role.GRADIENT | Role.AFTER_GRADIENT):
                 continue

@@ -22,7 +22,7 @@ from npu_bridge.ge.errors import GeError, as_ge_error
 from npu_bridge.ge.execution import Inputs, Stores
 from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.parts import join
-from npu_bridge.ge.program import Input, Layout, Place, Program, in_working_order
+from npu_bridge.ge.program import Input, Program, Shard, ShardLayout, in_working_order
 from npu_bridge.ge.storage import manifest
 from npu_bridge.ge.storage.folder import MANIFEST, committed
 from npu_bridge.ge.storage.weights_file import read_weights
@@ -101,9 +101,9 @@ def _load(folder: Path, record: manifest.Record, stores: Stores) -> HeldGraph:
     paths = [committed(folder, name) for name in record["files"]]
     parts = [tf.GraphDef.FromString(p.read_bytes()) for p in paths if p.suffix == ".pb"]
     nodes = join(node for part in parts for node in part.node)
-    layout = Layout(**{**record["layout"], "devices": tuple(record["layout"]["devices"])})
+    layout = ShardLayout(**{**record["layout"], "devices": tuple(record["layout"]["devices"])})
     places = {
-        name: Place(*node.attr[manifest.PLACE_TAG].list.i)
+        name: Shard(*node.attr[manifest.PLACE_TAG].list.i)
         for name, node in nodes.items()
         if manifest.PLACE_TAG in node.attr
     }

@@ -16,11 +16,11 @@ from npu_bridge.base.locks import lock_folder
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.parts import cut_out
-from npu_bridge.ge.program import Place
+from npu_bridge.ge.program import Shard
 from npu_bridge.ge.storage import manifest
 from npu_bridge.ge.storage.folder import MANIFEST, committed, replacing_files
 from npu_bridge.ge.storage.weights_file import write_weights
-from npu_bridge.ge.structure import Structure
+from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import infer_tensors
 from npu_bridge.ge.variables import holding_of
 from npu_bridge.graph import facts
@@ -99,15 +99,15 @@ def _write(folder: Path, graph: HeldGraph, number: int) -> manifest.Record:
 def _results(graph: HeldGraph) -> Iterator[tuple[str, list[tf.NodeDef]]]:
     program = graph.program
     tensors = infer_tensors(program)
-    structure = Structure(program, tensors)
-    places = {n: program.places.get(n, Place()) for n in program.nodes if n in structure.atom_of}
+    structure = GraphStructure(program, tensors)
+    places = {n: program.places.get(n, Shard()) for n in program.nodes if n in structure.atom_of}
     for name, place in graph.results().items():
         members = [member for member in places if place in (None, places[member])]
         piece_of = dict.fromkeys(places) if place is None else places
         nodes = {n.name: n for n in cut_out(program, structure, tensors, members, piece_of)}
         for member in members:
             nodes[member].attr[manifest.PLACE_TAG].list.i[:] = places[member]
-        if place in (None, Place()):  # Inputs that nothing reads must be somewhere.
+        if place in (None, Shard()):  # Inputs that nothing reads must be somewhere.
             roots = [root for root in program.roots if root in structure.floating]
             for root in (*structure.floating_sources(roots, set()), *roots):
                 nodes.setdefault(root, program.nodes[root])

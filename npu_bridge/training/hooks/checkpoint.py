@@ -8,9 +8,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import log, saves
+from npu_bridge import log
 from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed import ranks
+from npu_bridge.training import checkpoints
 
 
 class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
@@ -50,7 +51,7 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
         self._had_nan = True  # What a job starts with is no sign of a failure.
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
-        saves.tidy(self._checkpoint_dir)
+        checkpoints.tidy(self._checkpoint_dir)
         saver = self._get_saver()
         # Only the scaffold's saver is told of earlier checkpoints, and so removes them in turn.
         state = tf.train.get_checkpoint_state(self._checkpoint_dir)
@@ -70,7 +71,9 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
             return False
         for listener in self._listeners:
             listener.before_save(session, step)
-        with saves.turn(self._checkpoint_dir):  # Not for the listeners: they may run collectives.
+        with checkpoints.writing_in(
+            self._checkpoint_dir
+        ):  # Not for the listeners: they may run collectives.
             self._write_unless_there(session, step)
         return any([listener.after_save(session, step) for listener in self._listeners])  # noqa: C419
 

@@ -6,9 +6,9 @@ import contextlib
 import os
 from typing import Any
 
-from npu_bridge import saves
 from npu_bridge.base.messages import must_be
 from npu_bridge.compat.tf1 import internals
+from npu_bridge.training import checkpoints
 from npu_bridge.training.estimator import NPUEstimator
 from npu_bridge.training.run_config import NPURunConfig
 
@@ -28,7 +28,11 @@ def model_to_npu_estimator(
     config = config or NPURunConfig()
     folder = model_dir or config.model_dir
     # The first rank writes the model's weights there, and the others find them.
-    with saves.turn(saves.created(folder)) if folder else contextlib.nullcontext():
+    with (
+        checkpoints.writing_in(checkpoints.ensure_folder(folder))
+        if folder
+        else contextlib.nullcontext()
+    ):
         stock = internals.keras_model_to_estimator(
             keras_model=keras_model,
             keras_model_path=keras_model_path and os.fspath(keras_model_path),

@@ -81,7 +81,7 @@ def test_log_lines_come_once_and_twice_under_app_run(run_python):
 
 
 def test_a_global_step_may_be_a_float(graph, tmp_path):
-    from npu_bridge import training  # noqa: F401  It wraps Saver.save.
+    from npu_bridge import estimator  # noqa: F401  It wraps Saver.save.
 
     step = tf.Variable(3.0)
     with tf.Session() as session:

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npu_bridge import engine
+from npu_bridge.base import profile_files
 from npu_bridge.distributed import collectives
 from npu_bridge.engine.observers.profiling import attribution, phases, profiler
 from npu_bridge.options import ProfilingConfig
-from npu_bridge.profiles import records
 from tests.support import ENCLOSURES, batches, device_session, npu_estimator, regressor
 
 pytestmark = pytest.mark.usefixtures("graph")
@@ -35,7 +35,7 @@ def train(session, steps=3):
 
 
 def profiles_in(path):
-    return [records.read_summary(file) for file in sorted(path.glob("*/profile.json"))]
+    return [profile_files.read_summary(file) for file in sorted(path.glob("*/profile.json"))]
 
 
 @pytest.mark.parametrize("precision_mode", ["must_keep_origin_dtype", "force_fp16"])
@@ -56,7 +56,9 @@ def test_ops_have_the_users_names_and_their_phases(tmp_path, precision_mode, war
     for row in result.steps:
         assert sum(row.parts().values()) == pytest.approx(row.total_us, abs=0.01)
         assert min(row.data_wait_us, row.forward_us, row.backward_us, row.update_us) > 0
-    bars = sorted(records.read_trace(folder / "trace.json"), key=lambda b: (b.lane, b.start_us))
+    bars = sorted(
+        profile_files.read_trace(folder / "trace.json"), key=lambda b: (b.lane, b.start_us)
+    )
     for first, second in itertools.pairwise(bars):
         assert first.lane < second.lane or first.start_us + first.duration_us < second.start_us + 1
 
@@ -73,7 +75,7 @@ def test_a_tagged_op_is_a_collective():
     total = collectives.allreduce(tf.constant(1.0), "sum")
     with device_session() as session:
         session.run(total)
-        owners = attribution.Owners()
+        owners = attribution.UserOps()
         owners.learn(engine.device_session(session)._mirror)
         assert owners.of(total.op.name, "Identity").phase == "collectives"
 
@@ -130,7 +132,7 @@ def test_a_long_run_is_counted_but_not_kept(tmp_path, monkeypatch):
     (result,) = profiles_in(tmp_path)
     assert (result.step_count, result.traced_steps, len(result.steps)) == (12, 5, 5)
     assert result.total_us > sum(row.total_us for row in result.steps)
-    assert len(records.read_trace(next(tmp_path.glob("*/trace.json")))) == 20
+    assert len(profile_files.read_trace(next(tmp_path.glob("*/trace.json")))) == 20
 
 
 def test_a_script_gets_the_trace_that_it_asks_for_and_no_other(tmp_path):
@@ -179,7 +181,7 @@ MOMENTS = st.integers(0, 50)
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from(records.PHASES), MOMENTS, MOMENTS)),
+    st.lists(st.tuples(st.sampled_from(profile_files.PHASES), MOMENTS, MOMENTS)),
     st.none() | MOMENTS,
     st.none() | MOMENTS,
 )

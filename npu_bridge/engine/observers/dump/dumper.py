@@ -17,16 +17,16 @@ from npu_bridge import log
 from npu_bridge.base.messages import show
 from npu_bridge.engine.observers.dump.operands import Operand, is_computing, operands_of
 from npu_bridge.engine.observers.dump.overflow import OverflowTest, overflow_test
-from npu_bridge.engine.observers.dump.structure import Structure
+from npu_bridge.engine.observers.dump.structure import DumpStructure
 from npu_bridge.engine.observers.dump.taps import Tap, Taps, Values
 from npu_bridge.engine.observers.dump.variables import VariableReader
 from npu_bridge.engine.observers.dump.writer import Destination, StepWriter
 from npu_bridge.engine.passes import positions
 from npu_bridge.engine.passes.precision import Precision
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.subgraph import RunSubgraph
+from npu_bridge.graph.inlined import InlinedGraph, caller_of, shown
 from npu_bridge.graph.nodes import node_name
-from npu_bridge.graph.outline import Outline, caller_of, shown
 from npu_bridge.options import Options
 
 #: A loss scale that is backing off overflows the same ops step after step.
@@ -61,29 +61,31 @@ class Dumper:
             saves_tensors=options.dump_data == "tensor",
         )
 
-    def tap(self, work: Work, next_step: int) -> TappedPlan | None:
+    def tap(self, subgraph: RunSubgraph, next_step: int) -> TappedPlan | None:
         """Add the taps for a plan. None if it will never have anything to dump."""
         if self._destination.has_failed or all(steps.stop <= next_step for steps in self._steps):
             return None
-        mirror, outline = work.mirror, work.mirror.outline
-        self._warn_of_layers(outline)
+        mirror, inlined = subgraph.mirror, subgraph.mirror.inlined
+        self._warn_of_layers(inlined)
         overlay: list[tf.NodeDef] = []
         positions.start(overlay)
         targets, variables = [], set()
         # A tap makes its op run, so one that TensorFlow would drop must not get any.
-        running = work.nodes.keys() & outline.contributors(work.roots, work.signature.supplied)
-        for name in outline.in_order(running):
-            if self._is_chosen(name, outline):
-                operands = operands_of(outline, name, work.signature.supplied, running)
-                if tap := self._tap_of(name, operands, outline, mirror.precision):
-                    overlay += self._taps.beside(tap, outline)
+        running = subgraph.nodes.keys() & inlined.contributors(
+            subgraph.roots, subgraph.signature.supplied
+        )
+        for name in inlined.in_order(running):
+            if self._is_chosen(name, inlined):
+                operands = operands_of(inlined, name, subgraph.signature.supplied, running)
+                if tap := self._tap_of(name, operands, inlined, mirror.precision):
+                    overlay += self._taps.beside(tap, inlined)
                     targets.append(overlay[-1].name)
                     variables |= {operand.variable for operand in tap.operands if operand.variable}
-        if not targets and outline.calls.keys().isdisjoint(work.ops):
+        if not targets and inlined.calls.keys().isdisjoint(subgraph.ops):
             return None
         mirror.add(overlay)
         read_variables = VariableReader(mirror, sorted(variables))
-        structure = Structure(work, self._options)
+        structure = DumpStructure(subgraph, self._options)
         is_whole = not (self._only_overflows or self._layers)
 
         def dumping(step: int, feeds: Sequence[Any]) -> AbstractContextManager[None]:
@@ -96,43 +98,47 @@ class Dumper:
     def tap_inside(
         self, node: tf.NodeDef, scope: Scope, precision: Precision | None
     ) -> list[tf.NodeDef]:
-        name, outline = scope.prefix + node.name, scope.outline
-        if not scope.is_function or name not in outline.nodes or not self._is_chosen(name, outline):
+        name, inlined = scope.prefix + node.name, scope.inlined
+        if not scope.is_function or name not in inlined.nodes or not self._is_chosen(name, inlined):
             return [node]
-        tap = self._tap_of(name, operands_of(outline, name, (), outline.nodes), outline, precision)
-        return [node] if tap is None else self._taps.around(tap, node, outline)
+        tap = self._tap_of(name, operands_of(inlined, name, (), inlined.nodes), inlined, precision)
+        return [node] if tap is None else self._taps.around(tap, node, inlined)
 
     def _is_due(self, step: int) -> bool:
         return any(step in steps for steps in self._steps) and not self._destination.has_failed
 
-    def _is_chosen(self, name: str, outline: Outline) -> bool:
+    def _is_chosen(self, name: str, inlined: InlinedGraph) -> bool:
         """To name a call is to name all that is inside it."""
-        if not is_computing(outline.nodes[name]):
+        if not is_computing(inlined.nodes[name]):
             return False
         while self._layers and name and shown(name) not in self._layers:
             name = caller_of(name)
         return bool(name)
 
     def _tap_of(
-        self, name: str, found: Iterable[Operand], outline: Outline, precision: Precision | None
+        self,
+        name: str,
+        found: Iterable[Operand],
+        inlined: InlinedGraph,
+        precision: Precision | None,
     ) -> Tap | None:
         operands, options = list(found), self._options
         if not self._only_overflows:
             chosen = [operand for operand in operands if options.dump_mode in (operand.side, "all")]
             return Tap(name, chosen) if chosen else None
-        test = overflow_test(outline.nodes[name], operands, precision, options.dump_debug_mode)
+        test = overflow_test(inlined.nodes[name], operands, precision, options.dump_debug_mode)
         if test is None:
             return None
         operands = list(dict.fromkeys([*operands, *test.rounded]))
         return Tap(name, operands, functools.partial(self._is_new_overflow, name, test))
 
-    def _warn_of_layers(self, outline: Outline) -> None:
-        names = {shown(name): name for name in outline.nodes} if self._layers else {}
+    def _warn_of_layers(self, inlined: InlinedGraph) -> None:
+        names = {shown(name): name for name in inlined.nodes} if self._layers else {}
         for layer in sorted(self._layers):
             if layer not in names:
                 log.warn_once(f"dump_layer names {show(layer)}, which is no op of the graph.")
                 continue
-            node = outline.original(names[layer])
+            node = inlined.original(names[layer])
             if not is_computing(node) or node.op == "Placeholder":
                 log.warn_once(
                     f"dump_layer names {show(layer)}, a {node.op}, which computes "

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import InlinedGraph, is_boundary
 from npu_bridge.graph.nodes import control_inputs, data_inputs, node_name, tensor_name
-from npu_bridge.graph.outline import Outline, is_joint
 
 INPUT, OUTPUT, UNROUNDED = "input", "output", "unrounded"
 
@@ -31,17 +31,17 @@ class Operand(NamedTuple):
 
 
 def is_computing(node: tf.NodeDef) -> bool:
-    return node.op not in _NOT_COMPUTING and not is_joint(node)
+    return node.op not in _NOT_COMPUTING and not is_boundary(node)
 
 
 def operands_of(
-    outline: Outline, name: str, feeds: Collection[str], needed: Collection[str]
+    inlined: InlinedGraph, name: str, feeds: Collection[str], needed: Collection[str]
 ) -> Iterator[Operand]:
     """The inputs and outputs of a user's op that the step has anyway, and that NumPy can hold."""
-    node = outline.nodes[name]
+    node = inlined.nodes[name]
     # An op that waits for others may be meant to see their update. One that writes is not.
     sees_start = node.op in facts.TAKES_REFERENCE or not control_inputs(node)
-    inputs = zip(data_inputs(node), outline.schema.input_types(node), strict=True)
+    inputs = zip(data_inputs(node), inlined.schema.input_types(node), strict=True)
     for position, (source, dtype) in enumerate(inputs):
         tensor = tensor_name(source)
         if not _is_plain(dtype):
@@ -49,18 +49,18 @@ def operands_of(
         if tensor in feeds:
             yield Operand(INPUT, position, tensor, tf.as_dtype(dtype))
         elif node_name(source) in needed:  # A fused kernel does without some.
-            variable = _variable_behind(outline, tensor, feeds)
-            producer = outline.nodes[node_name(source)].op
+            variable = _variable_behind(inlined, tensor, feeds)
+            producer = inlined.nodes[node_name(source)].op
             is_reference = producer in facts.GIVES_REFERENCE
             if variable and is_reference and (sees_start or node.op == "IsVariableInitialized"):
                 yield Operand(INPUT, position, tensor, tf.as_dtype(dtype), variable, is_wired=False)
             else:
                 variable = variable if sees_start else None
                 yield Operand(INPUT, position, tensor, tf.as_dtype(dtype), variable)
-    for position, dtype in enumerate(outline.schema.output_types(node)):
+    for position, dtype in enumerate(inlined.schema.output_types(node)):
         if _is_plain(dtype):
             tensor = f"{name}:{position}"
-            variable = _variable_behind(outline, tensor, feeds)
+            variable = _variable_behind(inlined, tensor, feeds)
             yield Operand(OUTPUT, position, tensor, tf.as_dtype(dtype), variable)
 
 
@@ -69,12 +69,12 @@ def _is_plain(dtype: int) -> bool:
     return bool(kind.is_numpy_compatible and not kind.is_quantized)
 
 
-def _variable_behind(outline: Outline, tensor: str, feeds: Collection[str]) -> str | None:
+def _variable_behind(inlined: InlinedGraph, tensor: str, feeds: Collection[str]) -> str | None:
     while tensor not in feeds:
-        node = outline.nodes[node_name(tensor)]
+        node = inlined.nodes[node_name(tensor)]
         if node.op in facts.REFERENCE_VARIABLES:
             return str(node.name)
-        if node.op not in _ALIASING or control_inputs(node) or is_joint(node):
+        if node.op not in _ALIASING or control_inputs(node) or is_boundary(node):
             break
         tensor = tensor_name(node.input[0])
     return None

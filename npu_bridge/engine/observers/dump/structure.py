@@ -11,20 +11,20 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.observers.dump.operands import is_computing
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import node_name
-from npu_bridge.graph.outline import shown
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import reachable
 from npu_bridge.options import Options
 
 
-class Structure:
+class DumpStructure:
     """The ops of one kind of step, in the order of the data flow."""
 
-    def __init__(self, work: Work, options: Options) -> None:
-        precision = work.mirror.precision
+    def __init__(self, subgraph: RunSubgraph, options: Options) -> None:
+        precision = subgraph.mirror.precision
         mode = options.precision_mode or options.precision_mode_v2
         self._settings = {
             "precision_mode": mode if precision else None,
@@ -32,8 +32,8 @@ class Structure:
             "dump_layer": options.dump_layer,
             "mixlist": dict(precision.policy.moves) if precision else {},
         }
-        self._feeds = work.signature.feeds
-        self._ops = {shown(name): _describe(work, name) for name in work.ops}
+        self._feeds = subgraph.signature.feeds
+        self._ops = {shown(name): _describe(subgraph, name) for name in subgraph.ops}
         self.positions = {name: position for position, name in enumerate(self._ops)}
 
     def checksums(self, values: Sequence[Any]) -> dict[str, int]:
@@ -55,12 +55,12 @@ class Structure:
         return self._settings | {"ops": [op for name, op in self._ops.items() if name in wanted]}
 
 
-def _describe(work: Work, name: str) -> dict[str, Any]:
-    op, node = work.traced(name), work.ops[name]
-    place = work.place(name) if is_computing(node) else None
+def _describe(subgraph: RunSubgraph, name: str) -> dict[str, Any]:
+    op, node = subgraph.traced(name), subgraph.ops[name]
+    place = subgraph.place(name) if is_computing(node) else None
     optional = {
         "fetched": op.is_fetched,
-        "source": _source(node, work.mirror.roles[name]),
+        "source": _source(node, subgraph.mirror.roles[name]),
         "value": _scalar(node),
         "file": place and place.file,
         "line": place and place.line,

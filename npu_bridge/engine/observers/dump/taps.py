@@ -15,8 +15,8 @@ from npu_bridge.engine.backend.host_ops import HostOps
 from npu_bridge.engine.observers.dump.operands import Operand
 from npu_bridge.engine.observers.dump.writer import StepWriter
 from npu_bridge.engine.passes import positions
+from npu_bridge.graph.inlined import InlinedGraph, prefix_of, shown
 from npu_bridge.graph.nodes import altered, make_node, node_name, type_list
-from npu_bridge.graph.outline import Outline, prefix_of, shown
 
 TAP_MARK = "/_npu_dump"
 
@@ -46,16 +46,16 @@ class Taps:
         self._host_ops = HostOps()
         self._steps: dict[int, _OpenStep] = {}
 
-    def beside(self, tap: Tap, outline: Outline) -> list[tf.NodeDef]:
+    def beside(self, tap: Tap, inlined: InlinedGraph) -> list[tf.NodeDef]:
         """An overlay whose last node is the tap, to be run as a target."""
         digest = hashlib.sha256(repr(tap.operands).encode()).hexdigest()[:12]
-        return self._nodes(tap, outline, f"{tap.name}{self._suffix}_{digest}", tap.name)
+        return self._nodes(tap, inlined, f"{tap.name}{self._suffix}_{digest}", tap.name)
 
-    def around(self, tap: Tap, node: tf.NodeDef, outline: Outline) -> list[tf.NodeDef]:
+    def around(self, tap: Tap, node: tf.NodeDef, inlined: InlinedGraph) -> list[tf.NodeDef]:
         """What replaces `node` in a function. Its users wait for the tap, which runs with it."""
         moved = altered(node, node.input, f"{node.name}/_npu_before{self._suffix[len(TAP_MARK) :]}")
-        added = self._nodes(tap, outline, node.name + self._suffix, moved.name)
-        types, wait = outline.schema.output_types(node), f"^{added[-1].name}"
+        added = self._nodes(tap, inlined, node.name + self._suffix, moved.name)
+        types, wait = inlined.schema.output_types(node), f"^{added[-1].name}"
         results = [f"{moved.name}:{index}" for index in range(len(types))]
         if not results:
             return [moved, *added, make_node(node.name, "NoOp", [wait])]
@@ -80,7 +80,7 @@ class Taps:
             del self._steps[writer.step]
             writer.finish(has_run=has_run)
 
-    def _nodes(self, tap: Tap, outline: Outline, name: str, op_name: str) -> list[tf.NodeDef]:
+    def _nodes(self, tap: Tap, inlined: InlinedGraph, name: str, op_name: str) -> list[tf.NodeDef]:
         """The op itself runs as `op_name`."""
         added: list[tf.NodeDef] = []
         wired = [operand for operand in tap.operands if operand.is_wired]
@@ -90,9 +90,9 @@ class Taps:
             else operand.tensor.removeprefix(prefix_of(tap.name))
             for operand in wired
         ]
-        inputs = [positions.position_of(tap.name, outline, added), *sources, f"^{op_name}"]
+        inputs = [positions.position_of(tap.name, inlined, added), *sources, f"^{op_name}"]
         types = [dtype.as_datatype_enum for dtype in (positions.TYPE, *(k.dtype for k in wired))]
-        receive = functools.partial(self._receive, tap, outline.nodes[tap.name].op)
+        receive = functools.partial(self._receive, tap, inlined.nodes[tap.name].op)
         return [*added, self._host_ops.node(name, receive, inputs, types)]
 
     def _receive(self, tap: Tap, op_type: str, position: Any, *arrays: Any) -> list[Any]:

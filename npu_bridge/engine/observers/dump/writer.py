@@ -18,7 +18,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import log
 from npu_bridge.base import files, output
 from npu_bridge.engine.observers.dump.operands import Operand
-from npu_bridge.engine.observers.dump.structure import Structure
+from npu_bridge.engine.observers.dump.structure import DumpStructure
 
 FORMAT_VERSION = 1
 _MAX_STEM = 160
@@ -82,7 +82,7 @@ class StepWriter:
         self,
         destination: Destination,
         step: int,
-        structure: Structure,
+        structure: DumpStructure,
         fed: Mapping[str, int],
         *,
         is_whole: bool,

@@ -6,13 +6,13 @@ import itertools
 import re
 from typing import NamedTuple
 
+from npu_bridge.base import profile_files
 from npu_bridge.distributed.collectives import COLLECTIVE_TAG
 from npu_bridge.engine.planning.mirror import Mirror
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import caller_of, is_boundary, prefix_of, shown
 from npu_bridge.graph.nodes import node_name, user_name
-from npu_bridge.graph.outline import caller_of, is_joint, prefix_of, shown
 from npu_bridge.graph.roles import Role
-from npu_bridge.profiles import records
 
 # What TensorFlow's graph optimizers put in the name of a node that they replace.
 _OPTIMIZER_MARK = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:Leaf_\d+_)?|ConstantFolding/")
@@ -24,13 +24,13 @@ _MAX_FUSED_OPS = 8
 _DATA_WAIT = facts.READS_INPUT | facts.ITERATORS
 
 
-class Owner(NamedTuple):
+class UserOp(NamedTuple):
     name: str
     type: str
     phase: str
 
 
-class Owners:
+class UserOps:
     """Those of one session's kernels."""
 
     def __init__(self) -> None:
@@ -40,17 +40,17 @@ class Owners:
         #: The kernels of a function that TensorFlow does not inline are named without its call.
         self._inner_names: dict[str, str] = {}
         self._learned = 0
-        self._found: dict[tuple[str, str], Owner] = {}
+        self._found: dict[tuple[str, str], UserOp] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._names
 
     def learn(self, mirror: Mirror) -> None:
         """Take in the nodes that `mirror` has gained."""
-        self._mirror, nodes = mirror, mirror.outline.nodes
+        self._mirror, nodes = mirror, mirror.inlined.nodes
         with mirror.lock:
             for name in itertools.islice(nodes, self._learned, None):
-                if name in mirror.outline.calls or not is_joint(nodes[name]):
+                if name in mirror.inlined.calls or not is_boundary(nodes[name]):
                     self._names.setdefault(shown(name), name)
                     inner = name
                     while prefix := prefix_of(inner):
@@ -58,12 +58,12 @@ class Owners:
                         inner = caller_of(inner)
             self._learned = len(nodes)
 
-    def of(self, kernel: str, kernel_type: str) -> Owner:
+    def of(self, kernel: str, kernel_type: str) -> UserOp:
         if (kernel, kernel_type) not in self._found:
             self._found[kernel, kernel_type] = self._owner(kernel, kernel_type)
         return self._found[kernel, kernel_type]
 
-    def _owner(self, kernel: str, kernel_type: str) -> Owner:
+    def _owner(self, kernel: str, kernel_type: str) -> UserOp:
         """A kernel that stands for no op of the graph keeps its own name."""
         label = _INLINE_NUMBER.sub("", user_name(kernel))
         if label not in self._names:
@@ -71,18 +71,20 @@ class Owners:
         if name := self._names.get(label) or self._inner_names.get(label):
             if _FUSED_CUBE.match(kernel_type):
                 name = self._cube_op_before(name)
-            return Owner(shown(name), self._mirror.outline.original(name).op, self._phase(name))
+            return UserOp(shown(name), self._mirror.inlined.original(name).op, self._phase(name))
         caller = label
         while caller and caller not in self._names:
             caller = caller.rpartition("/")[0]
         if caller:
-            return Owner(label, kernel_type, self._phase(self._names[caller]))
-        return Owner(
-            label, kernel_type, records.BACKWARD if "gradient" in label else records.FORWARD
+            return UserOp(label, kernel_type, self._phase(self._names[caller]))
+        return UserOp(
+            label,
+            kernel_type,
+            profile_files.BACKWARD if "gradient" in label else profile_files.FORWARD,
         )
 
     def _cube_op_before(self, name: str) -> str:
-        nodes = self._mirror.outline.nodes
+        nodes = self._mirror.inlined.nodes
         level = [nodes[name]]
         for _ in range(_MAX_FUSED_OPS):
             for node in level:
@@ -92,16 +94,16 @@ class Owners:
         return name
 
     def _phase(self, name: str) -> str:
-        node, role = self._mirror.outline.nodes[name], self._mirror.roles[name]
+        node, role = self._mirror.inlined.nodes[name], self._mirror.roles[name]
         if COLLECTIVE_TAG in node.attr:
-            return records.COLLECTIVES
+            return profile_files.COLLECTIVES
         if node.op in _DATA_WAIT:
-            return records.DATA_WAIT
+            return profile_files.DATA_WAIT
         if self._mirror.roles.is_backward(name):
-            return records.BACKWARD
+            return profile_files.BACKWARD
         running = self._mirror.nodes.get(name, node)
         is_update = (
             bool(role & (Role.GRADIENT | Role.AFTER_GRADIENT))
             or running.op in facts.UPDATES_VARIABLE
         )
-        return records.UPDATE if is_update else records.FORWARD
+        return profile_files.UPDATE if is_update else profile_files.FORWARD

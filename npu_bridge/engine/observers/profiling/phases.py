@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from npu_bridge.profiles import records
+from npu_bridge.base import profile_files
 
 #: A phase, a start and an end, in nanoseconds.
 Span = tuple[str, int, int]
@@ -16,12 +16,12 @@ def between_points(
 ) -> Iterator[Span]:
     """Count what runs before the first point as data wait, and after the second as update."""
     for phase, start, end in spans:
-        if phase != records.COLLECTIVES:
+        if phase != profile_files.COLLECTIVES:
             if forward_start is not None and start < forward_start:
-                yield records.DATA_WAIT, start, min(end, forward_start)
+                yield profile_files.DATA_WAIT, start, min(end, forward_start)
                 start = min(end, forward_start)
             if backward_end is not None and end > backward_end:
-                yield records.UPDATE, max(start, backward_end), end
+                yield profile_files.UPDATE, max(start, backward_end), end
                 end = max(start, backward_end)
         yield phase, start, end
 
@@ -31,7 +31,7 @@ def divide(spans: Iterable[Span]) -> dict[str, float]:
     edges = sorted(
         edge for phase, start, end in spans for edge in ((start, 1, phase), (end, -1, phase))
     )
-    times = dict.fromkeys(records.PHASES, 0.0)
+    times = dict.fromkeys(profile_files.PHASES, 0.0)
     running: Counter[str] = Counter()
     previous = 0
     for moment, change, phase in edges:

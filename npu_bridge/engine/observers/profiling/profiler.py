@@ -15,16 +15,15 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
-from npu_bridge.base import output
+from npu_bridge.base import output, profile_files
 from npu_bridge.base.messages import show
 from npu_bridge.engine.observers.dump import TAP_MARK
 from npu_bridge.engine.observers.profiling import phases
-from npu_bridge.engine.observers.profiling.attribution import Owner, Owners
-from npu_bridge.engine.planning.work import Work
+from npu_bridge.engine.observers.profiling.attribution import UserOp, UserOps
+from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph.nodes import node_name, user_name
 from npu_bridge.graph.roles import Role
-from npu_bridge.options.profiling import Request
-from npu_bridge.profiles import records
+from npu_bridge.options.profiling import ProfilingSettings
 
 #: Tracing ends at the first of these two.
 MAX_TRACED_STEPS = 100
@@ -40,23 +39,25 @@ class _Kernel(NamedTuple):
     start: int
     end: int
     name: str
-    owner: Owner
+    owner: UserOp
 
 
 class Profiler:
     """Thread-safe. It makes no file until there has been a step."""
 
-    def __init__(self, request: Request, device_id: int) -> None:
+    def __init__(self, request: ProfilingSettings, device_id: int) -> None:
         self._request = request
         self._parent = Path(request.output).absolute()
         self._folder: Path | None = None
         self._counts: dict[str, int] = {}
         self._traced: dict[str, int] = {}
-        self._profile = records.Profile(device_id, modes=self._counts, traced_modes=self._traced)
-        self._modes: weakref.WeakKeyDictionary[Work, str] = weakref.WeakKeyDictionary()
-        self._ops: dict[tuple[Owner, str], records.OpTime] = {}
-        self._owners = Owners()
-        self._slices: list[records.Slice] = []
+        self._profile = profile_files.Profile(
+            device_id, modes=self._counts, traced_modes=self._traced
+        )
+        self._modes: weakref.WeakKeyDictionary[RunSubgraph, str] = weakref.WeakKeyDictionary()
+        self._ops: dict[tuple[UserOp, str], profile_files.OpTime] = {}
+        self._owners = UserOps()
+        self._slices: list[profile_files.Slice] = []
         self._written_slices = 0
         self._kernel_count = 0
         self._origin = time.time_ns()
@@ -68,16 +69,21 @@ class Profiler:
         atexit.register(self.close)
 
     def record(
-        self, work: Work, step: int, start: int, duration: int, trace: tf.RunMetadata | None
+        self,
+        subgraph: RunSubgraph,
+        step: int,
+        start: int,
+        duration: int,
+        trace: tf.RunMetadata | None,
     ) -> None:
         """Add a step that began at the ``time_ns()`` `start`, and took `duration` nanoseconds."""
         with self._lock:
-            mode = self._modes[work] = self._modes.get(work) or _mode(work)
+            mode = self._modes[subgraph] = self._modes.get(subgraph) or _mode(subgraph)
             self._counts[mode] = self._counts.get(mode, 0) + 1
             self._profile.step_count += 1
             self._profile.total_us = _us(self._profile.total_us * 1000 + duration)
             if trace is not None and self.is_tracing:
-                self._owners.learn(work.mirror)
+                self._owners.learn(subgraph.mirror)
                 self._add_trace(step, mode, start, duration, trace)
             if time.monotonic() >= self._next_write:
                 self._write()
@@ -120,7 +126,7 @@ class Profiler:
 
     def _add_step_time(self, step: int, mode: str, duration: int, kernels: list[_Kernel]) -> None:
         first = self._at_point("fp_point", self._request.fp_point, kernels)
-        trains = any(kernel.owner.phase == records.BACKWARD for kernel in kernels)
+        trains = any(kernel.owner.phase == profile_files.BACKWARD for kernel in kernels)
         last = self._at_point("bp_point", self._request.bp_point, kernels) if trains else []
         spans = phases.between_points(
             ((kernel.owner.phase, kernel.start, kernel.end) for kernel in kernels),
@@ -130,7 +136,7 @@ class Profiler:
         parts = list(phases.divide(spans).values())
         idle = max(duration - sum(parts), 0)
         row: list[Any] = [step, *map(_us, (duration, *parts, idle)), mode]
-        self._profile.steps.append(records.StepTime(*row))
+        self._profile.steps.append(profile_files.StepTime(*row))
 
     def _at_point(self, key: str, point: str, kernels: list[_Kernel]) -> Collection[_Kernel]:
         if not point:
@@ -146,14 +152,16 @@ class Profiler:
         return found
 
     def _add_op_times(self, mode: str, kernels: list[_Kernel]) -> None:
-        times: Counter[Owner] = Counter()
+        times: Counter[UserOp] = Counter()
         for start, end, _, owner in kernels:
             times[owner] += end - start
         # One call of a lowered op is several kernels, each with a name of its own.
         runs = Counter((kernel.owner, kernel.name) for kernel in kernels)
         calls = {owner: count for (owner, _), count in reversed(runs.most_common())}
         for owner, count in calls.items():
-            row = self._ops.setdefault((owner, mode), records.OpTime(*owner, 0, 0.0, mode, 0, 0.0))
+            row = self._ops.setdefault(
+                (owner, mode), profile_files.OpTime(*owner, 0, 0.0, mode, 0, 0.0)
+            )
             row.calls += count
             row.total_us = _us(row.total_us * 1000 + times[owner])
             if mode not in self._traced:
@@ -163,13 +171,13 @@ class Profiler:
         """The timeline holds whole steps, unless the first one alone is too much."""
         if self._slices and len(self._slices) + len(kernels) >= MAX_TIMELINE_SLICES:
             return
-        whole = f"Step {step}", records.STEP, records.STEP
-        self._slices.append(records.Slice(*whole, step, 0, _us(offset), _us(duration)))
+        whole = f"Step {step}", profile_files.STEP, profile_files.STEP
+        self._slices.append(profile_files.Slice(*whole, step, 0, _us(offset), _us(duration)))
         busy_until: list[int] = []
         for start, end, _, owner in kernels[: MAX_TIMELINE_SLICES - 1]:
             lane = next((i for i, t in enumerate(busy_until) if t <= start), len(busy_until))
             busy_until[lane : lane + 1] = [end]
-            bar = records.Slice(*owner, step, lane + 1, _us(offset + start), _us(end - start))
+            bar = profile_files.Slice(*owner, step, lane + 1, _us(offset + start), _us(end - start))
             self._slices.append(bar)
 
     def _write(self) -> None:
@@ -181,11 +189,11 @@ class Profiler:
                 self._folder = output.make_session_folder(self._parent, "profile", device)
                 log.warn(
                     f"The profile goes to {self._folder}. See it with `npu-bridge profile`. "
-                    + records.CLOCK_NOTE
+                    + profile_files.CLOCK_NOTE
                 )
-            records.write_summary(self._folder, self._profile)
+            profile_files.write_summary(self._folder, self._profile)
             if len(self._slices) > self._written_slices:
-                records.write_trace(self._folder, device, self._slices)
+                profile_files.write_trace(self._folder, device, self._slices)
                 self._written_slices = len(self._slices)
         except OSError as error:
             log.warn_once(
@@ -194,13 +202,13 @@ class Profiler:
             )
 
 
-def _mode(work: Work) -> str:
-    roles = work.mirror.roles
-    with work.mirror.lock:
+def _mode(subgraph: RunSubgraph) -> str:
+    roles = subgraph.mirror.roles
+    with subgraph.mirror.lock:
         trains = any(
-            Role.GRADIENT in roles[name] or "Apply" in n.op for name, n in work.ops.items()
+            Role.GRADIENT in roles[name] or "Apply" in n.op for name, n in subgraph.ops.items()
         )
-    return records.TRAINING if trains else records.EVALUATION
+    return profile_files.TRAINING if trains else profile_files.EVALUATION
 
 
 def _us(nanoseconds: float) -> float:

@@ -5,7 +5,7 @@ op takes such tensors, computes in float32, and has its result rounded.
 """
 
 from npu_bridge.engine.passes.precision.lowering import Precision
-from npu_bridge.engine.passes.precision.policy import Policy, policy_for
+from npu_bridge.engine.passes.precision.policy import PrecisionPolicy, policy_for
 from npu_bridge.engine.passes.precision.rounders import HostRounder, Rounder, Site
 
-__all__ = ["HostRounder", "Policy", "Precision", "Rounder", "Site", "policy_for"]
+__all__ = ["HostRounder", "Precision", "PrecisionPolicy", "Rounder", "Site", "policy_for"]

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.calls import Extension
-from npu_bridge.engine.passes.precision import masks, twins
-from npu_bridge.engine.passes.precision.policy import Policy, Reach
+from npu_bridge.engine.passes.precision import float32_copies, masks
+from npu_bridge.engine.passes.precision.policy import PrecisionPolicy, Reach
 from npu_bridge.engine.passes.precision.rounders import Rounder, Site, default_rounder
-from npu_bridge.engine.passes.precision.traits import Plan, Traits
+from npu_bridge.engine.passes.precision.traits import Lowering, Traits
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts, tags
+from npu_bridge.graph.inlined import Call
 from npu_bridge.graph.nodes import (
     altered,
     make_node,
@@ -24,7 +25,6 @@ from npu_bridge.graph.nodes import (
     split_input,
     type_list,
 )
-from npu_bridge.graph.outline import Call
 from npu_bridge.graph.roles import Role, Roles
 
 RAW = "/_npu_raw"
@@ -43,36 +43,40 @@ class Risks(NamedTuple):
 class Precision:
     """The pass, and what plans need to know of its work. Nodes are named as in the outline."""
 
-    def __init__(self, policy: Policy, roles: Roles, rounder: Rounder | None = None) -> None:
+    def __init__(
+        self, policy: PrecisionPolicy, roles: Roles, rounder: Rounder | None = None
+    ) -> None:
         self.traits = Traits(policy, roles)
         self.rounder = rounder or default_rounder()
         self.policy = policy
         self._roles = roles
-        self._outline = roles.outline
+        self._inlined = roles.inlined
 
     def lower(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
         name = scope.prefix + node.name
         role = self._roles[name]
-        if name in self._outline.calls:
+        if name in self._inlined.calls:
             return [node]
         if node.op in facts.STORES or (Role.AFTER_GRADIENT in role and node.op != "IdentityN"):
-            return [twins.reading_twins(node, scope, self.traits)]
+            return [float32_copies.reading_twins(node, scope, self.traits)]
         if node.op == "NoOp" and Role.GRADIENT in role:
             return [self._waiting_for_raw_ops(node, scope)]
         if node.op in _SUMS_IN_FLOAT16 and self._is_declared_cube(node, name):
             return summing_in_float32(node, scope)
 
-        node, added = twins.with_twin(node, scope, self.traits)
+        node, added = float32_copies.with_twin(node, scope, self.traits)
         plan = self.traits.plan(name)
         return [*added, node] if plan is None else self._lowered(node, scope, plan, added)
 
     def through_call(self, call: Call, scope: Scope, extension: Extension) -> None:
-        twins.through_call(call, scope, extension, self.traits)
+        float32_copies.through_call(call, scope, extension, self.traits)
 
     def twins_of(self, tensors: Iterable[str]) -> dict[str, str]:
         """For those of a graph's `tensors` that have one."""
         users = (tensor for tensor in tensors if tensor in self.traits)
-        return {t: twins.exact(t, "", self.traits) for t in users if self.traits[t].has_twin}
+        return {
+            t: float32_copies.exact(t, "", self.traits) for t in users if self.traits[t].has_twin
+        }
 
     def rounding_of_feed(self, tensor: str) -> list[tf.NodeDef]:
         """A placeholder and its rounding, if the ops that take `tensor` trust it to be rounded."""
@@ -85,7 +89,7 @@ class Precision:
         return [fed, self.rounder.round(f"{fed.name}/rounded", fed.name, site)]
 
     def risks(self, name: str) -> Risks:
-        plan, node = self.traits.plan(name), self._outline.nodes[name]
+        plan, node = self.traits.plan(name), self._inlined.nodes[name]
         if plan is None:
             return Risks({}, {})
         is_masked = masks.operands(node, self.traits)
@@ -111,24 +115,24 @@ class Precision:
 
         def is_renamed(name: str) -> bool:
             plan = self.traits.plan(name)
-            return plan is not None and self._rounds_result(self._outline.nodes[name], plan)
+            return plan is not None and self._rounds_result(self._inlined.nodes[name], plan)
 
         return altered(
             gate, (s + RAW if is_renamed(scope.prefix + s[1:]) else s for s in gate.input)
         )
 
-    def _rounds_result(self, node: tf.NodeDef, plan: Plan) -> bool:
+    def _rounds_result(self, node: tf.NodeDef, plan: Lowering) -> bool:
         if node.op not in facts.SELECTS:
             return bool(plan.outputs)
-        inputs, _ = self._outline.schema.data_positions(node, tf.float32)
+        inputs, _ = self._inlined.schema.data_positions(node, tf.float32)
         is_exact = {plan.inputs.get(position) for position in inputs} == set(plan.outputs.values())
         return bool(plan.outputs) and not is_exact
 
     def _lowered(
-        self, node: tf.NodeDef, scope: Scope, plan: Plan, added: list[tf.NodeDef]
+        self, node: tf.NodeDef, scope: Scope, plan: Lowering, added: list[tf.NodeDef]
     ) -> list[tf.NodeDef]:
         name = scope.prefix + node.name
-        masked = masks.operands(self._outline.nodes[name], self.traits)
+        masked = masks.operands(self._inlined.nodes[name], self.traits)
         raw = altered(node, node.input)
         for position, dtype in plan.inputs.items():
             raw.input[position] = self._input(
@@ -139,7 +143,7 @@ class Precision:
             return added
 
         raw.name += RAW
-        types = self._outline.schema.output_types(node)
+        types = self._inlined.schema.output_types(node)
         results = [f"{raw.name}:{index}" for index in range(len(types))]
         for index, dtype in plan.outputs.items():
             site = self._site(name, dtype, name, is_input=False)
@@ -184,7 +188,7 @@ class Precision:
         return name
 
     def _site(self, name: str, dtype: tf.DType, value: str, *, is_input: bool) -> Site:
-        role, op = self._roles[value], self._outline.original(name).op
+        role, op = self._roles[value], self._inlined.original(name).op
         return Site(name, op, is_input, Role.GRADIENT in role, dtype, Role.VARIES not in role)
 
 
@@ -192,7 +196,7 @@ def summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     """An op that the script declares float16, with one result. That still overflows to inf."""
     wide, added = altered(node, node.input, node.name + RAW), list[tf.NodeDef]()
     wide.attr["T"].type = tf.float32.as_datatype_enum
-    for position in scope.outline.schema.data_positions(node, tf.float16)[0]:
+    for position in scope.inlined.schema.data_positions(node, tf.float16)[0]:
         name, source = f"{node.name}/_npu_input_{position}", scope.as_read_by(node, position, added)
         added.append(make_node(name, "Cast", [source], SrcT=tf.float16, DstT=tf.float32))
         wide.input[position] = name

@@ -50,7 +50,7 @@ MODES = {
 
 
 @dataclass(frozen=True)
-class Policy:
+class PrecisionPolicy:
     reach: Reach
     dtype: tf.DType
     #: The families that ``modify_mixlist`` has moved, and their lists.
@@ -91,7 +91,7 @@ def is_switched_off() -> bool:
 
 
 @checking_options()
-def policy_for(options: Options) -> Policy | None:
+def policy_for(options: Options) -> PrecisionPolicy | None:
     """None if nothing is to be lowered. `Options` has warned of a file that is missing."""
     if is_switched_off():
         return None
@@ -103,4 +103,6 @@ def policy_for(options: Options) -> Policy | None:
     if reach is Reach.NOTHING and pinned is None:
         return None
     moves = files.read_mixlist(mixlist) if mixlist else {}
-    return Policy(reach, dtype, moves, files.read_pins(pinned) if pinned else files.Pins({}, {}))
+    return PrecisionPolicy(
+        reach, dtype, moves, files.read_pins(pinned) if pinned else files.Pins({}, {})
+    )

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.passes.precision.policy import Policy
+from npu_bridge.engine.passes.precision.policy import PrecisionPolicy
 from npu_bridge.graph import facts, tags
 from npu_bridge.graph.card_ops import BLACK, GREY
 from npu_bridge.graph.flow import Flow
+from npu_bridge.graph.inlined import caller_of, shown
 from npu_bridge.graph.nodes import largest_finite
-from npu_bridge.graph.outline import caller_of, shown
 from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.ops import rounding
 
@@ -47,7 +47,7 @@ class Trait(NamedTuple):
     has_twin: bool = False
 
 
-class Plan(NamedTuple):
+class Lowering(NamedTuple):
     """The types that an op's inputs and outputs are rounded to, by position."""
 
     inputs: dict[int, tf.DType]
@@ -55,15 +55,15 @@ class Plan(NamedTuple):
 
 
 class Traits(Flow[Trait]):
-    def __init__(self, policy: Policy, roles: Roles) -> None:
-        super().__init__(roles.outline)
+    def __init__(self, policy: PrecisionPolicy, roles: Roles) -> None:
+        super().__init__(roles.inlined)
         self._policy = policy
         self._roles = roles
-        self._schema = roles.outline.schema
+        self._schema = roles.inlined.schema
 
-    def plan(self, name: str) -> Plan | None:
+    def plan(self, name: str) -> Lowering | None:
         """None if the outline's node `name` is not lowered."""
-        node, role = self.outline.nodes[name], self._roles[name]
+        node, role = self.inlined.nodes[name], self._roles[name]
         if Role.LIVE not in role or Role.AFTER_GRADIENT in role or node.op in _NEVER_LOWERED:
             return None
         inputs, outputs = self._schema.data_positions(node, tf.float32)
@@ -74,25 +74,25 @@ class Traits(Flow[Trait]):
         colour = policy.colour(family, is_kept=is_kept)
         pin = None if is_kept else policy.pin(shown(name), family)
         if pin:
-            return Plan(_pinned(inputs, pin.inputs), _pinned(outputs, pin.outputs))
+            return Lowering(_pinned(inputs, pin.inputs), _pinned(outputs, pin.outputs))
         widest = max(self[node.input[position]].width for position in inputs)
         if colour == BLACK or (colour == GREY and widest is not Width.NARROW):
             return None
         rounded = outputs if policy.rounds_result(family) else []
-        return Plan(dict.fromkeys(inputs, policy.dtype), dict.fromkeys(rounded, policy.dtype))
+        return Lowering(dict.fromkeys(inputs, policy.dtype), dict.fromkeys(rounded, policy.dtype))
 
     def is_tagged(self, name: str | None, tag: str) -> bool:
         """A tag extends to an op's gradient, and to the body of a call."""
         if not name:
             return False
         return (
-            tag in self.outline.original(name).attr
+            tag in self.inlined.original(name).attr
             or self.is_tagged(self._roles.forward_of(name), tag)
             or self.is_tagged(caller_of(name), tag)
         )
 
     def _is_inside_card_op(self, name: str) -> bool:
-        return tags.is_inside_card_op(self.outline.nodes[self._roles.forward_of(name) or name])
+        return tags.is_inside_card_op(self.inlined.nodes[self._roles.forward_of(name) or name])
 
     def _transfer(self, node: tf.NodeDef, inputs: list[Trait]) -> tuple[Trait, ...]:
         is_plain = not tags.stands_for_device_op(node)
@@ -151,7 +151,7 @@ class Traits(Flow[Trait]):
             inputs
             and all(trait.width is Width.FOLLOWS for trait in inputs)
             and node.op not in _STARTS_ACTIVATIONS
-            and not any(Role.VARIABLE in self._roles[s] for s in self.outline.values_taken(node))
+            and not any(Role.VARIABLE in self._roles[s] for s in self.inlined.values_taken(node))
         )
         return Width.FOLLOWS if is_constant_yet else Width.WIDE
 
@@ -175,7 +175,7 @@ class Traits(Flow[Trait]):
         states = (self._roles[node.input[position]] for position in computed)
         return any(role & (Role.STATE | Role.LIVE) == Role.STATE for role in states) or any(
             source in self and self[source].has_twin and Role.AFTER_CUBE in self._roles[source]
-            for source in self.outline.values_taken(node)
+            for source in self.inlined.values_taken(node)
         )
 
 

@@ -1,0 +1,1 @@
+"""The command's side of a check: its settings, and the supervision of the job."""

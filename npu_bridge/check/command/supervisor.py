@@ -1,0 +1,153 @@
+"""The command's side of a check: it has the script run behind a guard, and gathers the reports."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import npu_bridge
+from npu_bridge.base.environment import become, snapshot, variable
+from npu_bridge.base.messages import must_be
+from npu_bridge.check.command.project_settings import ProjectSettings
+from npu_bridge.check.report import protocol
+from npu_bridge.check.report.findings import ERROR, Finding, Report
+from npu_bridge.check.sandbox.guard import Command
+from npu_bridge.launch.command import prepare
+
+#: The first that the machine allows is used.
+_GUARDS = ("overlay", "landlock")
+
+
+class UnprotectedError(RuntimeError):
+    """This machine has no way to keep a script from changing files."""
+
+
+def check(
+    words: Sequence[str],
+    policy: ProjectSettings,
+    *,
+    keep: Path | None = None,
+    unprotected: bool = False,
+) -> Report:
+    """`words` are the launcher's. All that the script prints goes to standard error."""
+    if keep is not None and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
+        raise ValueError(must_be("--keep", "a folder that is new or empty", str(keep)))
+    private = _private_folder()
+    try:
+        reports = private / "reports"
+        reports.mkdir()
+        line, environment = _prepare(list(words), reports / "cache")
+        if _is_out_of_reach(line):
+            raise ValueError("Python's -E, -I and -S would run the script in full, and unchecked")
+        if policy.ranks is not None:
+            line = [sys.executable, "-m", "npu_bridge", "run", "-n", str(policy.ranks), *words]
+        environment |= {
+            protocol.FOLDER_VARIABLE: str(reports),
+            protocol.STEPS_VARIABLE: str(policy.steps),
+            "NPU_BRIDGE_PRECISION": "device",
+        }
+        command = Command(line, environment, os.getcwd(), str(private))
+        guards = ["none"] if unprotected else _GUARDS
+        outcome = _run_guarded(command, guards, keep, policy.time_limit)
+        report = protocol.receive(reports, outcome["prefix"])
+        report.guard = outcome["guard"]
+        if outcome["is_late"]:
+            message = f"The job was ended at its time limit of {policy.time_limit:g} s."
+            remedy = "Raise the limit, lower --steps, or give the script less data."
+            report.add(Finding("time-limit", ERROR, message, remedy))
+        status = 0 if protocol.cuts(reports) else outcome["status"]
+        is_shortened = protocol.is_marked(reports, protocol.SHORTENED)
+        return policy.applied_to(protocol.conclude(report, status, is_shortened))
+    finally:
+        # TemporaryDirectory would follow a working copy's links to change their modes.
+        shutil.rmtree(private, ignore_errors=True)
+
+
+def _is_in_project(path: str) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(Path.cwd())
+
+
+def _private_folder() -> Path:
+    """Make the check's temporary folder, outside the working folder if that can be done."""
+    candidates = (variable("TMPDIR"), "/tmp", "/var/tmp")
+    usable = [path for path in candidates if os.path.isdir(path) and os.access(path, os.W_OK)]
+    parent = min(usable, key=_is_in_project, default=None)
+    return Path(os.path.realpath(tempfile.mkdtemp(prefix="npu-bridge-check-", dir=parent)))
+
+
+def _prepare(words: list[str], spare_cache: Path) -> tuple[list[str], dict[str, str]]:
+    """Have the launcher prepare the command, without filling a cache in the working folder."""
+    if not _is_in_project(variable("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):
+        return prepare(words)
+    before = snapshot()
+    become(before | {"XDG_CACHE_HOME": str(spare_cache)})
+    try:
+        line, environment = prepare(words)
+    finally:
+        become(before)
+    del environment["XDG_CACHE_HOME"]
+    return line, environment | {name: before[name] for name in before.keys() & {"XDG_CACHE_HOME"}}
+
+
+def _is_out_of_reach(command: list[str]) -> bool:
+    """Whether `command` starts a Python that ignores the launcher's start-up code."""
+    flags = itertools.takewhile(lambda word: word.startswith("-") and word != "-m", command[1:])
+    is_python = Path(command[0]).name.startswith("python")
+    return is_python and any(re.match(r"-[bBdOqsuv]*[EIS]", flag) for flag in flags)
+
+
+def _run_guarded(
+    command: Command, guards: Sequence[str], keep: Path | None, time_limit: float | None
+) -> dict[str, Any]:
+    refusals = []
+    task = {
+        "command": command._asdict(),
+        "keep": keep and str(keep.absolute()),
+        "time_limit": time_limit,
+    }
+    for guard in guards:
+        outcome = _ask_runner(task | {"guard": guard})
+        if "errno" in outcome:
+            raise OSError(outcome["errno"], os.strerror(outcome["errno"]), outcome["file"])
+        if "unavailable" not in outcome:
+            return outcome | {"guard": guard}
+        refusals.append(f"{guard}: {outcome['unavailable']}")
+    raise UnprotectedError(
+        "This machine has no way to keep the script from changing your files "
+        f"({'; '.join(refusals)}), so nothing was run. --unprotected runs it all the same."
+    )
+
+
+def _ask_runner(task: dict[str, Any]) -> dict[str, Any]:
+    stdin = os.dup(0)
+    try:
+        runner = subprocess.Popen(
+            [sys.executable, "-m", "npu_bridge.check.sandbox.runner"],
+            cwd=Path(npu_bridge.__file__).parents[1],  # The user's modules must not hide ours.
+            env=snapshot() | {"NPU_BRIDGE_PREFIX": ""},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[stdin],
+            start_new_session=True,
+            text=True,
+        )
+    finally:
+        os.close(stdin)
+    try:
+        request = json.dumps(task | {"stdin": stdin, "supervisor": os.getpid()})
+        answer, _ = runner.communicate(request)
+    finally:
+        runner.terminate()
+        runner.wait()
+    if runner.returncode:
+        raise RuntimeError(f"the check's own process ended with status {runner.returncode}")
+    return dict(json.loads(answer))

@@ -1,0 +1,156 @@
+"""What a check finds, and the report that holds it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from npu_bridge.base.messages import count, must_be, paragraph
+from npu_bridge.check.report.kinds import SOURCES
+from npu_bridge.compare.accuracy.mixlist import Mixlist
+from npu_bridge.graph.source_lines import SourceLine
+
+FORMAT_VERSION = 1
+ERROR, WARNING, NOTE = GRADES = ("error", "warning", "note")
+#: The kind of finding that stands for a fault of the check itself.
+CRASH = "check-crashed"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    grade: str
+    message: str
+    remedy: str
+    place: SourceLine | None = None
+    #: The name of the op concerned.
+    op: str | None = None
+
+    @property
+    def file(self) -> str | None:
+        return self.place.file if self.place else None
+
+    @property
+    def line(self) -> int | None:
+        return self.place.line if self.place else None
+
+    @property
+    def source(self) -> str:
+        """What the rule rests on."""
+        return SOURCES[self.kind]
+
+
+@dataclass
+class Report:
+    """It has the keys of the JSON report as its attributes."""
+
+    findings: list[Finding] = field(default_factory=list)
+    training_steps: int = 0
+    inference_steps: int = 0
+    sessions: int = 0
+    #: The largest need of a session, and what the device has.
+    memory_needed: int = 0
+    memory_capacity: int = 0
+    mixlist: Mixlist | None = None
+    mixlist_path: str | None = None
+    #: In the order in which they first ran.
+    phases: list[str] = field(default_factory=list)
+    #: The findings that ``pyproject.toml`` says to ignore.
+    ignored: list[Finding] = field(default_factory=list)
+    #: What kept the user's files as they were: "overlay", "landlock" or "none".
+    guard: str = "none"
+
+    format_version: ClassVar[int] = FORMAT_VERSION
+
+    def add(self, finding: Finding) -> None:
+        if finding not in self.findings:
+            self.findings.append(finding)
+
+    def add_unless_said(self, failures: list[Finding]) -> None:
+        """The error that refuses a session is found there, and again if it ends the script."""
+        said = {finding.message for finding in self.findings}
+        self.findings += [failure for failure in failures if failure.message not in said]
+
+    def merge(self, other: Report) -> None:
+        """Take in the report of another process of the same job."""
+        for finding in other.findings:
+            self.add(finding)
+        self.training_steps += other.training_steps
+        self.inference_steps += other.inference_steps
+        self.sessions += other.sessions
+        if other.memory_needed >= self.memory_needed and other.memory_capacity:
+            self.memory_needed, self.memory_capacity = other.memory_needed, other.memory_capacity
+        self.mixlist = self.mixlist or other.mixlist
+        self.phases = list(dict.fromkeys([*self.phases, *other.phases]))
+
+    @property
+    def ok(self) -> bool:
+        return not self.has_errors
+
+    @property
+    def has_errors(self) -> bool:
+        return bool(self.failures(ERROR))
+
+    def failures(self, level: str) -> list[Finding]:
+        """The findings of this grade, or of a worse one."""
+        if level not in GRADES:
+            raise ValueError(must_be("level", f"one of {', '.join(GRADES)}", level))
+        return [f for f in self.worst_first() if GRADES.index(f.grade) <= GRADES.index(level)]
+
+    def to_json(self) -> str:
+        fields = dataclasses.asdict(self)
+        fields["findings"] = [_flat(finding) for finding in self.worst_first()]
+        fields["ignored"] = [_flat(finding) for finding in self.ignored]
+        content = {"format_version": FORMAT_VERSION, "ok": self.ok, **fields}
+        return json.dumps(content, indent=2)
+
+    @classmethod
+    def from_json(cls, text: str) -> Report:
+        fields = json.loads(text)
+        del fields["format_version"], fields["ok"]
+        for key in ("findings", "ignored"):
+            fields[key] = [_nested(**finding) for finding in fields[key]]
+        return cls(**fields)
+
+    def to_text(self) -> str:
+        from npu_bridge.runtime import format_bytes
+
+        lines = [describe(finding) for finding in self.worst_first()]
+        if self.mixlist_path:
+            lines.append(f"Suggested modify_mixlist file: {self.mixlist_path}")
+        elif self.mixlist:
+            lines.append(f"Suggested modify_mixlist content: {json.dumps(self.mixlist)}")
+        if self.memory_capacity:
+            needed, capacity = map(format_bytes, (self.memory_needed, self.memory_capacity))
+            lines.append(f"Memory: about {needed} of the device's {capacity}.")
+        grades = [finding.grade for finding in self.findings]
+        counts = ", ".join(count(grades.count(grade), grade) for grade in GRADES)
+        counts += f", {len(self.ignored)} ignored" * bool(self.ignored)
+        lines.append(f"Guard: {self.guard}.")
+        if self.phases:
+            lines.append(f"Phases seen: {', '.join(self.phases)}.")
+        lines.append(
+            f"Ran {count(self.training_steps, 'training step')} and "
+            f"{count(self.inference_steps, 'inference step')}: {counts}."
+        )
+        return "\n".join(lines)
+
+    def worst_first(self) -> list[Finding]:
+        return sorted(self.findings, key=lambda finding: GRADES.index(finding.grade))
+
+
+def _flat(finding: Finding) -> dict[str, Any]:
+    keys = ("kind", "grade", "message", "remedy", "op", "file", "line", "source")
+    return {key: getattr(finding, key) for key in keys}
+
+
+def _nested(file: str | None, line: int, source: str, **fields: Any) -> Finding:
+    return Finding(place=None if file is None else SourceLine(file, line), **fields)
+
+
+def describe(finding: Finding) -> str:
+    where = f"{finding.place}: " if finding.place else ""
+    texts = (finding.message, f"Remedy: {finding.remedy}", f"Source: {finding.source}.")
+    return "\n".join([f"{where}{finding.grade} [{finding.kind}]", *map(paragraph, texts), ""])

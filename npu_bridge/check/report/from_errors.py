@@ -1,0 +1,100 @@
+"""The findings that come from the package's diagnostics, and from exceptions."""
+
+from __future__ import annotations
+
+import ast
+import re
+import traceback
+
+from npu_bridge.base import diagnostics
+from npu_bridge.check.report import locations
+from npu_bridge.check.report.findings import CRASH, ERROR, WARNING, Finding
+from npu_bridge.graph.source_lines import is_users, users_frames
+from npu_bridge.options.table import OPTIONS
+
+_LOSES_ALL_OPTIONS = (diagnostics.Kind.STOCK_ESTIMATOR, diagnostics.Kind.MISSPELT_ENTRY)
+_MISSING_FILE = re.compile("(?i)no such file|not a valid checkpoint|any matching files")
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_LONGEST_CAUSE = 1200
+_WRAPPING = re.compile(
+    r"""^Graph\ execution\ error:
+    | ^Detected\ at\ node\ .*?^Node:\ [^\n]*
+    | ^\s*in\ user\ code:
+    | ^\s+File\ "[^\n]*(?:\n\ {6,}[^\n]*)?
+    | ^\s*\[\[[^\n]*\]\]
+    | ^\d+\ (?:root\ error|successful\ operation|derived\ error)[^\n]*""",
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
+
+
+def of_diagnostic(found: diagnostics.Diagnostic) -> Finding:
+    place = locations.naming(found.about or _option_in(found.message))
+    grade = ERROR if found.kind in _LOSES_ALL_OPTIONS else WARNING
+    return Finding(found.kind.value, grade, found.message, found.remedy, place)
+
+
+def of_error(error: BaseException) -> Finding:
+    """The finding for an exception that ends the script, or that refuses it a session."""
+    stack = users_frames(traceback.extract_tb(error.__traceback__)) or locations.callers()
+    # AutoGraph runs a copy of the script's function, and keeps the original's lines here.
+    original = getattr(getattr(error, "ag_error_metadata", None), "translated_stack", ())
+    stack = [*users_frames(reversed(original)), *stack]
+    if diagnostics.refuses_option(error):
+        place = locations.naming(_option_in(str(error)), stack)
+        if isinstance(error, TypeError) and _option_in(str(error)) not in str(error).split()[:1]:
+            place = next(iter(stack), None)  # A keyword that is no option.
+        return Finding("bad-option", ERROR, str(error), "Correct it, or remove it.", place)
+    op, place = getattr(error, "op", None), next(iter(stack), None)
+    name = getattr(op, "name", None)
+    made_at = next(iter(users_frames(getattr(op, "traceback", None) or ())), place)
+    origin = f" The op {name} was made at {made_at}." if made_at != place else ""
+    return Finding(
+        "script-failed",
+        ERROR,
+        f"The script failed with {type(error).__name__}: {_cause(error)}{origin}",
+        "Mend this first: what would have run after it has not been checked.",
+        place,
+        name if isinstance(name, str) else None,
+    )
+
+
+def of_crash(error: BaseException) -> Finding:
+    trace = "".join(traceback.format_exception(error)[-3:])
+    remedy = "Report this as a fault of npu_bridge. Some findings may be missing."
+    return Finding(CRASH, ERROR, f"The check itself has failed: {trace}", remedy)
+
+
+def may_need_more_training(error: BaseException) -> bool:
+    """Whether it is the script's own verdict on its results, or about a step's missing file."""
+    if _MISSING_FILE.search(str(error)):
+        return bool(re.search(r"[-_.]\d+\b", str(error)))
+    frames = traceback.extract_tb(error.__traceback__)
+    is_in_a_model = any(re.search("tensorflow_estimator|tf_keras", f.filename) for f in frames)
+    if is_in_a_model or not frames:
+        return False
+    return isinstance(error, AssertionError) or _follows_a_comparison(frames[-1])
+
+
+def _follows_a_comparison(frame: traceback.FrameSummary) -> bool:
+    """As in ``if accuracy < 0.9: raise``."""
+    tree = locations.parsed(frame.filename) if is_users(frame.filename) else None
+    return any(
+        isinstance(statement, ast.Raise) and statement.lineno == frame.lineno
+        for node in (ast.walk(tree) if tree else ())
+        if isinstance(node, ast.If) and any(isinstance(n, _ORDERINGS) for n in ast.walk(node.test))
+        for statement in node.body
+    )
+
+
+def _cause(error: BaseException) -> str:
+    """TensorFlow wraps a cause in tracebacks, and in the errors of each layer above it."""
+    text = str(getattr(error, "message", error))
+    text = _WRAPPING.sub("", text.partition("Original stack trace for")[0])
+    text = " ".join(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))
+    half = _LONGEST_CAUSE // 2
+    return text if len(text) <= _LONGEST_CAUSE else f"{text[:half]} ... {text[-half:]}"
+
+
+def _option_in(message: str) -> str | None:
+    """The first option that `message` mentions. It only serves to find a line."""
+    return next((word for word in re.findall(r"\w+", message) if word in OPTIONS), None)

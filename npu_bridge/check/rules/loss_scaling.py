@@ -1,0 +1,72 @@
+"""Recognizes loss scaling in a step's graph, whoever wrote it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import runtime
+from npu_bridge.check.report.findings import ERROR, WARNING, Finding
+from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import shown
+from npu_bridge.graph.nodes import data_inputs, node_name
+from npu_bridge.graph.roles import Role
+from npu_bridge.ops.float_status import STATUS_TAG
+
+_PASSES_A_SCALE_ON = (facts.PASSES_ON - facts.MERGES) | facts.Ops("Cast ReadVariableOp")
+
+
+class Scaling:
+    def __init__(self, step: StepGraph) -> None:
+        self._step = step
+        gradients = [name for name in step.nodes if Role.GRADIENT in step.roles[name]]
+        after_gradients = step.downstream(gradients)
+        self._tests = [
+            name
+            for name, node in step.nodes.items()
+            if node.op in ("IsFinite", "IsInf") and name in after_gradients
+            if Role.GRADIENT not in step.roles[name]
+        ]
+        self._reads_flag = any(
+            STATUS_TAG in node.attr and node.attr[STATUS_TAG].s.startswith(b"get")
+            for node in step.nodes.values()
+        )
+        #: The scale, if it is a variable and the step looks for overflow.
+        self.dynamic_scale: tf.Tensor | None = None
+        if self._tests or self._reads_flag:
+            self.dynamic_scale = next(self._variable_factors(gradients), None)
+
+    def blind_tests(self, is_assumed: bool) -> Iterator[Finding]:
+        """For a step whose gradients the device rounds to float16."""
+        if self._tests and not self._reads_flag and not runtime.overflow_gives_inf():
+            name = self._tests[0]
+            yield Finding(
+                "loss-scaler",
+                WARNING if is_assumed or self.dynamic_scale is None else ERROR,
+                f"{shown(name)} tests gradients for inf, but on the device an overflow saturates "
+                "at 65504. The test passes, the step is applied, and a loss scale never comes "
+                "down.",
+                "Use NPULossScaleOptimizer, read npu_get_float_status_v2(), or call "
+                "npu_plugin.set_device_sat_mode(1).",
+                self._step.place(name),
+                shown(name),
+            )
+
+    def _variable_factors(self, gradients: list[str]) -> Iterator[tf.Tensor]:
+        """The scalar variables, other than weights, that the backward pass multiplies by."""
+        step = self._step
+        for node in (step.nodes[name] for name in gradients):
+            for source in data_inputs(node) if node.op == "Mul" else ():
+                if self._is_state(source) and not step.is_in_function(source):
+                    tensor = step.tensor(source)
+                    if tensor.shape.rank == 0:
+                        yield tensor
+
+    def _is_state(self, source: str) -> bool:
+        node = self._step.nodes.get(node_name(source))
+        if node is not None and node.op in _PASSES_A_SCALE_ON:
+            return self._is_state(node.input[0])
+        is_variable = node is not None and node.op in facts.VARIABLES
+        return is_variable and Role.LIVE not in self._step.roles[source]

@@ -1,0 +1,120 @@
+"""What a check needs to know of the part of a graph that one step runs."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.check.report import rank_steps
+from npu_bridge.engine.planning.subgraph import RunSubgraph
+from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import caller_of
+from npu_bridge.graph.nodes import data_inputs, node_name, tensor_name
+from npu_bridge.graph.roles import Role
+from npu_bridge.graph.source_lines import SourceLine
+from npu_bridge.graph.walks import needed_by, reachable
+
+#: These feed a model or report on it, and are no part of it. Nor is what only they need.
+_OUTSIDE_MODEL = facts.REPORTS | facts.CHECKPOINTS | facts.FILLS_INPUT | facts.READS_INPUT
+#: A hook that only reads a variable, or a value that the step has anyway, changes no graph.
+_NO_WORK = facts.PASSES_ON | facts.VARIABLES | facts.Ops("Const NoOp ReadVariableOp")
+
+
+class StepGraph:
+    def __init__(self, subgraph: RunSubgraph) -> None:
+        self.subgraph = subgraph
+        self.mirror = subgraph.mirror
+        self.signature = subgraph.signature
+        self.roots = subgraph.roots
+        self.roles = subgraph.mirror.roles
+        #: The user's nodes that the step runs, in the graph's order and with calls opened up.
+        self.nodes = subgraph.ops
+        self._users: dict[str, set[str]] = defaultdict(set)
+        for name, node in self.nodes.items():
+            for source in data_inputs(node):
+                self._users[node_name(source)].add(name)
+        #: The nodes that take the next batch from an input pipeline.
+        self.readers = [node for node in self.nodes.values() if node.op in facts.READS_INPUT]
+
+    @functools.cached_property
+    def model(self) -> set[str]:
+        """The nodes that a card would run."""
+        return self.upstream(self.roots, lambda node: node.op in _OUTSIDE_MODEL)
+
+    @functools.cached_property
+    def is_training(self) -> bool:
+        return any(Role.GRADIENT in self.roles[name] for name in self.nodes)
+
+    @functools.cached_property
+    def graph_has_gradients(self) -> bool:
+        return any(Role.GRADIENT in self.roles[name] for name in list(self.mirror.inlined.nodes))
+
+    @functools.cached_property
+    def runs_model(self) -> bool:
+        """False for initializers, saves, and runs that only prepare data."""
+        if self.is_training:
+            return True
+        if not self.readers and not self.signature.fetches:
+            return False
+        if any(node.op in facts.CUBE for node in self.nodes.values()):
+            return True
+        data = {node.name for node in self.readers} | set(map(node_name, self.signature.feeds))
+        weights = {
+            name
+            for name, node in self.nodes.items()
+            if node.op in facts.VARIABLES and Role.LIVE in self.roles[name]
+        }
+        results = self.upstream(self.roots, lambda node: node.op in facts.STORES)
+        mixed = self.downstream(data) & self.downstream(weights) & results
+        return any(
+            self.mirror.schema.data_positions(self.nodes[name], dtype)[1]
+            for name in mixed
+            for dtype in (tf.float32, tf.float16, tf.float64)
+        )
+
+    @functools.cached_property
+    def summary(self) -> rank_steps.StepSummary | None:
+        """None unless the step has a collective."""
+        if not any(name in self.nodes for name in self.mirror.inlined.collectives):
+            return None
+        run = self.upstream(self.roots, lambda node: node.op in facts.READS_INPUT)
+        ops = sorted(f"{n} {self.nodes[n].op}" for n in run if self.nodes[n].op not in _NO_WORK)
+        roots = [
+            rank_steps.Root(name, self.nodes[name].op, *(self.place(name) or (None, None)))
+            for name in dict.fromkeys(map(node_name, self.roots))
+            if name in self.nodes
+        ]
+        return rank_steps.StepSummary(
+            hashlib.sha256(repr(ops).encode()).hexdigest(), len(ops), roots
+        )
+
+    def place(self, name: str) -> SourceLine | None:
+        return self.subgraph.place(name)
+
+    def downstream(
+        self, names: Iterable[str], stop: Callable[[str], bool] = lambda name: False
+    ) -> set[str]:
+        """`names`, and the nodes that use their values, but not beyond one that is a `stop`."""
+        return reachable(names, lambda name: () if stop(name) else self._users[name])
+
+    def uses(self, source: str) -> bool:
+        return bool(self._users[node_name(source)])
+
+    def upstream(self, roots: Iterable[str], stop: Callable[[tf.NodeDef], bool]) -> set[str]:
+        """All that `roots` wait for, short of the nodes for which `stop` is true."""
+        return needed_by(self.nodes, roots, self.signature.supplied, stop)
+
+    def is_in_function(self, source: str) -> bool:
+        """Such a tensor is not one of the graph's."""
+        return bool(caller_of(node_name(source)))
+
+    def tensor(self, source: str) -> tf.Tensor:
+        return self.mirror.graph.get_tensor_by_name(tensor_name(source))
+
+    def can_fetch(self, tensor: tf.Tensor) -> bool:
+        is_plain = tensor.dtype not in (tf.variant, tf.resource)
+        return is_plain and self.mirror.graph.is_fetchable(tensor.op)

@@ -1,0 +1,1 @@
+"""What runs inside a checked script's process: it cuts loops short and watches steps."""

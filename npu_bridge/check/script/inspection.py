@@ -1,0 +1,199 @@
+"""Gathers the findings of one process."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from npu_bridge import engine, log, runtime
+from npu_bridge.base import diagnostics, environment
+from npu_bridge.check.report import from_errors, locations, rank_steps
+from npu_bridge.check.report.findings import ERROR, WARNING, Finding, Report
+from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.check.script import porting, unreached
+from npu_bridge.check.script.frameworks import Frameworks
+from npu_bridge.check.script.observers import CheckedSession, PacedSession
+from npu_bridge.check.script.step_budget import INFERENCE, TRAINING, ScriptLoop, StepBudget
+from npu_bridge.compare.accuracy import mixlist
+from npu_bridge.distributed.ranks import world_rank
+from npu_bridge.graph.source_lines import SourceLine
+from npu_bridge.models import loaded
+from npu_bridge.options import Options, from_config_proto
+
+#: A script that has these may train on the host, and use the device for the finished model.
+_DEPLOYMENT = ("npu_bridge.acl", "npu_bridge.ge", "npu_bridge.inference")
+
+
+class CheckedProcess(Protocol):
+    """What an inspection needs of the process that it is in."""
+
+    @property
+    def has_imported_adapter(self) -> bool: ...
+
+    def stop(self) -> None:
+        """Does not return."""
+
+    def note_first_session(self) -> None: ...
+
+    def note_cut(self) -> None: ...
+
+
+class Inspection:
+    def __init__(self, steps: int, process: CheckedProcess) -> None:
+        self._process = process
+        self.budget = StepBudget(steps, self._end, process.note_cut)
+        self._so_far = Report()
+        self._sessions: list[CheckedSession] = []
+        self._idle_training: list[SourceLine | None] = []
+        self._lines_run: set[SourceLine] = set()
+        self._has_trained_on_host = False
+        self.has_sessions = False
+        self.lock = threading.RLock()
+        #: None until a step with a collective has run.
+        self.steps: rank_steps.RankSteps | None = None
+
+    def install(self) -> contextlib.ExitStack:
+        """Closing the result undoes it."""
+        self._undo = undo = contextlib.ExitStack()
+        undo.enter_context(engine.opening_with(self._open))
+        undo.enter_context(loaded.opening_with(self._open_model))
+        undo.enter_context(log.listening(self._hear))
+        Frameworks(self.budget, self).install(undo)
+        return undo
+
+    def add(self, finding: Finding) -> None:
+        self._so_far.add(finding)
+
+    def note_phase(self, phase: str) -> None:
+        self._so_far.merge(Report(phases=[phase]))
+
+    def note_training_call(self) -> None:
+        if not self._so_far.training_steps and not self._has_trained_on_host:
+            self.budget.can_train = True
+            self._idle_training.append(locations.naming(None))
+
+    def note_end(self, stack: Sequence[SourceLine]) -> None:
+        """The script is being ended there."""
+        if finding := unreached.after(stack, self._lines_run):
+            self.add(finding)
+
+    def report(self) -> Report:
+        with self.lock:
+            report = Report()
+            report.merge(self._so_far)
+            families: set[str] = set()
+            moves: dict[str, str] = {}
+            for session in self._sessions:
+                needs = session.memory.needs()
+                found = Report(session.findings(), sessions=1)
+                found.memory_needed, found.memory_capacity = needs.total_bytes, needs.capacity
+                report.merge(found)
+                families |= session.subject.to_keep
+                moves |= session.moves
+            report.mixlist = mixlist.keeping(families, moves)
+            if not report.training_steps and (finding := self._no_training()):
+                report.add(finding)
+            return report
+
+    def _no_training(self) -> Finding | None:
+        if self._idle_training:
+            return Finding(
+                "not-trained",
+                ERROR,
+                "train() took no step on the device, so training has not been checked.",
+                "If the job has reached max_steps, raise that or name an empty model_dir.",
+                self._idle_training[0],
+            )
+        if self.budget.can_train and self._so_far.inference_steps and not self._has_trained_on_host:
+            return Finding(
+                "not-trained",
+                WARNING,
+                "The graph has gradients, but only inference ran, so training is unchecked.",
+                "Run the script in its training mode, on a job that is not finished.",
+            )
+        return None
+
+    def _open(self, target: str, graph: Any, config: Any) -> PacedSession | None:
+        self.budget.note_session()
+        try:
+            if (options := from_config_proto(config)) is None:
+                return self._open_on_host(target, graph, config)
+            session = CheckedSession(graph, options, config, target, self.budget, self._count)
+        except (TypeError, ValueError) as error:
+            self.add(from_errors.of_error(error))  # The script may catch it.
+            raise
+        session.about_port = porting.of_session(config, self._process.has_imported_adapter)
+        return self._follow(session)
+
+    def _open_on_host(self, target: str, graph: Any, config: Any) -> PacedSession | None:
+        if target or any(name in sys.modules for name in _DEPLOYMENT):
+            return None
+        host = runtime.host_device()
+        return PacedSession(
+            graph, Options(), config, "", self.budget, self._count_on_host, device=host
+        )
+
+    def _open_model(self, graph: Any, options: Options, **more: Any) -> engine.DeviceSession:
+        if more["device"] is runtime.host_device():
+            return engine.DeviceSession(graph, options, **more)
+        return self._follow(
+            CheckedSession(graph, options, None, "", self.budget, self._count, **more)
+        )
+
+    def _follow(self, session: CheckedSession) -> CheckedSession:
+        with self.lock:
+            self._sessions.append(session)
+            self._note_use()
+        return session
+
+    def _note_use(self) -> None:
+        if not self.has_sessions:
+            self.has_sessions = True
+            self._process.note_first_session()
+
+    def _end(self, loop: ScriptLoop) -> None:
+        with self.lock:
+            self.note_end(loop.stack)
+            self._process.stop()
+
+    def _hear(self, warning: object) -> None:
+        known = [finding.message for finding in self._so_far.findings]
+        if not isinstance(warning, diagnostics.Diagnostic) or warning.message in known:
+            return
+        # After a cut, training resumes at a step that the real job never starts from.
+        if warning.kind is not diagnostics.Kind.LOOP_SIZE or TRAINING not in self.budget.cut_phases:
+            self._so_far.add(from_errors.of_diagnostic(warning))
+
+    def _count(self, step: StepGraph, loop: ScriptLoop) -> None:
+        with self.lock:
+            counts = self._so_far
+            if step.summary is not None:
+                self.steps = self.steps or rank_steps.RankSteps(
+                    environment.variable("JOB_ID"), world_rank()
+                )
+                self.steps.digests.append(step.summary.digest)
+                self.steps.outlines[step.summary.digest] = step.summary
+            counts.training_steps += step.is_training
+            counts.inference_steps += not step.is_training
+            other = loop.phase if loop.phase and loop.phase != TRAINING else INFERENCE
+            self.note_phase(TRAINING if step.is_training else other)
+            self._advance(step, loop)
+
+    def _count_on_host(self, step: StepGraph, loop: ScriptLoop) -> None:
+        with self.lock:
+            if not self._has_trained_on_host:
+                self._has_trained_on_host = True
+                self.add(porting.training_on_host(next(iter(loop.stack), None)))
+                self._note_use()
+            self._advance(step, loop)
+            is_unported = not self._sessions and not self._process.has_imported_adapter
+            if is_unported and self.budget.is_done(loop):
+                self._process.stop()
+
+    def _advance(self, step: StepGraph, loop: ScriptLoop) -> None:
+        self.budget.can_train = self.budget.can_train or step.graph_has_gradients
+        self.budget.after_step(loop, step.is_training)
+        self._lines_run.update(loop.stack)

@@ -1,0 +1,86 @@
+"""Cuts Keras's loops short, and looks at the batches that they then never get to."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from npu_bridge import engine
+from npu_bridge.check.report import locations
+from npu_bridge.check.report.findings import WARNING, Finding
+from npu_bridge.check.script.observers import CheckedSession
+from npu_bridge.check.script.step_budget import EVALUATION, StepBudget
+
+_DEFAULT_BATCH = 32
+
+
+class _TrueOnce:
+    """Keras reads ``stop_training`` to leave its batches, and then again to skip validation."""
+
+    _is_read = False
+
+    def __bool__(self) -> bool:
+        was_read, self._is_read = self._is_read, True
+        return not was_read
+
+
+class Cutter(tf.keras.callbacks.Callback):
+    def __init__(self, budget: StepBudget) -> None:
+        super().__init__()
+        self._budget = budget
+        self._testing = contextlib.ExitStack()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._budget.is_done(self._budget.current()):
+            self.model.stop_training = self.model.stop_training or _TrueOnce()
+
+    on_test_batch_end = on_train_batch_end
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        validation = self._budget.current()._replace(phase=EVALUATION)
+        self._testing.enter_context(self._budget.inside(validation))
+
+    def on_test_end(self, logs: Any = None) -> None:
+        self._testing.close()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self._budget.is_done(self._budget.current()):
+            self.model.stop_training = True
+
+
+def late_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]:
+    """The short last batches, after `steps`, for the arguments of ``fit`` or ``evaluate``."""
+    if tf.executing_eagerly():
+        return
+    device = engine.device_session(tf.keras.backend.get_session())
+    if not isinstance(device, CheckedSession) or device.subject.takes_any_shape:
+        return
+    validation = call.get("validation_data")
+    inputs = [call.get("x"), validation[0] if isinstance(validation, list | tuple) else validation]
+    size = call.get("batch_size") or _DEFAULT_BATCH
+    for data, split in zip(inputs, (call.get("validation_split") or 0, 0), strict=True):
+        for full, last, count in _batches(data, size, split):
+            if last != full and count > steps:
+                yield Finding(
+                    "changing-shape",
+                    WARNING,
+                    f"Batch {count:,} is short: it has {last} of {full} rows. A card compiles a "
+                    "step for one set of shapes.",
+                    "Make the number of rows a multiple of the batch size, or set dynamic_input.",
+                    locations.naming(None),
+                )
+
+
+def _batches(data: Any, size: int, split: float) -> Iterator[tuple[int, int, int]]:
+    """The rows of the first batch and of the last, and the number of batches."""
+    if isinstance(data, tf.keras.utils.Sequence):
+        first, last = (len(tf.nest.flatten(data[i])[0]) for i in (0, len(data) - 1))
+        yield first, last, len(data)
+    elif isinstance(array := next(iter(tf.nest.flatten(data)), None), np.ndarray):
+        kept = int(len(array) * (1 - split))
+        for rows in (kept, len(array) - kept):
+            yield size, rows % size or size, -(-rows // size)

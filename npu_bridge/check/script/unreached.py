@@ -1,0 +1,86 @@
+"""Reads from a script's source what it would have gone on to do, had it not been ended."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from npu_bridge.check.report import locations
+from npu_bridge.check.report.findings import NOTE, WARNING, Finding
+from npu_bridge.graph.source_lines import SourceLine
+
+_MOST_SHOWN = 4
+_MODEL_WORK = re.compile(
+    r"(?i)\brun\b|eval|predict|infer|test|valid|save|export|freez|convert|write_graph|\bfit|train"
+)
+_TRIVIAL = re.compile(
+    r"(^|\.)(print|len|str|int|float|round|range|format|close|flush|write|info|warning|debug|time"
+    r"|append|join|exit|request_stop|close_session|shutdown_resource)$"
+)
+
+
+def after(stack: Sequence[SourceLine], lines_run: Collection[SourceLine]) -> Finding | None:
+    """`stack` is where the script was ended. `lines_run` have led to a step at some time."""
+    calls = [call for place in stack for call in _calls_left(place, lines_run)]
+    work = [call for call in calls if _MODEL_WORK.search(call[1].rpartition(".")[2])]
+    if not calls:
+        return None
+    shown = list(dict.fromkeys(f"{name}() at {place}" for place, name in work or calls))
+    more = " and more" * (len(shown) > _MOST_SHOWN)
+    return Finding(
+        "not-reached",
+        WARNING if work else NOTE,
+        "The script was ended here. What follows, such as an evaluation or an export, is "
+        f"unchecked: {', '.join(shown[:_MOST_SHOWN])}{more}.",
+        "A hand-written loop cannot be cut short. Give it so few steps that it ends by itself, or "
+        "raise --steps.",
+        stack[0],
+    )
+
+
+def _calls_left(
+    place: SourceLine, lines_run: Collection[SourceLine]
+) -> Iterator[tuple[SourceLine, str]]:
+    tree = locations.parsed(place.file)
+    for statement, is_in_loop in _left(tree.body if tree else [], place.line, False):
+        for call in _calls_in(statement):
+            name, lines = ast.unparse(call.func), range(call.lineno, (call.end_lineno or 0) + 1)
+            has_run = any(SourceLine(place.file, line) in lines_run for line in lines)
+            # The rest of a loop's body has mostly run in the rounds before.
+            is_routine = is_in_loop and not _MODEL_WORK.search(name.rpartition(".")[2])
+            if not (has_run or is_routine or _TRIVIAL.search(name)):
+                yield SourceLine(place.file, call.lineno), name[-60:]
+
+
+def _left(block: list[ast.stmt], line: int, is_in_loop: bool) -> list[tuple[ast.stmt, bool]]:
+    """The statements of the innermost function that may still run, and which are in a loop."""
+    holder = next((s for s in block if s.lineno <= line <= (s.end_lineno or 0)), None)
+    if holder is None:
+        return []
+    is_scope = isinstance(holder, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    blocks = [getattr(holder, name, []) for name in ("body", "orelse", "finalbody")]
+    blocks += [handler.body for handler in getattr(holder, "handlers", ())]
+    repeats = not is_scope and (is_in_loop or isinstance(holder, ast.For | ast.While))
+    inner = [each for part in blocks for each in _left(part, line, repeats)]
+    if any(_is_function_around(node, line) for node in ast.walk(holder)):
+        return inner
+    if is_in_loop:  # There, only what is under a condition or after an inner loop may be new.
+        is_after_a_loop = any(isinstance(node, ast.For | ast.While) for node in ast.walk(holder))
+        others = (s for s in block if s is not holder)
+        new = (s for s in others if isinstance(s, ast.If) or (is_after_a_loop and s.lineno > line))
+        return [*inner, *((statement, True) for statement in new)]
+    return [*inner, *((statement, False) for statement in block[block.index(holder) + 1 :])]
+
+
+def _is_function_around(node: ast.AST, line: int) -> bool:
+    is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    return is_function and node.lineno <= line <= node.end_lineno  # type: ignore[attr-defined]
+
+
+def _calls_in(node: ast.AST) -> Iterator[ast.Call]:
+    if isinstance(node, ast.Call):
+        yield node
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+        for child in ast.iter_child_nodes(node):
+            yield from _calls_in(child)

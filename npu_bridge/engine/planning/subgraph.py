@@ -1,0 +1,78 @@
+"""The part of a graph that one signature needs."""
+
+from __future__ import annotations
+
+import functools
+
+import tensorflow.compat.v1 as tf
+
+from npu_bridge.compare.accuracy import trace
+from npu_bridge.engine.planning.mirror import Mirror
+from npu_bridge.engine.planning.signature import Signature
+from npu_bridge.graph import facts, source_lines
+from npu_bridge.graph.nodes import node_name, tensor_name
+from npu_bridge.graph.roles import Role
+from npu_bridge.graph.walks import needed_by
+
+_COMPUTES_NOTHING = facts.MOVES | facts.STATEFUL | facts.Ops("Cast Const NoOp Placeholder")
+
+
+class RunSubgraph:
+    def __init__(self, mirror: Mirror, signature: Signature) -> None:
+        self.mirror = mirror
+        self.signature = signature
+
+    @property
+    def roots(self) -> list[str]:
+        """Those of the signature that are the user's, and not an overlay's."""
+        return [r for r in self.signature.roots if node_name(r) in self.mirror.inlined.nodes]
+
+    @functools.cached_property
+    def ops(self) -> dict[str, tf.NodeDef]:
+        """The user's nodes, with those inside functions, as the outline has and orders them."""
+        inlined = self.mirror.inlined
+        needed = needed_by(inlined.nodes, self.roots, self.signature.supplied)
+        return {name: inlined.nodes[name] for name in inlined.in_order(needed)}
+
+    @functools.cached_property
+    def nodes(self) -> dict[str, tf.NodeDef]:
+        """The nodes that run, in no order."""
+        nodes, supplied = self.mirror.nodes, self.signature.supplied
+        if precision := self.mirror.precision:
+            supplied |= set(precision.twins_of(supplied).values())
+        return {name: nodes[name] for name in needed_by(nodes, self.signature.roots, supplied)}
+
+    def place(self, name: str) -> source_lines.SourceLine | None:
+        """For an op of the backward pass, the place of the op whose gradient it computes."""
+        return source_lines.of_op(self.mirror.graph, self.mirror.roles.forward_of(name) or name)
+
+    def traced(self, name: str) -> trace.TracedOp:
+        """One of `ops`, as `accuracy` reads it."""
+        node, role = self.ops[name], self.mirror.roles[name]
+        phase = trace.BACKWARD if Role.GRADIENT in role else trace.FORWARD
+        if Role.AFTER_GRADIENT in role or node.op in facts.STORES:
+            phase = trace.UPDATE
+        inputs = list(map(tensor_name, self.mirror.inlined.values_taken(node)))
+        return trace.TracedOp(
+            name, node.op, inputs, phase, name in map(node_name, self.signature.fetches)
+        )
+
+    @functools.cached_property
+    def is_step(self) -> bool:
+        """Whether it needs a gradient or a cube op, or computes on fed or iterated data.
+
+        Initializers, savers and mere reads do not.
+        """
+        roles, ops = self.mirror.roles, self.ops.values()
+        if any(node.op in facts.CUBE or Role.GRADIENT in roles[node.name] for node in ops):
+            return True
+        # What a saver is fed is a file's name.
+        fed = map(self.mirror.graph.get_tensor_by_name, self.signature.supplied)
+        has_data = any(tensor.dtype != tf.string for tensor in fed) or any(
+            node.op in facts.READS_INPUT for node in ops
+        )
+        return (
+            has_data
+            and not any(node.op in facts.FILLS_INPUT for node in ops)
+            and any(n.op not in _COMPUTES_NOTHING and Role.LIVE in roles[n.name] for n in ops)
+        )

@@ -1,0 +1,48 @@
+"""The lines of the user's code at which ops were built."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from npu_bridge.compat.installed import is_installed
+
+_NOT_THE_USERS = (
+    f"{Path(__file__).parents[1]}{os.sep}",
+    sysconfig.get_path("stdlib") + os.sep,
+    "<",
+)
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line}"
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    is_generated = "__autograph_generated_" in file
+    return not is_generated and not is_installed(file) and not file.startswith(_NOT_THE_USERS)
+
+
+def users_frames(frames: Iterable[Any]) -> list[SourceLine]:
+    """The user's part of a traceback, innermost first."""
+    places = [SourceLine(f.filename, f.lineno) for f in frames if is_users(f.filename)]
+    return [SourceLine(os.path.abspath(file), line) for file, line in reversed(places)]
+
+
+def of_op(graph: Any, name: str) -> SourceLine | None:
+    """Where the op `name` was built. For one inside a function, where that is called."""
+    while name:
+        try:
+            return next(iter(users_frames(graph.get_operation_by_name(name).traceback or ())), None)
+        except KeyError:
+            name = name.rpartition("/")[0]
+    return None

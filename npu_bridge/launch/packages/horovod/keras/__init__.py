@@ -1,0 +1,3 @@
+"""``horovod.keras``."""
+
+from npu_bridge.launch.packages.horovod.tensorflow.keras import *  # noqa: F403

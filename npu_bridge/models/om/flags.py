@@ -1,0 +1,168 @@
+"""The flags of ``atc``, and the `Recipe` that they make."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from npu_bridge import log
+from npu_bridge.base.messages import must_be, show, suggestion
+from npu_bridge.models.om.recipe import BATCH, DIMS, FORMAT_VERSION, IMAGE, OPEN, RANGE, Recipe
+
+_FLAGS = {
+    "model": "the frozen graph",
+    "framework": "3, for TensorFlow",
+    "output": "the model to write, without its .om",
+    "soc_version": "the chip, such as Ascend310",
+    "input_shape": "as in images:1,224,224,3;mask:1,8. -1 leaves a size to the gears",
+    "out_nodes": "as in scores:0;boxes:1 (default: what nothing reads)",
+    "input_format": "NHWC (default), NCHW or ND. It tells AIPP where the channels are",
+    "output_type": "FP32, FP16, UINT8 or INT8; or as in scores:0:FP16;boxes:1:FP32",
+    "input_fp16_nodes": "the inputs that are given as float16",
+    "precision_mode": "default: force_fp16",
+    "precision_mode_v2": "the same, by its newer names",
+    "modify_mixlist": "the file that moves ops between the lists of mixed precision",
+    "customize_dtypes": "the file that pins the types of ops",
+    "keep_dtype": "a file with the name of an op on each line, which stays float32",
+    "insert_op_conf": "the AIPP file",
+    BATCH: "as in 1,2,4",
+    IMAGE: "as in 112,112;224,224",
+    DIMS: "as in 1,20;2,40, with a size for each -1 of input_shape",
+    RANGE: "as in tokens:[1,20~800,-1]",
+    "log": "debug, info, warning, error or null. The first two list the inputs and outputs",
+    "mode": "0 converts (default), 1 describes --om as --json, 3 only checks, 6 prints --om",
+    "om": "the model for modes 1 and 6",
+    "json": "the file that mode 1 writes",
+    "singleop": "a JSON list of operators. They are only checked: acl.op needs no files",
+}
+#: They tune, debug or place a card's kernels, or belong to other frameworks.
+NO_EFFECT = tuple(
+    """
+    aicore_num allow_hf32 auto_tune_mode buffer_optimize check_report compress_weight_conf
+    compression_optimize_conf core_type debug_dir deterministic disable_reuse_memory
+    display_model_info dump_mode enable_compress_weight enable_scope_fusion_passes
+    enable_single_stream enable_small_channel external_weight fusion_switch_file head_stream
+    host_env_cpu host_env_os input is_input_adjust_hw_layout is_output_adjust_hw_layout
+    mdl_bank_path op_bank_path op_compiler_cache_dir op_compiler_cache_mode op_debug_config
+    op_debug_level op_name_map op_precision_mode op_select_implmode optypelist_for_implmode
+    save_original_model shape_generalized_build_mode sparsity status_check virtual_type weight
+    """.split()  # noqa: SIM905
+)
+_FRAMEWORKS = {"0": "Caffe", "1": "MindSpore", "5": "ONNX"}
+_SOC = re.compile(r"Ascend(310([PB][1-7]?)?|610|710|910(A|B[1-4]?C?|Pro[AB]|PremiumA|_93\d\d)?)")
+_USUAL_SOCS = ("Ascend310", "Ascend310P3", "Ascend310B1", "Ascend910", "Ascend910A")
+_LOG_LEVELS = ("debug", "info", "warning", "error", "null")
+_MODES_V2 = {"fp16": "force_fp16", "origin": "must_keep_origin_dtype"}
+_MODES_V2 |= {"mixed_float16": "allow_mix_precision", "mixed_bfloat16": "allow_mix_precision_bf16"}
+
+Flags = dict[str, str]
+
+
+def parse(arguments: Sequence[str]) -> Flags:
+    """Those that are given, as gflags reads them: one dash will do, and the last one wins."""
+    parser = argparse.ArgumentParser(
+        prog="atc",
+        description="Convert a frozen TensorFlow graph to an .om model for the emulated NPU.",
+        epilog=f"Accepted, with no effect on a CPU: {', '.join(NO_EFFECT)}.",
+        allow_abbrev=False,
+    )
+    for name, text in _FLAGS.items():
+        parser.add_argument(f"--{name}", metavar="X", help=text)
+    for name in NO_EFFECT:
+        parser.add_argument(f"--{name}", nargs="?", const="true", help=argparse.SUPPRESS)
+    given, unknown = parser.parse_known_args([_spelt(w.strip()) for w in arguments if w.strip()])
+    for word in unknown:
+        if not word.strip("-") or not word.startswith("-"):
+            log.warn(f"atc ignores {show(word)}, which belongs to no flag.")
+        else:
+            hint = suggestion(word.lstrip("-").partition("=")[0], [*_FLAGS, *NO_EFFECT])
+            raise ValueError(f"{show(word)} is no flag of atc.{hint}")
+    flags = {name: value.strip() for name, value in vars(given).items() if value and value.strip()}
+    if flags.get("log", "null").lower() not in _LOG_LEVELS:
+        raise ValueError(must_be("--log", f"one of {', '.join(_LOG_LEVELS)}", flags["log"]))
+    return flags
+
+
+def _spelt(word: str) -> str:
+    return re.sub(r"^--?([a-z][\w-]+)", lambda flag: f"--{flag[1].replace('-', '_')}", word)
+
+
+def require(flags: Flags, *names: str) -> None:
+    for name in names:
+        if name not in flags:
+            raise ValueError(f"--{name} is required: {_FLAGS[name]}.")
+    if "soc_version" in names and not _SOC.fullmatch(soc := flags["soc_version"]):
+        message = must_be("--soc_version", f"a chip, such as {', '.join(_USUAL_SOCS)}", soc)
+        raise ValueError(f"{message}.{suggestion(soc, _USUAL_SOCS)}")
+
+
+def to_recipe(flags: Flags) -> Recipe:
+    """An `output_type` for all outputs is under the name ``*``."""
+    require(flags, "model", "framework", "soc_version")
+    if (framework := flags["framework"]) != "3":
+        hint = (
+            f" {_FRAMEWORKS[framework]} models cannot run here." if framework in _FRAMEWORKS else ""
+        )
+        raise ValueError(f"{must_be('--framework', '3, for TensorFlow', framework)}.{hint}")
+    if "precision_mode" in flags and "precision_mode_v2" in flags:
+        raise ValueError("--precision_mode and --precision_mode_v2 cannot be used together.")
+    newer = flags.get("precision_mode_v2", "fp16")
+    content: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "precision_mode": flags.get("precision_mode") or _MODES_V2.get(newer, newer),
+        "input_format": flags.get("input_format", "NHWC").upper(),
+        "input_shape": {n: _sizes("input_shape", s) for n, s in _named(flags, "input_shape")},
+        "input_fp16_nodes": list(map(port_name, _parts(flags, "input_fp16_nodes"))),
+        "outputs": list(map(port_name, _parts(flags, "out_nodes"))),
+        "output_type": dict(_output_types(flags)),
+        BATCH: _sizes(BATCH, flags.get(BATCH, "")),
+        IMAGE: [_sizes(IMAGE, part) for part in _parts(flags, IMAGE)],
+        DIMS: [_sizes(DIMS, part) for part in _parts(flags, DIMS)],
+        RANGE: {name: _bounds(text) for name, text in _named(flags, RANGE)},
+    }
+    for key in ("model", "soc_version", "insert_op_conf", "modify_mixlist", "customize_dtypes"):
+        content[key] = flags.get(key)
+    recipe = Recipe.from_json({key: value for key, value in content.items() if value})
+    for objection in recipe.converters_objections():
+        raise ValueError(objection)
+    return recipe
+
+
+def port_name(tensor: str) -> str:
+    return tensor.strip().removesuffix(":0")
+
+
+def _parts(flags: Flags, flag: str) -> list[str]:
+    return [part.strip() for part in flags.get(flag, "").split(";") if part.strip()]
+
+
+def _named(flags: Flags, flag: str) -> Iterator[tuple[str, str]]:
+    names = set()
+    for part in _parts(flags, flag):
+        name, colon, value = part.rpartition(":")
+        if not (name and colon) or port_name(name) in names:
+            raise ValueError(must_be(f"--{flag}", f"{_FLAGS[flag]}, each name once", part))
+        names.add(port_name(name))
+        yield port_name(name), value.strip()
+
+
+def _output_types(flags: Flags) -> Iterator[tuple[str, str]]:
+    if ":" in flags.get("output_type", ":"):
+        return ((name, dtype.upper()) for name, dtype in _named(flags, "output_type"))
+    return iter([("*", flags["output_type"].upper())])
+
+
+def _sizes(flag: str, text: str) -> list[int]:
+    words = [word.strip() for word in text.split(",") if word.strip()]
+    if not all(re.fullmatch(r"-?[0-9]{1,12}", word) for word in words):
+        raise ValueError(must_be(f"--{flag}", f"whole numbers, {_FLAGS[flag]}", text))
+    return list(map(int, words))
+
+
+def _bounds(text: str) -> list[list[int]]:
+    if not re.fullmatch(r"\[.*\]", text):
+        raise ValueError(must_be(f"--{RANGE}", _FLAGS[RANGE], text))
+    ends = (_sizes(RANGE, word.replace("~", ",")) for word in text[1:-1].split(",") if word.strip())
+    return [[1, OPEN] if pair == [OPEN] else pair * 2 if len(pair) == 1 else pair for pair in ends]

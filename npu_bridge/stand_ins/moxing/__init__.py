@@ -1,4 +1,0 @@
-"""``moxing``, the library of Huawei's cloud. Only its file functions are here."""
-
-from npu_bridge.stand_ins.moxing import file as file
-from npu_bridge.stand_ins.moxing import framework as framework
