@@ -90,6 +90,7 @@ def ask_for_kernels(config: tf.ConfigProto, *, fuses_ops: bool) -> None:
     """For this package: have a session of `config` use the kernels that replace TensorFlow's."""
     if available():  # The keys are those of kernels/session_keys.h.
         config.device_count["npu_bridge_kernels"] = 0
+        config.device_count["npu_bridge_uniform"] = 0
         if fuses_ops:
             config.device_count["npu_bridge_chains"] = 0
 

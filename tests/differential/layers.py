@@ -1,4 +1,4 @@
-"""Programs whose layers are large enough for our own products and convolutions."""
+"""Programs with dense layers, convolutions and batch norm at the sizes of real models."""
 
 import math
 

@@ -11,13 +11,12 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import Nodes, make_node, node_name
+from npu_bridge.graph.nodes import Nodes, node_name
 from npu_bridge.graph.walks import needed_by, origin_of
 from npu_bridge.ops import native
 from npu_bridge.ops.adamw import tags
 
 _ADAM_OPS = ("ApplyAdam", "ResourceApplyAdam")
-_TRANSPOSES = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
 
 
 def fused_update(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
@@ -32,16 +31,6 @@ def fused_update(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
             tf.NodeDef(name=node.name, op=f"Npu{node.op}", input=node.input, device=node.device)
         ]
     return [node]
-
-
-def row_exact_matmul(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
-    """A matrix multiply that gives a row the same bits in any batch, as merged requests need."""
-    if node.op not in _TRANSPOSES or scope.is_function or not _can_swap(node):
-        return [node]
-    adj_x, adj_y = (name in node.attr and node.attr[name].b for name in _TRANSPOSES[node.op])
-    original = tf.AttrValue(s=node.SerializeToString(deterministic=True))
-    attrs = {"adj_x": adj_x, "adj_y": adj_y, "original": original}
-    return [make_node(node.name, "NpuMatMul", node.input, **attrs)]
 
 
 def check_whole(running: Nodes, supplied: Collection[str], originals: Nodes) -> None:

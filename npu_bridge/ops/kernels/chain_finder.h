@@ -74,6 +74,7 @@ class ChainFinder {
   static bool MayWait(const Node& node) {
     static const std::set<std::string> kPrompt = {
         "IteratorGetNext", "IteratorV2", "NpuRound", "OneShotIterator", "RandomStandardNormal",
+        "RandomUniform",
         "ReadVariableOp", "VarHandleOp", "VariableV2", "_Arg", "_NpuRandomUniform"};
     return node.op_def().is_stateful() && !kPrompt.count(node.type_string());
   }

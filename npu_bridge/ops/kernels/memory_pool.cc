@@ -81,7 +81,7 @@ class PoolInstaller : public tensorflow::DeviceFactory {
 
   absl::Status CreateDevices(const tensorflow::SessionOptions& options, const std::string&,
                              std::vector<std::unique_ptr<tensorflow::Device>>* devices) override {
-    if (!AsksFor(&options, kKernels)) return absl::OkStatus();
+    if (!AsksFor(&options, kPool)) return absl::OkStatus();
     for (auto& device : *devices) {
       if (device->device_type() != tensorflow::DEVICE_CPU) continue;
       device = std::make_unique<PooledDevice>(options, device->attributes());

@@ -6,7 +6,8 @@
 
 namespace npu_bridge {
 
-constexpr char kKernels[] = "npu_bridge_kernels", kChains[] = "npu_bridge_chains";
+constexpr char kPool[] = "npu_bridge_kernels", kChains[] = "npu_bridge_chains";
+constexpr char kUniform[] = "npu_bridge_uniform";
 
 inline bool AsksFor(const tensorflow::SessionOptions* options, const char* key) {
   return options && options->config.device_count().contains(key);

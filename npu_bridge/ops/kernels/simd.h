@@ -30,7 +30,6 @@ using Bits16 = uint16_t __attribute__((vector_size(2 * kLanes)));
 #if defined(NPU_VARIANT_AVX512)
 
 inline Floats Sqrt(Floats x) { return _mm512_sqrt_ps(x); }
-inline Floats MultiplyAdd(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Bits32 Widen(Bits16 x) { return Bits32(_mm512_cvtepu16_epi32(__m256i(x))); }
 inline Bits16 Narrow(Bits32 x) { return Bits16(_mm512_cvtepi32_epi16(__m512i(x))); }
 inline Floats FromFloat16(Bits16 x) { return _mm512_cvtph_ps(__m256i(x)); }
@@ -39,7 +38,6 @@ inline Bits16 ToFloat16(Floats x) { return Bits16(_mm512_cvtps_ph(x, _MM_FROUND_
 #elif defined(NPU_VARIANT_AVX2)
 
 inline Floats Sqrt(Floats x) { return _mm256_sqrt_ps(x); }
-inline Floats MultiplyAdd(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Bits32 Widen(Bits16 x) { return Bits32(_mm256_cvtepu16_epi32(__m128i(x))); }
 inline Bits16 Narrow(Bits32 x) {
   const __m256i both = __m256i(x);
@@ -54,7 +52,6 @@ inline Floats Sqrt(Floats x) {
   for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
   return x;
 }
-inline Floats MultiplyAdd(Floats a, Floats b, Floats c) { return a * b + c; }
 inline Bits32 Widen(Bits16 x) { return __builtin_convertvector(x, Bits32); }
 inline Bits16 Narrow(Bits32 x) { return __builtin_convertvector(x, Bits16); }
 
@@ -117,32 +114,5 @@ inline Floats Load(const BFloat16* from, int count) {
 inline void Store(Floats x, float* to, int count) { StoreLanes(x, to, count); }
 inline void Store(Floats x, Float16* to, int count) { StoreLanes(ToFloat16(x), to, count); }
 inline void Store(Floats x, BFloat16* to, int count) { StoreLanes(ToBFloat16(x), to, count); }
-
-// The same for a `count` that is not a constant, with no call.
-#if defined(NPU_VARIANT_AVX512)
-
-inline Floats LoadFew(const float* from, int count) {
-  return _mm512_maskz_loadu_ps((1 << count) - 1, from);
-}
-inline void StoreFew(Floats x, float* to, int count) {
-  _mm512_mask_storeu_ps(to, (1 << count) - 1, x);
-}
-
-#elif defined(NPU_VARIANT_AVX2)
-
-inline __m256i FirstLanes(int count) { return __m256i(Bits32{0, 1, 2, 3, 4, 5, 6, 7} < count); }
-inline Floats LoadFew(const float* from, int count) {
-  return count == kLanes ? Load(from, kLanes) : _mm256_maskload_ps(from, FirstLanes(count));
-}
-inline void StoreFew(Floats x, float* to, int count) {
-  count == kLanes ? Store(x, to, kLanes) : _mm256_maskstore_ps(to, FirstLanes(count), x);
-}
-
-#else
-
-inline Floats LoadFew(const float* from, int count) { return Load(from, count); }
-inline void StoreFew(Floats x, float* to, int count) { Store(x, to, count); }
-
-#endif
 
 }  // namespace npu_bridge::NPU_VARIANT

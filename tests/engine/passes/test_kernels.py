@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from npu_bridge import engine
-from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.optimizers import NPUAdamWOptimizer
-from npu_bridge.options import Options
 from tests.ops.support import needs_native
 from tests.support import assert_as_stock, device_session, ops_run_by, outcome
 
@@ -89,46 +86,6 @@ def test_a_run_that_reaches_into_the_adamw_kernel_is_refused(graph):
         with pytest.raises(tf.errors.UnimplementedError, match="a part of the AdamW update"):
             session.run(step, {part.inputs[1]: 0})
         assert session.run(weight) == 1
-
-
-@pytest.mark.parametrize(
-    ("op", "shapes"),
-    [
-        *(("MatMul", pair) for pair in [[(9, 40), (40, 37)], [(1, 3), (3, 1)], [(2, 0), (0, 3)]]),
-        *(("MatMul", pair) for pair in [[(2, 3), (4, 2)], [(2, 2, 2), (2, 2, 2)], [(2,), (2, 2)]]),
-        *(("BatchMatMulV2", [first, (3, 5, 4)]) for first in [(2, 1, 3, 5), (2, 3, 5), (5,)]),
-        ("BatchMatMul", [(1, 2, 2), (3, 2, 2)]),
-    ],
-)
-def test_the_matrix_multiply_of_serving_is_stocks(graph, each_variant, op, shapes):
-    rng = np.random.default_rng(0)
-    x, y = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
-    product = graph.create_op(op, [x, y], attrs={"T": tf.AttrValue(type=1)}).outputs[0]
-    values = [np.float32(rng.normal(size=shape)) for shape in shapes]
-    values[0].flat[::61], values[1].flat[5::301] = np.inf, np.nan
-    session = engine.DeviceSession(graph, Options(), own_matmul=True)
-    ours = outcome(session.run, Signature((x.name, y.name), (product.name,)), values)
-    stock = outcome(tf.Session().run, [product], dict(zip((x, y), values, strict=True)))
-    assert (session._mirror.nodes[product.op.name].op == "NpuMatMul") == (op != "BatchMatMul")
-    if isinstance(stock, type):
-        assert ours is stock
-    else:
-        np.testing.assert_allclose(ours, stock, atol=1e-5)
-
-
-def test_in_serving_a_row_overflows_as_in_tensorflow_and_leaves_the_others_bits(graph):
-    rng = np.random.default_rng(0)
-    x, y = tf.placeholder(tf.float32, [9, 600]), np.float32(rng.normal(size=(600, 20)))
-    # oneDNN has no kernel for this op, so it is TensorFlow's plain product on every CPU.
-    plain, product = tf.raw_ops.BatchMatMulV3(x=x, y=y, Tout=tf.float32), x @ y
-    session = engine.DeviceSession(graph, Options(), own_matmul=True)
-    signature = Signature((x.name,), (product.name,))
-    rows = np.float32(rng.normal(size=x.shape))
-    (before,) = session.run(signature, [rows])
-    rows[0, ::100] = 3e38
-    (after,) = session.run(signature, [rows])
-    np.testing.assert_allclose(after[0], tf.Session().run(plain, {x: rows})[0], 1e-4)
-    np.testing.assert_array_equal(after[1:], before[1:])
 
 
 @pytest.mark.parametrize("mode", [{}, {"precision_mode": "must_keep_origin_dtype"}])
