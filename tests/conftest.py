@@ -13,6 +13,8 @@ from hypothesis import settings
 
 from npu_bridge import engine, log, runtime
 from npu_bridge.compat import tf1
+from npu_bridge.engine import pipeline
+from tests.pipeline_contract import checked_pass
 
 tf1.enable()
 
@@ -48,6 +50,12 @@ def fresh_devices(clean_environment):
 def sessions_on_the_host():
     """Undo what importing npu_init does, so that a plain Session is a stock one to compare with."""
     engine.use_device_by_default(False)
+
+
+@pytest.fixture(autouse=True)
+def pipeline_contract(monkeypatch):
+    """Check the contract of the passes after each one, in every test that runs a graph."""
+    monkeypatch.setattr(pipeline, "run_pass", checked_pass)
 
 
 @pytest.fixture

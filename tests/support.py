@@ -103,19 +103,31 @@ def watch_loss():
 
 
 def outcome(function, *args, **kwargs):
-    """The result, or the type of the error."""
+    """The result, or the type of an ``OpError``. Any other error, as of a typo, is raised."""
     try:
         return function(*args, **kwargs)
-    except (tf.errors.OpError, ValueError, TypeError, RuntimeError) as error:
+    except tf.errors.OpError as error:
         return type(error)
 
 
-def assert_as_stock(program, config=None, **options):
-    """Call `program` with a stock session and with the device's, and give the equal result."""
+def assert_as_stock(program, config=None, *, raises=(), **options):
+    """Call `program` with a stock session and with the device's, and give the equal result.
+
+    Only the errors in `raises` count as results, and one of them must then occur. Any other, such
+    as that of a typo in `program`, fails the test.
+    """
     on_device = device_config(**options)
     on_device.MergeFrom(config or tf.ConfigProto())
+
+    def result_with(session):
+        if not raises:
+            return program(session)
+        with pytest.raises(raises) as caught:
+            program(session)
+        return caught.type
+
     with tf.Session(config=config) as stock, tf.Session(config=on_device) as device:
-        expected, actual = outcome(program, stock), outcome(program, device)
+        expected, actual = result_with(stock), result_with(device)
     np.testing.assert_equal(actual, expected)
     return expected
 

@@ -20,7 +20,8 @@ LAYERS = [
     {"optimizers", "models"},
     {"training", "inference", "acl", "ge"},
     VENDOR,
-    {"launch", "check", "compare", "convert"},
+    {"launch", "compare", "convert"},
+    {"check"},
     {"cli"},
     {"__init__", "__main__"},
 ]

@@ -37,7 +37,9 @@ def check_ops(folder: Path, index: Index, other: Index, report: ComparisonReport
             report.notes.append(f"One dump_layer leaves out {count(len(absent), 'op')}.")
         return
     if index.ops is not None:
-        absent &= {node.op for node in index.ops}
+        # A precision mode does not finish a gradient that nothing takes.
+        taken = {tensor.rpartition(":")[0] for node in index.ops for tensor in node.inputs}
+        absent &= {n.op for n in index.ops if n.phase != "backward" or n.fetched or n.op in taken}
     if absent:
         report.gaps.append(
             f"{name} lacks the tensors of {count(len(absent), 'op')}, such as {show(min(absent))}."

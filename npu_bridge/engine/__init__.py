@@ -5,18 +5,16 @@ The user's graph is never changed: a `DeviceSession` runs a rewritten copy of it
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.compat import gradient_records
 from npu_bridge.compat.patches import When, patch
 from npu_bridge.engine.backend import adapter
 from npu_bridge.engine.loop import LOOP_OP_NAME, StepLimit, make_loop_op
 from npu_bridge.engine.observers import watch_for_skips
+from npu_bridge.engine.opening import open_session, opening_with
 from npu_bridge.engine.session import DeviceSession, open_sessions
 from npu_bridge.engine.session_config import npu_config_proto
-from npu_bridge.options import from_config_proto
 
 __all__ = [
     "LOOP_OP_NAME",
@@ -25,6 +23,7 @@ __all__ = [
     "device_session",
     "install",
     "make_loop_op",
+    "open_session",
     "open_sessions",
     "opening_with",
     "use_device_by_default",
@@ -32,7 +31,6 @@ __all__ = [
 ]
 
 _device_is_default = False
-_openers: list[adapter.Opener] = []
 
 
 @patch(
@@ -42,7 +40,8 @@ _openers: list[adapter.Opener] = []
 )
 def install() -> None:
     """From now on, run each ``tf.Session`` that has an ``NpuOptimizer`` on the device."""
-    adapter.intercept_sessions(_open, _configure)
+    gradient_records.install()
+    adapter.intercept_sessions(open_session, _configure)
 
 
 def use_device_by_default(enabled: bool = True) -> None:
@@ -51,27 +50,10 @@ def use_device_by_default(enabled: bool = True) -> None:
     _device_is_default = enabled
 
 
-@contextmanager
-def opening_with(opener: adapter.Opener) -> Iterator[None]:
-    """Let `opener` make the engine's side of each session that is created meanwhile."""
-    _openers.append(opener)
-    try:
-        yield
-    finally:
-        _openers.remove(opener)
-
-
 def device_session(session: tf.Session) -> DeviceSession | None:
     """The engine's side of `session`, or None if it runs on the host."""
     found = adapter.delegate_of(session)
     return found if isinstance(found, DeviceSession) else None
-
-
-def _open(target: str, graph: tf.Graph, config: tf.ConfigProto) -> adapter.Delegate | None:
-    if _openers:
-        return _openers[-1](target, graph, config)
-    options = from_config_proto(config)
-    return None if options is None else DeviceSession(graph, options, config, target)
 
 
 def _configure(config: object) -> object:

@@ -21,8 +21,8 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import log
 from npu_bridge.compat.tf1.internals import set_tag
 from npu_bridge.compat.tf1.looping_hooks import LoopResult
-from npu_bridge.engine.planning.mirror import Mirror
-from npu_bridge.engine.planning.signature import PLAIN, RunRequest, Signature, Step
+from npu_bridge.engine.planning.device_graph import DeviceGraph
+from npu_bridge.engine.planning.signature import PLAIN, Backend, RunRequest, Signature, Step
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import caller_of
@@ -69,8 +69,10 @@ class StepLimit:
 class Loops:
     """The loops of one session."""
 
-    def __init__(self, compile: Callable[[RunSubgraph], Step], default_size: int) -> None:
-        self.compile = compile
+    def __init__(
+        self, compile: Callable[[RunSubgraph], Step], backend: Backend, default_size: int
+    ) -> None:
+        self.compile, self.backend = compile, backend
         self.default_size = default_size
         #: By the name of the loop op. The size under None is for all the others.
         self.sizes: dict[str | None, int] = {}
@@ -88,20 +90,28 @@ class Loops:
         if self.default_size == 1:
             return None
         loop_ops = tuple(name for name, node in subgraph.ops.items() if is_loop_op(node))
-        return _LoopPlan(self, subgraph.mirror, subgraph.signature, loop_ops) if loop_ops else None
+        return (
+            _LoopPlan(self, subgraph.device_graph, subgraph.signature, loop_ops)
+            if loop_ops
+            else None
+        )
 
 
 class _LoopPlan:
     """The plan of a run that holds loop ops. Those of different sizes end together."""
 
     def __init__(
-        self, loops: Loops, mirror: Mirror, signature: Signature, loop_ops: tuple[str, ...]
+        self,
+        loops: Loops,
+        device_graph: DeviceGraph,
+        signature: Signature,
+        loop_ops: tuple[str, ...],
     ) -> None:
-        self._loops, self._mirror, self._signature = loops, mirror, signature
+        self._loops, self._device_graph, self._signature = loops, device_graph, signature
         self._loop_ops = loop_ops
-        tags = (mirror.nodes[name].attr.get(_WHOLE_STEP_TAG) for name in loop_ops)
+        tags = (device_graph.nodes[name].attr.get(_WHOLE_STEP_TAG) for name in loop_ops)
         self._is_whole_step = all(tag is not None and tag.s for tag in tags)
-        step_ops = RunSubgraph(mirror, self._only(loop_ops)).ops
+        step_ops = RunSubgraph(device_graph, self._only(loop_ops)).ops
         if any(node.op == "OneShotIterator" for node in step_ops.values()):
             log.warn_once(
                 "iterations_per_loop is above 1 and the input is a one-shot iterator. That works "
@@ -167,7 +177,7 @@ class _LoopPlan:
         sizes = self._loops.sizes
         if size := sizes.get(loop_op) or sizes.get(None):
             return size
-        if _SIZE_VARIABLE in self._mirror.nodes:
+        if _SIZE_VARIABLE in self._device_graph.nodes:
             with contextlib.suppress(tf.errors.FailedPreconditionError):  # It was never loaded.
                 return max(int(self._read(_SIZE_VARIABLE)), 0) + 1
         return self._loops.default_size
@@ -181,42 +191,43 @@ class _LoopPlan:
         A cheap fetch is taken each time, so that its last value is at hand if the input ends.
         """
         needed = needed_by(
-            self._mirror.inlined.nodes,
+            self._device_graph.inlined.nodes,
             [root],
             self._signature.supplied,
             stop=lambda node: node.name in step_ops,
         )
-        if any(self._mirror.inlined.nodes[name].op in facts.HAS_EFFECT for name in needed):
+        if any(self._device_graph.inlined.nodes[name].op in facts.HAS_EFFECT for name in needed):
             return not self._is_whole_step
         if any(map(caller_of, needed)):
             return False
-        ops = map(self._mirror.graph.get_operation_by_name, needed)
+        ops = map(self._device_graph.graph.get_operation_by_name, needed)
         sizes = [tensor.shape.num_elements() for op in ops for tensor in op.inputs]
         return None not in sizes and sum(sizes) <= _CHEAP_ELEMENTS
 
     def _compile(self, signature: Signature, counter: str | None, is_plain: bool) -> Step:
         """With a `counter`, the step also fetches that variable's value after it."""
-        with self._mirror.lock:
+        with self._device_graph.lock:
             signature = signature._replace(is_repeated=is_plain)
             if counter:
                 after = [name for name in self._loop_ops if name in signature.targets]
                 signature = signature.plus(fetches=[self._add_read(counter, after)])
-            return self._loops.compile(RunSubgraph(self._mirror, signature))
+            return self._loops.compile(RunSubgraph(self._device_graph, signature))
 
     def _read(self, variable: str) -> Any:
         return self._reader(variable)((), PLAIN)[0]
 
     def _compile_read(self, variable: str) -> Step:
-        return self._mirror.compile(Signature(fetches=(self._add_read(variable, ()),)))
+        with self._device_graph.lock:
+            return self._loops.backend.compile(Signature(fetches=(self._add_read(variable, ()),)))
 
     def _add_read(self, variable: str, after: Sequence[str]) -> str:
-        source = self._mirror.nodes[variable]
+        source = self._device_graph.nodes[variable]
         name = "/".join([variable, "_npu_read", *after])
         inputs, dtype = [variable, *(f"^{op}" for op in after)], source.attr["dtype"]
         if source.op in facts.REFERENCE_VARIABLES:
-            self._mirror.add([make_node(name, "Identity", inputs, T=dtype)])
+            self._device_graph.add([make_node(name, "Identity", inputs, T=dtype)])
         else:
-            self._mirror.add([make_node(name, "ReadVariableOp", inputs, dtype=dtype)])
+            self._device_graph.add([make_node(name, "ReadVariableOp", inputs, dtype=dtype)])
         return f"{name}:0"
 
 

@@ -3,14 +3,13 @@
 A pass takes one node and gives the nodes that replace it. One of them keeps the node's name, and
 gives the same tensors; the others have ``/_npu_`` in theirs. A pass may read the node, its
 ancestors and its own settings, and remembers nothing. So a node's form never depends on who uses
-it, on what is fetched, or on when it was added.
+it, on what is fetched, or on when it was added. The tests check this contract after each pass.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
@@ -26,73 +25,88 @@ from npu_bridge.engine.passes import (
 )
 from npu_bridge.engine.passes.calls import Calls, Extender
 from npu_bridge.engine.passes.collectives import Collectives
-from npu_bridge.engine.passes.precision import Precision
+from npu_bridge.engine.passes.precision import Precision, PrecisionPolicy, Rounder
 from npu_bridge.engine.passes.scope import Pass, Scope
 from npu_bridge.graph.inlined import is_collective
 
+#: A pass of an observer's, which may also look at what the precision pass has done.
+ObserverPass = Callable[[tf.NodeDef, Scope, Precision | None], list[tf.NodeDef]]
+#: What a function needs to run at all, whoever calls it: an input pipeline too.
+_ESSENTIAL = ("collective order", "collectives", "layout")
 
-class Tapper(Protocol):
-    """A pass of an observer's. It may look at what `precision` has done."""
 
-    def __call__(
-        self, node: tf.NodeDef, scope: Scope, precision: Precision | None
-    ) -> list[tf.NodeDef]: ...
+class PassSettings(NamedTuple):
+    policy: PrecisionPolicy | None = None
+    rounder: Rounder | None = None
+    #: Whether the graph runs in this process, and not on a server.
+    is_local: bool = True
+    #: Whether the script lets TensorFlow inline functions.
+    inlines_calls: bool = True
+    hccl_timeout: int | None = None
+    #: By name. Probes run right after the precision pass, and may copy ops. Taps run last.
+    probes: Mapping[str, ObserverPass] = {}
+    taps: Mapping[str, ObserverPass] = {}
 
 
 class Pipeline:
     def __init__(
-        self,
-        define: Callable[[Any], None],
-        *,
-        is_local: bool,
-        inlines_calls: bool,
-        precision: Precision | None,
-        hccl_timeout: int | None,
-        own_matmul: bool,
-        probes: Sequence[Tapper],
-        taps: Sequence[Tapper],
+        self, settings: PassSettings, precision: Precision | None, define: Callable[[Any], None]
     ) -> None:
-        """`define` takes each function that a pass makes. `probes` may copy ops."""
-        collectives = Collectives(hccl_timeout)
-        extenders: list[Extender] = [positions.through_call] if taps else []
-        extenders += [precision.through_call] if precision else []
-        passes: list[Pass | None] = [
-            placement.on_cpu if is_local else None,
-            kernels.fused_update if is_local else None,
-            precision.lower if precision else None,
-            *(functools.partial(probe, precision=precision) for probe in probes),
-            float_status.Connected(precision.rounder) if precision else None,
-            slices.from_the_end if precision else None,
-            collective_order.take_turn,
-            collectives,
-            kernels.row_exact_matmul if own_matmul else None,
-            convolutions.in_parts,
-            layout.channels_last,
-            Calls(self.rewrite, extenders, define, inlines_calls, bool(extenders or probes)),
-            *(functools.partial(tap, precision=precision) for tap in taps),
-        ]
-        self._passes = [each for each in passes if each is not None]
-        #: What a function needs to run at all, whoever calls it: an input pipeline too.
-        self._essential: list[Pass] = [
-            collective_order.take_turn,
-            collectives,
-            layout.channels_last,
-        ]
+        """Choose the passes. `define` takes each function that one of them makes."""
+        extenders: list[Extender] = [positions.through_call] if settings.taps else []
+        passes: dict[str, Pass] = {"gradient tags": placement.without_gradient_tag}
+        if settings.is_local:
+            passes |= {"placement": placement.on_cpu, "fused updates": kernels.fused_update}
+        if precision:
+            extenders.append(precision.through_call)
+            passes["precision"] = precision.lower
+        passes |= _observing(settings.probes, precision)
+        if precision:
+            passes["float status"] = float_status.Connected(precision.rounder)
+            passes["slices"] = slices.from_the_end
+        opens_all = bool(extenders or settings.probes)
+        self._passes: dict[str, Pass] = passes | {
+            "collective order": collective_order.wait_for_predecessor,
+            "collectives": Collectives(settings.hccl_timeout),
+            "convolutions": convolutions.in_parts,
+            "layout": layout.channels_last,
+            "calls": Calls(self.rewrite, extenders, define, settings.inlines_calls, opens_all),
+            **_observing(settings.taps, precision),
+        }
 
     def rewrite(self, nodes: Iterable[tf.NodeDef], scope: Scope) -> list[tf.NodeDef]:
-        """The nodes to run in place of those of a graph, or of the body of one of its calls."""
-        return _through(self._passes, nodes, scope)
+        """Give the nodes to run in place of those of a graph, or of the body of a call."""
+        return self._through(self._passes, nodes, scope)
 
     def make_runnable(self, nodes: Iterable[tf.NodeDef], scope: Scope) -> list[tf.NodeDef]:
-        return _through(self._essential, nodes, scope)
+        return self._through(_ESSENTIAL, nodes, scope)
 
     @staticmethod
     def runs_as_it_is(nodes: Iterable[tf.NodeDef]) -> bool:
         return not any(layout.is_channels_first(node) or is_collective(node) for node in nodes)
 
+    def _through(
+        self, names: Iterable[str], nodes: Iterable[tf.NodeDef], scope: Scope
+    ) -> list[tf.NodeDef]:
+        for name in names:
+            nodes = run_pass(name, self._passes[name], list(nodes), scope)
+        return list(nodes)
 
-def _through(passes: list[Pass], nodes: Iterable[tf.NodeDef], scope: Scope) -> list[tf.NodeDef]:
-    for rewrite in passes:
-        # Helpers are named by their content, so two of one name are one.
-        nodes = {new.name: new for node in nodes for new in rewrite(node, scope)}.values()
-    return list(nodes)
+
+def _observing(passes: Mapping[str, ObserverPass], precision: Precision | None) -> dict[str, Pass]:
+    def bound(run: ObserverPass) -> Pass:
+        return lambda node, scope: run(node, scope, precision)
+
+    return {name: bound(run) for name, run in passes.items()}
+
+
+def run_pass(name: str, rewrite: Pass, nodes: list[tf.NodeDef], scope: Scope) -> list[tf.NodeDef]:
+    """Rewrite each of `nodes`. A fault of the pass itself is reported with its name and node."""
+    results: dict[str, tf.NodeDef] = {}
+    for node in nodes:
+        try:
+            # Helpers are named by their content, so two of one name are one.
+            results.update((new.name, new) for new in rewrite(node, scope))
+        except (AssertionError, LookupError) as error:
+            raise RuntimeError(f"The pass {name!r} has failed on {node.name}.") from error
+    return list(results.values())

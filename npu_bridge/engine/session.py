@@ -13,15 +13,16 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.compat.tf1.looping_hooks import LoopResult
+from npu_bridge.engine.backend.adapter import SessionBackend
 from npu_bridge.engine.backend.errors import in_users_terms
 from npu_bridge.engine.loop import Loops
 from npu_bridge.engine.memory import MemoryLedger
-from npu_bridge.engine.memory.inference import Shapes, infer_shapes
-from npu_bridge.engine.observers import Observer, SkipWatcher
-from npu_bridge.engine.passes.precision import Rounder, policy_for
-from npu_bridge.engine.pipeline import Tapper
+from npu_bridge.engine.memory.inference import Shapes, infer_run_shapes
+from npu_bridge.engine.observers import Observer, SkipWatcher, StepHook
+from npu_bridge.engine.passes.precision import policy_for
+from npu_bridge.engine.pipeline import PassSettings
 from npu_bridge.engine.planning import scheduling
-from npu_bridge.engine.planning.mirror import Mirror
+from npu_bridge.engine.planning.device_graph import DeviceGraph, variables_in_collections
 from npu_bridge.engine.planning.planner import Planner
 from npu_bridge.engine.planning.signature import PLAIN, RunRequest, Signature, Step
 from npu_bridge.engine.planning.subgraph import RunSubgraph
@@ -44,51 +45,50 @@ class DeviceSession:
         target: str = "",
         *,
         device: runtime.Device | None = None,
-        rounder: Rounder | None = None,
-        probes: Sequence[Tapper] = (),
         observers: Sequence[Observer] = (),
+        hook: StepHook | None = None,
         enforce_memory: bool = True,
-        own_matmul: bool = False,
         parallel_ops: bool = False,
     ) -> None:
-        """With `parallel_ops`, no step runs in order. `own_matmul` is for serving."""
-        self.options = options
+        """With `parallel_ops`, every step runs on TensorFlow's pool of threads."""
+        self.options, self.hook = options, hook
         entries = config.graph_options.rewrite_options.custom_optimizers if config else ()
-        self._is_the_adapters = any(entry.name == OPTIMIZER_NAME for entry in entries)
-        policy, config = policy_for(options), _backend_config(config)
+        self._announces = any(entry.name == OPTIMIZER_NAME for entry in entries)
+        config = _backend_config(config)
         device = device or runtime.get_device(runtime.select_device_id(options.session_device_id))
         self.device = device
-        self._observers = list(observers)
-        taps: Sequence[Tapper] = ()
+        self._observers = [hook, *observers] if hook else list(observers)
+        rewrites = config.graph_options.rewrite_options
+        settings = PassSettings(
+            policy_for(options),
+            hook.rounder if hook else None,
+            is_local=not target,
+            inlines_calls=not rewrites.disable_meta_optimizer
+            and rewrites.function_optimization != rewrites.OFF,
+            hccl_timeout=options.hccl_timeout,
+            probes=hook.probes if hook else {},
+        )
         if options.is_observed:
             from npu_bridge.engine.observers.recording import Recorder  # Seldom needed.
 
             self._observers.append(recorder := Recorder(options, device.id))
-            taps = recorder.taps
+            settings = settings._replace(taps=recorder.taps)
         if not target:
             # Observers need every op's output, so do not fuse. Results are identical.
-            native.ask_for_kernels(config, fuses_ops=not (self._observers or probes))
+            native.ask_for_kernels(config, fuses_ops=not self._observers)
         self._skips = SkipWatcher()
         self._observers.append(self._skips)
-        self._mirror = mirror = Mirror(
-            graph,
-            target,
-            config,
-            policy=policy,
-            rounder=rounder,
-            hccl_timeout=options.hccl_timeout,
-            own_matmul=own_matmul,
-            probes=probes,
-            taps=taps,
-        )
+        self.device_graph = DeviceGraph(graph, settings, variables_in_collections)
+        self._backend = SessionBackend(self.device_graph, target, config)
         self._planner = Planner(
-            mirror,
+            self.device_graph,
+            self._backend,
             self._observers,
             allows_order=not parallel_ops and scheduling.allows_order(target, config),
             is_deterministic=bool(options.deterministic),
         )
-        self.loops = Loops(self._planner.step, options.iterations_per_loop)
-        self.memory = MemoryLedger(device, options, mirror.lock, enforce=enforce_memory)
+        self.loops = Loops(self._planner.step, self._backend, options.iterations_per_loop)
+        self.memory = MemoryLedger(device, options, self.device_graph.lock, enforce=enforce_memory)
         #: Like TensorFlow's own executors, which are far larger, plans last as long as the session.
         self._plans: dict[Signature, Step] = {}
         _open_sessions.add(self)
@@ -101,7 +101,11 @@ class DeviceSession:
         stream: runtime.Stream | None = None,
     ) -> list[Any]:
         plan = self._plans.get(signature) or in_users_terms(self._plan, signature)
-        return (stream or self.device.current_stream()).run(in_users_terms, plan, feeds, request)
+        stream = stream or self.device.current_stream()
+        if self.hook is None:
+            return stream.run(in_users_terms, plan, feeds, request)
+        with self.hook.running(self.loops):
+            return stream.run(in_users_terms, plan, feeds, request)
 
     @property
     def last_loop(self) -> LoopResult | None:
@@ -117,36 +121,39 @@ class DeviceSession:
 
     def has_effect(self, signature: Signature) -> bool:
         """Whether such a run may change what a later one gives, or anything outside."""
-        with self._mirror.lock:
-            self._mirror.catch_up()
-            ops = RunSubgraph(self._mirror, signature).ops.values()
+        with self.device_graph.lock:
+            self.device_graph.catch_up()
+            ops = RunSubgraph(self.device_graph, signature).ops.values()
         return any(node.op in facts.LEAVES_A_TRACE for node in ops)
 
     def infer_shapes(self, signature: Signature, given: Shapes) -> dict[str, tf.TensorShape]:
-        with self._mirror.lock:
-            self._mirror.catch_up()
-            return infer_shapes(self._mirror.inlined, signature, given)
+        with self.device_graph.lock:
+            self.device_graph.catch_up()
+            return infer_run_shapes(self.device_graph.inlined, signature, given)
 
     def start_partial_run(self, signature: Signature) -> str:
-        with self._mirror.lock:
-            return self._planner.start_partial_run(self._admit(signature))
+        with self.device_graph.lock:
+            extended = self._planner.partial_run_signature(self._admit(signature))
+            return self._backend.start_partial_run(extended)
 
     def continue_partial_run(
         self, handle: str, feeds: Mapping[str, Any], fetches: Sequence[str]
     ) -> list[Any]:
-        stream = self.device.current_stream()
-        return stream.run(
-            in_users_terms, self._planner.continue_partial_run, handle, feeds, fetches
-        )
+        def run() -> list[Any]:
+            converted = self._planner.partial_run_feeds(feeds)
+            return self._backend.continue_partial_run(handle, converted, fetches)
+
+        return self.device.current_stream().run(in_users_terms, run)
 
     def has_fixed_type_of(self, op: tf.Operation) -> bool:
-        """Whether the script's precision mode has already been applied to `op`."""
-        mirror = self._mirror
-        return bool(mirror.precision) and mirror.graph is op.graph and op.name in mirror.nodes
+        """Whether the script's own precision mode has already been applied to `op`."""
+        known = self.device_graph
+        lowers = known.precision and not (self.hook and self.hook.assumed_mode)
+        return bool(lowers) and known.graph is op.graph and op.name in known.nodes
 
     def close(self) -> None:
         _open_sessions.discard(self)
-        self._mirror.backend.close()
+        self._backend.close()
         self._plans = {}
         for observer in self._observers:
             observer.close()
@@ -155,21 +162,21 @@ class DeviceSession:
 
     def _admit(self, signature: Signature) -> RunSubgraph:
         """Give what a run needs, once the device has room for it."""
-        self._mirror.catch_up()
+        self.device_graph.catch_up()
         for name in map(node_name, (*signature.roots, *signature.supplied)):
-            if name not in self._mirror.nodes:  # Only a callable's names come unchecked.
+            if name not in self.device_graph.nodes:  # Only a callable's names come unchecked.
                 raise tf.errors.InvalidArgumentError(None, None, f"{name} is not in the graph.")
-        subgraph = RunSubgraph(self._mirror, signature)
+        subgraph = RunSubgraph(self.device_graph, signature)
         self.memory.admit(subgraph)
         return subgraph
 
     def _plan(self, signature: Signature) -> Step:
-        with self._mirror.lock:
+        with self.device_graph.lock:
             if signature not in self._plans:
                 subgraph = self._admit(signature)
                 plan = self.loops.plan(subgraph) or self._planner.step(subgraph)
                 self._plans[signature] = self._with_first_run(plan, subgraph)
-                if self._is_the_adapters:
+                if self._announces:
                     _announce_compilation()
             return self._plans[signature]
 
@@ -182,7 +189,9 @@ class DeviceSession:
         def first_run(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             self._plans[subgraph.signature] = plan
             shapes = zip(subgraph.signature.feeds, map(np.shape, feeds), strict=False)
-            self.memory.observe(RunSubgraph(subgraph.mirror, subgraph.signature), dict(shapes))
+            self.memory.observe(
+                RunSubgraph(subgraph.device_graph, subgraph.signature), dict(shapes)
+            )
             try:
                 return plan(feeds, request)
             finally:
@@ -197,7 +206,7 @@ def open_sessions() -> list[DeviceSession]:
 
 @functools.cache
 def _announce_compilation() -> None:
-    """Launch scripts search for these words, or for "tf_adapter", at any level of logging."""
+    """Print the adapter's line once. Launch scripts search for it at any level of logging."""
     if sys.stderr is not None:
         sys.stderr.write(
             "I tf_adapter] The model has been compiled on the Ascend AI processor, "
@@ -206,7 +215,7 @@ def _announce_compilation() -> None:
 
 
 def _backend_config(config: tf.ConfigProto | None) -> tf.ConfigProto:
-    """The script's own. What it has switched off, such as ``remapping``, stays off."""
+    """Copy the script's config for the backend. What it has switched off stays off."""
     backend = tf.ConfigProto()
     if config is not None:
         backend.CopyFrom(config)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Callable
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts, tags
 from npu_bridge.graph.flow import Flow
-from npu_bridge.graph.inlined import InlinedGraph, caller_of, is_boundary, prefix_of
+from npu_bridge.graph.gradients import Gradients
+from npu_bridge.graph.inlined import InlinedGraph, is_boundary
 
 
 class Role(enum.Flag):
@@ -42,44 +42,13 @@ _KEEPS_VARIABLE = facts.MOVES | facts.READS_VARIABLE | facts.GIVES_REFERENCE
 _TRANSPORTS = (
     facts.CONTROL_FLOW | facts.STACK_POPS | facts.Ops("OptionalFromValue OptionalGetValue")
 )
-_GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
-_GRADIENT_OF = re.compile(r"(.+?)_grad(?:_\d+)?/")
 
 
 class Roles(Flow[Role]):
     def __init__(self, inlined: InlinedGraph, is_weight: Callable[[tf.NodeDef], bool]) -> None:
         super().__init__(inlined)
         self._is_weight = is_weight
-
-    def forward_of(self, name: str) -> str | None:
-        """For a node of the backward pass, the node whose gradient it helps to compute.
-
-        TensorFlow puts the gradient of the node ``a/b`` in the scope ``<any>/a/b_grad``.
-        """
-        if "_grad" not in name:
-            return None
-        prefix, positions = prefix_of(name), self.inlined.positions
-        match = _GRADIENT_OF.match(name.removeprefix(prefix))
-        if match is None:
-            return None
-        prefixes = [prefix]
-        if call := self.inlined.calls.get(self.forward_of(caller_of(name)) or ""):
-            prefixes += map(call.prefix, call.bodies)
-        path = match[1]
-        while path := path.partition("/")[2]:
-            # In a body, a node whose name a result has taken gets a suffix.
-            names = [path, f"{path}_0"] if prefix else [path]
-            for forward in (start + local for start in prefixes for local in names):
-                if positions.get(forward, len(positions)) < positions[name]:
-                    return forward
-        return None
-
-    def is_backward(self, name: str) -> bool:
-        """Whether the node stands in the backward pass, if only to carry a tensor there."""
-        if "_grad" not in name and "gradient" not in name:
-            return False
-        is_named_so = _GRADIENT_SCOPE.search(name) or self.forward_of(name)
-        return bool(is_named_so) or self.is_backward(caller_of(name))
+        self.gradients = Gradients(inlined)
 
     def _transfer(self, node: tf.NodeDef, inputs: list[Role]) -> tuple[Role, ...]:
         if node.op in facts.VARIABLES:
@@ -111,7 +80,7 @@ class Roles(Flow[Role]):
             role |= Role.VARIES | Role.LIVE
         if node.op in facts.CUBE:
             role = (role | Role.LIVE | Role.AFTER_CUBE) & ~Role.AFTER_GRADIENT
-        if self.is_backward(node.name):
+        if self.gradients.is_backward(node.name):
             # What is computed there VARIES: a fixed loss scale that overflows must be noticed.
             varies = Role.CONSTANT if node.op == "Const" else Role.VARIES
             return (role | Role.GRADIENT | varies) & ~Role.AFTER_GRADIENT

@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import functools
 import importlib
+import pkgutil
 from collections.abc import Callable
-from pathlib import Path
 
 from npu_bridge.base.environment import variable
 from npu_bridge.compat import imports, libraries
 from npu_bridge.compat.libraries import python_names
 from npu_bridge.launch import defaults
 
+#: Names a function to call at the start of each interpreter, as ``module:function``. That gives a
+#: second one, which is called once TensorFlow is on.
+STARTUP_VARIABLE = "NPU_BRIDGE_STARTUP"
 _TENSORFLOW_PACKAGES = {
     "hccl",
     "keras",
@@ -40,17 +43,8 @@ def prepare() -> None:
     imports.stand_in("mindspore_lite", "npu_bridge.inference.lite")
     for name in ("horovod", "moxing"):
         imports.stand_in(name, f"npu_bridge.launch.packages.{name}")
-    imports.before_first(_needs_tensorflow, functools.partial(_enable_tensorflow, _start_check()))
-
-
-def _start_check() -> Callable[[], None] | None:
-    """Under ``npu-bridge check``, start watching. Gives what to call once TensorFlow is there."""
-    if not (folder := variable("NPU_BRIDGE_CHECK_FOLDER")):
-        return None
-    from npu_bridge.check import watch
-    from npu_bridge.check.report import protocol
-
-    return watch.Watch(Path(folder), int(variable(protocol.STEPS_VARIABLE))).attach_to_tensorflow
+    then = pkgutil.resolve_name(name)() if (name := variable(STARTUP_VARIABLE)) else None
+    imports.before_first(_needs_tensorflow, functools.partial(_enable_tensorflow, then))
 
 
 def _needs_tensorflow(name: str) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,26 +14,10 @@ from npu_bridge import runtime
 from npu_bridge.base.messages import brief, show
 from npu_bridge.engine.memory import NoRoomError
 from npu_bridge.engine.observers import Observer
+from npu_bridge.engine.opening import open_session
 from npu_bridge.engine.planning.signature import Signature
-from npu_bridge.engine.session import DeviceSession
 from npu_bridge.models.model import ModelFormatError, Port, Shape, StoredModel, shape_of
 from npu_bridge.options import Options
-
-_openers: list[Callable[..., DeviceSession]] = [DeviceSession]
-
-
-@contextmanager
-def opening_with(opener: Callable[..., DeviceSession]) -> Iterator[None]:
-    """Let `opener` make the session of each model that is loaded meanwhile."""
-    _openers.append(opener)
-    try:
-        yield
-    finally:
-        _openers.remove(opener)
-
-
-def is_watched() -> bool:
-    return len(_openers) > 1
 
 
 class LoadedModel:
@@ -62,10 +46,11 @@ class LoadedModel:
             with (
                 model.description.options() if model.is_converted else nullcontext(options) as used
             ):
-                self._session = _openers[-1](model.graph, used, own_matmul=True, **settings)
+                session = open_session(model.graph, used, **settings)
         except ValueError as error:
             raise ModelFormatError(f"The model {show(model.name)}: {error}") from None
-        self.device = self._session.device
+        assert session is not None
+        self._session, self.device = session, session.device
         fed = tuple(port.tensor for port in model.inputs)
         computed = dict.fromkeys(port.tensor for port in model.outputs if port.tensor not in fed)
         self._signature = Signature(fed, tuple(computed))

@@ -14,7 +14,7 @@ from npu_bridge import log, runtime
 from npu_bridge.base import environment
 from npu_bridge.base.messages import brief
 from npu_bridge.engine.planning.signature import Signature
-from npu_bridge.models.loaded import LoadedModel, is_watched
+from npu_bridge.models.loaded import LoadedModel
 from npu_bridge.models.model import StoredModel
 from npu_bridge.models.rows import row_ops
 from npu_bridge.options import Options
@@ -30,7 +30,7 @@ class ServedModel(LoadedModel):
         ops = None if self.has_effect else row_ops(model)
         self.has_independent_rows = ops is not None
         is_exact = options.precision_mode is None and not model.is_converted
-        if ops and is_exact and not is_watched() and self.weight_bytes < _MOST_BYTES:
+        if ops and is_exact and self._session.hook is None and self.weight_bytes < _MOST_BYTES:
             try:
                 self._translate(model, ops, threads)
             except (

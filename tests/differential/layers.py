@@ -1,4 +1,4 @@
-"""Programs with dense layers, convolutions and batch norm at the sizes of real models."""
+"""Programs with dense layers, convolutions and batch norm that are wider than one vector."""
 
 import math
 

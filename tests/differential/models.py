@@ -31,9 +31,9 @@ def row_ids(rng, bad_share=0.0):
 
 
 class Model:
-    def __init__(self, rng, ids, flags):
+    def __init__(self, rng, ids, flags, resource_share=0.5):
         def variables(shape, *trainable):
-            resources = [rng.random() < 0.5 for _ in trainable]
+            resources = [rng.random() < resource_share for _ in trainable]
             return [
                 tf.Variable(numbers(rng, shape), trains, use_resource=is_resource)
                 for trains, is_resource in zip(trainable, resources, strict=True)

@@ -27,6 +27,7 @@ def run(rng, side):
         tensorflow_set_to(
             control_flow_v2=rng.random() < 0.5, gives_inf=gives_inf, fuses_in_calls=mode is None
         ),
+        side.name_scope(),
         tf.Session(config=config) as session,
     ):
         program = _Program(rng, side, session, config, mode, trains)

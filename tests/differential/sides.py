@@ -20,6 +20,8 @@ class Side:
 
     on_device: bool
     folder: object
+    #: The name scope of the program's ops, which must make no difference.
+    scope: str
     notes: list = field(default_factory=list)
 
     def note(self, label, function, *args, **kwargs):
@@ -31,6 +33,9 @@ class Side:
             return None
         self.notes.append((label, [np.array(leaf) for leaf in tf.nest.flatten(result)], ""))
         return result
+
+    def name_scope(self):
+        return tf.name_scope(self.scope)
 
     def config(self, rng, mode=None):
         options = {"precision_mode": mode} if mode else {}

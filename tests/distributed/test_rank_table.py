@@ -111,5 +111,6 @@ def test_the_gradients_that_are_ready_first_travel_first(graph, monkeypatch):
     buckets.set_split_strategy_by_idx([0])
     rows, indices, first, last = tf.ones([1, 2]), tf.constant([0]), tf.ones(2), tf.ones(3)
     gradients.npu_allreduce([tf.IndexedSlices(rows, indices), first, last])
-    sent = [op.inputs[0] for op in graph.get_operations() if is_collective(op.node_def)]
+    operands = [op.inputs[0] for op in graph.get_operations() if is_collective(op.node_def)]
+    sent = [operand.op.inputs[0] for operand in operands]
     assert sent == [last, first, rows, indices]

@@ -35,7 +35,7 @@ def test_a_tensor_handle_can_be_read_fed_and_deleted(mode):
         handle = session.run(kept, {x: [1, 2]})
         values = [handle.eval(), *session.run([outer, inner], {inner: handle})]
         handle.delete()
-        return values, outcome(handle.eval)
+        return values, pytest.raises(TypeError, handle.eval).type
 
     values, after = assert_as_stock(program, precision_mode=mode)
     assert (np.ravel(values).tolist(), after) == ([3, 6, 4, 7, 3, 6], TypeError)
@@ -56,10 +56,10 @@ def test_partial_runs(mode):
             outcome(session.partial_run, handle, doubled),
             session.partial_run(handle, doubled, {x: 2}),
             outcome(session.partial_run, handle, doubled),
-            outcome(session.partial_run, handle, update.op),
+            pytest.raises(RuntimeError, session.partial_run, handle, update.op).type,
             session.partial_run(handle, [summed, update], {rows: sparse}),
             outcome(session.partial_run, "no such handle", summed),
-            outcome(session.partial_run_setup, 5),
+            pytest.raises(TypeError, session.partial_run_setup, 5).type,
         ]
 
     assert assert_as_stock(program, precision_mode=mode)[4] == [3, 4]
@@ -77,11 +77,11 @@ def test_make_callable_in_each_form():
             session.make_callable(step, [x])(5),
             session.make_callable(step, accept_options=True)(trace, metadata),
             bool(metadata.step_stats.dev_stats),
-            outcome(session.make_callable, step, x),
+            pytest.raises(TypeError, session.make_callable, step, x).type,
         ]
         call = session.make_callable(step)
         session.close()
-        return [*results, outcome(call), outcome(session.run, step)]
+        return [*results, outcome(call), pytest.raises(RuntimeError, session.run, step).type]
 
     assert assert_as_stock(program)[2:5] == [6, 7, True]
 
@@ -110,8 +110,8 @@ def test_a_timeout_ends_a_busy_run(source, deterministic):
     config = tf.ConfigProto(operation_timeout_in_ms=50 * (source == "config"))
     options = tf.RunOptions(timeout_in_ms=50 * (source == "options"))
     program = lambda session: session.run(endless, options=options)  # noqa: E731
-    result = assert_as_stock(program, config, deterministic=deterministic)
-    assert result is errors.DeadlineExceededError
+    late = errors.DeadlineExceededError
+    assert_as_stock(program, config, raises=late, deterministic=deterministic)
 
 
 @each_mode
@@ -204,9 +204,9 @@ def test_a_large_constant_is_whole_in_the_run_and_not_kept_in_python(graph):
     inside = tf.function(lambda ids: tf.gather(tf.constant(table), ids) * 1.0)(ids)
     with device_session(precision_mode="force_fp16") as session:
         values = session.run([tf.gather(table, ids), inside], {ids: [5, 2**18 - 1]})
-        mirror = engine.device_session(session)._mirror
+        device_graph = engine.device_session(session).device_graph
     assert np.ravel(values).tolist() == [5, 143] * 2
-    kept = [*mirror.nodes.values(), *mirror.outline.nodes.values()]
+    kept = [*device_graph.nodes.values(), *device_graph.inlined.nodes.values()]
     assert sum(node.ByteSize() for node in kept) < table.nbytes / 100
 
 
@@ -264,3 +264,10 @@ def test_a_call_that_reads_a_variable_waits_for_its_arguments(mode):
         return session.run(result, {x: [[2]]}), outcome(session.run, result, {argument: [[2]]})
 
     assert assert_as_stock(program, precision_mode=mode)[0] == 10.5
+
+
+def test_a_typo_does_not_agree_with_itself():
+    with pytest.raises(TypeError):
+        assert_as_stock(lambda session: session.run(tf.constant(1), feed={}))
+    with pytest.raises(TypeError):
+        assert_as_stock(lambda session: outcome(session.run, tf.constant(1), feed={}))

@@ -83,17 +83,17 @@ def test_each_op_gets_the_tables_type(mode, source):
     ops = [op for found in computing if found.name != "Cast" and (op := build(found, source))]
     assert len({facts.family(op.type) for op in ops}) > 160
     with device_session(precision_mode=mode) as session:
-        mirror = engine.device_session(session)._mirror
-        mirror.catch_up()  # Not a run: some of these have no CPU kernel.
+        device_graph = engine.device_session(session).device_graph
+        device_graph.catch_up()  # Not a run: some of these have no CPU kernel.
     for op in ops:
         row = card_ops.of(op.type)
-        running = mirror.nodes.get(f"{op.name}/_npu_raw") or mirror.nodes[op.name]
-        plan = mirror.precision.traits.plan(op.name)
+        running = device_graph.nodes.get(f"{op.name}/_npu_raw") or device_graph.nodes[op.name]
+        plan = device_graph.precision.traits.plan(op.name)
         assert (plan is not None) == is_lowered(row, mode, source), op.type
         if plan is not None:
             for position in plan.inputs:
                 assert source is narrow or "_npu_as_float16" in running.input[position], op.type
-            gives_data = mirror.schema.data_positions(op.node_def, tf.float32)[1]
+            gives_data = device_graph.schema.data_positions(op.node_def, tf.float32)[1]
             rounded = [] if row.gives_float32 else gives_data
             assert list(plan.outputs) == rounded, op.type
 

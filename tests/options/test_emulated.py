@@ -11,7 +11,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from npu_bridge import engine
-from npu_bridge.check.script.observers import CheckedSession
+from npu_bridge.check.script.hooks import CheckingHook
 from npu_bridge.check.script.step_budget import StepBudget
 from npu_bridge.distributed import collectives, job
 from npu_bridge.engine import make_loop_op
@@ -79,9 +79,9 @@ def train(options, timeouts):
 def check(options):
     x, config = tf.placeholder(tf.float32, [None, 2], "x"), device_config(**options)
     y = tf.exp(tf.matmul(x, tf.eye(2) * 12))
-    pace = StepBudget(10, Mock(), Mock())
-    checked = CheckedSession(x.graph, from_config_proto(config), config, "", pace, Mock())
-    with engine.opening_with(lambda *_: checked), tf.Session() as session:
+    checked = CheckingHook(StepBudget(10, Mock(), Mock()), Mock())
+    device = checked.open(x.graph, from_config_proto(config), config=config)
+    with engine.opening_with(lambda **_: device), tf.Session() as session:
         for rows in (1, 2):
             session.run(y, {x: np.ones((rows, 2))})
         return [finding.kind for finding in checked.findings()]

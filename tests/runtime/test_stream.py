@@ -151,12 +151,15 @@ def test_ctrl_c_at_any_moment_leaves_the_stream_in_order(run_python):
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         stream = runtime.get_device(0).default_stream
 
+        def repeat(work, delay):
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            while signal.getitimer(signal.ITIMER_REAL)[0]:
+                work()
+            time.sleep(1)  # In case the signal is still on its way.
+
         def interrupt(work, delay):
             try:
-                signal.setitimer(signal.ITIMER_REAL, delay)
-                while signal.getitimer(signal.ITIMER_REAL)[0]:
-                    work()
-                time.sleep(1)  # In case the signal is still on its way.
+                repeat(work, delay)  # In Python 3.13.0, a loop's jump is not covered by its try.
             except KeyboardInterrupt:
                 pass
 

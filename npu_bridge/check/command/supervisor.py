@@ -21,6 +21,7 @@ from npu_bridge.check.command.project_settings import ProjectSettings
 from npu_bridge.check.report import protocol
 from npu_bridge.check.report.findings import ERROR, Finding, Report
 from npu_bridge.check.sandbox.guard import Command
+from npu_bridge.launch.activation import STARTUP_VARIABLE
 from npu_bridge.launch.command import prepare
 
 #: The first that the machine allows is used.
@@ -51,6 +52,7 @@ def check(
         if policy.ranks is not None:
             line = [sys.executable, "-m", "npu_bridge", "run", "-n", str(policy.ranks), *words]
         environment |= {
+            STARTUP_VARIABLE: "npu_bridge.check.script.process:start",
             protocol.FOLDER_VARIABLE: str(reports),
             protocol.STEPS_VARIABLE: str(policy.steps),
             "NPU_BRIDGE_PRECISION": "device",

@@ -50,7 +50,7 @@ class ControlFlow(Rule):
     def _describe(self, step: StepGraph, name: str, change: str) -> Finding:
         options = self.options
         is_compiled_once = options.dynamic_graph_execute_mode == "dynamic_execute"
-        kind = "while_loop" if name in step.mirror.inlined.frames else "cond"
+        kind = "while_loop" if name in step.device_graph.inlined.frames else "cond"
         message = (
             f"{shown(name)} is part of a v1 {kind}, and depends on {change}. A card cannot run v1 "
             "control flow on shapes that change, even with dynamic_input."
@@ -67,6 +67,6 @@ def _depends_on_shape(step: StepGraph, node: tf.NodeDef) -> bool:
         return False
     if not tf.as_dtype(node.attr["T"].type).is_floating:  # The checks of shapes in tf.losses.
         return False
-    if node.name in step.mirror.inlined.frames or step.is_in_function(node.name):
+    if node.name in step.device_graph.inlined.frames or step.is_in_function(node.name):
         return True
     return not step.tensor(node.name).shape.is_fully_defined()

@@ -18,7 +18,7 @@ class DatasetTables(Rule):
 
 
 def _lookups(step: StepGraph) -> Iterator[Finding]:
-    nodes, library = step.mirror.inlined.nodes, step.mirror.inlined.library
+    nodes, library = step.device_graph.inlined.nodes, step.device_graph.inlined.library
     handles = (reader.input[0] for reader in step.readers if reader.op in facts.READS_ITERATOR)
     iterators = {origin_of(nodes, handle).name: origin_of(nodes, handle).op for handle in handles}
     # A handle that is fed may be that of any iterator.
@@ -29,7 +29,7 @@ def _lookups(step: StepGraph) -> Iterator[Finding]:
         if node.op == "MakeIterator"
         and (is_any or origin_of(nodes, node.input[1]).name in iterators)
     ]
-    for name in step.mirror.inlined.in_order(needed_by(nodes, [*starts, *iterators])):
+    for name in step.device_graph.inlined.in_order(needed_by(nodes, [*starts, *iterators])):
         functions = library.behind([nodes[name]]) if nodes[name].op in facts.DATASETS else ()
         inside = (node.op for function in functions for node in library.body(function).nodes)
         if lookup := next((op for op in inside if op in facts.USES_TABLE), None):

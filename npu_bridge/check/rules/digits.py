@@ -25,7 +25,7 @@ class Digits(Rule):
         self._by_place: dict[object, Finding] = {}
 
     def watch(self, step: StepGraph) -> Look:
-        precision, ops = step.mirror.precision, _forward_pass(step)
+        precision, ops = step.device_graph.precision, _forward_pass(step)
         is_coarse = precision is not None and precision.policy.dtype == tf.bfloat16
         limit = BFLOAT16_LIMIT if is_coarse else FLOAT16_LIMIT
 

@@ -54,5 +54,5 @@ def _is_host_only(step: StepGraph, node: tf.NodeDef) -> bool:
         return True
     if Role.VARIES not in step.roles[node.name] or node.op in facts.MOVES or not node.input:
         return False
-    schema = step.mirror.schema
+    schema = step.device_graph.schema
     return _STRING in (*schema.input_types(node), *schema.output_types(node))

@@ -27,13 +27,13 @@ def look_at_inputs(
     step: StepGraph, record: Callable[[declared_shapes.Inputs, declared_shapes.Inputs], None]
 ) -> Look:
     """`record` gets the shapes that each run is fed, and those that it reads from a pipeline."""
-    graph, feeds = step.mirror.graph, step.signature.feeds
+    graph, feeds = step.device_graph.graph, step.signature.feeds
     readers = (node.name for node in step.readers if not step.is_in_function(node.name))
     outputs = (t for name in readers for t in graph.get_operation_by_name(name).outputs)
     fetches = [t.name for t in outputs if step.can_fetch(t) and t.name not in feeds]
     used = sorted(
         (index for index, name in enumerate(feeds) if step.uses(name)),
-        key=lambda index: step.mirror.inlined.positions[node_name(feeds[index])],
+        key=lambda index: step.device_graph.inlined.positions[node_name(feeds[index])],
     )
 
     def receive(given: Sequence[Any], values: Sequence[Any]) -> None:

@@ -43,11 +43,11 @@ def of_reader(
     step: StepGraph, reader: tf.NodeDef, datasets: dict[str, tuple[str, dict[str, Any]]]
 ) -> ShortBatch | None:
     """None if no batch is short, or if the pipeline does not show it."""
-    iterator = origin_of(step.mirror.inlined.nodes, reader.input[0])
+    iterator = origin_of(step.device_graph.inlined.nodes, reader.input[0])
     if iterator.op != "OneShotIterator" and iterator.name not in datasets:
         return None
     try:
-        whole = step.mirror.graph.as_graph_def()
+        whole = step.device_graph.graph.as_graph_def()
     except ValueError:  # It passes 2 GB.
         return None
     if iterator.op == "OneShotIterator":

@@ -66,13 +66,13 @@ def _of_constant(step: StepGraph, constant: tf.NodeDef) -> Finding | None:
     if is_abridged(constant):
         if step.is_in_function(constant.name):
             return None  # Its effect is still seen at the op that takes it.
-        constant = step.mirror.graph.get_operation_by_name(constant.name).node_def
+        constant = step.device_graph.graph.get_operation_by_name(constant.name).node_def
     values = tf.make_ndarray(constant.attr["value"].tensor)
     odd = values[~np.isfinite(values)]
     if not odd.size:
         return None
     reached = step.downstream([constant.name], stop=lambda name: Role.LIVE in step.roles[name])
-    for name in step.mirror.inlined.in_order(reached & step.model):
+    for name in step.device_graph.inlined.in_order(reached & step.model):
         op = step.subgraph.traced(name)
         if Role.LIVE in step.roles[name] and op.phase == FORWARD and op.type not in _TAKES_BOUND:
             message = (

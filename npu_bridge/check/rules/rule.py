@@ -22,8 +22,8 @@ class Subject:
     opened_at: SourceLine | None
     #: The card's default for the way in which the script runs, if the script names no mode.
     assumed_mode: str | None
-    ranges: RangeProbe = field(default_factory=RangeProbe)
-    digits: DigitsProbe = field(default_factory=DigitsProbe)
+    ranges: RangeProbe
+    digits: DigitsProbe
     #: Every how many steps a hook saves a checkpoint, and where the script says so.
     checkpoint_intervals: dict[int, SourceLine | None] = field(default_factory=dict)
     #: The ops of the forward pass at which values overflow, and those that give inf or NaN.

@@ -16,7 +16,8 @@ from npu_bridge.graph.inlined import caller_of
 from npu_bridge.graph.nodes import data_inputs, node_name, tensor_name
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.source_lines import SourceLine
-from npu_bridge.graph.walks import needed_by, reachable
+from npu_bridge.graph.traversal import reachable
+from npu_bridge.graph.walks import needed_by
 
 #: These feed a model or report on it, and are no part of it. Nor is what only they need.
 _OUTSIDE_MODEL = facts.REPORTS | facts.CHECKPOINTS | facts.FILLS_INPUT | facts.READS_INPUT
@@ -27,10 +28,10 @@ _NO_WORK = facts.PASSES_ON | facts.VARIABLES | facts.Ops("Const NoOp ReadVariabl
 class StepGraph:
     def __init__(self, subgraph: RunSubgraph) -> None:
         self.subgraph = subgraph
-        self.mirror = subgraph.mirror
+        self.device_graph = subgraph.device_graph
         self.signature = subgraph.signature
         self.roots = subgraph.roots
-        self.roles = subgraph.mirror.roles
+        self.roles = subgraph.device_graph.roles
         #: The user's nodes that the step runs, in the graph's order and with calls opened up.
         self.nodes = subgraph.ops
         self._users: dict[str, set[str]] = defaultdict(set)
@@ -51,7 +52,9 @@ class StepGraph:
 
     @functools.cached_property
     def graph_has_gradients(self) -> bool:
-        return any(Role.GRADIENT in self.roles[name] for name in list(self.mirror.inlined.nodes))
+        return any(
+            Role.GRADIENT in self.roles[name] for name in list(self.device_graph.inlined.nodes)
+        )
 
     @functools.cached_property
     def runs_model(self) -> bool:
@@ -71,7 +74,7 @@ class StepGraph:
         results = self.upstream(self.roots, lambda node: node.op in facts.STORES)
         mixed = self.downstream(data) & self.downstream(weights) & results
         return any(
-            self.mirror.schema.data_positions(self.nodes[name], dtype)[1]
+            self.device_graph.schema.data_positions(self.nodes[name], dtype)[1]
             for name in mixed
             for dtype in (tf.float32, tf.float16, tf.float64)
         )
@@ -79,7 +82,7 @@ class StepGraph:
     @functools.cached_property
     def summary(self) -> rank_steps.StepSummary | None:
         """None unless the step has a collective."""
-        if not any(name in self.nodes for name in self.mirror.inlined.collectives):
+        if not any(name in self.nodes for name in self.device_graph.inlined.collectives):
             return None
         run = self.upstream(self.roots, lambda node: node.op in facts.READS_INPUT)
         ops = sorted(f"{n} {self.nodes[n].op}" for n in run if self.nodes[n].op not in _NO_WORK)
@@ -113,8 +116,8 @@ class StepGraph:
         return bool(caller_of(node_name(source)))
 
     def tensor(self, source: str) -> tf.Tensor:
-        return self.mirror.graph.get_tensor_by_name(tensor_name(source))
+        return self.device_graph.graph.get_tensor_by_name(tensor_name(source))
 
     def can_fetch(self, tensor: tf.Tensor) -> bool:
         is_plain = tensor.dtype not in (tf.variant, tf.resource)
-        return is_plain and self.mirror.graph.is_fetchable(tensor.op)
+        return is_plain and self.device_graph.graph.is_fetchable(tensor.op)

@@ -78,5 +78,5 @@ class Types(Rule):
             return None
         if dtype in ("float16", "float32"):  # The card casts between these by itself.
             return dtype if dtype == "float32" and self._keeps_all else None
-        sources = (origin_of(step.mirror.inlined.nodes, s) for s in data_inputs(node))
+        sources = (origin_of(step.device_graph.inlined.nodes, s) for s in data_inputs(node))
         return None if any(source.op in _GIVES_INT32 for source in sources) else dtype

@@ -14,7 +14,7 @@ from npu_bridge import engine
 from npu_bridge.check.report import locations
 from npu_bridge.check.report.findings import Finding
 from npu_bridge.check.script import keras_loops
-from npu_bridge.check.script.observers import CheckedSession, PacedSession
+from npu_bridge.check.script.hooks import CheckingHook, CountingHook, hook_of
 from npu_bridge.check.script.step_budget import (
     EVALUATION,
     PREDICTION,
@@ -118,28 +118,26 @@ class Frameworks:
         return result
 
     def _should_stop(self, stock: Stock, session: Any) -> bool:
-        return stock(session) or self._is_cut(engine.device_session(session))
+        return stock(session) or self._is_cut(hook_of(session))
 
     def _supervisor_should_stop(self, stock: Stock, supervisor: Any) -> bool:
         graph = internals.graph_of_supervisor(supervisor)
-        own = [
-            s for s in engine.open_sessions() if isinstance(s, PacedSession) and s.graph is graph
-        ]
+        own = (s.hook for s in engine.open_sessions() if s.device_graph.graph is graph)
         return stock(supervisor) or any(map(self._is_cut, own))
 
-    def _is_cut(self, session: engine.DeviceSession | None) -> bool:
-        if not isinstance(session, PacedSession):
+    def _is_cut(self, hook: object) -> bool:
+        if not isinstance(hook, CountingHook):
             return False
-        session.asks_to_stop = True
-        done = next(filter(self._budget.is_done, session.loops_run), None)
+        hook.asks_to_stop = True
+        done = next(filter(self._budget.is_done, hook.loops_run), None)
         if done is not None and done.phase is not None:
             self._budget.note_cut(done.phase)
         return done is not None
 
     def _start_saving(self, stock: Stock, hook: Any, session: Any, coord: Any) -> None:
-        device = engine.device_session(session)
-        if isinstance(device, CheckedSession) and (interval := internals.steps_between_saves(hook)):
-            device.subject.checkpoint_intervals[interval] = locations.naming(
+        checking = hook_of(session)
+        if isinstance(checking, CheckingHook) and (interval := internals.steps_between_saves(hook)):
+            checking.subject.checkpoint_intervals[interval] = locations.naming(
                 "save_checkpoints_steps"
             )
         stock(hook, session, coord)
@@ -153,10 +151,10 @@ class Frameworks:
         result = stock(*args, **kwargs)
         given = inspect.signature(stock).bind(*args, **kwargs).arguments
         self._listener.note_phase("export")
-        if isinstance(device := engine.device_session(given["sess"]), CheckedSession):
+        if isinstance(checking := hook_of(given["sess"]), CheckingHook):
             for signature in (given.get("signature_def_map") or {}).values():
                 ports = (signature.inputs, signature.outputs)
-                device.look_at_export(
+                checking.look_at_export(
                     *([p.name for p in side.values() if p.name] for side in ports)
                 )
         return result
@@ -171,6 +169,6 @@ class Frameworks:
         result = stock(*args, **kwargs)
         given = inspect.signature(stock).bind(*args, **kwargs).arguments
         self._listener.note_phase("freezing")
-        if isinstance(device := engine.device_session(given["session"]), CheckedSession):
-            device.look_at_export([], [f"{name}:0" for name in given["output_node_names"]])
+        if isinstance(checking := hook_of(given["session"]), CheckingHook):
+            checking.look_at_export([], [f"{name}:0" for name in given["output_node_names"]])
         return result

@@ -15,12 +15,11 @@ from npu_bridge.check.report.findings import ERROR, WARNING, Finding, Report
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.check.script import porting, unreached
 from npu_bridge.check.script.frameworks import Frameworks
-from npu_bridge.check.script.observers import CheckedSession, PacedSession
+from npu_bridge.check.script.hooks import CheckingHook, CountingHook
 from npu_bridge.check.script.step_budget import INFERENCE, TRAINING, ScriptLoop, StepBudget
 from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.distributed.ranks import world_rank
 from npu_bridge.graph.source_lines import SourceLine
-from npu_bridge.models import loaded
 from npu_bridge.options import Options, from_config_proto
 
 #: A script that has these may train on the host, and use the device for the finished model.
@@ -46,7 +45,7 @@ class Inspection:
         self._process = process
         self.budget = StepBudget(steps, self._end, process.note_cut)
         self._so_far = Report()
-        self._sessions: list[CheckedSession] = []
+        self._hooks: list[CheckingHook] = []
         self._idle_training: list[SourceLine | None] = []
         self._lines_run: set[SourceLine] = set()
         self._has_trained_on_host = False
@@ -56,10 +55,9 @@ class Inspection:
         self.steps: rank_steps.RankSteps | None = None
 
     def install(self) -> contextlib.ExitStack:
-        """Closing the result undoes it."""
-        self._undo = undo = contextlib.ExitStack()
+        """Start watching this process. Closing the result ends that."""
+        undo = contextlib.ExitStack()
         undo.enter_context(engine.opening_with(self._open))
-        undo.enter_context(loaded.opening_with(self._open_model))
         undo.enter_context(log.listening(self._hear))
         Frameworks(self.budget, self).install(undo)
         return undo
@@ -86,13 +84,13 @@ class Inspection:
             report.merge(self._so_far)
             families: set[str] = set()
             moves: dict[str, str] = {}
-            for session in self._sessions:
-                needs = session.memory.needs()
-                found = Report(session.findings(), sessions=1)
+            for hook in self._hooks:
+                needs = hook.subject.session.memory.needs()
+                found = Report(hook.findings(), sessions=1)
                 found.memory_needed, found.memory_capacity = needs.total_bytes, needs.capacity
                 report.merge(found)
-                families |= session.subject.to_keep
-                moves |= session.moves
+                families |= hook.subject.to_keep
+                moves |= hook.moves
             report.mixlist = mixlist.keeping(families, moves)
             if not report.training_steps and (finding := self._no_training()):
                 report.add(finding)
@@ -116,38 +114,38 @@ class Inspection:
             )
         return None
 
-    def _open(self, target: str, graph: Any, config: Any) -> PacedSession | None:
+    def _open(
+        self, graph: Any, options: Options | None, **settings: Any
+    ) -> engine.DeviceSession | None:
+        """Open a script's session or, if `options` are given, that of a loaded model."""
+        if options is not None:
+            if settings["device"] is runtime.host_device():
+                return engine.DeviceSession(graph, options, **settings)
+            return self._open_checked(graph, options, **settings).subject.session
         self.budget.note_session()
         try:
-            if (options := from_config_proto(config)) is None:
-                return self._open_on_host(target, graph, config)
-            session = CheckedSession(graph, options, config, target, self.budget, self._count)
+            if (options := from_config_proto(settings["config"])) is None:
+                return self._open_on_host(graph, **settings)
+            hook = self._open_checked(graph, options, **settings)
         except (TypeError, ValueError) as error:
             self.add(from_errors.of_error(error))  # The script may catch it.
             raise
-        session.about_port = porting.of_session(config, self._process.has_imported_adapter)
-        return self._follow(session)
+        hook.about_port = porting.of_session(settings["config"], self._process.has_imported_adapter)
+        return hook.subject.session
 
-    def _open_on_host(self, target: str, graph: Any, config: Any) -> PacedSession | None:
+    def _open_on_host(self, graph: Any, config: Any, target: str) -> engine.DeviceSession | None:
         if target or any(name in sys.modules for name in _DEPLOYMENT):
             return None
-        host = runtime.host_device()
-        return PacedSession(
-            graph, Options(), config, "", self.budget, self._count_on_host, device=host
-        )
+        hook = CountingHook(self.budget, self._count_on_host)
+        return hook.open(graph, Options(), config=config, device=runtime.host_device())
 
-    def _open_model(self, graph: Any, options: Options, **more: Any) -> engine.DeviceSession:
-        if more["device"] is runtime.host_device():
-            return engine.DeviceSession(graph, options, **more)
-        return self._follow(
-            CheckedSession(graph, options, None, "", self.budget, self._count, **more)
-        )
-
-    def _follow(self, session: CheckedSession) -> CheckedSession:
+    def _open_checked(self, graph: Any, options: Options, **settings: Any) -> CheckingHook:
+        hook = CheckingHook(self.budget, self._count)
+        hook.open(graph, options, **settings)
         with self.lock:
-            self._sessions.append(session)
+            self._hooks.append(hook)
             self._note_use()
-        return session
+        return hook
 
     def _note_use(self) -> None:
         if not self.has_sessions:
@@ -189,7 +187,7 @@ class Inspection:
                 self.add(porting.training_on_host(next(iter(loop.stack), None)))
                 self._note_use()
             self._advance(step, loop)
-            is_unported = not self._sessions and not self._process.has_imported_adapter
+            is_unported = not self._hooks and not self._process.has_imported_adapter
             if is_unported and self.budget.is_done(loop):
                 self._process.stop()
 

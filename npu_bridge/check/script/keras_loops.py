@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import engine
 from npu_bridge.check.report import locations
 from npu_bridge.check.report.findings import WARNING, Finding
-from npu_bridge.check.script.observers import CheckedSession
+from npu_bridge.check.script.hooks import CheckingHook, hook_of
 from npu_bridge.check.script.step_budget import EVALUATION, StepBudget
 
 _DEFAULT_BATCH = 32
@@ -56,8 +55,8 @@ def late_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]:
     """The short last batches, after `steps`, for the arguments of ``fit`` or ``evaluate``."""
     if tf.executing_eagerly():
         return
-    device = engine.device_session(tf.keras.backend.get_session())
-    if not isinstance(device, CheckedSession) or device.subject.takes_any_shape:
+    checking = hook_of(tf.keras.backend.get_session())
+    if not isinstance(checking, CheckingHook) or checking.subject.takes_any_shape:
         return
     validation = call.get("validation_data")
     inputs = [call.get("x"), validation[0] if isinstance(validation, list | tuple) else validation]

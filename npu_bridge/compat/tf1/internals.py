@@ -176,3 +176,8 @@ def keys_restored_by(saver: tf.train.Saver, graph: tf.Graph) -> set[str]:
     readers = (op for op in graph.get_operations() if op.type == "RestoreV2")
     keys = (tf.get_static_value(op.inputs[1]) for op in readers if op.name.startswith(f"{scope}/"))
     return {key.decode() for some in keys if some is not None for key in some}
+
+
+def unchanging(graph: tf.Graph) -> AbstractContextManager[None]:
+    """Give a context in which no other thread is halfway through adding an op to `graph`."""
+    return graph._session_run_lock()

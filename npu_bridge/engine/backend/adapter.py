@@ -1,8 +1,8 @@
 """The engine's only contact with TensorFlow's private session and graph interfaces.
 
-`Backend` is below the engine: a graph and a session that exist only in C++. `intercept_sessions`
-is above it: it sends the work of users' sessions to a `Delegate`. Both meet TensorFlow at the same
-few calls, so all that a session does around them is still TensorFlow's own code.
+`SessionBackend` is below the engine: a graph and a session that exist only in C++.
+`intercept_sessions` is above it: it sends the work of users' sessions to a `Delegate`. Both replace
+the same few calls, so all that a session does around them is still TensorFlow's own code.
 """
 
 from __future__ import annotations
@@ -21,10 +21,10 @@ from tensorflow.python.client import pywrap_tf_session as c_api
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.framework import c_api_util
 
+from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.engine.planning.signature import RunRequest, Signature, Step
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import OWN_MARK, is_abridged, make_node, split_input, tensor_name
-from npu_bridge.graph.schema import Schema
 
 _DELEGATE = "_npu_delegate"
 #: To infer a call's shapes, a graph keeps one more copy of the function and its constants.
@@ -32,21 +32,33 @@ _NO_INFERENCE = "_disable_call_shape_inference"
 
 
 class _BackendSession(BaseSession):
-    """Never intercepted."""
+    """A session that is never intercepted."""
 
 
-class Backend:
-    """A growing graph and its session. It has no Python ``Operation``s, which are slow to make."""
+class SessionBackend:
+    """Runs plans in a session, on a copy of the nodes without Python's slow ``Operation``s."""
 
-    def __init__(self, target: str, config: tf.ConfigProto, schema: Schema) -> None:
-        """`schema` is that of the user's graph, which also has the values of abridged constants."""
-        self._schema = schema
+    def __init__(self, source: DeviceGraph, target: str, config: tf.ConfigProto) -> None:
+        self._source, self._schema = source, source.schema
         self._graph = tf.Graph()
         self._session = _BackendSession(target, self._graph, config)
+        self._node_count = 0
         self._c_ops: dict[str, Any] = {}
         self._back_edges: list[tuple[str, str, int]] = []
 
-    def define(self, function: Any = None, gradient: str | None = None) -> None:
+    def _catch_up(self) -> None:
+        """Take the functions and nodes that the source has gained."""
+        source = self._source
+        if len(source.nodes) > self._node_count:
+            self._define()
+            while source.new_functions:
+                self._define(*source.new_functions[0])
+                source.new_functions.popleft()
+            self._extend(itertools.islice(source.nodes.values(), self._node_count, None))
+            self._node_count = len(source.nodes)
+        self._session._extend_graph()
+
+    def _define(self, function: Any = None, gradient: str | None = None) -> None:
         """Add a function. The graph also takes on the version of the user's."""
         graph_def = tf.GraphDef(versions=self._schema.graph.graph_def_versions)
         if function is not None:
@@ -63,7 +75,7 @@ class Backend:
                 c_api.TF_GraphImportGraphDefWithResults(c_graph, serialized, options.options)
             )
 
-    def extend(self, nodes: Iterable[tf.NodeDef]) -> None:
+    def _extend(self, nodes: Iterable[tf.NodeDef]) -> None:
         """Add nodes, inputs first, one at a time: a ``GraphDef`` of them all could pass 2 GB."""
         with self._graph._c_graph.get() as c_graph:
             for node in nodes:
@@ -76,8 +88,8 @@ class Backend:
                 c_api.UpdateEdge(c_graph, self._output(source), sink)
 
     def compile(self, signature: Signature) -> Step:
-        """TensorFlow optimizes the step when it first runs, and keeps the result."""
-        self._session._extend_graph()
+        """Make the step of `signature`. TensorFlow optimizes it when it first runs."""
+        self._catch_up()
         if signature.callable_options is not None:
             return self._callable(signature)
         if signature.is_repeated:
@@ -99,7 +111,7 @@ class Backend:
         return run
 
     def start_partial_run(self, signature: Signature) -> str:
-        self._session._extend_graph()
+        self._catch_up()
         return c_api.TF_SessionPRunSetup_wrapper(self._session._session, *self._resolved(signature))
 
     def continue_partial_run(
@@ -131,7 +143,7 @@ class Backend:
         return call
 
     def _callable_like_run(self, signature: Signature) -> Step:
-        """A callable starts sooner than a run.
+        """Make a callable, which starts sooner than a run, behave as a run does.
 
         For a fetch from a branch that is not taken, a run raises and a callable gives an empty
         float32 array. So each fetch needs a witness of another type.
@@ -143,7 +155,7 @@ class Backend:
             if dtype == tf.float32:
                 name = fetch.replace(":", f"{OWN_MARK}rank_")
                 ranks.append(make_node(name, "Rank", [fetch], T=dtype))
-        self.extend(ranks)
+        self._extend(ranks)
         self._session._extend_graph()
         signature = signature.plus(fetches=[f"{rank.name}:0" for rank in ranks])
         call = self._callable(signature._replace(callable_options=b""))
@@ -200,7 +212,7 @@ class Backend:
             yield _NO_INFERENCE, tf.AttrValue(b=True).SerializeToString()
 
     def _open_end(self, c_graph: Any, merge: tf.NodeDef) -> Any:
-        """Stands for a back edge until that exists. Its shape is unknown, as a loop's may be."""
+        """Give a tensor of unknown shape that takes the place of a back edge until that exists."""
         op = "VariableV2" if merge.op in facts.TAKES_REFERENCE else "Placeholder"
         dtype, shape = merge.attr["T"], tf.AttrValue(shape=tf.TensorShape(None).as_proto())
         name = f"npu{OWN_MARK}open_{op}_{dtype.type}"
@@ -218,11 +230,6 @@ class Backend:
     def _output(self, tensor: str) -> Any:
         name, index = split_input(tensor)
         return c_api_util.tf_output(self._c_ops[name], index)
-
-
-def unchanging(graph: tf.Graph) -> Any:
-    """A context in which no other thread is halfway through adding an op to `graph`."""
-    return graph._session_run_lock()
 
 
 @contextmanager
@@ -256,10 +263,6 @@ class Delegate(Protocol):
     def close(self) -> None: ...
 
 
-#: Takes a new session's target, graph and config. None leaves the session to TensorFlow.
-Opener = Callable[[str, tf.Graph, tf.ConfigProto], Delegate | None]
-
-
 def delegate_of(session: Any) -> Delegate | None:
     while not isinstance(session, BaseSession) and hasattr(session, "_sess"):
         session = session._sess  # A MonitoredSession or one of its wrappers.
@@ -276,7 +279,7 @@ def _signature(feeds: Iterable[Any], fetches: list[Any], targets: list[Any]) -> 
 
 
 def _extend_graph(session: BaseSession, delegate: Delegate) -> None:
-    """The user's session runs nothing, so it needs no copy of the graph."""
+    """Do nothing: the user's session runs nothing, so it needs no copy of the graph."""
 
 
 def _run(
@@ -319,7 +322,7 @@ def _partial_run_setup(session: BaseSession, delegate: Delegate, *args: Any, **k
 def _make_callable_from_options(
     session: BaseSession, delegate: Delegate, callable_options: config_pb2.CallableOptions
 ) -> Callable[..., list[Any]]:
-    """Keras runs its steps this way."""
+    """Make a callable, as Keras does for its steps."""
     asked, rest = callable_options, config_pb2.CallableOptions()
     rest.CopyFrom(asked)
     for field in ("feed", "fetch", "target", "tensor_connection", "run_options"):
@@ -377,7 +380,7 @@ def _redirect(name: str) -> None:
 
 @functools.wraps(_stock_prepare_session)
 def _prepare_session(manager: Any, *args: Any, **kwargs: Any) -> Any:
-    """TensorFlow abandons a session that fails to restore. Ours would keep device memory."""
+    """Close a session that fails to restore, which TensorFlow abandons with its device memory."""
     opened = _preparing.sessions = []
     try:
         return _stock_prepare_session(manager, *args, **kwargs)
@@ -389,11 +392,13 @@ def _prepare_session(manager: Any, *args: Any, **kwargs: Any) -> Any:
         _preparing.sessions = None
 
 
-def intercept_sessions(opener: Opener, configure: Callable[[Any], Any]) -> None:
+def intercept_sessions(
+    opener: Callable[..., Delegate | None], configure: Callable[[Any], Any]
+) -> None:
     """Pass the config of every later session through `configure`, and offer it to `opener`.
 
-    The methods are replaced on the base class, since scripts and TensorFlow itself have bound
-    ``Session`` under many names by now.
+    If that gives None, the session is left to TensorFlow. The methods are replaced on the base
+    class, since scripts and TensorFlow have bound ``Session`` under many names by now.
     """
 
     @functools.wraps(_stock["__init__"])
@@ -404,7 +409,7 @@ def intercept_sessions(opener: Opener, configure: Callable[[Any], Any]) -> None:
             _stock["__init__"](session, target, graph, config)
             return
         _stock["__init__"](session, target, graph, configure(config))
-        setattr(session, _DELEGATE, opener(target, session.graph, session._config))
+        setattr(session, _DELEGATE, opener(session.graph, config=session._config, target=target))
         if getattr(_preparing, "sessions", None) is not None:
             _preparing.sessions.append(session)
 

@@ -74,7 +74,7 @@ class MemoryLedger:
 
     def observe(self, subgraph: RunSubgraph, shapes: Shapes) -> None:
         """Note the shapes that some tensors had in an admitted run, such as those fed."""
-        graph = subgraph.mirror.graph
+        graph = subgraph.device_graph.graph
         if all(graph.get_tensor_by_name(name).shape.is_fully_defined() for name in shapes):
             return
         self._observed.append((subgraph, shapes))

@@ -22,7 +22,8 @@ from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import data_inputs, make_node, node_name, tensor_name
 from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.graph.tags import HOST_TAG
-from npu_bridge.graph.walks import needed_by, reachable
+from npu_bridge.graph.traversal import reachable
+from npu_bridge.graph.walks import needed_by
 
 #: Input pipelines and checkpoints are the host's work, and so is whatever only they need.
 _NOT_COMPUTED = facts.DATASETS | facts.FILLS_INPUT | facts.CHECKPOINTS | facts.Ops("Const")
@@ -50,7 +51,7 @@ class _Buffer:
 
 def estimate_peak(subgraph: RunSubgraph, element_counts: Mapping[str, int]) -> Peak:
     """Takes time linear in the size of the run."""
-    signature, sizes = subgraph.signature, TensorSizes(subgraph.mirror, element_counts)
+    signature, sizes = subgraph.signature, TensorSizes(subgraph.device_graph, element_counts)
     computed = needed_by(
         subgraph.ops, signature.roots, signature.supplied, lambda node: node.op in _NOT_COMPUTED
     )
@@ -58,7 +59,7 @@ def estimate_peak(subgraph: RunSubgraph, element_counts: Mapping[str, int]) -> P
     nodes = [node for name, node in subgraph.ops.items() if name in computed]
     nodes = [node if node.name in running else _only_waiting(node) for node in nodes]
     read = {*map(_short, signature.fetches), *(source for node in nodes for source in node.input)}
-    schedule = _Schedule(subgraph.mirror.roles, sizes)
+    schedule = _Schedule(subgraph.device_graph.roles, sizes)
     for name in signature.feeds:
         if _short(name) in read:
             schedule.feed(name, sizes.of(name))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.compat.tf1 import internals
-from npu_bridge.engine.planning.mirror import Mirror
+from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import caller_of
 from npu_bridge.graph.tags import PLACEMENT_TAG
@@ -34,23 +34,25 @@ def variable_sizes(nodes: Iterable[tf.NodeDef]) -> dict[str, int]:
 class TensorSizes:
     """The sizes of the user's tensors. One with an unknown dimension counts as empty."""
 
-    def __init__(self, mirror: Mirror, element_counts: Mapping[str, int]) -> None:
+    def __init__(self, device_graph: DeviceGraph, element_counts: Mapping[str, int]) -> None:
         """`element_counts` is for tensors whose shapes the graph leaves open."""
-        self._mirror = mirror
+        self._device_graph = device_graph
         self._element_counts = element_counts
 
     def of(self, tensor: str) -> int:
         """A tensor of the graph itself."""
-        found = self._mirror.graph.get_tensor_by_name(tensor)
+        found = self._device_graph.graph.get_tensor_by_name(tensor)
         return self._size(tensor, found.dtype, found)
 
     def of_outputs(self, name: str) -> list[int]:
         """Those of a node of the outline."""
-        mirror = self._mirror
+        device_graph = self._device_graph
         if caller_of(name):
-            types = map(tf.as_dtype, mirror.schema.output_types(mirror.inlined.original(name)))
+            types = map(
+                tf.as_dtype, device_graph.schema.output_types(device_graph.inlined.original(name))
+            )
             return [self._size(f"{name}:{index}", dtype) for index, dtype in enumerate(types)]
-        outputs = enumerate(mirror.graph.get_operation_by_name(name).outputs)
+        outputs = enumerate(device_graph.graph.get_operation_by_name(name).outputs)
         return [self._size(f"{name}:{index}", tensor.dtype, tensor) for index, tensor in outputs]
 
     def of_scratch(self, node: tf.NodeDef) -> int:
@@ -58,7 +60,7 @@ class TensorSizes:
         if node.op not in _UNFOLDS or caller_of(node.name):
             return 0
         dtype = tf.as_dtype(node.attr["T"].type)
-        op = self._mirror.graph.get_operation_by_name(node.name)
+        op = self._device_graph.graph.get_operation_by_name(node.name)
         kernel = (op.inputs[1] if node.op == "Conv2DBackpropInput" else op.outputs[0]).shape
         image = op.inputs[2].shape[1:]
         if not (kernel.is_fully_defined() and image.is_fully_defined()):
@@ -71,7 +73,7 @@ class TensorSizes:
         return math.ceil(_CACHE_BYTES / dtype.size / working_set) * unfolded * dtype.size
 
     def _size(self, name: str, dtype: tf.DType, tensor: tf.Tensor | None = None) -> int:
-        if precision := self._mirror.precision:
+        if precision := self._device_graph.precision:
             dtype = precision.traits[name].rounded_to or dtype
         if not (size := _element_size(dtype)):
             return 0

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from npu_bridge.engine.loop import Loops
+from npu_bridge.engine.passes.precision import Rounder
+from npu_bridge.engine.pipeline import ObserverPass
 from npu_bridge.engine.planning.signature import Compile, RunRequest, Signature, Step
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 
@@ -14,6 +18,18 @@ class Observer(Protocol):
         """Give the step for `subgraph`. `compile` makes a step of any signature, at any time."""
 
     def close(self) -> None: ...
+
+
+class StepHook(Observer, Protocol):
+    """An observer that also changes how its session computes and loops, as that of ``check``."""
+
+    #: The mode that it has put in the options, if the script named none.
+    assumed_mode: str | None
+    rounder: Rounder | None
+    probes: Mapping[str, ObserverPass]
+
+    def running(self, loops: Loops) -> AbstractContextManager[None]:
+        """Give the context of one run, which is entered on the caller's thread."""
 
 
 def also_fetching(

@@ -34,7 +34,7 @@ class Recorder:
             if is_on
         ]
         #: The passes that tap the insides of functions, where no overlay can reach.
-        self.taps = [dumper.tap_inside for dumper in self._dumpers]
+        self.taps = {f"{dumper.kind} taps": dumper.tap_inside for dumper in self._dumpers}
         self._next_step = 0
         self._numbering = threading.Lock()
 
@@ -42,7 +42,9 @@ class Recorder:
         if not subgraph.is_step:
             return compile(subgraph.signature)
         tapped = [
-            taps for dumper in self._dumpers if (taps := dumper.tap(subgraph, self._next_step))
+            taps
+            for dumper in self._dumpers
+            if (taps := dumper.tap(subgraph, compile, self._next_step))
         ]
         profiler = self._profiler
 

@@ -17,7 +17,8 @@ from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs, node_name
 from npu_bridge.graph.roles import Role
-from npu_bridge.graph.walks import origin_of, reachable
+from npu_bridge.graph.traversal import reachable
+from npu_bridge.graph.walks import origin_of
 
 VERDICT_TAG = "_npu_step_verdict"
 #: The usual start at 2^32, halved every second skip, is down to 2^7 by then.
@@ -39,9 +40,9 @@ def unguarded_updates(subgraph: RunSubgraph) -> dict[str, str]:
     for name, node in subgraph.ops.items():
         for source in node.input:
             users[node_name(source)].append(name)
-    guarded, roles = reachable(verdicts, users.__getitem__), subgraph.mirror.roles
+    guarded, roles = reachable(verdicts, users.__getitem__), subgraph.device_graph.roles
     return {
-        name: origin_of(subgraph.mirror.inlined.nodes, node.input[0]).name
+        name: origin_of(subgraph.device_graph.inlined.nodes, node.input[0]).name
         for name, node in subgraph.ops.items()
         if node.op in facts.UPDATES_VARIABLE and name not in guarded
         if any(Role.LIVE in roles[source] for source in data_inputs(node)[1:])

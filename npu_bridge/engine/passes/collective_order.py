@@ -23,7 +23,7 @@ _TURN = "/_npu_turn"
 _DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
-def take_turn(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+def wait_for_predecessor(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     inlined, name = scope.inlined, scope.prefix + node.name
     if not inlined.collectives or name not in inlined.nodes:
         return [node]

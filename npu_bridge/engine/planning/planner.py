@@ -1,6 +1,6 @@
-"""Makes the step of a signature: the mirror's nodes, and what belongs to that one kind of run.
+"""Makes the step of a signature: the device graph's nodes, and those of that one kind of run.
 
-The nodes that a run needs beyond the mirror's are an *overlay*. Nothing of the user's depends on
+The nodes that a run needs beyond the user's are an *overlay*. Nothing of the user's depends on
 them, and their names say all that they do, so no plan can change another.
 """
 
@@ -15,21 +15,22 @@ import numpy as np
 from npu_bridge.engine.observers import Observer
 from npu_bridge.engine.passes import collective_order, collectives, kernels
 from npu_bridge.engine.planning import scheduling
-from npu_bridge.engine.planning.mirror import Mirror
-from npu_bridge.engine.planning.signature import PLAIN, RunRequest, Signature, Step
+from npu_bridge.engine.planning.device_graph import DeviceGraph
+from npu_bridge.engine.planning.signature import PLAIN, Backend, RunRequest, Signature, Step
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 
 
 class Planner:
     def __init__(
         self,
-        mirror: Mirror,
+        device_graph: DeviceGraph,
+        backend: Backend,
         observers: Sequence[Observer],
         *,
         allows_order: bool,
         is_deterministic: bool,
     ) -> None:
-        self._mirror = mirror
+        self._device_graph, self._backend = device_graph, backend
         self._observers = observers
         self._allows_order = allows_order
         self._is_deterministic = is_deterministic
@@ -37,30 +38,30 @@ class Planner:
     def step(self, subgraph: RunSubgraph) -> Step:
         return self._observed(self._observers, subgraph, subgraph.signature)
 
-    def start_partial_run(self, subgraph: RunSubgraph) -> str:
-        kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, self._mirror.inlined.nodes)
+    def partial_run_signature(self, subgraph: RunSubgraph) -> Signature:
+        """Give what the backend must set up for a partial run."""
+        inlined = self._device_graph.inlined
+        kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, inlined.nodes)
         # The caller's feeds decide the order of its collectives.
-        overlay = collective_order.turns_at_once(subgraph.nodes, self._mirror.inlined)
-        self._mirror.add(overlay)
-        signature = subgraph.signature.plus(targets=collective_order.senders(overlay))
-        return self._mirror.backend.start_partial_run(self._feeding(signature)[0])
+        overlay = collective_order.turns_at_once(subgraph.nodes, inlined)
+        self._device_graph.add(overlay)
+        return self._feeding(subgraph.signature.plus(targets=collective_order.senders(overlay)))[0]
 
-    def continue_partial_run(
-        self, handle: str, feeds: Mapping[str, Any], fetches: Sequence[str]
-    ) -> list[Any]:
-        signature, convert = self._feeding(Signature(tuple(feeds)))
+    def partial_run_feeds(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Give what the backend must be fed for these feeds of the user's."""
+        with self._device_graph.lock:
+            signature, convert = self._feeding(Signature(tuple(feeds)))
         values = convert(list(feeds.values())) if convert else feeds.values()
-        named = dict(zip(signature.feeds, values, strict=True))
-        return self._mirror.backend.continue_partial_run(handle, named, fetches)
+        return dict(zip(signature.feeds, values, strict=True))
 
     def _observed(
         self, observers: Sequence[Observer], subgraph: RunSubgraph, signature: Signature
     ) -> Step:
-        with self._mirror.lock:
+        with self._device_graph.lock:
             subgraph = (
                 subgraph
                 if signature == subgraph.signature
-                else RunSubgraph(self._mirror, signature)
+                else RunSubgraph(self._device_graph, signature)
             )
             if not observers:
                 return self._unobserved(subgraph)
@@ -69,17 +70,17 @@ class Planner:
             )
 
     def _unobserved(self, subgraph: RunSubgraph) -> Step:
-        mirror = self._mirror
-        kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, mirror.inlined.nodes)
-        overlay = collective_order.turns_in_order(subgraph.nodes, mirror.inlined)
-        mirror.add(overlay)
+        device_graph = self._device_graph
+        kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, device_graph.inlined.nodes)
+        overlay = collective_order.turns_in_order(subgraph.nodes, device_graph.inlined)
+        device_graph.add(overlay)
         signature, convert = self._feeding(
             subgraph.signature.plus(targets=collective_order.senders(overlay))
         )
-        step = mirror.compile(signature)
+        step = self._backend.compile(signature)
         if self._allows_order and scheduling.can_run_in_order(subgraph, self._is_deterministic):
             step = scheduling.in_order(step)
-        if any(name in subgraph.ops for name in mirror.inlined.collectives):
+        if any(name in subgraph.ops for name in device_graph.inlined.collectives):
             step = collectives.interruptible(step)
         if convert is None:
             return step
@@ -93,16 +94,16 @@ class Planner:
         self, signature: Signature
     ) -> tuple[Signature, Callable[[Sequence[Any]], list[Any]] | None]:
         """A value that is fed reaches its tensor's twin too, and is rounded if that is lowered."""
-        precision = self._mirror.precision
+        precision = self._device_graph.precision
         if precision is None:
             return signature, None
         twins = precision.twins_of(signature.supplied)
         roundings: dict[int, Step] = {}
         for position, tensor in enumerate(signature.feeds):
             if nodes := precision.rounding_of_feed(tensor):
-                self._mirror.add(nodes)
+                self._device_graph.add(nodes)
                 fed, rounded = ((f"{node.name}:0",) for node in nodes)
-                roundings[position] = self._mirror.compile(Signature(fed, rounded))
+                roundings[position] = self._backend.compile(Signature(fed, rounded))
         twinned = [position for position, name in enumerate(signature.feeds) if name in twins]
         links = [(source, twins[sink]) for source, sink in signature.connections if sink in twins]
         signature = signature._replace(connections=(*signature.connections, *links))

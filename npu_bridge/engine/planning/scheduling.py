@@ -43,7 +43,7 @@ def can_run_in_order(subgraph: RunSubgraph, is_deterministic: bool) -> bool:
     if any(node.op in facts.MAY_WAIT for node in ops) or _is_large_training(subgraph):
         return False
     readers = (node for node in ops if node.op in facts.READS_ITERATOR)
-    iterators = [origin_of(subgraph.mirror.inlined.nodes, node.input[0]) for node in readers]
+    iterators = [origin_of(subgraph.device_graph.inlined.nodes, node.input[0]) for node in readers]
     return all(
         iterator.op in facts.ITERATORS
         and not any(node.op in _WANTS_THREADS for node in _pipeline_of(iterator, subgraph))
@@ -53,7 +53,7 @@ def can_run_in_order(subgraph: RunSubgraph, is_deterministic: bool) -> bool:
 
 def _is_large_training(subgraph: RunSubgraph) -> bool:
     """Its ops dwarf a hand-off, and two gradients side by side fill each other's idle moments."""
-    trains = any(Role.GRADIENT in subgraph.mirror.roles[name] for name in subgraph.ops)
+    trains = any(Role.GRADIENT in subgraph.device_graph.roles[name] for name in subgraph.ops)
     return trains and sum(variable_sizes(subgraph.ops.values()).values()) >= _LARGE_BYTES
 
 
@@ -77,7 +77,7 @@ def in_order(step: Step) -> Step:
 
 def _pipeline_of(iterator: tf.NodeDef, subgraph: RunSubgraph) -> list[tf.NodeDef]:
     """The ops of the datasets behind `iterator`. They run on the threads of whoever reads it."""
-    inlined = subgraph.mirror.inlined
+    inlined = subgraph.device_graph.inlined
     datasets = [
         node.input[0]
         for node in inlined.nodes.values()

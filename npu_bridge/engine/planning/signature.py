@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 
 class Signature(NamedTuple):
@@ -54,3 +54,10 @@ PLAIN = RunRequest()
 #: Takes the values fed, and gives the values fetched.
 Step = Callable[[Sequence[Any], RunRequest], list[Any]]
 Compile = Callable[[Signature], Step]
+
+
+class Backend(Protocol):
+    """Runs the nodes of one `DeviceGraph`."""
+
+    def compile(self, signature: Signature) -> Step:
+        """Make a step that runs just what `signature` names. The caller holds the graph's lock."""

@@ -7,7 +7,7 @@ import functools
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.compare.accuracy import trace
-from npu_bridge.engine.planning.mirror import Mirror
+from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.graph import facts, source_lines
 from npu_bridge.graph.nodes import node_name, tensor_name
@@ -18,41 +18,43 @@ _COMPUTES_NOTHING = facts.MOVES | facts.STATEFUL | facts.Ops("Cast Const NoOp Pl
 
 
 class RunSubgraph:
-    def __init__(self, mirror: Mirror, signature: Signature) -> None:
-        self.mirror = mirror
+    def __init__(self, device_graph: DeviceGraph, signature: Signature) -> None:
+        self.device_graph = device_graph
         self.signature = signature
 
     @property
     def roots(self) -> list[str]:
         """Those of the signature that are the user's, and not an overlay's."""
-        return [r for r in self.signature.roots if node_name(r) in self.mirror.inlined.nodes]
+        return [r for r in self.signature.roots if node_name(r) in self.device_graph.inlined.nodes]
 
     @functools.cached_property
     def ops(self) -> dict[str, tf.NodeDef]:
         """The user's nodes, with those inside functions, as the outline has and orders them."""
-        inlined = self.mirror.inlined
+        inlined = self.device_graph.inlined
         needed = needed_by(inlined.nodes, self.roots, self.signature.supplied)
         return {name: inlined.nodes[name] for name in inlined.in_order(needed)}
 
     @functools.cached_property
     def nodes(self) -> dict[str, tf.NodeDef]:
         """The nodes that run, in no order."""
-        nodes, supplied = self.mirror.nodes, self.signature.supplied
-        if precision := self.mirror.precision:
+        nodes, supplied = self.device_graph.nodes, self.signature.supplied
+        if precision := self.device_graph.precision:
             supplied |= set(precision.twins_of(supplied).values())
         return {name: nodes[name] for name in needed_by(nodes, self.signature.roots, supplied)}
 
     def place(self, name: str) -> source_lines.SourceLine | None:
         """For an op of the backward pass, the place of the op whose gradient it computes."""
-        return source_lines.of_op(self.mirror.graph, self.mirror.roles.forward_of(name) or name)
+        return source_lines.of_op(
+            self.device_graph.graph, self.device_graph.roles.gradients.forward_of(name) or name
+        )
 
     def traced(self, name: str) -> trace.TracedOp:
         """One of `ops`, as `accuracy` reads it."""
-        node, role = self.ops[name], self.mirror.roles[name]
+        node, role = self.ops[name], self.device_graph.roles[name]
         phase = trace.BACKWARD if Role.GRADIENT in role else trace.FORWARD
         if Role.AFTER_GRADIENT in role or node.op in facts.STORES:
             phase = trace.UPDATE
-        inputs = list(map(tensor_name, self.mirror.inlined.values_taken(node)))
+        inputs = list(map(tensor_name, self.device_graph.inlined.values_taken(node)))
         return trace.TracedOp(
             name, node.op, inputs, phase, name in map(node_name, self.signature.fetches)
         )
@@ -63,11 +65,11 @@ class RunSubgraph:
 
         Initializers, savers and mere reads do not.
         """
-        roles, ops = self.mirror.roles, self.ops.values()
+        roles, ops = self.device_graph.roles, self.ops.values()
         if any(node.op in facts.CUBE or Role.GRADIENT in roles[node.name] for node in ops):
             return True
         # What a saver is fed is a file's name.
-        fed = map(self.mirror.graph.get_tensor_by_name, self.signature.supplied)
+        fed = map(self.device_graph.graph.get_tensor_by_name, self.signature.supplied)
         has_data = any(tensor.dtype != tf.string for tensor in fed) or any(
             node.op in facts.READS_INPUT for node in ops
         )

@@ -36,10 +36,11 @@ def line_up(program: Program, structure: GraphStructure, tensors: Tensors) -> Un
 
     nodes, seen = program.nodes, set[str]()
     cost = [sum([costs.operations(nodes[name], tensors) for name in unit]) for unit in units]
-    weight = [
-        sum(costs.weight_bytes(nodes[n], tensors) for n in structure.floating_sources(unit, seen))
-        for unit in units
-    ]
+    weight = []
+    for unit in units:
+        new = set(structure.floating_sources(unit)) - seen
+        weight.append(sum(costs.weight_bytes(nodes[name], tensors) for name in new))
+        seen |= new
     traffic = _traffic(program, units, tensors)
     return Units(units, np.array(cost, float), np.array(weight, float), traffic)
 
@@ -58,7 +59,7 @@ def _anchors(program: Program, structure: GraphStructure, tensors: Tensors) -> l
         for index, (name, *others) in enumerate(atoms):
             if others or not roles[name] & (Role.GRADIENT | Role.AFTER_GRADIENT):
                 continue
-            forward = roles.forward_of(name)
+            forward = roles.gradients.forward_of(name)
             sources = [forward] if forward else map(node_name, data_inputs(program.nodes[name]))
             earlier = [anchors[atom_of[source]] for source in sources if source in atom_of]
             anchors[index] = (min if Role.GRADIENT in roles[name] else max)(earlier, default=index)

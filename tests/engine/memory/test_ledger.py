@@ -96,7 +96,7 @@ def test_without_enforcement_a_model_is_measured_and_runs(graph):
     session = engine.DeviceSession(graph, options, enforce_memory=False)
     signature = Signature(fetches=(tiled.name,), targets=(weight.initializer.name,))
     assert session.run(signature, ())[0].shape == (512,)
-    session.memory.observe(RunSubgraph(session._mirror, signature), {batch.name: [4]})
+    session.memory.observe(RunSubgraph(session.device_graph, signature), {batch.name: [4]})
     session.close()
     needs = session.memory.needs()
     assert (needs.variable_bytes, needs.activation_bytes) == (KIB, 4 * KIB + 32)

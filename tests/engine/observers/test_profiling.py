@@ -76,7 +76,7 @@ def test_a_tagged_op_is_a_collective():
     with device_session() as session:
         session.run(total)
         owners = attribution.UserOps()
-        owners.learn(engine.device_session(session)._mirror)
+        owners.learn(engine.device_session(session).device_graph)
         assert owners.of(total.op.name, "Identity").phase == "collectives"
 
 

@@ -22,4 +22,4 @@ def test_with_the_cards_arithmetic_a_negative_start_counts_from_the_end(graph, e
 def test_without_it_the_error_is_tensorflows(graph):
     start = tf.placeholder(tf.int32, [])
     y = row_from(start)(tf.zeros([3, 2]))
-    assert assert_as_stock(lambda s: s.run(y, {start: -1})) is tf.errors.InvalidArgumentError
+    assert_as_stock(lambda s: s.run(y, {start: -1}), raises=tf.errors.InvalidArgumentError)

@@ -24,6 +24,7 @@ from npu_bridge.engine.observers.dump.writer import Destination, StepWriter
 from npu_bridge.engine.passes import positions
 from npu_bridge.engine.passes.precision import Precision
 from npu_bridge.engine.passes.scope import Scope
+from npu_bridge.engine.planning.signature import Compile
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph.inlined import InlinedGraph, caller_of, shown
 from npu_bridge.graph.nodes import node_name
@@ -52,7 +53,7 @@ class Dumper:
             node_name(word) for word in re.findall(r"[^\s,]+", options.dump_layer or "")
         }
         self._overflows: dict[str, set[int]] = defaultdict(set)
-        kind = "overflow" if only_overflows else "dump"
+        self.kind = kind = "overflow" if only_overflows else "dump"
         self._taps = Taps(kind)
         self._destination = Destination(
             Path(options.dump_path or "").absolute(),
@@ -61,11 +62,11 @@ class Dumper:
             saves_tensors=options.dump_data == "tensor",
         )
 
-    def tap(self, subgraph: RunSubgraph, next_step: int) -> TappedPlan | None:
+    def tap(self, subgraph: RunSubgraph, compile: Compile, next_step: int) -> TappedPlan | None:
         """Add the taps for a plan. None if it will never have anything to dump."""
         if self._destination.has_failed or all(steps.stop <= next_step for steps in self._steps):
             return None
-        mirror, inlined = subgraph.mirror, subgraph.mirror.inlined
+        device_graph, inlined = subgraph.device_graph, subgraph.device_graph.inlined
         self._warn_of_layers(inlined)
         overlay: list[tf.NodeDef] = []
         positions.start(overlay)
@@ -77,14 +78,14 @@ class Dumper:
         for name in inlined.in_order(running):
             if self._is_chosen(name, inlined):
                 operands = operands_of(inlined, name, subgraph.signature.supplied, running)
-                if tap := self._tap_of(name, operands, inlined, mirror.precision):
+                if tap := self._tap_of(name, operands, inlined, device_graph.precision):
                     overlay += self._taps.beside(tap, inlined)
                     targets.append(overlay[-1].name)
                     variables |= {operand.variable for operand in tap.operands if operand.variable}
         if not targets and inlined.calls.keys().isdisjoint(subgraph.ops):
             return None
-        mirror.add(overlay)
-        read_variables = VariableReader(mirror, sorted(variables))
+        device_graph.add(overlay)
+        read_variables = VariableReader(device_graph, compile, sorted(variables))
         structure = DumpStructure(subgraph, self._options)
         is_whole = not (self._only_overflows or self._layers)
 

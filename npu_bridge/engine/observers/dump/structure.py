@@ -16,7 +16,7 @@ from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.graph.roles import Role
-from npu_bridge.graph.walks import reachable
+from npu_bridge.graph.traversal import reachable
 from npu_bridge.options import Options
 
 
@@ -24,7 +24,7 @@ class DumpStructure:
     """The ops of one kind of step, in the order of the data flow."""
 
     def __init__(self, subgraph: RunSubgraph, options: Options) -> None:
-        precision = subgraph.mirror.precision
+        precision = subgraph.device_graph.precision
         mode = options.precision_mode or options.precision_mode_v2
         self._settings = {
             "precision_mode": mode if precision else None,
@@ -60,7 +60,7 @@ def _describe(subgraph: RunSubgraph, name: str) -> dict[str, Any]:
     place = subgraph.place(name) if is_computing(node) else None
     optional = {
         "fetched": op.is_fetched,
-        "source": _source(node, subgraph.mirror.roles[name]),
+        "source": _source(node, subgraph.device_graph.roles[name]),
         "value": _scalar(node),
         "file": place and place.file,
         "line": place and place.line,

@@ -7,19 +7,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from npu_bridge.engine.observers.dump.taps import TAP_MARK
-from npu_bridge.engine.planning.mirror import Mirror
-from npu_bridge.engine.planning.signature import PLAIN, Signature
+from npu_bridge.engine.planning.device_graph import DeviceGraph
+from npu_bridge.engine.planning.signature import PLAIN, Compile, Signature
 from npu_bridge.graph.nodes import make_node
 
 _IS_SET = f"{TAP_MARK}_is_set"
 
 
 class VariableReader:
-    def __init__(self, mirror: Mirror, variables: Sequence[str]) -> None:
+    def __init__(
+        self, device_graph: DeviceGraph, compile: Compile, variables: Sequence[str]
+    ) -> None:
         self._variables = variables
-        self._step = functools.cache(lambda tensors: mirror.compile(Signature(fetches=tensors)))
-        nodes = mirror.nodes
-        mirror.add(
+        self._step = functools.cache(lambda tensors: compile(Signature(fetches=tensors)))
+        nodes = device_graph.nodes
+        device_graph.add(
             make_node(
                 name + _IS_SET, "IsVariableInitialized", [name], dtype=nodes[name].attr["dtype"]
             )

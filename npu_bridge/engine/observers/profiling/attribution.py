@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from npu_bridge.base import profile_files
 from npu_bridge.distributed.collectives import COLLECTIVE_TAG
-from npu_bridge.engine.planning.mirror import Mirror
+from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import caller_of, is_boundary, prefix_of, shown
 from npu_bridge.graph.nodes import node_name, user_name
@@ -34,7 +34,7 @@ class UserOps:
     """Those of one session's kernels."""
 
     def __init__(self) -> None:
-        self._mirror: Mirror
+        self._device_graph: DeviceGraph
         #: The outline's name for each name that users know.
         self._names: dict[str, str] = {}
         #: The kernels of a function that TensorFlow does not inline are named without its call.
@@ -45,12 +45,12 @@ class UserOps:
     def __contains__(self, name: str) -> bool:
         return name in self._names
 
-    def learn(self, mirror: Mirror) -> None:
-        """Take in the nodes that `mirror` has gained."""
-        self._mirror, nodes = mirror, mirror.inlined.nodes
-        with mirror.lock:
+    def learn(self, device_graph: DeviceGraph) -> None:
+        """Take in the nodes that `device_graph` has gained."""
+        self._device_graph, nodes = device_graph, device_graph.inlined.nodes
+        with device_graph.lock:
             for name in itertools.islice(nodes, self._learned, None):
-                if name in mirror.inlined.calls or not is_boundary(nodes[name]):
+                if name in device_graph.inlined.calls or not is_boundary(nodes[name]):
                     self._names.setdefault(shown(name), name)
                     inner = name
                     while prefix := prefix_of(inner):
@@ -71,7 +71,9 @@ class UserOps:
         if name := self._names.get(label) or self._inner_names.get(label):
             if _FUSED_CUBE.match(kernel_type):
                 name = self._cube_op_before(name)
-            return UserOp(shown(name), self._mirror.inlined.original(name).op, self._phase(name))
+            return UserOp(
+                shown(name), self._device_graph.inlined.original(name).op, self._phase(name)
+            )
         caller = label
         while caller and caller not in self._names:
             caller = caller.rpartition("/")[0]
@@ -84,7 +86,7 @@ class UserOps:
         )
 
     def _cube_op_before(self, name: str) -> str:
-        nodes = self._mirror.inlined.nodes
+        nodes = self._device_graph.inlined.nodes
         level = [nodes[name]]
         for _ in range(_MAX_FUSED_OPS):
             for node in level:
@@ -94,14 +96,14 @@ class UserOps:
         return name
 
     def _phase(self, name: str) -> str:
-        node, role = self._mirror.inlined.nodes[name], self._mirror.roles[name]
+        node, role = self._device_graph.inlined.nodes[name], self._device_graph.roles[name]
         if COLLECTIVE_TAG in node.attr:
             return profile_files.COLLECTIVES
         if node.op in _DATA_WAIT:
             return profile_files.DATA_WAIT
-        if self._mirror.roles.is_backward(name):
+        if self._device_graph.roles.gradients.is_backward(name):
             return profile_files.BACKWARD
-        running = self._mirror.nodes.get(name, node)
+        running = self._device_graph.nodes.get(name, node)
         is_update = (
             bool(role & (Role.GRADIENT | Role.AFTER_GRADIENT))
             or running.op in facts.UPDATES_VARIABLE

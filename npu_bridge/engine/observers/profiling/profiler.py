@@ -83,7 +83,7 @@ class Profiler:
             self._profile.step_count += 1
             self._profile.total_us = _us(self._profile.total_us * 1000 + duration)
             if trace is not None and self.is_tracing:
-                self._owners.learn(subgraph.mirror)
+                self._owners.learn(subgraph.device_graph)
                 self._add_trace(step, mode, start, duration, trace)
             if time.monotonic() >= self._next_write:
                 self._write()
@@ -203,8 +203,8 @@ class Profiler:
 
 
 def _mode(subgraph: RunSubgraph) -> str:
-    roles = subgraph.mirror.roles
-    with subgraph.mirror.lock:
+    roles = subgraph.device_graph.roles
+    with subgraph.device_graph.lock:
         trains = any(
             Role.GRADIENT in roles[name] or "Apply" in n.op for name, n in subgraph.ops.items()
         )

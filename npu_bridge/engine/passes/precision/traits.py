@@ -87,12 +87,14 @@ class Traits(Flow[Trait]):
             return False
         return (
             tag in self.inlined.original(name).attr
-            or self.is_tagged(self._roles.forward_of(name), tag)
+            or self.is_tagged(self._roles.gradients.forward_of(name), tag)
             or self.is_tagged(caller_of(name), tag)
         )
 
     def _is_inside_card_op(self, name: str) -> bool:
-        return tags.is_inside_card_op(self.inlined.nodes[self._roles.forward_of(name) or name])
+        return tags.is_inside_card_op(
+            self.inlined.nodes[self._roles.gradients.forward_of(name) or name]
+        )
 
     def _transfer(self, node: tf.NodeDef, inputs: list[Trait]) -> tuple[Trait, ...]:
         is_plain = not tags.stands_for_device_op(node)

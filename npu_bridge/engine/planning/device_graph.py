@@ -1,82 +1,75 @@
-"""The engine's copy of a user's graph: a cache of what the pipeline makes of each node.
+"""The engine's copy of a user's graph: its analyses, and each node as the pipeline rewrites it.
 
-Every name gives the tensor that it gives in the user's graph, and exists once. TensorFlow holds one
-kernel per stateful name, so all plans of a session share each variable, iterator and random stream.
+Every name gives the tensor that it gives in the user's graph, and exists once. It runs nothing: a
+backend reads it.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.backend import adapter
-from npu_bridge.engine.passes.precision import Precision, PrecisionPolicy, Rounder
+from npu_bridge.compat.tf1.internals import unchanging
+from npu_bridge.engine.passes.precision import Precision
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.engine.pipeline import Pipeline, Tapper
-from npu_bridge.engine.planning.signature import Signature, Step
+from npu_bridge.engine.pipeline import PassSettings, Pipeline
 from npu_bridge.graph.functions import Library
 from npu_bridge.graph.inlined import InlinedGraph
-from npu_bridge.graph.nodes import abridged, make_placeholder
+from npu_bridge.graph.nodes import abridged, make_node, make_placeholder
 from npu_bridge.graph.roles import Roles
 from npu_bridge.graph.schema import Schema
 from npu_bridge.graph.walks import inputs_first
 
-_VARIABLE_COLLECTIONS = (tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES)
+
+class Variables(NamedTuple):
+    """What a front end knows of a graph's variables, beyond what their ops show."""
+
+    #: The nodes of those that are no weights, such as counters and moving averages.
+    untrained: Set[str]
+    #: The placeholders that take a variable's handle, as a function's captures do.
+    captured: Mapping[str, tf.TensorSpec] = {}
 
 
-class Mirror:
+class DeviceGraph:
     def __init__(
-        self,
-        graph: tf.Graph,
-        target: str,
-        config: tf.ConfigProto,
-        *,
-        policy: PrecisionPolicy | None = None,
-        rounder: Rounder | None = None,
-        hccl_timeout: int | None = None,
-        own_matmul: bool = False,
-        probes: Sequence[Tapper] = (),
-        taps: Sequence[Tapper] = (),
+        self, graph: tf.Graph, settings: PassSettings, declare: Callable[[tf.Graph], Variables]
     ) -> None:
+        """Follow `graph`. Each time it has grown, `declare` is asked for its variables."""
         self.graph = graph
-        #: Held while the mirror grows, and while a plan is made from it.
+        #: Held while it grows, and while a plan is made from it.
         self.lock = threading.RLock()
         self.schema = Schema(graph)
-        self.backend = adapter.Backend(target, config, self.schema)
         #: The user's nodes, and those of the functions that they call.
         self.inlined = InlinedGraph(Library(self.schema), self.schema)
         self.roles = Roles(self.inlined, self._is_weight)
-        self.precision = Precision(policy, self.roles, rounder) if policy else None
-        #: The nodes as they run.
+        policy = settings.policy
+        self.precision = Precision(policy, self.roles, settings.rounder) if policy else None
+        #: The nodes as they run. Inputs come before their users, but for the back edges of loops.
         self.nodes: dict[str, tf.NodeDef] = {}
-        self._pipeline = Pipeline(
-            self._define,
-            is_local=not target,
-            inlines_calls=_inlines_calls(config.graph_options.rewrite_options),
-            precision=self.precision,
-            hccl_timeout=hccl_timeout,
-            own_matmul=own_matmul,
-            probes=probes,
-            taps=taps,
-        )
+        #: The functions that those call and their gradients' names, until a backend takes them.
+        self.new_functions: deque[tuple[Any, str | None]] = deque()
+        self._pipeline = Pipeline(settings, self.precision, self._define)
+        self._declare = declare
+        self._variables = Variables(set())
         self._op_count = 0
         self._functions: set[str] = set()
         self._seen_functions: set[str] = set()
-        self._untrained: set[str] = set()
 
     def catch_up(self) -> None:
         """Copy and rewrite whatever the user has added since the last call."""
         with self.lock:
-            with adapter.unchanging(self.graph):
+            with unchanging(self.graph):
                 ops = self.graph.get_operations()[self._op_count :]
                 nodes = inputs_first(abridged(op.node_def) for op in ops)
             if not nodes:
                 return
             self._copy_alternatives()
-            self._untrained = _untrained_variables(self.graph)
+            self._variables = self._declare(self.graph)
+            nodes = list(map(self._with_captured_variable, nodes))
             added = self.inlined.extend(nodes)
             self.roles.extend(added)
             if self.precision:
@@ -85,32 +78,31 @@ class Mirror:
             self._op_count += len(ops)
 
     def add(self, nodes: Iterable[tf.NodeDef]) -> None:
-        """Add those of `nodes` that are not there yet. A name must say all that a node does."""
+        """Add those of `nodes` that are not there yet. Two nodes of one name must be equal."""
         with self.lock:
             fresh = inputs_first(node for node in nodes if node.name not in self.nodes)
             self._copy_functions(fresh)
-            self.backend.extend(fresh)
             self.nodes.update((node.name, node) for node in fresh)
 
-    def compile(self, signature: Signature) -> Step:
-        """A bare step, as a stock session would run it."""
-        with self.lock:
-            return self.backend.compile(signature)
+    def _with_captured_variable(self, node: tf.NodeDef) -> tf.NodeDef:
+        """Turn a placeholder for a handle into a variable's node, which all analyses know."""
+        if (spec := self._variables.captured.get(node.name)) is None:
+            return node
+        shape = tf.AttrValue(shape=spec.shape.as_proto())
+        return make_node(node.name, "VarHandleOp", dtype=spec.dtype, shape=shape)
 
     def _is_weight(self, variable: tf.NodeDef) -> bool:
         is_floating = tf.as_dtype(variable.attr["dtype"].type).is_floating
-        return is_floating and variable.name not in self._untrained
+        return is_floating and variable.name not in self._variables.untrained
 
     def _copy_functions(self, callers: Iterable[tf.NodeDef]) -> None:
-        """Only those that are called: one that a pass has replaced may hold large constants."""
-        library = self.inlined.library
-        for name in sorted(library.behind(callers) - self._functions):
+        """Copy only the functions that are called: a replaced one may hold large constants."""
+        for name in sorted(self.inlined.library.behind(callers) - self._functions):
             self._copy_function(name)
 
     def _copy_alternatives(self) -> None:
-        """TensorFlow may run a function in place of another that implements the same interface."""
+        """Copy the functions that TensorFlow may run in place of one with the same interface."""
         library = self.inlined.library
-        self.backend.define()
         for name in [name for name in library if name not in self._seen_functions]:
             self._seen_functions.add(name)
             if "api_implements" in (function := library.definition(name)).attr:
@@ -119,11 +111,11 @@ class Mirror:
 
     def _copy_function(self, name: str) -> None:
         if name not in self._functions:
-            self.backend.define(self._runnable(name), self.inlined.library.gradient(name))
+            self.new_functions.append((self._runnable(name), self.inlined.library.gradient(name)))
             self._functions.add(name)
 
     def _runnable(self, name: str) -> Any:
-        """A function under its own name, for callers that are no part of the model."""
+        """Give a function with only the rewrites that it needs to run, as for an input pipeline."""
         library = self.inlined.library
         function = library.definition(name)
         if self._pipeline.runs_as_it_is(function.node_def):
@@ -138,20 +130,17 @@ class Mirror:
     def _define(self, function: Any) -> None:
         if function.signature.name not in self._functions:
             self._copy_functions(function.node_def)
-            self.backend.define(function)
+            self.new_functions.append((function, None))
             self._functions.add(function.signature.name)
 
 
-def _inlines_calls(rewrites: Any) -> bool:
-    return not rewrites.disable_meta_optimizer and rewrites.function_optimization != rewrites.OFF
-
-
-def _untrained_variables(graph: tf.Graph) -> set[str]:
-    """One that no collection describes, as in an imported ``GraphDef``, is not among them."""
+def variables_in_collections(graph: tf.Graph) -> Variables:
+    """Declare a TensorFlow 1 graph's variables. One that no collection has counts as a weight."""
 
     def names(variables: Iterable[Any]) -> set[str]:
         return {variable.name.partition(":")[0] for variable in variables}
 
-    known = (variable for key in _VARIABLE_COLLECTIONS for variable in graph.get_collection(key))
+    keys = tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES
+    known = (variable for key in keys for variable in graph.get_collection(key))
     untrained = names(variable for variable in known if not getattr(variable, "trainable", True))
-    return untrained - names(graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES))
+    return Variables(untrained - names(graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)))
