@@ -15,9 +15,13 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def make_session_folder(parent: Path, kind: str, device_id: int) -> Path:
-    """Create a folder that no other session or process has. Its name holds the time."""
+    """Create the folder of one session's dump or profile. Its name holds the time."""
+    return make_unique_folder(parent, f"{kind}_{time.strftime('%Y%m%d-%H%M%S')}_npu{device_id}")
+
+
+def make_unique_folder(parent: Path, stem: str) -> Path:
+    """Create a folder that no other process has: `stem`, or else `stem` with a number."""
     parent.mkdir(parents=True, exist_ok=True)
-    stem = f"{kind}_{time.strftime('%Y%m%d-%H%M%S')}_npu{device_id}"
     suffixes = (f"_{number}" if number > 1 else "" for number in itertools.count(1))
     while True:
         folder = parent / (stem + next(suffixes))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 import shlex
 import signal
 import sys
@@ -16,7 +15,8 @@ from npu_bridge.base.messages import show
 from npu_bridge.check.command import supervisor
 from npu_bridge.check.command.project_settings import ProjectSettings
 from npu_bridge.check.report import ci_formats
-from npu_bridge.check.report.findings import CRASH, GRADES, Report
+from npu_bridge.check.report.findings import CRASH, GRADES
+from npu_bridge.cli.arguments import add_ranks, integer
 from npu_bridge.compare.accuracy import mixlist
 
 _USAGE = """npu-bridge check [OPTIONS] script.py [ARGS]
@@ -36,14 +36,8 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--steps", type=_positive, metavar="N", help="steps of each loop (default: 10)")
-    add(
-        "-n",
-        "--ranks",
-        type=_positive,
-        metavar="N",
-        help="start the script once for each of N devices",
-    )
+    add("--steps", type=integer(1), metavar="N", help="steps of each loop (default: 10)")
+    add_ranks(parser)
     add(
         "--fail-on",
         type=str.lower,
@@ -74,12 +68,6 @@ def _parser() -> argparse.ArgumentParser:
     add("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
-
-
-def _positive(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be an integer >= 1. Received: {show(text)}")
-    return int(text)
 
 
 def main(arguments: list[str]) -> int:
@@ -127,21 +115,18 @@ def _check(arguments: list[str]) -> int:
             print(f"npu-bridge check: cannot write the suggested file: {error}", file=sys.stderr)
     print(report.to_json() if options.json else f"\n{report.to_text()}")
     try:
-        _write_files(report, options, words, policy.fail_on, time.monotonic() - started)
+        if options.junit:
+            seconds = time.monotonic() - started
+            _write(
+                options.junit, ci_formats.junit(report, shlex.join(words), policy.fail_on, seconds)
+            )
+        if options.sarif:
+            _write(options.sarif, ci_formats.sarif(report, words))
     except OSError as error:
         parser.error(f"cannot write the report: {error}")
     if any(finding.kind == CRASH for finding in report.findings):
         return _CRASHED
     return _FINDINGS if report.failures(policy.fail_on) else 0
-
-
-def _write_files(
-    report: Report, options: argparse.Namespace, words: list[str], level: str, seconds: float
-) -> None:
-    if options.junit:
-        _write(options.junit, ci_formats.junit(report, shlex.join(words), level, seconds))
-    if options.sarif:
-        _write(options.sarif, ci_formats.sarif(report, words))
 
 
 def _write(path: Path, text: str) -> None:

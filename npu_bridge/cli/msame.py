@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import itertools
 import re
 import sys
 import time
@@ -19,6 +17,7 @@ from npu_bridge import acl
 from npu_bridge.acl.program import AclProgram, checked
 from npu_bridge.base import files
 from npu_bridge.base.messages import must_be, show
+from npu_bridge.base.output import make_unique_folder
 from npu_bridge.base.tables import printable
 
 
@@ -81,7 +80,9 @@ def _run(options: argparse.Namespace) -> None:
             for _ in range(options.loop):
                 times.append(program.run() * 1000)
                 print(f"Inference time: {times[-1]:.3f}ms")
-            folder = folder or _new_folder(options.output)
+            if folder is None:
+                folder = make_unique_folder(options.output, time.strftime("%Y%m%d_%H%M%S"))
+                print(printable(str(folder)))
             for index, output in enumerate(program.results()):
                 path = folder / f"{name}_output_{index}.{options.outfmt.lower()}"
                 with files.replacing(path, syncs=False) as file:
@@ -143,18 +144,6 @@ def _numbers(flag: str, text: str) -> list[int]:
     if not all(re.fullmatch("[0-9]{1,12}", word) for word in words):
         raise ValueError(must_be(flag, "whole numbers with commas between them", text))
     return list(map(int, words))
-
-
-def _new_folder(parent: Path) -> Path:
-    parent.mkdir(parents=True, exist_ok=True)
-    stem = time.strftime("%Y%m%d_%H%M%S")
-    for number in itertools.count():
-        folder = parent / f"{stem}_{number}".removesuffix("_0")
-        with contextlib.suppress(FileExistsError):
-            folder.mkdir()
-            break
-    print(printable(str(folder)))
-    return folder
 
 
 def _text(output: NDArray[Any]) -> Iterator[bytes]:

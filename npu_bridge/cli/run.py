@@ -9,19 +9,20 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
-import re
 import signal
 import sys
 
 from npu_bridge.base.messages import show
+from npu_bridge.cli.arguments import add_ranks
 from npu_bridge.distributed.errors import NEEDS_EXTRA
 from npu_bridge.launch.command import prepare
-from npu_bridge.launch.ranks import MAX_RANKS, run_ranks
+from npu_bridge.launch.ranks import run_ranks
 
 _USAGE = """npu-bridge run [PYTHON_FLAGS] script.py [ARGS]
        npu-bridge run [PYTHON_FLAGS] -m module [ARGS]
        npu-bridge run bash train.sh [ARGS]
        npu-bridge run -n RANKS ...      (any of these, once for each device)"""
+_OWN_OPTIONS = ("-h", "--help", "-n", "--ranks")
 # A shell's exit codes.
 _CANNOT_EXECUTE = 126
 _NOT_FOUND = 127
@@ -34,18 +35,11 @@ def main(arguments: list[str]) -> int:
         description="Run a script with TensorFlow 1 and the emulated NPU in place, in its own "
         "interpreter and in every Python that it starts.",
     )
-    if arguments[:1] in (["-h"], ["--help"]):
-        parser.parse_args(arguments[:1])
-    size = None
-    if arguments and (option := re.fullmatch(r"(?:-n|--ranks)=?([0-9]*)", arguments[0])):
-        text, arguments = (
-            (option[1], arguments[1:]) if option[1] else ("".join(arguments[1:2]), arguments[2:])
-        )
-        if not re.fullmatch("[0-9]{1,4}", text) or not 1 <= int(text) <= MAX_RANKS:
-            parser.error(
-                f"-n must be a number of ranks from 1 to {MAX_RANKS}. Received: {show(text)}"
-            )
-        size = int(text)
+    add_ranks(parser)
+    # Only the first option is ours. The rest, Python's flags included, belong to the command.
+    first = "".join(arguments[:1])
+    count = 2 if first in ("-n", "--ranks") else int(first.startswith(_OWN_OPTIONS))
+    size, arguments = parser.parse_args(arguments[:count]).ranks, arguments[count:]
     if arguments[:1] == ["--"]:
         arguments = arguments[1:]
     if not arguments or not arguments[0]:

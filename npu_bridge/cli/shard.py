@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npu_bridge.base.messages import show
+from npu_bridge.base.tables import Table
 from npu_bridge.compat import quiet
 from npu_bridge.runtime import format_bytes
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from npu_bridge import ge
 
 _GRAPH_ID = 0
-_HEADER = "NPU stage virtual replica rank ops weights activations cost received sent"
+_HEADER = "NPU stage virtual replica rank ops weights activations cost received sent".split()  # noqa: SIM905
 
 
 def main(arguments: list[str]) -> int:
@@ -80,16 +81,14 @@ def _name_of(model: str) -> str:
 
 def _lines(report: ge.ShardingReport) -> Iterator[str]:
     layout = report.layout
-    yield f"{layout.stages} stages x {layout.replicas} replicas x {layout.ranks} tensor ranks"
-    rows = [_HEADER.split()]
+    title = f"{layout.stages} stages x {layout.replicas} replicas x {layout.ranks} tensor ranks"
+    rows = []
     for part in report.parts:
         virtual_stage, stage, replica, rank = part.place
         numbers = map(str, (part.device, stage, virtual_stage, replica, rank, part.ops))
         memory = map(format_bytes, (part.weight_bytes, part.activation_bytes))
         traffic = map(format_bytes, (part.received_bytes, part.sent_bytes))
         rows.append([*numbers, *memory, f"{part.cost / 1e6:,.3f} MFLOP", *traffic])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(map(str.rjust, row, widths))
+    yield from Table(title, _HEADER, list(rows), range(len(_HEADER))).as_text()
     if report.replicated:
         yield f"Not split, and so replicated: {', '.join(report.replicated)}"

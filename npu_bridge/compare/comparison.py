@@ -112,10 +112,7 @@ class _Comparison:
 
         moves = (b.mixlist or {}).items()
         self._moves |= {op: colour for op, colour in moves if op in card_ops.TABLE}
-        culprits = Blame(trace, session.limit).culprits(drifted)
-        if not any(op.inputs for op in ops):  # Then every wrong op seems to have sound inputs.
-            culprits = [c for c in culprits if c.cause is not Cause.AMPLIFICATION] or culprits[:1]
-        for culprit in culprits:
+        for culprit in Blame(trace, session.limit).culprits(drifted):
             name = culprit.op.name
             if culprit.op.phase == BACKWARD and culprit.cause is Cause.OVERFLOW and _scales(graph):
                 self._notes.append(

@@ -28,9 +28,6 @@ class Row:
     side: str
     position: int
     shape: list[int]
-    min: stored.Signed | None
-    max: stored.Signed | None
-    mean: stored.Signed | None
     #: None for what is not numbers.
     inf_count: int | None
     file: str | None

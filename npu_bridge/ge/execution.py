@@ -153,7 +153,7 @@ class Executable:
 
     def _step(self, segment: Segment, structure: GraphStructure) -> tuple[list[str], Signature]:
         """The tensors that a segment is fed, and its run."""
-        floating = set(structure.floating_sources(segment.nodes, set()))
+        floating = set(structure.floating_sources(segment.nodes))
         inputs = [f"{name}:0" for _, name, _ in self._program.inputs if name in floating]
         feeds = (*inputs, *(f"{receiver_name(tensor)}:0" for tensor in segment.receives))
         fetches = tuple(f"{sender_name(tensor)}:0" for tensor in segment.sends)

@@ -39,7 +39,7 @@ def cut_out(
     piece_of: Mapping[str, object],
 ) -> list[tf.NodeDef]:
     """The nodes `names` and the floating ones that they need. Edges between pieces are cut."""
-    nodes = {name: program.nodes[name] for name in structure.floating_sources(names, set())}
+    nodes = {name: program.nodes[name] for name in structure.floating_sources(names)}
     for name in names:
         node, inputs, after = program.nodes[name], [], []
         for source in node.input:

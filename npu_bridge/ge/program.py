@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import Nodes, node_name
+from npu_bridge.graph.traversal import post_order
+from npu_bridge.graph.walks import forward_sources, needed_by
 from npu_bridge.models.model import Port, shape_of
 
 
@@ -81,38 +84,18 @@ class Program:
 
 
 def in_working_order(nodes: Nodes, roots: list[str]) -> dict[str, tf.NodeDef]:
-    """The nodes that `roots` need, each as late as it can be.
+    """Return the nodes that `roots` need, each as late as it can be.
 
     The longest chain of inputs comes first, so what a layer alone needs lies next to that layer.
     """
-    sources = {name: [node_name(source) for source in node.input] for name, node in nodes.items()}
+    sources = {name: forward_sources(nodes, name) for name in needed_by(nodes, roots)}
+    back_edges = [name for name in nodes if name in sources and nodes[name].op in facts.BACK_EDGES]
     depths: dict[str, int] = {}
-    for name in _post_order(nodes, roots, sources.__getitem__):
+    for name in post_order([*roots, *back_edges], sources.__getitem__):
         depths[name] = 1 + max([depths.get(source, 0) for source in sources[name]], default=0)
 
     def deepest_first(names: list[str]) -> list[str]:
         return sorted(names, key=depths.__getitem__, reverse=True)
 
-    order = _post_order(nodes, deepest_first(roots), lambda name: deepest_first(sources[name]))
+    order = post_order(deepest_first(roots) + back_edges, lambda name: deepest_first(sources[name]))
     return {name: nodes[name] for name in order}
-
-
-def _post_order(nodes: Nodes, roots: list[str], sources: Callable[[str], list[str]]) -> list[str]:
-    order: list[str] = []
-    seen: set[str] = set()
-    roots = list(roots)
-    for root in roots:  # It grows by the back edges of loops.
-        if root in seen:
-            continue
-        seen.add(root)
-        stack = [(root, iter(sources(root)))]
-        while stack:
-            source = next((source for source in stack[-1][1] if source not in seen), None)
-            if source is None:
-                order.append(stack.pop()[0])
-            elif nodes[source].op.endswith("NextIteration"):
-                roots.append(source)
-            else:
-                seen.add(source)
-                stack.append((source, iter(sources(source))))
-    return order

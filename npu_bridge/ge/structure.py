@@ -8,7 +8,7 @@ runs in one piece: a loop, a cond, or a single op. A *tie* keeps atoms on one de
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import networkx as nx
 import tensorflow.compat.v1 as tf
@@ -18,6 +18,7 @@ from npu_bridge.ge.program import Program
 from npu_bridge.ge.tensors import TensorInfo, Tensors
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph.traversal import post_order
 from npu_bridge.graph.walks import Frames, record_frames
 
 _READS = frozenset({"Identity", "ReadVariableOp"})
@@ -35,14 +36,15 @@ class GraphStructure:
         self.atoms = self._find_atoms()
         self.atom_of = {name: index for index, atom in enumerate(self.atoms) for name in atom}
 
-    def floating_sources(self, names: Iterable[str], seen: set[str]) -> Iterator[str]:
-        """The floating nodes that `names` need, inputs first, but for those already `seen`."""
-        for name in names:
-            for source in map(node_name, self._program.nodes[name].input):
-                if source in self.floating and source not in seen:
-                    seen.add(source)
-                    yield from self.floating_sources([source], seen)
-                    yield source
+    def floating_sources(self, names: Iterable[str]) -> list[str]:
+        """Return the floating nodes that `names` need, inputs first."""
+
+        def sources(name: str) -> list[str]:
+            return [
+                s for s in map(node_name, self._program.nodes[name].input) if s in self.floating
+            ]
+
+        return list(post_order((s for name in names for s in sources(name)), sources))
 
     def _find_floating(self) -> None:
         nodes, stateful = self._program.nodes, set[str]()

@@ -10,9 +10,9 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.ge.program import Program
 from npu_bridge.graph.functions import Library
-from npu_bridge.graph.nodes import altered
 from npu_bridge.graph.schema import Schema
-from npu_bridge.models.model import ModelFormatError, Shape, shape_of
+from npu_bridge.graph.shapes import ShapeError, infer_shapes
+from npu_bridge.models.model import Shape, shape_of
 from npu_bridge.models.reading import import_graph
 
 _SIZELESS = frozenset({tf.string, tf.resource, tf.variant})
@@ -60,21 +60,19 @@ def infer_tensors(program: Program) -> Tensors:
     return Tensors(schema, outputs)
 
 
-def shapes_given(program: Program, batch: int, other: int | None) -> dict[str, list[Shape]] | None:
-    """The shapes when each open first size of an input is `batch`, and any other is `other`.
+def shapes_given(program: Program, batch: int, other: int | None) -> dict[str, Shape]:
+    """Infer all shapes when each open first size of an input is `batch`, and any other is `other`.
 
-    None if that changes no input, or if the graph does not work at those sizes.
+    The result is empty if that changes no input, or if the graph does not work at those sizes.
     """
-    fixed = {}
-    for _, name, _ in program.inputs:
-        node = altered(program.nodes[name], ())
-        for axis, dim in enumerate(node.attr["shape"].shape.dim):
-            if dim.size < 0 and (size := other if axis else batch):
-                dim.size, fixed[name] = size, node
-    if not fixed:
-        return None
+    given = {}
+    for port in program.ports():
+        shape = port.shape or ()
+        sizes = [(other if axis else batch) if n is None else n for axis, n in enumerate(shape)]
+        if tuple(sizes) != shape:
+            given[port.tensor] = tf.TensorSpec(sizes, port.dtype)
     try:
-        graph = import_graph(program.graph_def({**program.nodes, **fixed}.values()), "The graph")
-    except ModelFormatError:
-        return None
-    return {op.name: [shape_of(t.shape) for t in op.outputs] for op in graph.get_operations()}
+        tensors = infer_shapes(program.graph_def(program.nodes.values()), given) if given else {}
+    except ShapeError:
+        return {}
+    return {name: shape_of(tensor.shape) for name, tensor in tensors.items()}

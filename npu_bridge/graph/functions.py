@@ -23,7 +23,8 @@ from npu_bridge.graph.nodes import (
     tensor_name,
 )
 from npu_bridge.graph.schema import Schema
-from npu_bridge.graph.walks import inputs_first, reachable
+from npu_bridge.graph.traversal import reachable
+from npu_bridge.graph.walks import inputs_first
 
 #: Tensors by name, and their types.
 Typed = Mapping[str, int]

@@ -28,7 +28,8 @@ from npu_bridge.graph.nodes import (
     type_list,
 )
 from npu_bridge.graph.schema import Schema
-from npu_bridge.graph.walks import Frames, inputs_first, origin_of, reachable, record_frames
+from npu_bridge.graph.traversal import reachable
+from npu_bridge.graph.walks import Frames, inputs_first, origin_of, record_frames
 
 _INSIDE = f"{OWN_MARK}in_"
 _PART = re.compile(rf"{_INSIDE}(\w*)/")

@@ -8,21 +8,10 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import Nodes, node_name, tensor_name
+from npu_bridge.graph.traversal import post_order, reachable
 
 #: The v1 loops around a node, outermost first.
 Frames = tuple[bytes, ...]
-
-
-def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    """`starts`, their neighbours, and so on."""
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        for name in neighbours(pending.pop()):
-            if name not in found:
-                found.add(name)
-                pending.append(name)
-    return found
 
 
 def needed_by(
@@ -31,7 +20,7 @@ def needed_by(
     fed: Collection[str] = (),
     stop: Callable[[tf.NodeDef], bool] | None = None,
 ) -> set[str]:
-    """The nodes that must run to give `roots`, when the tensors `fed` are supplied.
+    """Return the nodes that must run to give `roots`, when the tensors `fed` are supplied.
 
     A node for which `stop` holds is left out, and so is what only it needs.
     """
@@ -47,24 +36,20 @@ def needed_by(
 
 def inputs_first(nodes: Iterable[tf.NodeDef]) -> list[tf.NodeDef]:
     """Keep the order, but move each node ahead of its users. Back edges of v1 loops stay."""
-    waiting = {node.name: node for node in nodes}
-    ordered = []
-    for name in list(waiting):
-        path = [(node, iter(node.input))] if (node := waiting.pop(name, None)) else []
-        while path:
-            node, sources = path[-1]
-            for source in map(node_name, sources):
-                found = waiting.get(source)
-                if found and not (node.op in facts.MERGES and found.op in facts.BACK_EDGES):
-                    path.append((waiting.pop(source), iter(found.input)))
-                    break
-            else:
-                ordered.append(path.pop()[0])
-    return ordered
+    by_name = {node.name: node for node in nodes}
+    return [by_name[n] for n in post_order(by_name, lambda name: forward_sources(by_name, name))]
+
+
+def forward_sources(nodes: Nodes, name: str) -> list[str]:
+    """Return the producers of a node's inputs that are in `nodes`, without a loop's back edge."""
+    sources = [source for source in map(node_name, nodes[name].input) if source in nodes]
+    if nodes[name].op in facts.MERGES:
+        return [source for source in sources if nodes[source].op not in facts.BACK_EDGES]
+    return sources
 
 
 def origin_of(nodes: Nodes, source: str) -> tf.NodeDef:
-    """The node whose output reaches `source` unchanged, such as the handle behind an ``Enter``."""
+    """Find the node whose output reaches `source` unchanged, as a handle through an ``Enter``."""
     node = nodes[node_name(source)]
     while node.op in facts.PASSES_ON and node.op not in facts.PLACEHOLDERS:
         node = nodes[node_name(node.input[0])]
@@ -72,7 +57,7 @@ def origin_of(nodes: Nodes, source: str) -> tf.NodeDef:
 
 
 def record_frames(nodes: Iterable[tf.NodeDef], frames: dict[str, Frames]) -> None:
-    """Note the v1 loops around the outputs of each node that is in one. Inputs must come first."""
+    """Add to `frames` the v1 loops around each node that is in one. Inputs must come first."""
     for node in nodes:
         around: Frames = ()
         if frames:

@@ -12,15 +12,16 @@ from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.engine.passes.precision import policy_for
 from npu_bridge.graph import card_ops, facts, tags
 from npu_bridge.graph.nodes import Nodes, make_placeholder, node_name
+from npu_bridge.graph.outputs import default_outputs
 from npu_bridge.graph.walks import needed_by
 from npu_bridge.models import reading
-from npu_bridge.models.converted import converted, gear_shapes, sized_graph
+from npu_bridge.models.converted import converted, gear_shapes, sized_tensors
 from npu_bridge.models.model import ModelError, StoredModel
 from npu_bridge.models.om.om_file import Description
 from npu_bridge.models.om.recipe import OPEN, RANGE, Recipe
 
-_NO_RESULT = (facts.CONTROL_FLOW - facts.MERGES) | facts.Ops("Const NoOp Placeholder")
-_NO_RESULT |= facts.VARIABLES | facts.STORES | facts.CHECKPOINTS | facts.REPORTS
+#: A card's model holds no state, checkpoint or summary, so these give it no output.
+_LEFT_OUT = facts.STORES | facts.CHECKPOINTS | facts.REPORTS
 _HOST_ONLY = facts.CALLS_PYTHON | facts.READS_INPUT
 
 
@@ -36,7 +37,7 @@ def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[StoredModel, tf
         for source in node.input:
             if node_name(source) not in nodes:
                 raise ModelError(f"{what} is damaged: it lacks {show(source)}, which an op takes.")
-    outputs = recipe.outputs or _ends(nodes)
+    outputs = recipe.outputs or default_outputs(nodes, _LEFT_OUT)
     named = [*recipe.input_shape, *recipe.input_shape_range]
     for flag, names in (("out_nodes", outputs), ("input_shape", named)):
         for name in names:
@@ -58,21 +59,8 @@ def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[StoredModel, tf
     with model.description.options() as options:
         policy_for(options)  # It reads the files.
     for dims in gear_shapes(model):
-        sized_graph(model, dims)
+        sized_tensors(model, dims)
     return model, graph
-
-
-def _ends(nodes: Nodes) -> list[str]:
-    """The computed values that nothing reads, and the inputs that are handed back."""
-
-    def gives_result(node: tf.NodeDef) -> bool:
-        if node.op == "Identity":
-            source = nodes[node_name(node.input[0])]
-            return source.op == "Placeholder" or gives_result(source)
-        return node.op not in _NO_RESULT
-
-    read = {node_name(source) for node in nodes.values() for source in node.input}
-    return [name for name, node in nodes.items() if name not in read and gives_result(node)]
 
 
 def _cut(

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.base.messages import brief, must_be, show
+from npu_bridge.base.messages import must_be, show
+from npu_bridge.graph.shapes import ShapeError, infer_shapes
 from npu_bridge.models.model import ModelError, Port, StoredModel
 from npu_bridge.models.om import aipp_config, shapes
 from npu_bridge.models.om.aipp import Aipp, image_shape
@@ -51,25 +52,17 @@ def gear_shapes(model: StoredModel) -> list[list[Dims]]:
     return [shapes.at_gear(declared, model.recipe, gear) for gear in model.recipe.gears]
 
 
-def sized_graph(model: StoredModel, dims: Sequence[Dims]) -> tf.Graph:
-    """A copy, in which TensorFlow has worked out what follows from these shapes of the inputs."""
-    with tf.Graph().as_default() as graph:
-        stand_ins = {
-            port.tensor: tf.placeholder(
-                model.graph.get_tensor_by_name(port.tensor).dtype,
-                [None if size == OPEN else size for size in shape],
-                f"npu_input_{position}",
-            )
-            for position, (port, shape) in enumerate(zip(model.inputs, dims, strict=True))
-        }
-        try:
-            tf.import_graph_def(model.graph.as_graph_def(), stand_ins, name="")
-        except ValueError as error:
-            sizes = {port.name: list(shape) for port, shape in zip(model.inputs, dims, strict=True)}
-            raise ModelError(
-                f"The model cannot take inputs of {show(sizes)}: {brief(error)}"
-            ) from None
-    return graph
+def sized_tensors(model: StoredModel, dims: Sequence[Dims]) -> dict[str, tf.Tensor]:
+    """Return the model's tensors by name, with the shapes that follow from those of its inputs."""
+    given = {
+        x.name: tf.TensorSpec([None if size == OPEN else size for size in shape], x.dtype)
+        for x, shape in zip(model.tensors()[0], dims, strict=True)
+    }
+    try:
+        return infer_shapes(model.graph.as_graph_def(), given)
+    except ShapeError as error:
+        sizes = {port.name: list(shape) for port, shape in zip(model.inputs, dims, strict=True)}
+        raise ModelError(f"The model cannot take inputs of {show(sizes)}: {error}") from None
 
 
 def _as_input(port: Port, recipe: Recipe) -> Port:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts
-from npu_bridge.graph.walks import reachable
-from npu_bridge.models.converted import gear_shapes, sized_graph
+from npu_bridge.graph.traversal import reachable
+from npu_bridge.models.converted import gear_shapes, sized_tensors
 from npu_bridge.models.model import StoredModel
 
 _BLOCK, _ALIGNMENT = 16, 512
@@ -30,14 +30,10 @@ class Footprint(NamedTuple):
 def footprint(model: StoredModel) -> Footprint:
     """That of the largest gear. A tensor whose size stays open counts as nothing."""
     inputs = max(gear_shapes(model), key=lambda dims: sum(abs(math.prod(d)) for d in dims))
-    graph = sized_graph(model, inputs)
-    results = [graph.get_tensor_by_name(port.tensor) for port in model.outputs]
-
-    def sources(name: str) -> list[str]:
-        return [tensor.op.name for tensor in graph.get_operation_by_name(name).inputs]
-
-    needed = reachable((tensor.op.name for tensor in results), sources)
-    ops = [op for op in graph.get_operations() if op.name in needed]
+    tensors = sized_tensors(model, inputs)
+    results = [tensors[port.tensor] for port in model.outputs]
+    needed = reachable((y.op for y in results), lambda op: (x.op for x in op.inputs))
+    ops = [op for op in results[0].graph.get_operations() if op in needed]
     is_half = model.recipe.precision_mode not in (None, "force_fp32", "must_keep_origin_dtype")
     has_images = any(op.type in facts.CONVOLUTIONS for op in ops)
 

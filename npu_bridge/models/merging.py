@@ -12,8 +12,9 @@ from npu_bridge.graph.functions import Library
 from npu_bridge.graph.inlined import InlinedGraph, shown
 from npu_bridge.graph.nodes import abridged, data_inputs, node_name
 from npu_bridge.graph.schema import Schema
-from npu_bridge.graph.walks import needed_by, reachable
-from npu_bridge.models.converted import sized_graph
+from npu_bridge.graph.traversal import reachable
+from npu_bridge.graph.walks import needed_by
+from npu_bridge.models.converted import sized_tensors
 from npu_bridge.models.model import ModelError, Shape, StoredModel, shape_of
 from npu_bridge.models.om.recipe import OPEN
 from npu_bridge.models.reading import import_graph
@@ -68,10 +69,10 @@ class MergeCheck:
 
     def _infer(self, shapes: _Shapes) -> list[Shape]:
         try:
-            graph = sized_graph(self._model, shapes)
+            tensors = sized_tensors(self._model, shapes)
         except ModelError:
             return [None] * len(self._model.outputs)
-        results = (shape_of(graph.get_tensor_by_name(y.tensor).shape) for y in self._model.outputs)
+        results = (shape_of(tensors[y.tensor].shape) for y in self._model.outputs)
         return [
             y[1:] if y and y[0] in (None, shapes[0][0]) and None not in y[1:] else None
             for y in results

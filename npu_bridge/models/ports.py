@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import Nodes, node_name, tensor_name
+from npu_bridge.graph.outputs import default_outputs
 from npu_bridge.graph.walks import needed_by
 from npu_bridge.models.model import ModelError, Port, shape_of
 
@@ -18,7 +19,6 @@ Names = Sequence[str] | None
 Declared = Mapping[str, str]
 
 _INPUTS = facts.Ops("Placeholder")
-_NEVER_RESULTS = facts.VARIABLES | facts.Ops("Const Placeholder ReadVariableOp")
 
 
 def find_ports(
@@ -31,8 +31,11 @@ def find_ports(
 ) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
     """Those that are not named are the signature's, or else the two ends of the graph."""
     declared_inputs, declared_outputs = declared or ({}, {})
-    if outputs is None:
-        outputs = sorted(declared_outputs) if declared else _ends(graph, nodes)
+    if outputs is None and declared:
+        outputs = sorted(declared_outputs)
+    elif outputs is None:
+        ops = map(graph.get_operation_by_name, default_outputs(nodes))
+        outputs = [op.name for op in ops if op.outputs and op.outputs[0].dtype.is_numpy_compatible]
     results = _named(graph, nodes, "outputs", outputs, declared_outputs)
 
     def unfed(fed: Sequence[Port]) -> list[str]:
@@ -51,20 +54,6 @@ def find_ports(
             f"Received: {show(inputs)}"
         )
     return arguments, results
-
-
-def _ends(graph: tf.Graph, nodes: Nodes) -> list[str]:
-    """The computed values that nothing reads."""
-    read = {node_name(source) for node in nodes.values() for source in node.input}
-    ops = [graph.get_operation_by_name(name) for name in nodes if name not in read]
-    ops = [op for op in ops if op.type != "Exit"]  # A loop has one for its counter too.
-    return [op.name for op in ops if op.outputs and graph.is_fetchable(op) and _is_result(op)]
-
-
-def _is_result(op: tf.Operation) -> bool:
-    while op.type == "Identity":
-        op = op.inputs[0].op
-    return op.type not in _NEVER_RESULTS and op.outputs[0].dtype.is_numpy_compatible
 
 
 def _named(

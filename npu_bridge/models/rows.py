@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts
+from npu_bridge.graph.traversal import reachable
 from npu_bridge.models.model import StoredModel
 
 _ELEMENTWISE = facts.names(
@@ -49,12 +52,12 @@ def row_ops(model: StoredModel) -> list[tf.Operation] | None:
 
 
 def _needed(outputs: list[tf.Tensor], fed: set[str]) -> list[tf.Operation]:
-    """In the graph's order, which has inputs first unless there is a loop, which is refused."""
-    needed, pending = set(), [y.op for y in outputs if y.name not in fed]
-    while pending:
-        if (op := pending.pop()) not in needed:
-            needed.add(op)
-            pending += [*(x.op for x in op.inputs if x.name not in fed), *op.control_inputs]
+    """Return the ops that must run, in the graph's order, which has inputs first but in loops."""
+
+    def producers(tensors: Iterable[tf.Tensor]) -> list[tf.Operation]:
+        return [tensor.op for tensor in tensors if tensor.name not in fed]
+
+    needed = reachable(producers(outputs), lambda op: producers(op.inputs) + op.control_inputs)
     return [op for op in outputs[0].graph.get_operations() if op in needed]
 
 

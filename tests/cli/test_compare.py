@@ -1,6 +1,7 @@
 import json
 import shutil
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,20 +77,22 @@ def test_a_changed_constant_is_found_without_any_mode(dump, command):
 
 
 @pytest.mark.parametrize("dump_mode", ["all", "output"])
-def test_a_dump_without_edges_still_compares(dump, command, dump_mode):
+def test_a_dump_without_edges_compares_beside_a_newer_one(dump, command, dump_mode):
     def to_first_form(index):
         for key in index.keys() - {"format_version", "step", "tensors"}:
             del index[key]
         index["tensors"].reverse()
 
     a, b = (dump(faulty, mode, dump_mode=dump_mode) for mode in (None, MIXED))
-    for stripped in (a, b):
-        edit_indexes(stripped, to_first_form)
-        assert command(stripped, stripped)[0] == 0
-        report = json.loads(command("--json", a, b)[1])
-        assert "power" in [culprit["op"] for culprit in report["culprits"]]
-    assert bool(report["notes"]) == (dump_mode == "output")
-    assert len(report["culprits"]) == 1 or dump_mode == "output"
+    old_a, old_b = (shutil.copytree(folder, f"{folder}_old") for folder in (a, b))
+    for folder in (old_a, old_b):
+        edit_indexes(Path(folder), to_first_form)
+    for pair in ((old_a, b), (a, old_b)):
+        report = json.loads(command("--json", *pair)[1])
+        assert [culprit["op"] for culprit in report["culprits"]] == ["power"]
+    assert command(old_a, a)[0] == 0
+    status, text = command(old_a, old_b)
+    assert (status, "Dump at least one of the two runs again" in text) == (2, True)
 
 
 @pytest.mark.parametrize(

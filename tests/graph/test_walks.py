@@ -36,3 +36,13 @@ def test_a_feed_cuts_off_data_but_not_a_wait():
     assert needed_by(nodes, ["uses"], {"b:0"}) == {"uses"}
     assert needed_by(nodes, ["waits"], {"b:0"}) == {"waits", "b", "a"}
     assert needed_by(nodes, ["waits"], stop=lambda node: node.name == "b") == {"waits"}
+
+
+def test_a_loop_keeps_its_back_edge():
+    loop = [
+        make_node("next", "NextIteration", ["body"]),
+        make_node("body", "Neg", ["merge"]),
+        make_node("merge", "Merge", ["enter", "next"]),
+        make_node("enter", "Enter"),
+    ]
+    assert inputs_first(loop) == loop[::-1]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from npu_bridge.compare.accuracy.difference import Difference
 from npu_bridge.graph import facts
+from npu_bridge.graph.traversal import reachable
 
 FORWARD, BACKWARD, UPDATE = PHASES = ("forward", "backward", "update")
 #: The iteration of each loop around an op.
@@ -99,12 +100,8 @@ class Trace:
     def spread(
         self, start: TracedOp, neighbours: Callable[[TracedOp], Iterable[TracedOp]]
     ) -> list[TracedOp]:
-        """`start`, its neighbours and so on, in the order of the data flow."""
-        found, pending = {start.name}, [start]
-        while pending:
-            fresh = [op for op in neighbours(pending.pop()) if op.name not in found]
-            found.update(op.name for op in fresh)
-            pending += fresh
+        """Return `start`, its neighbours and so on, in the order of the data flow."""
+        found = reachable([start.name], lambda name: (op.name for op in neighbours(self.ops[name])))
         return [self.ops[name] for name in sorted(found, key=self._order.__getitem__)]
 
 

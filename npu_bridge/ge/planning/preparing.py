@@ -14,12 +14,12 @@ def prepare(program: Program, batch_size: int, *, probes: bool) -> Known:
     """Only tensor and data parallelism need the `probes`."""
     tensors = infer_tensors(program)
     planned = shapes_given(program, batch_size, None)
-    probed = shapes_given(program, *_strange_primes(tensors)) if probes else None
+    probed = shapes_given(program, *_strange_primes(tensors)) if probes else {}
     outputs = {
         name: [
             info._replace(
-                planned=planned[name][index] if planned else info.shape,
-                probed=probed[name][index] if probed else info.shape,
+                planned=planned.get(f"{name}:{index}", info.shape),
+                probed=probed.get(f"{name}:{index}", info.shape),
             )
             for index, info in enumerate(infos)
         ]

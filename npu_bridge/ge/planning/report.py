@@ -57,7 +57,7 @@ def describe(known: Known, replicated: Sequence[str]) -> ShardingReport:
     parts = []
     for place in layout.places():
         names = [name for segment in segments[place] for name in segment.nodes]
-        held = structure.floating_sources(names, set())
+        held = structure.floating_sources(names)
         peaks = [_peak(segment, known, structure) for segment in segments[place]]
         parts.append(
             PartReport(
@@ -78,7 +78,7 @@ def _peak(segment: Segment, known: Known, structure: GraphStructure) -> int:
     """The most bytes alive at once. No buffer is taken to be reused, so a run needs no more."""
     program, tensors = known
     inputs = {name for _, name, _ in program.inputs}
-    fed = inputs.intersection(structure.floating_sources(segment.nodes, set()))
+    fed = inputs.intersection(structure.floating_sources(segment.nodes))
     alive = {t: tensors.of(t).nbytes for t in (*segment.receives, *(f"{n}:0" for n in fed))}
     uses = Counter(source for name in segment.nodes for source in program.nodes[name].input)
     uses.update(segment.sends.keys())

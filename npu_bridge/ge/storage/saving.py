@@ -109,7 +109,7 @@ def _results(graph: HeldGraph) -> Iterator[tuple[str, list[tf.NodeDef]]]:
             nodes[member].attr[manifest.PLACE_TAG].list.i[:] = places[member]
         if place in (None, Shard()):  # Inputs that nothing reads must be somewhere.
             roots = [root for root in program.roots if root in structure.floating]
-            for root in (*structure.floating_sources(roots, set()), *roots):
+            for root in (*structure.floating_sources(roots), *roots):
                 nodes.setdefault(root, program.nodes[root])
         yield name, list(nodes.values()) or [make_node("npu_idle", "NoOp")]
 

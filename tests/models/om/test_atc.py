@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import acl
 from npu_bridge.inference import ModelParallelRunner, lite
 from npu_bridge.models.om.flags import parse
+from npu_bridge.models.reading import read_model
 from tests.acl.calls import INPUT_NOT_MATCH, PARSE_MODEL, Loaded, malloc, ok, refused
 from tests.stored_models import W1, W2, expected, export, freeze, mlp, rows
 
@@ -71,6 +72,22 @@ def test_flags_are_read_as_gflags_reads_them(warnings_logged):
     given = parse(["--input-shape=a-b:1", "stray", "-log", "info", "--log=error"])
     assert given == {"input_shape": "a-b:1", "log": "error"}
     assert "'stray'" in warnings_logged[0]
+
+
+def test_atc_and_the_runner_find_the_same_outputs(atc):
+    def build():
+        ids, x = tf.placeholder(tf.int32, [2], "ids"), tf.placeholder(tf.float32, [2], "x")
+        tf.placeholder(tf.float32, [2], "unused")
+        tf.identity(tf.constant(1.0), "constant")
+        tf.identity(ids, "same_ids")
+        tf.identity(tf.while_loop(lambda i, h: i < 2, lambda i, h: (i + 1, -h), (0, x))[1], "loop")
+        tf.identity(tf.cond(x[0] > 0, lambda: x + 1, lambda: x - 1), "branch")
+
+    atc("", build)
+    for path in ("m.pb", "m.om"):
+        model = read_model(path)
+        assert [port.name for port in model.inputs] == ["ids", "x"]
+        assert [port.name for port in model.outputs] == ["same_ids", "loop", "branch"]
 
 
 def test_a_model_may_only_hand_its_input_back(atc):

@@ -1,0 +1,28 @@
+"""Arguments that several commands take."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable
+
+from npu_bridge.base.messages import show
+
+
+def integer(least: int, most: int | None = None) -> Callable[[str], int]:
+    """Return an argparse type for a whole number within these bounds."""
+
+    def parse(text: str) -> int:
+        if re.fullmatch("[0-9]{1,9}", text) and least <= int(text) <= (most or int(text)):
+            return int(text)
+        rule = f"from {least} to {most}" if most else f">= {least}"
+        raise argparse.ArgumentTypeError(f"must be an integer {rule}. Received: {show(text)}")
+
+    return parse
+
+
+def add_ranks(parser: argparse.ArgumentParser) -> None:
+    from npu_bridge.launch.ranks import MAX_RANKS
+
+    purpose = "start the script once for each of N devices"
+    parser.add_argument("-n", "--ranks", type=integer(1, MAX_RANKS), metavar="N", help=purpose)
