@@ -14,7 +14,7 @@ def refreshed(page):
         "training.keras.dropout",
         "launch.activation",
         "check.inspection",
-        "stand_ins.moxing",
+        "launch.packages.moxing",
     ):
         importlib.import_module(f"npu_bridge.{name}")
     rows = sorted(REGISTRY, key=lambda patch: patch.target.strip("`*").lower())

@@ -40,8 +40,8 @@ _REPLACEMENTS = {
 }
 
 
-class Lacking(type):
-    """A name that is not provided. A script may subclass it, but not call it."""
+class NotProvided(type):
+    """The type of a placeholder for a missing name. A script may subclass it, but not call it."""
 
     path: str
 
@@ -69,6 +69,12 @@ def entries(module: str) -> dict[str, str]:
     return dict(re.findall(r"(\w+)(\S*)", _rows().get(module, "")))
 
 
+def found_in(module: str, owner: object) -> dict[str, Any]:
+    """The members of `owner` that have the name of one of ``tf.contrib.<module>``'s own."""
+    own = (name for name, rest in entries(f"{ROOT}.{module}").items() if not rest)
+    return {name: getattr(owner, name) for name in own if hasattr(owner, name)}
+
+
 @functools.cache
 def member(module: str, name: str) -> Any:
     rest = entries(module)[name]
@@ -79,4 +85,4 @@ def member(module: str, name: str) -> Any:
             return getattr(getattr(tf.contrib, module.split(".")[2]), name)
         if rest:
             return operator.attrgetter(rest.removeprefix("=tf."))(tf)
-    return Lacking(name, (), {"path": f"{module}.{name}", "__module__": module})
+    return NotProvided(name, (), {"path": f"{module}.{name}", "__module__": module})

@@ -12,5 +12,5 @@ SUBMODULES = {
 
 
 def estimator_model_fn(target_model_fn: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """Asks for XLA. The device compiles its own way, so the model stays as it is."""
+    """Return the model function unchanged. It asked for XLA, which the device does not use."""
     return target_model_fn or estimator_model_fn

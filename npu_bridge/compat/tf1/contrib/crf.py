@@ -10,16 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-__all__ = [
-    "crf_binary_score",
-    "crf_decode",
-    "crf_log_likelihood",
-    "crf_log_norm",
-    "crf_multitag_sequence_score",
-    "crf_sequence_score",
-    "crf_unary_score",
-    "viterbi_decode",
-]
+__all__ = ()  # A star import binds only 1.15's names.
 
 SUBMODULES = {"python.ops.crf": __name__}
 
@@ -43,14 +34,14 @@ def crf_sequence_score(
 
 
 def crf_unary_score(tag_indices: Any, sequence_lengths: Any, inputs: Any) -> tf.Tensor:
-    tags, is_live = _live_tags(tag_indices, sequence_lengths)
-    return _sum_live(tf.gather_nd(inputs, tags[..., None], batch_dims=2), is_live)
+    tags, mask = _masked_tags(tag_indices, sequence_lengths)
+    return _masked_sum(tf.gather_nd(inputs, tags[..., None], batch_dims=2), mask)
 
 
 def crf_binary_score(tag_indices: Any, sequence_lengths: Any, transition_params: Any) -> tf.Tensor:
-    tags, is_live = _live_tags(tag_indices, sequence_lengths)
+    tags, mask = _masked_tags(tag_indices, sequence_lengths)
     pairs = tf.stack([tags[:, :-1], tags[:, 1:]], 2)
-    return _sum_live(tf.gather_nd(tf.convert_to_tensor(transition_params), pairs), is_live[:, 1:])
+    return _masked_sum(tf.gather_nd(tf.convert_to_tensor(transition_params), pairs), mask[:, 1:])
 
 
 def crf_multitag_sequence_score(
@@ -126,12 +117,12 @@ def _time_major(inputs: Any, lengths: Any) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.transpose(inputs, [1, 0, 2]), tf.cast(lengths, tf.int32)
 
 
-def _live_tags(tag_indices: Any, lengths: Any) -> tuple[tf.Tensor, tf.Tensor]:
-    """The tags, with any padding replaced by a valid tag, and which of them are real."""
+def _masked_tags(tag_indices: Any, lengths: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the tags, with padding replaced by tag 0, and a mask of the real ones."""
     tags = tf.cast(tag_indices, tf.int32)
-    is_live = tf.sequence_mask(lengths, tf.shape(tags)[1])
-    return tf.where_v2(is_live, tags, 0), is_live
+    mask = tf.sequence_mask(lengths, tf.shape(tags)[1])
+    return tf.where_v2(mask, tags, 0), mask
 
 
-def _sum_live(scores: tf.Tensor, is_live: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(tf.where_v2(is_live, scores, 0), 1)
+def _masked_sum(scores: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.where_v2(mask, scores, 0), 1)

@@ -14,16 +14,10 @@ from tf_keras.src.layers.rnn.legacy_cells import GRUCell
 
 from npu_bridge.base.messages import show
 from npu_bridge.compat.tf1.contrib.rnn.block_lstm import LSTMBlockCell, lstm_sequence
+from npu_bridge.compat.tf1.contrib.rnn.fused import reversed_in_time
 from npu_bridge.compat.tf1.contrib.rnn.linear import last_size
 
-__all__ = [
-    "CudnnCompatibleGRUCell",
-    "CudnnCompatibleLSTMCell",
-    "CudnnGRU",
-    "CudnnLSTM",
-    "CudnnRNNRelu",
-    "CudnnRNNTanh",
-]
+__all__ = ()  # A star import binds only 1.15's names.
 
 SUBMODULES = dict.fromkeys(
     ("python.layers", "python.layers.cudnn_rnn", "python.ops.cudnn_rnn_ops"), __name__
@@ -51,7 +45,7 @@ def _gru_maps(depth: int, size: int) -> Maps:
 
 
 def _gru_step(x: tf.Tensor, h: tf.Tensor, weights: Tensors) -> tf.Tensor:
-    """cuDNN's GRU, which applies the reset gate after the product."""
+    """Compute one step of cuDNN's GRU, which applies the reset gate after the product."""
     gates = tf.sigmoid(tf.nn.xw_plus_b(tf.concat([x, h], 1), *weights[:2]))
     reset, keep = tf.split(gates, 2, axis=1)
     new = tf.tanh(tf.nn.xw_plus_b(x, *weights[2:4]) + reset * tf.nn.xw_plus_b(h, *weights[4:]))
@@ -89,7 +83,7 @@ class _CudnnRNN(tf.layers.Layer):
     """A stack of recurrent layers. States are tuples of [layers * directions, batch, units]."""
 
     rnn_mode: str
-    _cell_name: str
+    _cell_name = "basic_rnn_cell"
     _state_count = 1
 
     def __init__(
@@ -145,7 +139,7 @@ class _CudnnRNN(tf.layers.Layer):
         return weights
 
     def _add_map(self, path: str, widths: list[int], gates: int) -> list[Any]:
-        """cuDNN has a matrix and a bias for each gate and each input, initialised on their own."""
+        """Add a kernel and a bias, initialized as cuDNN does: gate by gate and input by input."""
         size = self.num_units
 
         def kernel(shape: Any, dtype: Any, partition_info: Any = None) -> tf.Tensor:
@@ -176,11 +170,6 @@ class _CudnnRNN(tf.layers.Layer):
         def swap(x: Any) -> tf.Tensor:
             return tf.convert_to_tensor(x) if time_major else tf.transpose(x, [1, 0, 2])
 
-        def reverse(x: tf.Tensor) -> tf.Tensor:
-            if sequence_lengths is None:
-                return tf.reverse(x, [0])
-            return tf.reverse_sequence(x, sequence_lengths, seq_axis=0, batch_axis=1)
-
         x = swap(inputs)
         if initial_state is None:
             starts = [tf.zeros(shape, x.dtype) for shape in self.state_shape(tf.shape(x)[1])]
@@ -195,11 +184,12 @@ class _CudnnRNN(tf.layers.Layer):
             if layer and self._dropout:
                 x = tf.layers.dropout(x, self._dropout, seed=self._seed, training=training)
             outputs = []
-            for turn in (tf.identity, reverse)[: self.num_dirs]:
+            for is_backward in range(self.num_dirs):
                 cell = len(ends)
                 state, weights = [part[cell] for part in starts], list(self._cell_weights[cell])
-                y, end = self._sequence(turn(x), state, sequence_lengths, weights)
-                outputs.append(turn(y))
+                steps = reversed_in_time(x, sequence_lengths) if is_backward else x
+                y, end = self._sequence(steps, state, sequence_lengths, weights)
+                outputs.append(reversed_in_time(y, sequence_lengths) if is_backward else y)
                 ends.append(end)
             x = tf.concat(outputs, 2)
         return swap(x), tuple(swap(tf.stack(part)) for part in zip(*ends, strict=True))
@@ -208,27 +198,27 @@ class _CudnnRNN(tf.layers.Layer):
         return [("", [depth, self.num_units], 1)]
 
     def _step(self, x: tf.Tensor, h: tf.Tensor, weights: Tensors) -> tf.Tensor:
-        raise NotImplementedError
+        return self._activation(tf.nn.xw_plus_b(tf.concat([x, h], 1), *weights))
 
     def _sequence(
         self, x: tf.Tensor, state: Tensors, lengths: Any, weights: Tensors
     ) -> tuple[tf.Tensor, Tensors]:
-        """One layer in one direction: its outputs, zero past `lengths`, and its last state."""
+        """Run one layer in one direction. Returns outputs, zero past `lengths`, and last state."""
         steps, batch = tf.shape(x)[0], tf.shape(x)[1]
         lengths = tf.fill([batch], steps) if lengths is None else tf.cast(lengths, tf.int32)
-        is_live = tf.range(steps)[:, None] < lengths
+        mask = tf.range(steps)[:, None] < lengths
 
         def advance(h: tf.Tensor, step: Tensors) -> tf.Tensor:
             return tf.ensure_shape(tf.where(step[1], self._step(step[0], h, weights), h), h.shape)
 
-        states = tf.scan(advance, (x, is_live), state[0])
-        outputs = states * tf.cast(is_live[..., None], x.dtype)
+        states = tf.scan(advance, (x, mask), state[0])
+        outputs = states * tf.cast(mask[..., None], x.dtype)
         outputs.set_shape(x.shape[:2].concatenate([self.num_units]))
         return outputs, [states[-1]]
 
 
 class CudnnLSTM(_CudnnRNN):
-    """The state is (h, c)."""
+    """A stack of LSTM layers, whose state is (h, c)."""
 
     rnn_mode = CUDNN_LSTM
     _cell_name = "cudnn_compatible_lstm_cell"
@@ -258,15 +248,9 @@ class CudnnGRU(_CudnnRNN):
 
 class CudnnRNNTanh(_CudnnRNN):
     rnn_mode = CUDNN_RNN_TANH
-    _cell_name = "basic_rnn_cell"
-
-    def _step(self, x: tf.Tensor, h: tf.Tensor, weights: Tensors) -> tf.Tensor:
-        return tf.tanh(tf.nn.xw_plus_b(tf.concat([x, h], 1), *weights))
+    _activation = staticmethod(tf.tanh)
 
 
 class CudnnRNNRelu(_CudnnRNN):
     rnn_mode = CUDNN_RNN_RELU
-    _cell_name = "basic_rnn_cell"
-
-    def _step(self, x: tf.Tensor, h: tf.Tensor, weights: Tensors) -> tf.Tensor:
-        return tf.nn.relu(tf.nn.xw_plus_b(tf.concat([x, h], 1), *weights))
+    _activation = staticmethod(tf.nn.relu)

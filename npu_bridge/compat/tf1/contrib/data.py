@@ -7,53 +7,12 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.compat.tf1 import contrib_names
+
 Transformation = Callable[[tf.data.Dataset], tf.data.Dataset]
 
-SUBMODULES = {
-    f"python.ops.{name}": __name__
-    for name in (
-        "batching",
-        "grouping",
-        "interleave_ops",
-        "prefetching_ops",
-        "shuffle_ops",
-        "sliding",
-    )
-}
-
-_moved = tf.data.experimental
-
-AUTOTUNE = _moved.AUTOTUNE
-Counter = _moved.Counter
-CsvDataset = _moved.CsvDataset
-Optional = _moved.Optional
-RandomDataset = _moved.RandomDataset
-Reducer = _moved.Reducer
-SqlDataset = _moved.SqlDataset
-TFRecordWriter = _moved.TFRecordWriter
-bucket_by_sequence_length = _moved.bucket_by_sequence_length
-choose_from_datasets = _moved.choose_from_datasets
-copy_to_device = _moved.copy_to_device
-dense_to_sparse_batch = _moved.dense_to_sparse_batch
-enumerate_dataset = _moved.enumerate_dataset
-get_next_as_optional = _moved.get_next_as_optional
-get_single_element = _moved.get_single_element
-group_by_reducer = _moved.group_by_reducer
-group_by_window = _moved.group_by_window
-ignore_errors = _moved.ignore_errors
-make_batched_features_dataset = _moved.make_batched_features_dataset
-make_csv_dataset = _moved.make_csv_dataset
-make_saveable_from_iterator = _moved.make_saveable_from_iterator
-map_and_batch = _moved.map_and_batch
-parallel_interleave = _moved.parallel_interleave
-parse_example_dataset = _moved.parse_example_dataset
-prefetch_to_device = _moved.prefetch_to_device
-rejection_resample = _moved.rejection_resample
-sample_from_datasets = _moved.sample_from_datasets
-scan = _moved.scan
-shuffle_and_repeat = _moved.shuffle_and_repeat
-unbatch = _moved.unbatch
-unique = _moved.unique
+AUTOTUNE = tf.data.experimental.AUTOTUNE
+globals().update(contrib_names.found_in("data", tf.data.experimental))
 
 
 def batch_and_drop_remainder(batch_size: Any) -> Transformation:
@@ -83,4 +42,6 @@ def sliding_window_batch(
 
 
 def sloppy_interleave(map_func: Any, cycle_length: Any, block_length: Any = 1) -> Transformation:
-    return parallel_interleave(map_func, cycle_length, block_length, sloppy=True)
+    return tf.data.experimental.parallel_interleave(
+        map_func, cycle_length, block_length, sloppy=True
+    )

@@ -7,16 +7,6 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-CrossDeviceOps = tf.distribute.CrossDeviceOps
-DistributionStrategy = tf.distribute.Strategy
-OneDeviceStrategy = tf.distribute.OneDeviceStrategy
-ReplicaContext = tf.distribute.ReplicaContext
-get_loss_reduction = tf.distribute.get_loss_reduction
-get_replica_context = tf.distribute.get_replica_context
-get_strategy = get_distribution_strategy = tf.distribute.get_strategy
-has_strategy = has_distribution_strategy = tf.distribute.has_strategy
-in_cross_replica_context = tf.distribute.in_cross_replica_context
-
 
 def _one_of(**given: Any) -> Any:
     values = [value for value in given.values() if value is not None]
@@ -26,7 +16,7 @@ def _one_of(**given: Any) -> Any:
 
 
 class MirroredStrategy(tf.distribute.MirroredStrategy):
-    """Also takes a count of GPUs in place of the devices."""
+    """``MirroredStrategy`` that also takes a number of GPUs instead of the devices."""
 
     def __init__(
         self,

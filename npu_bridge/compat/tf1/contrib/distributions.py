@@ -109,8 +109,8 @@ def percentile(
         count = tf.shape(rows)[-1]
         with tf.control_dependencies(checks if validate_args else []):
             # Counted from the largest, which decides the way that a tie rounds.
-            place = tf.cast(rounding(tf.cast(count - 1, tf.float64) * (1 - q / 100)), tf.int32)
-        result = tf.sort(rows, direction="DESCENDING")[..., tf.clip_by_value(place, 0, count - 1)]
+            index = tf.cast(rounding(tf.cast(count - 1, tf.float64) * (1 - q / 100)), tf.int32)
+        result = tf.sort(rows, direction="DESCENDING")[..., tf.clip_by_value(index, 0, count - 1)]
         if keep_dims:
             return tf.reshape(result, tf.shape(tf.reduce_max(x, axis, keepdims=True)))
         return result

@@ -28,12 +28,12 @@ class _ClipByGlobalNorm(OptimizerWrapper):
 
 
 def clip_gradients_by_norm(optimizer: tf.train.Optimizer, clip_norm: Any) -> tf.train.Optimizer:
-    """`optimizer`, with the joint norm of the gradients that it applies held to `clip_norm`."""
+    """Wrap `optimizer`, so that it clips the gradients' global norm to `clip_norm`."""
     return _ClipByGlobalNorm(optimizer, clip_norm)
 
 
 class TowerOptimizer(OptimizerWrapper):
-    """Sums the gradients of the towers, of which there is one. It also takes a function."""
+    """Wraps an optimizer, or a function that makes one. With one tower, it changes nothing."""
 
     def __init__(self, optimizer_or_optimizer_fn: Any) -> None:
         given = optimizer_or_optimizer_fn
@@ -45,7 +45,7 @@ def replicate_model_fn(
     loss_reduction: str = tf.losses.Reduction.SUM_BY_NONZERO_WEIGHTS,
     devices: Sequence[str] | None = None,
 ) -> Callable[..., Any]:
-    """A process has one device, on which the one tower is `model_fn` itself."""
+    """Return `model_fn` unchanged: a process has one device, and so one tower."""
     if loss_reduction == tf.losses.Reduction.NONE:
         raise ValueError(must_be("loss_reduction", "one that gives a scalar", loss_reduction))
     if devices is not None and len(devices) > 1:

@@ -11,6 +11,7 @@ from tensorflow.python.ops.confusion_matrix import remove_squeezable_dimensions
 from tensorflow.python.util import nest
 from tensorflow.python.util.deprecation import deprecated, deprecated_arg_values, deprecated_args
 from tf_slim.ops.arg_scope import *  # noqa: F403
+from tf_slim.ops.framework_ops import get_name_scope
 from tf_slim.ops.variables import *  # noqa: F403
 
 SUBMODULES = {
@@ -24,27 +25,16 @@ SUBMODULES = {
     "python.ops.variables": ("tf_slim.ops.variables", __name__),
 }
 
-TensorSpec = tf.TensorSpec
-argsort = tf.argsort
 assert_global_step = tf.train.assert_global_step
-assert_same_float_dtype = tf.assert_same_float_dtype
-assert_scalar = tf.assert_scalar
-convert_to_tensor_or_sparse_tensor = tf.convert_to_tensor_or_sparse_tensor
 get_global_step = tf.train.get_global_step
 init_from_checkpoint = tf.train.init_from_checkpoint
-is_tensor = tf.is_tensor
 list_variables = tf.train.list_variables
 load_checkpoint = tf.train.load_checkpoint
 load_variable = tf.train.load_variable
-sort = tf.sort
-
-
-def get_name_scope() -> str:
-    return tf.get_default_graph().get_name_scope()
 
 
 def with_shape(expected_shape: Any, tensor: Any) -> tf.Tensor:
-    """`tensor`, checked against a list or a tensor of sizes: now if they are known, or when run."""
+    """Return `tensor`, checked against a shape: now if the sizes are known, or else when run."""
     tensor = tf.convert_to_tensor(tensor)
     if not tf.is_tensor(expected_shape):
         return tf.ensure_shape(tensor, expected_shape)

@@ -59,7 +59,7 @@ def odeint(
     full_output: bool = False,
     name: str | None = None,
 ) -> tf.Tensor:
-    """y at each of the increasing times `t`, by steps whose size follows the error."""
+    """Solve for y at each of the increasing times `t`, with an adaptive step size."""
     if method not in (None, "dopri5"):
         raise ValueError(must_be("method", "None or 'dopri5'", method))
     if unknown := sorted(set(options or ()) - set(_OPTIONS)):
@@ -99,7 +99,7 @@ def odeint_fixed(
     method: str = "rk4",
     name: str | None = None,
 ) -> tf.Tensor:
-    """y at each of the times `t`. Between two, it takes equal steps of at most `dt`, or one.
+    """Solve for y at each of the times `t`, by equal steps of at most `dt`, or one per interval.
 
     `dt` is one size, or one for each interval.
     """

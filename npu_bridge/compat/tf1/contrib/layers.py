@@ -9,24 +9,17 @@ from tf_slim.layers import *  # noqa: F403
 from tf_slim.layers.layers import conv1d, convolution1d  # noqa: F401
 from tf_slim.ops.variables import model_variable as _model_variable
 
-_FILES = (
-    "initializers",
-    "layers",
-    "normalization",
-    "optimizers",
-    "regularizers",
-    "rev_block_lib",
-    "summaries",
-    "utils",
-)
-
 SUBMODULES = {
     "python.layers": __name__,
     "python.layers.encoders": __name__,
-    **{f"python.layers.{name}": f"tf_slim.layers.{name}" for name in _FILES},
+    "python.layers.*": "tf_slim.layers.*",
 }
 
 safe_embedding_lookup_sparse = tf.nn.safe_embedding_lookup_sparse
+
+
+def _embeddings(shape: Any, initializer: Any, regularizer: Any, trainable: bool) -> tf.Variable:
+    return _model_variable("embeddings", shape, tf.float32, initializer, regularizer, trainable)
 
 
 def embed_sequence(
@@ -48,13 +41,8 @@ def embed_sequence(
             f"got {vocab_size} and {embed_dim}."
         )
     with tf.variable_scope(scope, "EmbedSequence", [ids], reuse=reuse):
-        table = _model_variable(
-            "embeddings",
-            shape=[vocab_size, embed_dim] if sized else None,
-            initializer=initializer,
-            regularizer=regularizer,
-            trainable=trainable,
-        )
+        shape = [vocab_size, embed_dim] if sized else None
+        table = _embeddings(shape, initializer, regularizer, trainable)
         return (embedding_lookup_unique if unique else tf.nn.embedding_lookup)(table, ids)
 
 
@@ -71,13 +59,7 @@ def bow_encoder(
 ) -> tf.Tensor:
     """The mean embedding of each row of `ids`. A sparse lookup leaves out the padding, id 0."""
     with tf.variable_scope(scope, "bow_encoder", [ids], reuse=reuse):
-        table = _model_variable(
-            "embeddings",
-            shape=[vocab_size, embed_dim],
-            initializer=initializer,
-            regularizer=regularizer,
-            trainable=trainable,
-        )
+        table = _embeddings([vocab_size, embed_dim], initializer, regularizer, trainable)
         if not sparse_lookup:
             return tf.reduce_mean(tf.nn.embedding_lookup(table, ids), 1)
         words = ids if isinstance(ids, tf.SparseTensor) else tf.sparse.from_dense(ids)

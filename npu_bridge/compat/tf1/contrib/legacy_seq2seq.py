@@ -11,18 +11,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.compat.tf1.contrib.rnn.linear import last_size, linear
 from npu_bridge.compat.tf1.contrib.rnn.wrappers import EmbeddingWrapper, OutputProjectionWrapper
 
-__all__ = [
-    "attention_decoder",
-    "basic_rnn_seq2seq",
-    "embedding_attention_decoder",
-    "embedding_attention_seq2seq",
-    "embedding_rnn_decoder",
-    "embedding_rnn_seq2seq",
-    "model_with_buckets",
-    "rnn_decoder",
-    "sequence_loss",
-    "sequence_loss_by_example",
-]
+__all__ = ()  # A star import binds only 1.15's names.
 
 SUBMODULES = {"python.ops.seq2seq": __name__}
 
@@ -32,7 +21,7 @@ Function = Callable[..., Any]
 
 
 def _inputs(given: Steps, outputs: Steps, loop_function: Function | None) -> Iterator[tf.Tensor]:
-    """Each step's input, as the caller adds to `outputs`. Later steps reuse the variables."""
+    """Yield each step's input, while the caller fills `outputs`. Later steps reuse variables."""
     for index, step in enumerate(given):
         if index:
             tf.get_variable_scope().reuse_variables()

@@ -1,32 +1,18 @@
 """``tf.contrib.lookup``. The vocabulary is called ``mapping`` here."""
 
-# ruff: noqa: F401
 from __future__ import annotations
 
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.ops import lookup_ops as _ops
-from tensorflow.python.ops.lookup_ops import (
-    FastHashSpec,
-    HasherSpec,
-    HashTable,
-    IdTableWithHashBuckets,
-    InitializableLookupTableBase,
-    KeyValueTensorInitializer,
-    LookupInterface,
-    MutableHashTable,
-    StrongHashSpec,
-    TableInitializerBase,
-    TextFileIdTableInitializer,
-    TextFileIndex,
-    TextFileInitializer,
-    TextFileStringTableInitializer,
-    index_table_from_file,
-    index_to_string_table_from_file,
-)
+from tensorflow.python.ops.lookup_ops import FastHashSpec, HasherSpec, LookupInterface
+
+from npu_bridge.compat.tf1 import contrib_names
 
 SUBMODULES = {"lookup_ops": __name__}
+
+globals().update(contrib_names.found_in("lookup", _ops))
 
 
 def index_table_from_tensor(
@@ -48,7 +34,7 @@ def index_to_string_table_from_tensor(
     return _ops.index_to_string_table_from_tensor(mapping, default_value, name)
 
 
-string_to_index_table_from_file = index_table_from_file
+string_to_index_table_from_file = _ops.index_table_from_file
 string_to_index_table_from_tensor = index_table_from_tensor
 
 

@@ -1,17 +1,7 @@
 """``tf.contrib.mixed_precision``."""
 
-from npu_bridge.compat.tf1.loss_scaling import (
-    ExponentialUpdateLossScaleManager,
-    FixedLossScaleManager,
-    LossScaleManager,
-    LossScaleOptimizer,
-)
+from npu_bridge.compat.tf1.loss_scaling import *  # noqa: F403
 
-__all__ = [
-    "ExponentialUpdateLossScaleManager",
-    "FixedLossScaleManager",
-    "LossScaleManager",
-    "LossScaleOptimizer",
-]
+__all__ = ()  # A star import binds only 1.15's names.
 
 SUBMODULES = {"python.loss_scale_manager": __name__, "python.loss_scale_optimizer": __name__}

@@ -15,7 +15,7 @@ _DEFAULT_KEY = tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
 
 
 class Predictor:
-    """`inputs` and `outputs` give the name of a tensor for each key."""
+    """Runs a session on a dict of inputs. `inputs` and `outputs` map keys to tensor names."""
 
     def __init__(self, session: Any, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> None:
         self.session, self.graph = session, session.graph

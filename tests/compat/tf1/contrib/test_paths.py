@@ -1,5 +1,6 @@
 """How names are found: by attribute, by import statement, lazily, or not at all."""
 
+import fnmatch
 import importlib
 import math
 import pkgutil
@@ -61,13 +62,46 @@ def test_the_eager_profiler_saves_a_trace(tmp_path):
     assert trace.stat().st_size
 
 
+def matching(pattern):
+    if "*" not in pattern:
+        return [pattern]
+    listed = fnmatch.filter(contrib_names.modules(), pattern)
+    paths = [path for path in listed if sys.modules[path].__all__]
+    assert paths
+    return paths
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "name"),
+    [
+        ("layers.python.layers.utils", "tf_slim.layers.utils", "collect_named_outputs"),
+        ("slim.python.slim.nets.vgg", "tf_slim.nets.vgg", "vgg_16"),
+        ("slim.python.slim.data.tfexample_decoder", "tf_slim.data.tfexample_decoder", "Image"),
+        ("tpu.python.tpu.tpu_function", "tensorflow.python.tpu.tpu_function", "get_tpu_context"),
+        ("rnn.python.ops.core_rnn_cell", "tensorflow.contrib.rnn", "BasicLSTMCell"),
+        ("opt.python.training.nadam_optimizer", "tensorflow.contrib.opt", "NadamOptimizer"),
+    ],
+)
+def test_a_deep_path_has_the_names_of_its_source(path, source, name):
+    found = getattr(importlib.import_module(f"tensorflow.contrib.{path}"), name)
+    assert found is getattr(importlib.import_module(source), name)
+    assert not isinstance(found, contrib_names.NotProvided)
+
+
+def test_a_star_import_binds_no_helper_of_ours():
+    scope = {}
+    exec("from tensorflow.contrib.rnn import *", scope)
+    assert scope.keys() - {"__builtins__"} == contrib_names.entries("tensorflow.contrib.rnn").keys()
+
+
 @pytest.mark.parametrize("name", [found.name for found in pkgutil.iter_modules(contrib.__path__)])
 def test_every_declared_path_imports_and_is_the_attribute_of_its_parent(name):
     source = importlib.import_module(f"npu_bridge.compat.tf1.contrib.{name}")
     top = importlib.import_module(f"tensorflow.contrib.{name}")
     assert top is getattr(tf.contrib, name)
-    for path in getattr(source, "SUBMODULES", {}):
-        module = importlib.import_module(f"{top.__name__}.{path}")
+    patterns = [f"{top.__name__}.{path}" for path in getattr(source, "SUBMODULES", {})]
+    for path in (path for pattern in patterns for path in matching(pattern)):
+        module = importlib.import_module(path)
         parent, _, child = module.__name__.rpartition(".")
         attribute = getattr(sys.modules[parent], child)
         assert attribute is module or attribute is getattr(module, child)

@@ -1,27 +1,7 @@
 """``tf.contrib.graph_editor``: the part that selects, copies and rewires within one graph."""
 
-from npu_bridge.compat.tf1.contrib.graph_editor.editing import (
-    add_control_inputs,
-    copy_with_input_replacements,
-    reroute_ts,
-    sgv,
-)
-from npu_bridge.compat.tf1.contrib.graph_editor.selection import (
-    filter_ts,
-    filter_ts_from_regex,
-    get_backward_walk_ops,
-    get_forward_walk_ops,
-    select_ops,
-)
+# ruff: noqa: F403
+from npu_bridge.compat.tf1.contrib.graph_editor.editing import *
+from npu_bridge.compat.tf1.contrib.graph_editor.selection import *
 
-__all__ = [
-    "add_control_inputs",
-    "copy_with_input_replacements",
-    "filter_ts",
-    "filter_ts_from_regex",
-    "get_backward_walk_ops",
-    "get_forward_walk_ops",
-    "reroute_ts",
-    "select_ops",
-    "sgv",
-]
+__all__ = ()  # A star import binds only 1.15's names.

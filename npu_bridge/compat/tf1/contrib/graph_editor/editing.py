@@ -77,16 +77,18 @@ def _in_order(ops: Ops) -> Ops:
 
 def reroute_ts(ts0: Any, ts1: Any, can_modify: Any = None, cannot_modify: Any = None) -> int:
     """Make the consumers of `ts1` read `ts0` instead, and count the inputs that changed."""
-    news, olds = as_list(ts0), as_list(ts1)
-    if len(news) != len(olds):
-        raise ValueError(f"ts0 and ts1 must have one length, got {len(news)} and {len(olds)}.")
+    new_tensors, old_tensors = as_list(ts0), as_list(ts1)
+    if len(new_tensors) != len(old_tensors):
+        raise ValueError(
+            f"ts0 and ts1 must have one length, got {len(new_tensors)} and {len(old_tensors)}."
+        )
     allowed = None if can_modify is None else set(as_list(can_modify))
-    barred = set() if cannot_modify is None else set(as_list(cannot_modify))
+    excluded = set() if cannot_modify is None else set(as_list(cannot_modify))
     changes = [
         (op, index, new)
-        for new, old in zip(news, olds, strict=True)
+        for new, old in zip(new_tensors, old_tensors, strict=True)
         for op in dict.fromkeys(old.consumers())
-        if new is not old and op not in barred and (allowed is None or op in allowed)
+        if new is not old and op not in excluded and (allowed is None or op in allowed)
         for index, tensor in enumerate(op.inputs)
         if tensor is old
     ]

@@ -91,7 +91,7 @@ def _walk(
     allowed = None if within is None else set(as_list(within))
     reached = [op for op in dict.fromkeys(seeds) if not allowed or op in allowed]
     seen, seed_count = set(reached), len(reached)
-    for op in reached:  # It grows on the way.
+    for op in reached:  # The list grows during the loop.
         for near in neighbours(op):
             if near not in seen and (allowed is None or near in allowed):
                 seen.add(near)

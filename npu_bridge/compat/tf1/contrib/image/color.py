@@ -22,7 +22,7 @@ def adjust_hsv_in_yiq(
     scale_value: Any = 1,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Turn the hue of an RGB `image` by `delta_hue` radians, and scale the other two."""
+    """Rotate the hue of an RGB `image` by `delta_hue` radians, and scale the other two."""
     with tf.name_scope(name, "adjust_hsv_in_yiq", [image]):
         image = tf.convert_to_tensor(image)
         hue, saturation, value = (

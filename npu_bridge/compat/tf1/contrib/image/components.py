@@ -19,25 +19,25 @@ def connected_components(images: Any) -> tf.Tensor:
         if images.shape.rank not in (2, 3):
             raise TypeError(must_be("The rank of images", "2 or 3", images.shape.rank))
         shape = tf.shape(images)
-        places = tf.reshape(tf.range(tf.size(images)), shape)
+        indices = tf.reshape(tf.range(tf.size(images)), shape)
 
         def neighbour(shift: int, axis: int) -> tf.Tensor:
-            """Its place, or the pixel's own at a border."""
+            """Return the index of each pixel's neighbour if that is equal, or else its own."""
             line = tf.clip_by_value(tf.range(shape[axis]) + shift, 0, shape[axis] - 1)
-            other, value = (tf.gather(x, line, axis=axis) for x in (places, images))
-            return tf.reshape(tf.where(tf.equal(value, images), other, places), [-1])
+            other, value = (tf.gather(x, line, axis=axis) for x in (indices, images))
+            return tf.reshape(tf.where(tf.equal(value, images), other, indices), [-1])
 
         rank = images.shape.rank
         links = tf.stack([neighbour(shift, rank - back) for shift in (-1, 1) for back in (1, 2)])
 
         def spread(labels: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            # Each label's own pixel learns the lowest label nearby, so whole regions join at once.
+            # A label takes the lowest label next to its region, so whole regions merge at once.
             nearby = tf.minimum(labels, tf.reduce_min(tf.gather(labels, links), 0))
             lowest = tf.minimum(nearby, tf.unsorted_segment_min(nearby, labels, tf.size(labels)))
             lowest = tf.ensure_shape(tf.gather(lowest, lowest), labels.shape)
             return lowest, tf.reduce_any(tf.not_equal(lowest, labels))
 
-        own = tf.reshape(places, [-1])
+        own = tf.reshape(indices, [-1])
         firsts, _ = tf.while_loop(lambda _, changed: changed, spread, (own, True), back_prop=False)
         is_set = tf.cast(tf.reshape(tf.not_equal(images, tf.zeros_like(images)), [-1]), tf.int32)
         numbers = tf.cumsum(is_set * tf.cast(tf.equal(firsts, own), tf.int32))

@@ -9,6 +9,8 @@ from __future__ import annotations
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.ops.image_ops import flat_transforms_to_matrices, matrices_to_flat_transforms
+from tf_keras.src.layers.preprocessing import image_preprocessing
 
 # What an image of each rank lacks of (batch, height, width, channels).
 _ABSENT_AXES = {2: [0, 3], 3: [0], 4: []}
@@ -39,7 +41,7 @@ def transform(
 def rotate(
     images: Any, angles: Any, interpolation: str = "NEAREST", name: str | None = None
 ) -> tf.Tensor:
-    """Turn `images` counterclockwise about their centres, by `angles` in radians."""
+    """Rotate `images` counterclockwise about their centres, by `angles` in radians."""
     with tf.name_scope(name, "rotate"):
         size = tf.cast(tf.shape(_as_batch(images)[0]), tf.float32)
         rotations = angles_to_projective_transforms(angles, size[1], size[2])
@@ -62,40 +64,22 @@ def angles_to_projective_transforms(
         if angles.shape.rank not in (0, 1, None):
             raise TypeError(f"angles must have rank 0 or 1, got shape {angles.shape}.")
         angles = tf.reshape(angles, [-1])
-        cos, sin = tf.cos(angles), tf.sin(angles)
-        right, bottom = image_width - 1, image_height - 1
-        # The offsets that keep the centre in place.
-        x = (right - (cos * right - sin * bottom)) / 2
-        y = (bottom - (sin * right + cos * bottom)) / 2
-        zero = tf.zeros_like(angles)
-        return tf.stack([cos, -sin, x, sin, cos, y, zero, zero], axis=1)
+        return image_preprocessing.get_rotation_matrix(angles, image_height, image_width)
 
 
 def translations_to_projective_transforms(translations: Any, name: str | None = None) -> tf.Tensor:
     with tf.name_scope(name, "translations_to_projective_transforms"):
-        x, y = tf.unstack(_rows(translations, 2, "translations"), axis=1)
-        zero, one = tf.zeros_like(x), tf.ones_like(x)
-        return tf.stack([one, zero, -x, zero, one, -y, zero, zero], axis=1)
+        return image_preprocessing.get_translation_matrix(_rows(translations, 2, "translations"))
 
 
 def compose_transforms(*transforms: Any) -> tf.Tensor:
     """The one transform that has the effect of applying `transforms` in order."""
     if not transforms:
         raise ValueError("compose_transforms needs at least one transform.")
-    product, *rest = map(flat_transforms_to_matrices, transforms)
+    product, *rest = (flat_transforms_to_matrices(_rows(t, 8, "transforms")) for t in transforms)
     for matrices in rest:
         product @= matrices
     return matrices_to_flat_transforms(product)
-
-
-def flat_transforms_to_matrices(transforms: Any) -> tf.Tensor:
-    entries = tf.pad(_rows(transforms, 8, "transforms"), [[0, 0], [0, 1]], constant_values=1)
-    return tf.reshape(entries, [-1, 3, 3])
-
-
-def matrices_to_flat_transforms(transform_matrices: Any) -> tf.Tensor:
-    entries = tf.reshape(transform_matrices, [-1, 9])
-    return entries[:, :8] / entries[:, 8:]
 
 
 def _as_batch(images: Any) -> tuple[tf.Tensor, list[int]]:

@@ -1,9 +1,6 @@
 """``tf.contrib.learn``: experiments, text preprocessing and the MNIST reader, but no estimators."""
 
-from npu_bridge.compat.tf1.contrib.learn.experiment import Experiment as Experiment
-from npu_bridge.compat.tf1.contrib.learn.experiment import (
-    make_export_strategy as make_export_strategy,
-)
+from npu_bridge.compat.tf1.contrib.learn.experiment import Experiment, make_export_strategy  # noqa: F401
 
 _EXPERIMENT = f"{__name__}.experiment"
 _MNIST = f"{__name__}.mnist"

@@ -1,4 +1,4 @@
-"""What came before ``tf.estimator.train_and_evaluate``, for one process and core Estimators."""
+"""``Experiment``, the forerunner of ``train_and_evaluate``, for one process and an Estimator."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def make_export_strategy(
 def replace_monitors_with_hooks(
     monitors_or_hooks: Sequence[Any] | None, estimator: Any
 ) -> list[Any]:
-    """No monitor is provided, so all are hooks already."""
+    """Check that every item is a hook, since monitors are not provided, and return them."""
     hooks = list(monitors_or_hooks or ())
     for hook in hooks:
         if not isinstance(hook, tf.train.SessionRunHook):
@@ -37,7 +37,7 @@ def replace_monitors_with_hooks(
 
 @dataclasses.dataclass
 class Experiment:
-    """The delays are for waiting on other processes, and have no effect."""
+    """Trains, evaluates and exports an Estimator. The delays have no effect in one process."""
 
     estimator: Any
     train_input_fn: Callable[..., Any]
@@ -110,8 +110,10 @@ def run(
     """``learn_runner.run``: make the experiment, and call the method that `schedule` names."""
     if (output_dir is None) == (run_config is None):
         raise ValueError("Give either output_dir or run_config.")
-    made = experiment_fn(output_dir) if run_config is None else experiment_fn(run_config, hparams)
+    experiment = (
+        experiment_fn(output_dir) if run_config is None else experiment_fn(run_config, hparams)
+    )
     schedules = ("train_and_evaluate", "train", "evaluate", "continuous_train_and_eval")
     if schedule not in (None, *schedules):
         raise ValueError(must_be("schedule", f"one of {', '.join(schedules)}", schedule))
-    return getattr(made, schedule or schedules[0])()
+    return getattr(experiment, schedule or schedules[0])()

@@ -7,6 +7,7 @@ import gzip
 import math
 import os
 import zlib
+from operator import attrgetter
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -52,21 +53,10 @@ class DataSet:
         self._epochs_completed = 0
         self._index_in_epoch = 0
 
-    @property
-    def images(self) -> Array:
-        return self._images
-
-    @property
-    def labels(self) -> Array:
-        return self._labels
-
-    @property
-    def num_examples(self) -> int:
-        return self._num_examples
-
-    @property
-    def epochs_completed(self) -> int:
-        return self._epochs_completed
+    images = property(attrgetter("_images"))
+    labels = property(attrgetter("_labels"))
+    num_examples = property(attrgetter("_num_examples"))
+    epochs_completed = property(attrgetter("_epochs_completed"))
 
     def next_batch(
         self, batch_size: int, fake_data: bool = False, shuffle: bool = True

@@ -111,6 +111,6 @@ class VocabularyProcessor:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        """The first release wrote this module's path of then."""
+        """Also find the classes under the module path that older saved vocabularies hold."""
         is_ours = module == "npu_bridge.tf1.contrib.learn.preprocessing"
         return super().find_class(__name__ if is_ours else module, name)

@@ -10,7 +10,7 @@ from npu_bridge.compat.tf1.internals import is_resource_variable
 
 
 class _Coefficients(NamedTuple):
-    """In the order in which the ``ApplyAdam`` ops take them."""
+    """Adam's scalars, in the order in which the ``ApplyAdam`` ops take them."""
 
     beta1_power: tf.Tensor
     beta2_power: tf.Tensor
@@ -76,15 +76,15 @@ class NadamOptimizer(_AdamVariant):
     def _resource_apply_sparse(
         self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor
     ) -> tf.Operation:
-        """Every row of the moments decays, but only the gradient's rows of `var` move."""
+        """Update the gradient's rows of `var`. Every row of the moments decays."""
         c = self._coefficients(var)
         m, v = self._moments(var)
 
-        def advance(moment: tf.Variable, beta: tf.Tensor, news: tf.Tensor) -> tf.Tensor:
-            with tf.control_dependencies([news]):  # A step that fails leaves the moments alone.
+        def advance(moment: tf.Variable, beta: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+            with tf.control_dependencies([values]):  # A step that fails leaves the moments alone.
                 decayed = moment.assign(beta * moment.read_value(), self._use_locking)
             with tf.control_dependencies([decayed]):
-                updated = tf.scatter_add(moment, indices, (1 - beta) * news, self._use_locking)
+                updated = tf.scatter_add(moment, indices, (1 - beta) * values, self._use_locking)
             with tf.control_dependencies([updated]):
                 return tf.gather(updated, indices)
 

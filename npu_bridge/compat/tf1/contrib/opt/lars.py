@@ -42,9 +42,9 @@ class LARSOptimizer(tf.train.MomentumOptimizer):
         rate = tf.cast(self._learning_rate_tensor, grad.dtype)
         if any(part in var.name for part in self._skip_list or ()):
             return rate, grad
-        size, slope = tf.norm(var), tf.norm(grad)
-        trust = self._eeta * size / (slope + self._weight_decay * size + self._epsilon)
-        trust = tf.where((size > 0) & (slope > 0), trust, tf.ones_like(trust))
+        var_norm, grad_norm = tf.norm(var), tf.norm(grad)
+        trust = self._eeta * var_norm / (grad_norm + self._weight_decay * var_norm + self._epsilon)
+        trust = tf.where((var_norm > 0) & (grad_norm > 0), trust, tf.ones_like(trust))
         return rate * trust, grad + self._weight_decay * var
 
     def _apply_dense(self, grad: tf.Tensor, var: tf.Variable) -> tf.Operation:

@@ -22,7 +22,7 @@ class MovingAverageOptimizer(OptimizerWrapper):
         super().__init__(opt, "MovingAverage")
         self._ema = tf.train.ExponentialMovingAverage(average_decay, num_updates)
         self._sequential_update = sequential_update
-        self._partners: dict[str, tf.Variable] = {}  # Of a variable its average, and the reverse.
+        self._swaps: dict[str, tf.Variable] = {}  # Maps a variable to its average, and back.
 
     def apply_gradients(
         self, grads_and_vars: Iterable[Any], global_step: Any = None, name: str | None = None
@@ -34,14 +34,14 @@ class MovingAverageOptimizer(OptimizerWrapper):
             averaging = self._ema.apply(trained)
         for var in trained:
             average = self._ema.average(var)
-            self._partners |= {var.name: average, average.name: var}
+            self._swaps |= {var.name: average, average.name: var}
         return tf.group(update, averaging, name="train_with_avg")
 
     def swapping_saver(
         self, var_list: Any = None, name: str = "swapping_saver", **kwargs: Any
     ) -> tf.train.Saver:
         """A saver that stores each average under its variable's name, and the reverse."""
-        if not self._partners:
+        if not self._swaps:
             raise RuntimeError("Call apply_gradients or minimize before swapping_saver.")
         named = tf.global_variables() if var_list is None else var_list
         if not isinstance(named, dict):
@@ -50,11 +50,11 @@ class MovingAverageOptimizer(OptimizerWrapper):
         listed = {var.name for group in groups.values() for var in group}
         swapped = {}
         for key, group in groups.items():
-            partners = [self._partners.get(var.name, var) for var in group]
-            for partner in partners:
-                if partner.name not in listed:
-                    raise ValueError(f"var_list has {key}, so it must also have {partner.name}.")
-            swapped[key] = partners if len(partners) > 1 else partners[0]
+            swaps = [self._swaps.get(var.name, var) for var in group]
+            for swap in swaps:
+                if swap.name not in listed:
+                    raise ValueError(f"var_list has {key}, so it must also have {swap.name}.")
+            swapped[key] = swaps if len(swaps) > 1 else swaps[0]
         return tf.train.Saver(swapped, name=name, **kwargs)
 
 

@@ -12,7 +12,7 @@ import tensorflow.compat.v1 as tf
 
 
 class ScipyOptimizerInterface:
-    """Holds `equalities` at zero and `inequalities` above it. Other keywords go to SciPy."""
+    """Minimizes `loss`, with `equalities` = 0 and `inequalities` >= 0. Keywords go to SciPy."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class ScipyOptimizerInterface:
         loss_callback: Callable[..., Any] | None = None,
         **run_kwargs: Any,
     ) -> None:
-        """Leave the best values in the variables. `loss_callback` gets each try's `fetches`."""
+        """Minimize, and store the result. `loss_callback` gets the `fetches` of each evaluation."""
         run = (session or tf.get_default_session()).run
 
         def evaluate(wanted: Any, point: Any) -> Any:

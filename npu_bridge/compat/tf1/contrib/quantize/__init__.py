@@ -14,7 +14,7 @@ SUBMODULES = {
 
 
 def create_training_graph(input_graph: tf.Graph | None = None, quant_delay: int = 0) -> None:
-    """Call it before the optimizer. Quantization starts after `quant_delay` steps."""
+    """Add fake quantization from step `quant_delay` on. Call it before adding the optimizer."""
     experimental_create_training_graph(input_graph, quant_delay=quant_delay)
 
 

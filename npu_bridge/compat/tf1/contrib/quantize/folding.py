@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.compat.tf1.contrib.graph_editor.editing import reroute_ts
 from npu_bridge.compat.tf1.contrib.quantize import ranges
 from npu_bridge.compat.tf1.contrib.quantize.layers import ADDS, LAYERS
 
 
 class _Average(NamedTuple):
     value: tf.Tensor
-    #: The product of the distance to the batch's value and the rate.
+    #: The op that multiplies the distance to the batch's value by the rate.
     update: tf.Operation
 
 
@@ -24,17 +25,20 @@ class _Norm(NamedTuple):
     epsilon: Any
     mean: tf.Tensor
     variance: tf.Tensor
-    #: Of the mean and the variance, if those are the batch's.
+    #: The moving mean and variance, if `mean` and `variance` are the batch's.
     averages: list[_Average]
 
 
 def fold_batch_norms(graph: tf.Graph, freeze_after: int | None) -> None:
-    """After `freeze_after` steps the moving averages stop, and stand in for the batch's values."""
+    """Fold each batch norm into the layer before it.
+
+    After `freeze_after` steps, the moving averages stop changing and replace the batch statistics.
+    """
     for op in graph.get_operations():
-        norm = _fused(op) or _spelled_out(op)
+        norm = _fused(op) or _unfused(op)
         if norm and norm.y.consumers() and (path := _path_from_layer(norm.x)):
-            with graph.name_scope(ranges.folder_of(path[0].name)):
-                ranges.replace(norm.y, _folded(norm, path, freeze_after), norm.y.consumers())
+            with graph.name_scope(ranges.scope_of(path[0].name)):
+                reroute_ts(_folded(norm, path, freeze_after), norm.y)
 
 
 def _fused(op: tf.Operation) -> _Norm | None:
@@ -43,12 +47,10 @@ def _fused(op: tf.Operation) -> _Norm | None:
     x, gamma, beta, mean, variance = op.inputs
     y, averages = op.outputs[0], []
     if x.op.type == "Reshape":  # The kernel takes four axes.
-        x, y = (
-            x.op.inputs[0],
-            next((c for c in y.consumers() if c.type == "Reshape"), op).outputs[0],
-        )
-        if y is op.outputs[0]:
+        reshapes = [consumer for consumer in y.consumers() if consumer.type == "Reshape"]
+        if not reshapes:
             return None
+        x, y = x.op.inputs[0], reshapes[0].outputs[0]
     if op.get_attr("is_training"):
         averages = _averages_of(*op.outputs[1:3])
         if not (averages and _path_from_layer(x)):
@@ -59,8 +61,8 @@ def _fused(op: tf.Operation) -> _Norm | None:
     return _Norm(x, y, gamma, beta, op.get_attr("epsilon"), mean, variance, averages)
 
 
-def _spelled_out(op: tf.Operation) -> _Norm | None:
-    """What slim builds: ``x * scale + (beta - mean * scale)``."""
+def _unfused(op: tf.Operation) -> _Norm | None:
+    """Match slim's batch norm of plain ops: ``x * scale + (beta - mean * scale)``."""
     if op.type not in ADDS or "BatchNorm/batchnorm" not in op.name:
         return None
     product, shift = (tensor.op for tensor in op.inputs)
@@ -99,14 +101,14 @@ def _folded(norm: _Norm, path: list[tf.Operation], freeze_after: int | None) -> 
     bias = norm.beta - norm.mean * scale
 
     # The weights take the moving variance, which jumps less from step to step.
-    steady = norm.averages[1].value if norm.averages else norm.variance
-    steady_scale = norm.gamma * tf.rsqrt(steady + norm.epsilon)
+    moving = norm.averages[1].value if norm.averages else norm.variance
+    moving_scale = norm.gamma * tf.rsqrt(moving + norm.epsilon)
     if layer.type == "DepthwiseConv2dNative":
-        factors = tf.reshape(steady_scale, weights.shape[2:])
+        factors = tf.reshape(moving_scale, weights.shape[2:])
     elif layer.type == "MatMul" and layer.get_attr("transpose_b"):
-        factors = steady_scale[:, None]
+        factors = moving_scale[:, None]
     else:
-        factors = steady_scale
+        factors = moving_scale
     y = _copy(layer, [x, tf.multiply(weights, factors, "mul_fold")])
     for op in path[1:]:
         y = _copy(op, [y, *op.inputs[1:]])
@@ -116,14 +118,14 @@ def _folded(norm: _Norm, path: list[tf.Operation], freeze_after: int | None) -> 
         return values[:, None, None] if is_first else values
 
     if norm.averages:
-        ratio = tf.sqrt(steady + norm.epsilon) * tf.rsqrt(norm.variance + norm.epsilon)
+        ratio = tf.sqrt(moving + norm.epsilon) * tf.rsqrt(norm.variance + norm.epsilon)
         offset = tf.zeros_like(bias)
         if freeze_after is not None:
             frozen = tf.cast(ranges.step() >= freeze_after, bias.dtype)
             ratio = frozen + (1 - frozen) * ratio
-            offset = frozen * (norm.mean * scale - norm.averages[0].value * steady_scale)
+            offset = frozen * (norm.mean * scale - norm.averages[0].value * moving_scale)
             for _, update in norm.averages:
-                ranges.replace(update.inputs[1], update.inputs[1] * (1 - frozen), [update])
+                reroute_ts(update.inputs[1] * (1 - frozen), update.inputs[1], [update])
         y = tf.multiply(by_channel(ratio), y, "post_conv_mul")
         y = tf.add(y, by_channel(offset), "correction_add")
     return tf.add(y, by_channel(bias), "add_fold")

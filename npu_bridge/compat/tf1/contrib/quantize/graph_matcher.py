@@ -20,7 +20,10 @@ class MatchResult(dict[Any, tuple[tf.Operation, Any]]):
 
 
 class OpTypePattern:
-    """`op_type` is a type, several joined by ``|``, or ``*``. No `inputs` means any."""
+    """Matches an op by its type and its inputs, if `inputs` are given.
+
+    `op_type` is a type, several joined by ``|``, or ``*``.
+    """
 
     def __init__(
         self,

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.compat.tf1.contrib.quantize.ranges import Quantizer, folder_of, replace
+from npu_bridge.compat.tf1.contrib.graph_editor.editing import reroute_ts
+from npu_bridge.compat.tf1.contrib.quantize.ranges import Quantizer, scope_of
 
 T = TypeVar("T")
 
@@ -29,27 +30,27 @@ class _Layer(NamedTuple):
 
 
 def quantize(graph: tf.Graph, quantizer: Quantizer, scope: str) -> None:
-    """Only ops whose names start with `scope` are touched."""
+    """Quantize the weights and activations of the ops whose names start with `scope`."""
 
     def insert(op: tf.Operation, name: str, using: Quantizer = quantizer) -> None:
         x, kind = op.outputs[0], name.rpartition("/")[2]
         consumers, is_weight = x.consumers(), kind == "weights_quant"
-        concerned = [*(() if is_weight else [op])]
-        concerned += consumers if kind in ("weights_quant", "conv_quant") else ()
-        if all(each.name.startswith(scope) for each in concerned) and not _will_be_quantized(x):
-            replace(x, using(x, name, is_weight, from_zero=kind == "act_quant"), consumers)
+        affected = [*(() if is_weight else [op])]
+        affected += consumers if kind in ("weights_quant", "conv_quant") else ()
+        if all(each.name.startswith(scope) for each in affected) and not _will_be_quantized(x):
+            reroute_ts(using(x, name, is_weight, from_zero=kind == "act_quant"), x, consumers)
 
     done = set()
     for layer in _layers(graph):
-        folder = folder_of(layer.op.name)
-        insert(layer.weights.op, f"{folder}weights_quant")
-        outer = folder_of(folder[:-1]) if layer.before_shortcut else folder
+        prefix = scope_of(layer.op.name)
+        insert(layer.weights.op, f"{prefix}weights_quant")
+        outer = scope_of(prefix[:-1]) if layer.before_shortcut else prefix
         insert(layer.output, f"{outer}act_quant")
         if layer.before_shortcut:
-            insert(layer.before_shortcut, f"{folder}conv_quant")
+            insert(layer.before_shortcut, f"{prefix}conv_quant")
         shortcut = layer.shortcut
         if shortcut and not any(c.type in _RELUS for c in shortcut.outputs[0].consumers()):
-            insert(shortcut, f"{folder_of(shortcut.name)}post_activation_bypass_quant")
+            insert(shortcut, f"{scope_of(shortcut.name)}post_activation_bypass_quant")
             done.add(shortcut)
         done |= {layer.output, layer.before_shortcut}
     for op in graph.get_operations():
@@ -58,7 +59,7 @@ def quantize(graph: tf.Graph, quantizer: Quantizer, scope: str) -> None:
 
 
 def _layers(graph: tf.Graph) -> list[_Layer]:
-    """Each layer in the longest form that it has."""
+    """Find the layers, each with as much of its bias, activation and shortcut as it has."""
     found: dict[tf.Operation, _Layer] = {}
     for form in (_with_shortcut, _activated, _biased, _feeding_a_layer):
         for layer in filter(None, map(form, graph.get_operations())):
@@ -81,9 +82,9 @@ def _is_variable(op: tf.Operation) -> bool:
     return op.type in ("Variable", "VariableV2")
 
 
-def _bare(op: tf.Operation) -> _Layer | None:
+def _plain_layer(op: tf.Operation) -> _Layer | None:
     if op.type == "BatchToSpaceND":
-        return _bare(op.inputs[0].op)
+        return _plain_layer(op.inputs[0].op)
     for tensor in reversed(op.inputs) if op.type in LAYERS else ():
         if tensor.op.type in ("ReadVariableOp", "Mul") or _is_variable(tensor.op):
             return _Layer(op, tensor, op)
@@ -91,13 +92,13 @@ def _bare(op: tf.Operation) -> _Layer | None:
 
 
 def _biased(op: tf.Operation) -> _Layer | None:
-    layer = _first(_bare, _sources(op, *ADDS, "BiasAdd")) or _with_folded_norm(op)
+    layer = _first(_plain_layer, _sources(op, *ADDS, "BiasAdd")) or _with_folded_norm(op)
     return layer and layer._replace(output=op)
 
 
 def _with_folded_norm(op: tf.Operation) -> _Layer | None:
     products = (mul for add in _sources(op, *ADDS) for mul in _sources(add, *ADDS))
-    return _first(_bare, (source for mul in products for source in _sources(mul, "Mul")))
+    return _first(_plain_layer, (source for mul in products for source in _sources(mul, "Mul")))
 
 
 def _normalized(op: tf.Operation) -> _Layer | None:
@@ -112,7 +113,7 @@ def _activated(op: tf.Operation) -> _Layer | None:
     if op.type == "Identity" and consumers in (["FusedBatchNorm"], ["FusedBatchNormV3"]):
         return None
     source = op.inputs[0].op
-    if layer := _normalized(source) or (source.type in LAYERS and _bare(source)):
+    if layer := _normalized(source) or (source.type in LAYERS and _plain_layer(source)):
         return layer._replace(output=op)
     layer = _first(_normalized, _sources(source, *ADDS))
     return layer and layer._replace(output=op, before_shortcut=layer.output)
@@ -124,8 +125,8 @@ def _with_shortcut(op: tf.Operation) -> _Layer | None:
 
 
 def _feeding_a_layer(op: tf.Operation) -> _Layer | None:
-    """The first half of a separable convolution."""
-    return _first(_bare, _sources(op, *LAYERS))
+    """Match a layer whose output goes straight into `op`, as in a separable convolution."""
+    return _first(_plain_layer, _sources(op, *LAYERS))
 
 
 def _will_be_quantized(x: tf.Tensor) -> bool:

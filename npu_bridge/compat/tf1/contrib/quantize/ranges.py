@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
@@ -21,7 +20,7 @@ class Quantizer(NamedTuple):
     delay: int | None
 
     def __call__(self, x: tf.Tensor, name: str, is_weight: bool, from_zero: bool) -> tf.Tensor:
-        """A weight's range is that of its last value, and an activation's a moving average."""
+        """Quantize `x` to the range of its last value if it is a weight, or else an average."""
         bits = self.weight_bits if is_weight else self.activation_bits
         with tf.variable_scope(None, name) as scope:
             scope.set_partitioner(None)
@@ -41,7 +40,7 @@ class Quantizer(NamedTuple):
         return tf.cond(is_due, lambda: rounded, lambda: x, name=f"{name}/delayed_quant")
 
     def _range_of(self, x: tf.Tensor, high_to_low: float) -> tuple[tf.Tensor, tf.Tensor]:
-        """`high_to_low` is the ratio of the ends of the integers' range."""
+        """Return the range of `x`, with 0 in it. `high_to_low` is the integers' max / -min."""
         least, most = tf.reduce_min(x), tf.reduce_max(x)
         if self.symmetric:
             return tf.minimum(least, -most / high_to_low), tf.maximum(most, -least * high_to_low)
@@ -56,7 +55,7 @@ def _bound(name: str, start: float) -> tf.Variable:
 
 
 def step() -> tf.Tensor:
-    """Counts the runs that use it."""
+    """Return the counter of quantization steps, which goes up in each run that reads it."""
     graph = tf.get_default_graph()
     try:
         return graph.get_tensor_by_name(f"{_STEP}/Identity:0")
@@ -66,13 +65,6 @@ def step() -> tf.Tensor:
             return tf.identity(tf.assign_add(counter, 1), f"{_STEP}/Identity")
 
 
-def replace(old: tf.Tensor, new: tf.Tensor, consumers: Iterable[tf.Operation]) -> None:
-    for consumer in consumers:
-        for index, tensor in enumerate(list(consumer.inputs)):
-            if tensor is old:
-                consumer._update_input(index, new)
-
-
-def folder_of(name: str) -> str:
+def scope_of(name: str) -> str:
     """The name scope that holds `name`, with its slash. Empty at the top."""
     return name[: name.rfind("/") + 1]

@@ -16,7 +16,7 @@ class Cell(RNNCell):
 
     def __init__(self, state_size: Any, output_size: Any, reuse: Any, **kwargs: Any) -> None:
         super().__init__(_reuse=reuse, **kwargs)
-        # Keras would wrap a stored tuple.
+        # Kept in a function, since Keras would replace a stored tuple by its own type.
         self._get_sizes: Callable[[], Any] = lambda: (state_size, output_size)
 
     @property
@@ -37,7 +37,7 @@ def clipped(x: tf.Tensor, bound: float | None) -> tf.Tensor:
 
 
 def normalised(x: tf.Tensor, scope: str, start: tuple[float, float] | None) -> tf.Tensor:
-    """Layer normalisation, whose gain and shift begin at `start`. None leaves `x` as it is."""
+    """Apply layer normalisation, with `start` as the first gain and shift, unless it is None."""
     if start is None:
         return x
     with tf.variable_scope(scope):
@@ -50,6 +50,6 @@ def normalised(x: tf.Tensor, scope: str, start: tuple[float, float] | None) -> t
     return tf.nn.batch_normalization(x, mean, variance, beta, gamma, epsilon)
 
 
-def own_scope(initializer: Any) -> Any:
-    """The current variable scope, with a cell's `initializer` if it has one."""
+def scope_with(initializer: Any) -> Any:
+    """Enter the current variable scope again, with a cell's `initializer` if it has one."""
     return tf.variable_scope(tf.get_variable_scope(), initializer=initializer)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -36,14 +37,14 @@ def lstm_sequence(
         tf.ensure_shape(tf.gather_nd(tf.concat([[start], later], 0), ends), later.shape[1:])
         for start, later in ((c, steps.cs), (h, steps.h))
     )
-    is_live = tf.range(tf.shape(inputs)[0])[:, None, None] < lengths[:, None]
-    outputs = steps.h * tf.cast(is_live, steps.h.dtype)
+    mask = tf.range(tf.shape(inputs)[0])[:, None, None] < lengths[:, None]
+    outputs = steps.h * tf.cast(mask, steps.h.dtype)
     outputs.set_shape(steps.h.shape)
     return outputs, LSTMStateTuple(*last)
 
 
 def _with_peepholes(weights: dict[str, Any]) -> dict[str, Any]:
-    """The kernel wants peephole weights even when it does not use them."""
+    """Add zeros for missing peephole weights, which the kernel needs even when they are off."""
     bias = tf.convert_to_tensor(weights["b"])
     return dict.fromkeys(_PEEPHOLES, tf.zeros([bias.shape[0] // 4], bias.dtype)) | weights
 
@@ -71,15 +72,12 @@ class _BlockLSTM(tf.layers.Layer):
         self._peepholes = {key: self.add_weight(name, [size]) for key, name in names.items()}
         self.built = True
 
-    def _operands(self) -> dict[str, Any]:
-        return {"w": self._kernel, "b": self._bias, **self._peepholes}
-
-    def _settings(self) -> dict[str, Any]:
-        return {
-            "forget_bias": self._forget_bias,
-            "cell_clip": self._cell_clip,
-            "use_peephole": self._use_peephole,
-        }
+    def _run(self, inputs: tf.Tensor, state: Any, lengths: Any) -> tuple[tf.Tensor, Any]:
+        weights = {"w": self._kernel, "b": self._bias, **self._peepholes}
+        settings = {"forget_bias": self._forget_bias, "cell_clip": self._cell_clip}
+        return lstm_sequence(
+            inputs, state, lengths, weights, use_peephole=self._use_peephole, **settings
+        )
 
 
 class LSTMBlockCell(_BlockLSTM, LayerRNNCell):
@@ -103,13 +101,11 @@ class LSTMBlockCell(_BlockLSTM, LayerRNNCell):
     def state_size(self) -> Any:
         return LSTMStateTuple(self._num_units, self._num_units)
 
-    @property
-    def output_size(self) -> int:
-        return self._num_units
+    output_size = property(attrgetter("_num_units"))
 
     def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         # A sequence of one step, since TensorFlow 2 has no gradient for the LSTMBlockCell op.
-        _, state = lstm_sequence(inputs[None], state, None, self._operands(), **self._settings())
+        _, state = self._run(inputs[None], state, None)
         return state.h, state
 
 
@@ -130,9 +126,7 @@ class LSTMBlockFusedCell(_BlockLSTM):
             num_units, forget_bias, cell_clip, use_peephole, dtype=dtype, _reuse=reuse, name=name
         )
 
-    @property
-    def num_units(self) -> int:
-        return self._num_units
+    num_units = property(attrgetter("_num_units"))
 
     def build(self, input_shape: Any) -> None:
         super().build(tf.nest.flatten(input_shape)[0])
@@ -146,7 +140,5 @@ class LSTMBlockFusedCell(_BlockLSTM):
         if initial_state is None:
             zeros = tf.zeros([tf.shape(sequence)[1], self._num_units], dtype or sequence.dtype)
             initial_state = (zeros, zeros)
-        outputs, state = lstm_sequence(
-            sequence, initial_state, sequence_length, self._operands(), **self._settings()
-        )
+        outputs, state = self._run(sequence, initial_state, sequence_length)
         return (tf.unstack(outputs) if isinstance(inputs, list) else outputs), state

@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 from tf_keras.src.layers.rnn.legacy_cells import GRUCell, LayerRNNCell, LSTMStateTuple
 
 from npu_bridge.base.messages import must_be
-from npu_bridge.compat.tf1.contrib.rnn.base import Cell, blend, own_scope
+from npu_bridge.compat.tf1.contrib.rnn.base import Cell, blend, scope_with
 from npu_bridge.compat.tf1.contrib.rnn.linear import last_size, linear
 
 
@@ -28,7 +28,7 @@ class UGRNNCell(Cell):
         self._forget_bias, self._activation = forget_bias, activation
 
     def call(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        with own_scope(self._initializer):
+        with scope_with(self._initializer):
             gate, new = tf.split(linear([inputs, state], 2 * self.state_size, True), 2, axis=1)
         h = blend(tf.sigmoid(gate + self._forget_bias), state, self._activation(new))
         return h, h
@@ -52,7 +52,7 @@ class IntersectionRNNCell(Cell):
 
     def call(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         size, width = self.state_size, last_size(inputs.shape)
-        with own_scope(self._initializer):
+        with scope_with(self._initializer):
             if width != size:
                 if not self._projects:
                     raise ValueError(
@@ -93,7 +93,7 @@ class SRUCell(Cell, LayerRNNCell):
         return blend(reset, self._activation(c), skipped), c
 
 
-class NASCell(LayerRNNCell):
+class NASCell(Cell, LayerRNNCell):
     """The cell that Zoph and Le found by architecture search."""
 
     def __init__(
@@ -104,18 +104,11 @@ class NASCell(LayerRNNCell):
         reuse: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(_reuse=reuse, **kwargs)
+        width = num_proj or num_units
+        super().__init__(LSTMStateTuple(num_units, width), width, reuse, **kwargs)
         self._num_units = num_units
         self._num_proj = num_proj
         self._use_bias = use_bias
-
-    @property
-    def state_size(self) -> Any:
-        return LSTMStateTuple(self._num_units, self.output_size)
-
-    @property
-    def output_size(self) -> int:
-        return self._num_proj or self._num_units
 
     def build(self, inputs_shape: Any) -> None:
         leaves = 8 * self._num_units
@@ -147,7 +140,7 @@ class NASCell(LayerRNNCell):
 
 
 class GRUBlockCellV2(GRUCell):
-    """``GRUCell`` under another constructor."""
+    """``GRUCell`` that also takes its size as `cell_size`."""
 
     def __init__(
         self,

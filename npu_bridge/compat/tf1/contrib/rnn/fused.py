@@ -71,18 +71,19 @@ class TimeReversedFusedRNN(FusedRNNCell):
         sequence_length: Any = None,
         scope: Any = None,
     ) -> tuple[Any, Any]:
-        def backwards(steps: Any) -> Any:
-            if isinstance(steps, list):
-                return steps[::-1]
-            if sequence_length is None:
-                return tf.reverse(steps, [0])
-            return tf.reverse_sequence(steps, sequence_length, seq_axis=0, batch_axis=1)
-
         outputs, state = self._cell(
-            backwards(inputs),
+            reversed_in_time(inputs, sequence_length),
             initial_state=initial_state,
             dtype=dtype,
             sequence_length=sequence_length,
             scope=scope,
         )
-        return backwards(outputs), state
+        return reversed_in_time(outputs, sequence_length), state
+
+
+def reversed_in_time(steps: Any, lengths: Any) -> Any:
+    if isinstance(steps, list):
+        return steps[::-1]
+    if lengths is None:
+        return tf.reverse(steps, [0])
+    return tf.reverse_sequence(steps, lengths, seq_axis=0, batch_axis=1)

@@ -12,7 +12,7 @@ from npu_bridge.compat.tf1.contrib.rnn.linear import last_size
 
 
 class _Independent(Cell, LayerRNNCell):
-    #: For each affine map: its variables' prefix, its kernel's name, its gates and its first bias.
+    #: For each affine map: variable prefix, kernel name, number of gates, initial bias.
     _MAPS: tuple[tuple[str, str, int, float], ...]
 
     def __init__(

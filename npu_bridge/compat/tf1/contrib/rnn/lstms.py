@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 from tf_keras.src.layers.rnn.legacy_cells import LSTMStateTuple
 
 from npu_bridge.base.messages import must_be
-from npu_bridge.compat.tf1.contrib.rnn.base import Cell, blend, clipped, normalised, own_scope
+from npu_bridge.compat.tf1.contrib.rnn.base import Cell, blend, clipped, normalised, scope_with
 from npu_bridge.compat.tf1.contrib.rnn.linear import last_size, linear
 
 Step = tuple[tf.Tensor, Any]
@@ -23,7 +23,7 @@ class _LSTM(Cell):
         super().__init__(LSTMStateTuple(num_units, width), width, reuse, **kwargs)
         self._num_units, self._num_proj = num_units, num_proj
 
-    def _peeping(self, gate: tf.Tensor, name: str, c: tf.Tensor) -> tf.Tensor:
+    def _gate(self, gate: tf.Tensor, name: str, c: tf.Tensor) -> tf.Tensor:
         """The gate's activation. With peepholes, it also sees the cell state."""
         if self._use_peepholes:
             gate += tf.get_variable(name, [self._num_units], c.dtype) * c
@@ -99,15 +99,15 @@ class LayerNormLSTMCell(_LSTM):
 
     def call(self, inputs: tf.Tensor, state: Any) -> Step:
         c, h = state
-        with own_scope(self._initializer):
+        with scope_with(self._initializer):
             gates = linear([inputs, h], 4 * self._num_units, bias=False)
             bias = _zeros("bias", gates)  # Checkpoints have it even where it is not used.
             gates = gates if self._norm else gates + bias
             i, j, f, o = map(normalised, tf.split(gates, 4, axis=1), _GATES, [self._norm] * 4)
-            kept = self._peeping(f + self._forget_bias, "w_f_diag", c) * c
-            c = kept + self._peeping(i, "w_i_diag", c) * self._activation(j)
+            kept = self._gate(f + self._forget_bias, "w_f_diag", c) * c
+            c = kept + self._gate(i, "w_i_diag", c) * self._activation(j)
             c = clipped(normalised(c, "state", self._norm), self._cell_clip)
-            h = self._peeping(o, "w_o_diag", c) * self._activation(c)
+            h = self._gate(o, "w_o_diag", c) * self._activation(c)
             h = self._projected(h, self._proj_clip)
         return h, LSTMStateTuple(c, h)
 
@@ -154,9 +154,9 @@ class CoupledInputForgetGateLSTMCell(_LSTM):
         bias = _zeros("B", gates)
         gates = gates if self._norm else gates + bias
         j, f, o = map(normalised, tf.split(gates, 3, axis=1), _GATES[1:], [self._norm] * 3)
-        c = blend(self._peeping(f + self._forget_bias, "W_F_diag", c), c, self._activation(j))
+        c = blend(self._gate(f + self._forget_bias, "W_F_diag", c), c, self._activation(j))
         c = normalised(c, "state", self._norm)
-        h = self._peeping(o, "W_O_diag", c) * self._activation(c)
+        h = self._gate(o, "W_O_diag", c) * self._activation(c)
         if self._num_proj:
             h = _sharded_product("W_P", h, self._num_proj, self._proj_shards)
             h = clipped(h, self._proj_clip)
@@ -225,19 +225,19 @@ class PhasedLSTMCell(_LSTM):
     def call(self, inputs: Any, state: Any) -> Step:
         (time, x), (c, h), size = inputs, state, self._num_units
 
-        def mapped(scope: str, gates: int, seen: tf.Tensor | None = None) -> tf.Tensor:
+        def affine(scope: str, gates: int, seen: tf.Tensor | None = None) -> tf.Tensor:
             more = [seen] if self._use_peepholes and seen is not None else []
             with tf.variable_scope(scope):
                 return linear([x, h, *more], gates * size, bias=True)
 
-        i, f = tf.split(tf.sigmoid(mapped("mask_gates", 2, c)), 2, axis=1)
-        new_c = f * c + i * tf.tanh(mapped("new_input", 1))
-        new_h = tf.tanh(new_c) * tf.sigmoid(mapped("output_gate", 1, new_c))
-        openness = self._openness(time)
-        h = blend(openness, new_h, h)
-        return h, LSTMStateTuple(blend(openness, new_c, c), h)
+        i, f = tf.split(tf.sigmoid(affine("mask_gates", 2, c)), 2, axis=1)
+        new_c = f * c + i * tf.tanh(affine("new_input", 1))
+        new_h = tf.tanh(new_c) * tf.sigmoid(affine("output_gate", 1, new_c))
+        time_gate = self._time_gate(time)
+        h = blend(time_gate, new_h, h)
+        return h, LSTMStateTuple(blend(time_gate, new_c, c), h)
 
-    def _openness(self, time: tf.Tensor) -> tf.Tensor:
+    def _time_gate(self, time: tf.Tensor) -> tf.Tensor:
         shape = [self._num_units]
 
         def draw_periods(shape: Any, dtype: Any, partition_info: Any = None) -> tf.Tensor:
@@ -250,9 +250,9 @@ class PhasedLSTMCell(_LSTM):
         on = tf.get_variable("ratio_on", shape, None, start, trainable=self._trainable_ratio_on)
         since, length = time - tf.cast(phase, time.dtype), tf.cast(period, time.dtype)
         # The whole periods that have passed carry no gradient.
-        place = tf.cast((since + tf.stop_gradient(since % length - since)) / length, tf.float32)
-        rising = 2 * place / on
-        return tf.where(place < on, tf.minimum(rising, 2 - rising), self._leak * place)
+        progress = tf.cast((since + tf.stop_gradient(since % length - since)) / length, tf.float32)
+        rising = 2 * progress / on
+        return tf.where(progress < on, tf.minimum(rising, 2 - rising), self._leak * progress)
 
 
 class ConvLSTMCell(Cell):

@@ -20,7 +20,7 @@ def stack_bidirectional_rnn(
     sequence_length: Any = None,
     scope: Any = None,
 ) -> tuple[Any, Any, Any]:
-    """Unrolled over a list of steps. Returns the outputs and each direction's last states."""
+    """Run the stack over a list of steps. Returns the outputs and each direction's last states."""
 
     def layer(below: Any, fw: Any, bw: Any, *states: Any) -> Any:
         return tf.nn.static_bidirectional_rnn(
@@ -43,7 +43,7 @@ def stack_bidirectional_dynamic_rnn(
     scope: Any = None,
     swap_memory: bool = False,
 ) -> tuple[Any, Any, Any]:
-    """Looped over a tensor. Returns the outputs and each direction's last states."""
+    """Run the stack in a loop over a tensor. Returns what `stack_bidirectional_rnn` does."""
     settings = (dtype, parallel_iterations, swap_memory, time_major)
 
     def layer(below: Any, fw: Any, bw: Any, *states: Any) -> Any:

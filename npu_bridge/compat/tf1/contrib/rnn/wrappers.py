@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import attrgetter
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -21,13 +22,8 @@ class _Wrapper(RNNCell):
                 raise ValueError(f"{name} must be at least 1, got {size}")
         self._cell = cell
 
-    @property
-    def state_size(self) -> Any:
-        return self._cell.state_size
-
-    @property
-    def output_size(self) -> Any:
-        return self._cell.output_size
+    state_size = property(attrgetter("_cell.state_size"))
+    output_size = property(attrgetter("_cell.output_size"))
 
     def zero_state(self, batch_size: Any, dtype: Any) -> Any:
         return self._cell.zero_state(batch_size, dtype)
@@ -46,9 +42,7 @@ class OutputProjectionWrapper(_Wrapper):
         self._output_size = output_size
         self._activation = activation
 
-    @property
-    def output_size(self) -> int:
-        return self._output_size
+    output_size = property(attrgetter("_output_size"))
 
     def call(self, inputs: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         output, state = self._cell(inputs, state)
@@ -96,7 +90,7 @@ class EmbeddingWrapper(_Wrapper):
 
 
 class CompiledWrapper(_Wrapper):
-    """Asked for XLA, which changed no result. This runs the cell as it is."""
+    """Runs the cell unchanged. In 1.15 it asked for XLA, which changed no result."""
 
     def __init__(self, cell: Any, compile_stateful: bool = False) -> None:
         super().__init__(cell, None)
@@ -164,9 +158,7 @@ class AttentionCellWrapper(_Wrapper):
     def state_size(self) -> Any:
         return self._sizes() if self._state_is_tuple else sum(self._sizes())
 
-    @property
-    def output_size(self) -> int:
-        return self._size
+    output_size = property(attrgetter("_size"))
 
     def _sizes(self) -> tuple[Any, int, int]:
         return self._cell.state_size, self._size, self._size * self._length

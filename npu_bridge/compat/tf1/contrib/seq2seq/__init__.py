@@ -1,85 +1,18 @@
 """``tf.contrib.seq2seq``."""
 
+# ruff: noqa: F403
 from npu_bridge.compat.tf1.contrib import rnn
 from npu_bridge.compat.tf1.contrib.seq2seq import attention, attention_cell, helpers
-from npu_bridge.compat.tf1.contrib.seq2seq.attention import (
-    AttentionMechanism,
-    BahdanauAttention,
-    LuongAttention,
-    hardmax,
-    monotonic_attention,
-    safe_cumprod,
-)
-from npu_bridge.compat.tf1.contrib.seq2seq.attention_cell import (
-    AttentionWrapper,
-    AttentionWrapperState,
-)
-from npu_bridge.compat.tf1.contrib.seq2seq.beam_search import (
-    BeamSearchDecoder,
-    BeamSearchDecoderOutput,
-    BeamSearchDecoderState,
-    FinalBeamSearchDecoderOutput,
-    gather_tree,
-    tile_batch,
-)
-from npu_bridge.compat.tf1.contrib.seq2seq.decoding import (
-    BasicDecoder,
-    BasicDecoderOutput,
-    Decoder,
-    dynamic_decode,
-)
-from npu_bridge.compat.tf1.contrib.seq2seq.helpers import (
-    CustomHelper,
-    GreedyEmbeddingHelper,
-    Helper,
-    InferenceHelper,
-    SampleEmbeddingHelper,
-    ScheduledEmbeddingTrainingHelper,
-    TrainingHelper,
-)
-from npu_bridge.compat.tf1.contrib.seq2seq.loss import sequence_loss
+from npu_bridge.compat.tf1.contrib.seq2seq.attention import *
+from npu_bridge.compat.tf1.contrib.seq2seq.attention_cell import *
+from npu_bridge.compat.tf1.contrib.seq2seq.beam_search import *
+from npu_bridge.compat.tf1.contrib.seq2seq.decoding import *
+from npu_bridge.compat.tf1.contrib.seq2seq.helpers import *
+from npu_bridge.compat.tf1.contrib.seq2seq.loss import *
 
-__all__ = [
-    "AttentionMechanism",
-    "AttentionWrapper",
-    "AttentionWrapperState",
-    "BahdanauAttention",
-    "BasicDecoder",
-    "BasicDecoderOutput",
-    "BeamSearchDecoder",
-    "BeamSearchDecoderOutput",
-    "BeamSearchDecoderState",
-    "CustomHelper",
-    "Decoder",
-    "FinalBeamSearchDecoderOutput",
-    "GreedyEmbeddingHelper",
-    "Helper",
-    "InferenceHelper",
-    "LuongAttention",
-    "SampleEmbeddingHelper",
-    "ScheduledEmbeddingTrainingHelper",
-    "TrainingHelper",
-    "dynamic_decode",
-    "gather_tree",
-    "hardmax",
-    "monotonic_attention",
-    "safe_cumprod",
-    "sequence_loss",
-    "tile_batch",
-]
+__all__ = ()  # A star import binds only 1.15's names.
 
-SUBMODULES = {
-    f"python.ops.{name}": __name__
-    for name in (
-        "attention_wrapper",
-        "basic_decoder",
-        "beam_search_decoder",
-        "beam_search_ops",
-        "decoder",
-        "helper",
-        "loss",
-    )
-}
+SUBMODULES = {"python.ops.*": __name__}
 
 # Private names of 1.15 that scripts with decoders of their own import.
 _BaseAttentionMechanism = attention.BaseAttentionMechanism

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class AttentionMechanism:
 
 
 class BaseAttentionMechanism(AttentionMechanism):
-    """Holds the memory, [batch, time, depth]: `values` is it masked, and `keys` that projected."""
+    """Holds a memory, [batch, time, depth], masked as `values` and projected as `keys`."""
 
     def __init__(
         self,
@@ -47,10 +48,10 @@ class BaseAttentionMechanism(AttentionMechanism):
             if check_inner_dims_defined and not values.shape[2:].is_fully_defined():
                 raise ValueError(f"memory must have a known depth, got the shape {values.shape}")
             self.dtype = values.dtype.base_dtype
-            is_live = None
+            mask = None
             if memory_sequence_length is not None:
-                is_live = tf.sequence_mask(memory_sequence_length, tf.shape(values)[1])
-                values = _masked(values, is_live, 0)
+                mask = tf.sequence_mask(memory_sequence_length, tf.shape(values)[1])
+                values = _masked(values, mask, 0)
             keys = memory_layer(values) if memory_layer else values
             if custom_key_value_fn:
                 keys, values = custom_key_value_fn(keys, values)
@@ -60,40 +61,20 @@ class BaseAttentionMechanism(AttentionMechanism):
             )
 
         def masked_probabilities(score: tf.Tensor, previous: Any) -> Any:
-            if is_live is not None:
+            if mask is not None:
                 fill = -math.inf if score_mask_value is None else score_mask_value
-                score = _masked(score, is_live, fill)
+                score = _masked(score, mask, fill)
             return probability_fn(score, previous)
 
         self._probability_fn = masked_probabilities
 
-    @property
-    def memory_layer(self) -> Any:
-        return self._memory_layer
-
-    @property
-    def query_layer(self) -> Any:
-        return self._query_layer
-
-    @property
-    def values(self) -> tf.Tensor:
-        return self._values
-
-    @property
-    def keys(self) -> tf.Tensor:
-        return self._keys
-
-    @property
-    def batch_size(self) -> Any:
-        return self._batch_size
-
-    @property
-    def alignments_size(self) -> Any:
-        return self._alignments_size
-
-    @property
-    def state_size(self) -> Any:
-        return self._alignments_size
+    memory_layer = property(attrgetter("_memory_layer"))
+    query_layer = property(attrgetter("_query_layer"))
+    values = property(attrgetter("_values"))
+    keys = property(attrgetter("_keys"))
+    batch_size = property(attrgetter("_batch_size"))
+    alignments_size = property(attrgetter("_alignments_size"))
+    state_size = property(attrgetter("_alignments_size"))
 
     def initial_alignments(self, batch_size: Any, dtype: Any) -> tf.Tensor:
         return tf.zeros([batch_size, self._alignments_size], dtype)
@@ -102,9 +83,9 @@ class BaseAttentionMechanism(AttentionMechanism):
         return self.initial_alignments(batch_size, dtype)
 
 
-def _masked(x: tf.Tensor, is_live: tf.Tensor, fill: Any) -> tf.Tensor:
-    is_live = is_live[(..., *[None] * (x.shape.rank - 2))]
-    masked = tf.where_v2(is_live, x, tf.cast(fill, x.dtype))
+def _masked(x: tf.Tensor, mask: tf.Tensor, fill: Any) -> tf.Tensor:
+    mask = mask[(..., *[None] * (x.shape.rank - 2))]
+    masked = tf.where_v2(mask, x, tf.cast(fill, x.dtype))
     masked.set_shape(x.shape)
     return masked
 
@@ -213,7 +194,7 @@ def safe_cumprod(x: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
 
 
 def monotonic_attention(p_choose_i: Any, previous_attention: Any, mode: str) -> tf.Tensor:
-    """Where a scan that starts at `previous_attention` and stops with `p_choose_i` ends (Raffel).
+    """Return the monotonic attention distribution that follows `previous_attention` (Raffel).
 
     `mode` is "recursive" (exact), "parallel" (closed form) or "hard" (for inputs of 0 and 1).
     """

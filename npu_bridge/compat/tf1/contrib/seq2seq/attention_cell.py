@@ -78,7 +78,7 @@ class AttentionWrapper(RNNCell):
         self._cell_input_fn = cell_input_fn or (lambda *parts: tf.concat(parts, -1))
         self._output_attention = output_attention
         self._attention_fn = attention_fn or compute_attention
-        # Behind a function, Keras leaves the state's named tuples as they are.
+        # Kept in a function, since Keras would replace a stored tuple by its own type.
         self._given_cell_state: Callable[[], Any] = lambda: initial_cell_state
 
     def _layers_from(self, sizes: Any, layers: Any) -> tuple[Any, ...] | None:
@@ -107,7 +107,7 @@ class AttentionWrapper(RNNCell):
         return last_size(self._attention_layers[index].compute_output_shape(joined))
 
     def _item_or_tuple(self, items: Iterable[Any]) -> Any:
-        """Fields hold one item per mechanism, and are bare if the mechanism was given bare."""
+        """Return a tuple with an item per mechanism, or the item if a lone mechanism was given."""
         return tuple(items) if self._is_multi else next(iter(items))
 
     @property

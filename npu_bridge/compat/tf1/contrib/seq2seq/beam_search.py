@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
@@ -64,8 +65,8 @@ def gather_tree(
         lengths = int_tensor("max_sequence_lengths", max_sequence_lengths, rank=1)
         end_token = int_tensor("end_token", end_token, rank=0)
         steps, batch, width = tf.unstack(tf.shape(step_ids), 3)
-        is_live = tf.range(steps)[:, None, None] < lengths[:, None]
-        in_place = tf.tile(tf.range(width)[None], [batch, 1])
+        mask = tf.range(steps)[:, None, None] < lengths[:, None]
+        own_beams = tf.tile(tf.range(width)[None], [batch, 1])
 
         def back(later: Any, step: Any) -> tuple[tf.Tensor, tf.Tensor]:
             beams = later[1]
@@ -73,10 +74,10 @@ def gather_tree(
             return tf.ensure_shape(ids, beams.shape), tf.ensure_shape(parents, beams.shape)
 
         padded = (
-            tf.where_v2(is_live, step_ids, end_token),
-            tf.where_v2(is_live, parent_ids, in_place),
+            tf.where_v2(mask, step_ids, end_token),
+            tf.where_v2(mask, parent_ids, own_beams),
         )
-        ids, _ = tf.scan(back, padded, (in_place, in_place), back_prop=False, reverse=True)
+        ids, _ = tf.scan(back, padded, (own_beams, own_beams), back_prop=False, reverse=True)
         has_ended = tf.cumsum(tf.cast(tf.equal(ids, end_token), tf.int32)) > 0
         return tf.ensure_shape(tf.where_v2(has_ended, end_token, ids), step_ids.shape)
 
@@ -92,8 +93,8 @@ def _has_rows(x: Any) -> bool:
     return not isinstance(x, tf.TensorArray) and x.shape.rank != 0
 
 
-def _along_beams(history: Any, parent_ids: tf.Tensor, lengths: tf.Tensor) -> Any:
-    """A TensorArray of the state as one tensor, in which each beam has its own ancestors' rows.
+def _reorder_history(history: Any, parent_ids: tf.Tensor, lengths: tf.Tensor) -> Any:
+    """Stack a TensorArray of the state, and give each beam the rows of its own ancestors.
 
     As on 1.15, it stays a TensorArray, unordered, if the batch's and its rows' sizes are all fixed.
     """
@@ -103,10 +104,10 @@ def _along_beams(history: Any, parent_ids: tf.Tensor, lengths: tf.Tensor) -> Any
     if sizes.rank == 3 and sizes.is_fully_defined():
         return history
     rows, shape = history.stack(), tf.shape(parent_ids)
-    in_place = tf.broadcast_to(tf.range(shape[2]), shape)
+    own_beams = tf.broadcast_to(tf.range(shape[2]), shape)
     lengths = tf.cast(lengths, tf.int32)
-    ancestors = gather_tree(in_place, parent_ids, tf.reduce_max(lengths, 1), end_token=-1)
-    beams = tf.where_v2(tf.range(shape[0])[:, None, None] < lengths, ancestors, in_place)
+    ancestors = gather_tree(own_beams, parent_ids, tf.reduce_max(lengths, 1), end_token=-1)
+    beams = tf.where_v2(tf.range(shape[0])[:, None, None] < lengths, ancestors, own_beams)
     ordered = tf.gather(tf.reshape(rows, tf.concat([shape, [-1]], 0)), beams, batch_dims=2)
     return tf.reshape(ordered, tf.shape(rows))
 
@@ -146,9 +147,7 @@ class BeamSearchDecoder(Decoder):
         self._initial_cell_state = map_structure(self._split_beams, initial_state)
         self._dtype = tf.nest.flatten(initial_state)[0].dtype
 
-    @property
-    def batch_size(self) -> Any:
-        return self._batch_size
+    batch_size = property(attrgetter("_batch_size"))
 
     @property
     def tracks_own_finished(self) -> bool:
@@ -163,7 +162,7 @@ class BeamSearchDecoder(Decoder):
         return BeamSearchDecoderOutput(self._dtype, tf.int32, tf.int32)
 
     def initialize(self, name: str | None = None) -> tuple[Any, Any, Any]:
-        # The beams start out equal, so only the first may spread.
+        # The beams start out equal, so only the first may be extended.
         lengths = tf.zeros_like(self._start_tokens, tf.int64)
         finished = lengths < tf.range(self._beam_width, dtype=tf.int64)
         log_probs = tf.where_v2(finished, tf.constant(-math.inf, self._dtype), 0)
@@ -224,7 +223,7 @@ class BeamSearchDecoder(Decoder):
         ids = gather_tree(outputs.predicted_ids, outputs.parent_ids, longest, self._end_token)
         if self._reorder_tensor_arrays:
             cell_state = map_structure(
-                lambda x: _along_beams(x, outputs.parent_ids, final_state.lengths),
+                lambda x: _reorder_history(x, outputs.parent_ids, final_state.lengths),
                 final_state.cell_state,
             )
             final_state = final_state._replace(cell_state=cell_state)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
@@ -14,7 +15,7 @@ map_structure = tf.nest.map_structure
 
 
 class Decoder(abc.ABC):
-    """What `dynamic_decode` drives."""
+    """The interface of a decoder, which `dynamic_decode` runs step by step."""
 
     @property
     def batch_size(self) -> Any:
@@ -50,14 +51,6 @@ class BasicDecoderOutput(NamedTuple):
     sample_id: Any
 
 
-def projected_size(cell: Any, output_layer: Any) -> Any:
-    """The size of one row of `cell`'s output after `output_layer`."""
-    if output_layer is None:
-        return cell.output_size
-    batched = map_structure(lambda size: tf.TensorShape([None]).concatenate(size), cell.output_size)
-    return map_structure(lambda shape: shape[1:], output_layer.compute_output_shape(batched))
-
-
 class BasicDecoder(Decoder):
     """Runs a cell, and lets a helper choose each sample and the next input."""
 
@@ -70,12 +63,15 @@ class BasicDecoder(Decoder):
         self._initial_state = initial_state
         self._output_layer = output_layer
 
-    @property
-    def batch_size(self) -> Any:
-        return self._helper.batch_size
+    batch_size = property(attrgetter("_helper.batch_size"))
 
     def _rnn_output_size(self) -> Any:
-        return projected_size(self._cell, self._output_layer)
+        """The size of one row of the cell's output, after the output layer."""
+        sizes, layer = self._cell.output_size, self._output_layer
+        if layer is None:
+            return sizes
+        batched = map_structure(lambda size: tf.TensorShape([None]).concatenate(size), sizes)
+        return map_structure(lambda shape: shape[1:], layer.compute_output_shape(batched))
 
     @property
     def output_size(self) -> BasicDecoderOutput:
@@ -126,8 +122,12 @@ def dynamic_decode(
             new_done = tf.logical_or(new_done, done)
         new_done.set_shape(done.shape)
         if impute_finished:
-            outputs = map_structure(lambda new: _unless(done, new, tf.zeros_like(new)), outputs)
-            new_state = map_structure(lambda new, old: _unless(done, new, old), new_state, state)
+            outputs = map_structure(
+                lambda new: _keep_finished(done, new, tf.zeros_like(new)), outputs
+            )
+            new_state = map_structure(
+                lambda new, old: _keep_finished(done, new, old), new_state, state
+            )
         arrays = map_structure(lambda array, output: array.write(time, output), arrays, outputs)
         return time + 1, arrays, new_state, inputs, new_done, tf.where_v2(done, lengths, time + 1)
 
@@ -162,8 +162,8 @@ def _output_arrays(decoder: Decoder) -> Any:
     return map_structure(array, decoder.output_size, decoder.output_dtype)
 
 
-def _unless(done: tf.Tensor, new: Any, old: Any) -> Any:
-    """`new`, but `old` in the finished rows. What has no rows always moves on."""
+def _keep_finished(done: tf.Tensor, new: Any, old: Any) -> Any:
+    """Return `new`, with `old` in the finished rows. A scalar or a TensorArray is always `new`."""
     if isinstance(new, tf.TensorArray) or old.shape.rank == 0:
         return new
     return tf.where(done, old, new)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -80,13 +81,8 @@ class CustomHelper(Helper):
             raise ValueError("batch_size is known only after initialize")
         return self._batch_size
 
-    @property
-    def sample_ids_shape(self) -> tf.TensorShape:
-        return self._sample_ids_shape
-
-    @property
-    def sample_ids_dtype(self) -> tf.DType:
-        return self._sample_ids_dtype
+    sample_ids_shape = property(attrgetter("_sample_ids_shape"))
+    sample_ids_dtype = property(attrgetter("_sample_ids_dtype"))
 
     def initialize(self, name: str | None = None) -> tuple[Any, Any]:
         finished, inputs = self._initialize_fn()
@@ -145,17 +141,9 @@ class TrainingHelper(Helper):
             self._sequence_length = int_tensor("sequence_length", sequence_length, rank=1)
             self._batch_size = tf.size(self._sequence_length)
 
-    @property
-    def inputs(self) -> tf.Tensor:
-        return self._inputs
-
-    @property
-    def sequence_length(self) -> tf.Tensor:
-        return self._sequence_length
-
-    @property
-    def batch_size(self) -> Any:
-        return self._batch_size
+    inputs = property(attrgetter("_inputs"))
+    sequence_length = property(attrgetter("_sequence_length"))
+    batch_size = property(attrgetter("_batch_size"))
 
     def initialize(self, name: str | None = None) -> tuple[Any, Any]:
         return self._read(0)
@@ -218,9 +206,7 @@ class GreedyEmbeddingHelper(Helper):
         self._batch_size = tf.size(self._start_tokens)
         self._start_inputs = self._embedding_fn(self._start_tokens)
 
-    @property
-    def batch_size(self) -> Any:
-        return self._batch_size
+    batch_size = property(attrgetter("_batch_size"))
 
     def initialize(self, name: str | None = None) -> tuple[Any, Any]:
         return tf.fill([self._batch_size], False), self._start_inputs

@@ -34,7 +34,7 @@ class HParams:
         setattr(self, name, value)
 
     def set_hparam(self, name: str, value: Any) -> None:
-        """Raises KeyError for an unknown name, and ValueError for a value of another type."""
+        """Change a value. Raises KeyError for an unknown name, and ValueError for another type."""
         setattr(self, name, self._checked(name, value))
 
     def del_hparam(self, name: str) -> None:
