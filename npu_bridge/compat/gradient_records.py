@@ -89,11 +89,10 @@ def _tagging(forward: tf.Operation | None, function: Stock, *args: Any, **kwargs
 
 
 def _backward_pass(stock: Stock, ys: Any, *args: Any, **kwargs: Any) -> Any:
-    first = next(iter(tf.nest.flatten(ys)), None)
-    graph = first.graph if is_symbolic_tensor(first) else None
-    if graph is None or tf.executing_eagerly() or tf.get_default_graph().building_function:
+    first = next(filter(is_symbolic_tensor, tf.nest.flatten(ys)), None)
+    if first is None or tf.executing_eagerly() or tf.get_default_graph().building_function:
         return _tagging(None, stock, ys, *args, **kwargs)
-    with graph.as_default():  # tf.gradients may be called outside the graph that it extends.
+    with first.graph.as_default():  # tf.gradients may be called outside the graph that it extends.
         return _tagging(None, stock, ys, *args, **kwargs)
 
 

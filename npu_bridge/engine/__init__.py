@@ -51,7 +51,7 @@ def use_device_by_default(enabled: bool = True) -> None:
 
 
 def device_session(session: tf.Session) -> DeviceSession | None:
-    """The engine's side of `session`, or None if it runs on the host."""
+    """Give the engine's side of `session`, or None if it runs on the host."""
     found = adapter.delegate_of(session)
     return found if isinstance(found, DeviceSession) else None
 

@@ -54,7 +54,7 @@ def make_loop_op(step: Sequence[Any], *, whole_step: bool = False) -> tf.Operati
 
 
 def is_loop_op(node: tf.NodeDef) -> bool:
-    """A script that wraps its train op twice gets a second name, but the same tag."""
+    """Whether the device repeats `node`, which it knows by its name or its tag."""
     return node.name == LOOP_OP_NAME or _WHOLE_STEP_TAG in node.attr
 
 
@@ -86,7 +86,7 @@ class Loops:
         self.last: LoopResult | None = None
 
     def plan(self, subgraph: RunSubgraph) -> Step | None:
-        """None for a run that does not loop."""
+        """Make the plan of a run that loops, or give None for any other."""
         if self.default_size == 1:
             return None
         loop_ops = tuple(name for name, node in subgraph.ops.items() if is_loop_op(node))
@@ -205,7 +205,7 @@ class _LoopPlan:
         return None not in sizes and sum(sizes) <= _CHEAP_ELEMENTS
 
     def _compile(self, signature: Signature, counter: str | None, is_plain: bool) -> Step:
-        """With a `counter`, the step also fetches that variable's value after it."""
+        """Make one step of the loop. With a `counter`, it also fetches that variable afterwards."""
         with self._device_graph.lock:
             signature = signature._replace(is_repeated=is_plain)
             if counter:
@@ -232,7 +232,7 @@ class _LoopPlan:
 
 
 def _options_until_deadline(serialized: bytes) -> Iterator[bytes]:
-    """The options of each step in turn. A run's timeout holds for all of its steps together."""
+    """Yield the options of each step, so that a run's timeout holds for all steps together."""
     options = tf.RunOptions.FromString(serialized)
     if options.timeout_in_ms <= 0:
         return itertools.repeat(serialized)

@@ -62,7 +62,7 @@ class Pipeline:
             passes["precision"] = precision.lower
         passes |= _observing(settings.probes, precision)
         if precision:
-            passes["float status"] = float_status.Connected(precision.rounder)
+            passes["float status"] = float_status.FloatStatus(precision.rounder)
             passes["slices"] = slices.from_the_end
         opens_all = bool(extenders or settings.probes)
         self._passes: dict[str, Pass] = passes | {

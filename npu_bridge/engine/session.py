@@ -16,7 +16,7 @@ from npu_bridge.compat.tf1.looping_hooks import LoopResult
 from npu_bridge.engine.backend.adapter import SessionBackend
 from npu_bridge.engine.backend.errors import in_users_terms
 from npu_bridge.engine.loop import Loops
-from npu_bridge.engine.memory import MemoryLedger
+from npu_bridge.engine.memory import MemoryAccount
 from npu_bridge.engine.memory.inference import Shapes, infer_run_shapes
 from npu_bridge.engine.observers import Observer, SkipWatcher, StepHook
 from npu_bridge.engine.passes.precision import policy_for
@@ -50,7 +50,7 @@ class DeviceSession:
         enforce_memory: bool = True,
         parallel_ops: bool = False,
     ) -> None:
-        """With `parallel_ops`, every step runs on TensorFlow's pool of threads."""
+        """Open the session. With `parallel_ops`, every step runs on TensorFlow's thread pool."""
         self.options, self.hook = options, hook
         entries = config.graph_options.rewrite_options.custom_optimizers if config else ()
         self._announces = any(entry.name == OPTIMIZER_NAME for entry in entries)
@@ -88,7 +88,7 @@ class DeviceSession:
             is_deterministic=bool(options.deterministic),
         )
         self.loops = Loops(self._planner.step, self._backend, options.iterations_per_loop)
-        self.memory = MemoryLedger(device, options, self.device_graph.lock, enforce=enforce_memory)
+        self.memory = MemoryAccount(device, options, self.device_graph.lock, enforce=enforce_memory)
         #: Like TensorFlow's own executors, which are far larger, plans last as long as the session.
         self._plans: dict[Signature, Step] = {}
         _open_sessions.add(self)
@@ -181,7 +181,7 @@ class DeviceSession:
             return self._plans[signature]
 
     def _with_first_run(self, plan: Step, subgraph: RunSubgraph) -> Step:
-        """The first run of a plan tells the ledger the shapes that it is fed.
+        """Wrap a plan so that its first run tells the memory account the shapes that it is fed.
 
         It may be the only one, as for initializers, so the pool does not keep what it used.
         """

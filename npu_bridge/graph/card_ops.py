@@ -56,7 +56,7 @@ def of(op_type: str) -> CardOp | None:
 
 
 def families_named(name: str) -> list[str]:
-    """Those that a name means, in any letter case. A card's name may mean several."""
+    """Give the op families that a name means, in any case. A card's name may mean several."""
     word, known = name.strip().lower(), _families_by_name()
     if word in known or word in map(str.lower, CARD_ONLY):
         return known.get(word, [])

@@ -29,7 +29,7 @@ class Ops:
         self.families = names(listed)
         self._holds = functools.cache(lambda op: family(op) in self.families or rule(op))
 
-    def __contains__(self, op_type: str) -> bool:
+    def __contains__(self, op_type: object) -> bool:
         return self._holds(op_type)
 
     def __or__(self, other: Ops) -> Ops:

@@ -131,7 +131,7 @@ class Library:
         return function
 
     def _gradient_run_by(self, node: tf.NodeDef) -> str | None:
-        """None if TensorFlow cannot differentiate the function, which the run will report."""
+        """Give the function that a ``SymbolicGradient`` runs, or None if there can be none."""
         forward = node.attr["f"].func.name
         if not internals.has_function(self._graph, forward):
             return None
@@ -143,7 +143,7 @@ class Library:
         return name if self._derived[name] else None
 
     def _spelled_out(self, call: tf.NodeDef, name: str) -> Any:
-        """The function that TensorFlow makes for `call` at run time, or None."""
+        """Make the function that TensorFlow would make for `call` at run time, or give None."""
         function = function_pb2.FunctionDef()
         signature, nodes = function.signature, []
         signature.name = name

@@ -1,8 +1,8 @@
-"""A graph with each call opened up, so that whoever reads it need not know of functions.
+"""A view of a graph with each call inlined, so that an analysis need not know of functions.
 
-The nodes of a body appear once for each call, as ``<call>/_npu_in_<part>/<node>``. *Joints* tie
-them in with the ops of v1 control flow, and the call becomes an ``IdentityN`` of its results. An
-outline is for reading only: what runs is still the call.
+The nodes of a body appear once for each call, as ``<call>/_npu_in_<part>/<node>``. Boundary nodes
+connect them with the ops of v1 control flow, and the call becomes an ``IdentityN`` of its results.
+The view is for reading only: what runs is still the call.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ from npu_bridge.graph.walks import Frames, inputs_first, origin_of, record_frame
 
 _INSIDE = f"{OWN_MARK}in_"
 _PART = re.compile(rf"{_INSIDE}(\w*)/")
-_JOINT_TAG = "_npu_joint"
+_BOUNDARY_TAG = "_npu_boundary"
 
 
 class Call(NamedTuple):
@@ -55,7 +55,7 @@ class Call(NamedTuple):
 
 
 class InlinedGraph:
-    """It grows with the graph."""
+    """The nodes of a graph and of its calls' bodies. It grows with the graph."""
 
     def __init__(self, library: Library, schema: Schema) -> None:
         self.library = library
@@ -74,7 +74,7 @@ class InlinedGraph:
         self._popped: dict[str, list[str]] = {}
 
     def extend(self, nodes: Iterable[tf.NodeDef]) -> list[tf.NodeDef]:
-        """Add nodes of the graph, and give all that the outline has gained."""
+        """Add nodes of the graph, and give all that the inlined graph has gained."""
         added = list(self._opened(inputs_first(nodes)))
         for node in added:
             self.nodes[node.name] = node
@@ -93,11 +93,11 @@ class InlinedGraph:
         return sorted(names, key=self.positions.__getitem__)
 
     def original(self, name: str) -> tf.NodeDef:
-        """The node with its own op, also if that is a call."""
+        """Give the node as the user made it, so a call is not replaced."""
         return self.calls[name].node if name in self.calls else self.nodes[name]
 
     def contributors(self, roots: Iterable[str], fed: Collection[str]) -> set[str]:
-        """The nodes that run even if every call is inlined, and its unused parts are dropped."""
+        """Find the nodes that run even if calls are inlined and their unused parts dropped."""
 
         def sources_of(source: str) -> list[str]:
             name, index = split_input(source)
@@ -114,7 +114,7 @@ class InlinedGraph:
         return {node_name(s) for s in found if s[0] == "^" or tensor_name(s) not in fed}
 
     def values_taken(self, node: tf.NodeDef) -> list[str]:
-        """The tensors from whose values the node's own come."""
+        """Give the tensors from whose values the node's own come."""
         if node.op in facts.SWITCHES:
             return [node.input[0]]
         return self._popped[node.name] if node.name in self._popped else data_inputs(node)
@@ -137,14 +137,14 @@ class InlinedGraph:
                 yield node
 
     def _branches(self, call: Call) -> Iterator[tf.NodeDef]:
-        """A plain call is one branch."""
+        """Inline the branches of a call. A plain call has one."""
         for part in call.bodies:
             yield from self._inside(call, part, data_inputs(call.node)[call.first_argument :])
         results = []
         for index, dtype in enumerate(self.schema.output_types(call.node)):
             choices = [call.prefix(part) + b.results[index] for part, b in call.bodies.items()]
             results.append(f"{call.node.name}{_INSIDE}/{OWN_MARK[1:]}result_{index}")
-            yield _joint(results[-1], "Merge", choices, dtype)
+            yield _boundary(results[-1], "Merge", choices, dtype)
         yield self._end(call, results)
 
     def _loop(self, call: Call) -> Iterator[tf.NodeDef]:
@@ -152,17 +152,17 @@ class InlinedGraph:
         carried = [f"{prefix}{OWN_MARK[1:]}carried_{i}" for i in range(len(body.results))]
         starts = zip(carried, data_inputs(call.node), body.result_types, strict=True)
         for name, start, dtype in starts:
-            yield _joint(name, "Merge", [start, f"{name}/next"], dtype)
+            yield _boundary(name, "Merge", [start, f"{name}/next"], dtype)
         yield from self._inside(call, "cond", carried)
         yield from self._inside(call, "body", carried)
         for name, result, dtype in zip(carried, body.results, body.result_types, strict=True):
-            yield _joint(f"{name}/next", "NextIteration", [prefix + result], dtype)
+            yield _boundary(f"{name}/next", "NextIteration", [prefix + result], dtype)
         yield self._end(call, carried)
 
     def _inside(self, call: Call, part: str, given: list[str]) -> Iterator[tf.NodeDef]:
         body, prefix = call.bodies[part], call.prefix(part)
         for (name, dtype), source in zip(body.arguments.items(), given, strict=True):
-            yield _joint(prefix + name, "Identity", [source], dtype)
+            yield _boundary(prefix + name, "Identity", [source], dtype)
         yield from self._opened(
             [
                 altered(node, (prefixed(prefix, s) for s in node.input), prefix + node.name)
@@ -171,7 +171,7 @@ class InlinedGraph:
         )
 
     def _end(self, call: Call, results: list[str]) -> tf.NodeDef:
-        """It needs all that the call needs. What chooses the branch is one more of its inputs."""
+        """Make the node that takes a call's place, and needs all that the call needs."""
         node, choosers = call.node, slice(call.first_argument)
         waits = control_inputs(node)
         for part, body in call.bodies.items():
@@ -180,17 +180,19 @@ class InlinedGraph:
         types = [*self.schema.output_types(node), *self.schema.input_types(node)[choosers]]
         inputs = [*results, *node.input[choosers], *waits]
         if not types:
-            return make_node(node.name, "NoOp", inputs, **{_JOINT_TAG: True})
-        return make_node(node.name, "IdentityN", inputs, T=type_list(types), **{_JOINT_TAG: True})
+            return make_node(node.name, "NoOp", inputs, **{_BOUNDARY_TAG: True})
+        return make_node(
+            node.name, "IdentityN", inputs, T=type_list(types), **{_BOUNDARY_TAG: True}
+        )
 
 
 def is_collective(node: tf.NodeDef) -> bool:
-    """In a group of one, the tag is on an ``Identity``, which is all that there is to do."""
+    """Whether `node` exchanges data. In a group of one the tag is on a mere ``Identity``."""
     return node.op == "IdentityN" and COLLECTIVE_TAG in node.attr
 
 
 def is_boundary(node: tf.NodeDef) -> bool:
-    return _JOINT_TAG in node.attr
+    return _BOUNDARY_TAG in node.attr
 
 
 def prefixed(prefix: str, source: str) -> str:
@@ -198,23 +200,23 @@ def prefixed(prefix: str, source: str) -> str:
 
 
 def prefix_of(name: str) -> str:
-    """What the outline put before the node's own name. Empty for a node of the graph itself."""
+    """Give what inlining has put before a node's own name. Empty outside functions."""
     call, mark, rest = name.rpartition(_INSIDE)
     return f"{call}{mark}{rest.partition('/')[0]}/" if mark else ""
 
 
 def caller_of(name: str) -> str:
-    """The call in whose body the node is. Empty for a node of the graph itself."""
+    """Give the call in whose body the node is. Empty outside functions."""
     return name.rpartition(_INSIDE)[0]
 
 
 def shown(name: str) -> str:
-    """The name for users, such as ``while/body/add`` or ``PartitionedCall/add``."""
+    """Give a node's name for users, such as ``while/body/add`` or ``PartitionedCall/add``."""
     return _PART.sub(lambda match: f"/{match[1]}/" if match[1] else "/", name)
 
 
-def _joint(name: str, op: str, inputs: list[str], dtype: int) -> tf.NodeDef:
-    joint = make_node(name, op, inputs, T=tf.as_dtype(dtype), **{_JOINT_TAG: True})
+def _boundary(name: str, op: str, inputs: list[str], dtype: int) -> tf.NodeDef:
+    boundary = make_node(name, op, inputs, T=tf.as_dtype(dtype), **{_BOUNDARY_TAG: True})
     if op == "Merge":
-        joint.attr["N"].i = len(inputs)
-    return joint
+        boundary.attr["N"].i = len(inputs)
+    return boundary

@@ -29,7 +29,7 @@ def node_name(source: str) -> str:
 
 
 def user_name(name: str) -> str:
-    """The user's node that a node of the mirror stands for, or works for."""
+    """The user's node that a node of the device graph stands for, or works for."""
     return name.partition(OWN_MARK)[0]
 
 
@@ -47,14 +47,14 @@ def control_inputs(node: tf.NodeDef) -> list[str]:
 
 
 def make_node(name: str, op: str, inputs: Iterable[str] = (), **attrs: Any) -> tf.NodeDef:
-    """A node whose attributes are given as ``AttrValue``s, types, bools, ints or text."""
+    """Make a node whose attributes are given as ``AttrValue``s, types, bools, ints or text."""
     return tf.NodeDef(
         name=name, op=op, input=inputs, attr={key: _attr(value) for key, value in attrs.items()}
     )
 
 
 def make_const(name: str, value: Any, dtype: tf.DType, after: str | None = None) -> tf.NodeDef:
-    """A constant. Inside a v1 loop it must come `after` a node of that loop.
+    """Make a constant. Inside a v1 loop it must come `after` a node of that loop.
 
     Elsewhere it must not: that node would then run even when its output is fed.
     """
@@ -68,7 +68,7 @@ def make_placeholder(name: str, dtype: int | tf.DType, shape: Any = None) -> tf.
 
 
 def altered(node: tf.NodeDef, inputs: Iterable[str], name: str | None = None) -> tf.NodeDef:
-    """A copy with other inputs. Graphs share their nodes, so none is changed in place."""
+    """Copy a node with other inputs. Graphs share their nodes, so none is changed in place."""
     copied = tf.NodeDef()
     copied.CopyFrom(node)
     copied.name, copied.input[:] = name or node.name, list(inputs)
@@ -86,7 +86,7 @@ def largest_finite(constant: tf.NodeDef) -> float:
 
 
 def abridged(node: tf.NodeDef) -> tf.NodeDef:
-    """Of a large constant, keep only the type, the shape and the `largest_finite` value."""
+    """Reduce a large constant to its type, its shape and its `largest_finite` value."""
     if node.op != "Const" or node.ByteSize() < _LARGE_CONSTANT_BYTES:
         return node
     attrs = {key: value for key, value in node.attr.items() if key != "value"}

@@ -1,4 +1,4 @@
-"""What part each tensor plays in a model."""
+"""Works out the role of each tensor in a model: data, weight, gradient and so on."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from collections.abc import Callable
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.graph import facts, tags
-from npu_bridge.graph.flow import Flow
+from npu_bridge.graph.dataflow import Dataflow
 from npu_bridge.graph.gradients import Gradients
 from npu_bridge.graph.inlined import InlinedGraph, is_boundary
 
 
 class Role(enum.Flag):
-    """A tensor has any number of these. With none, it is a constant."""
+    """The roles of a tensor. One with none is a constant."""
 
     CONSTANT = 0
     #: Its value changes from run to run.
@@ -44,7 +44,7 @@ _TRANSPORTS = (
 )
 
 
-class Roles(Flow[Role]):
+class Roles(Dataflow[Role]):
     def __init__(self, inlined: InlinedGraph, is_weight: Callable[[tf.NodeDef], bool]) -> None:
         super().__init__(inlined)
         self._is_weight = is_weight

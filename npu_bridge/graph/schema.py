@@ -29,7 +29,7 @@ class Schema:
         self._op_defs[signature.name] = signature
 
     def attr(self, node: tf.NodeDef, name: str) -> Any:
-        """Exports leave out attributes that have their default value."""
+        """Give an attribute or its default, which exports leave out."""
         if name in node.attr:
             return node.attr[name]
         return next((a.default_value for a in self.op_def(node.op).attr if a.name == name), None)
@@ -41,7 +41,7 @@ class Schema:
         return [dtype for _, _, dtype in self._tensors(node, self.op_def(node.op).output_arg)]
 
     def input_lists(self, node: tf.NodeDef) -> list[int | None]:
-        """For each argument, how many inputs it takes, or None if it is not a list."""
+        """Give the length of each argument that is a list of tensors, and None for the others."""
         return [
             len(self._tensors(node, [argument]))
             if argument.type_list_attr or argument.number_attr
@@ -50,7 +50,7 @@ class Schema:
         ]
 
     def output_names(self, node: tf.NodeDef) -> list[str]:
-        """How the body of a function refers to each output."""
+        """Give the names by which a function's body refers to the node's outputs."""
         outputs = self._tensors(node, self.op_def(node.op).output_arg)
         return [f"{node.name}:{argument}:{index}" for argument, index, _ in outputs]
 
@@ -74,7 +74,7 @@ class Schema:
         return positions(definition.input_arg), positions(definition.output_arg)
 
     def _tensors(self, node: tf.NodeDef, arguments: Iterable[Any]) -> list[tuple[str, int, int]]:
-        """Each tensor's argument, its index within that, and its type."""
+        """List each tensor's argument, its index within that, and its type."""
         attr = functools.partial(self.attr, node)
         tensors: list[tuple[str, int, int]] = []
         for argument in arguments:

@@ -33,13 +33,13 @@ def is_users(file: str) -> bool:
 
 
 def users_frames(frames: Iterable[Any]) -> list[SourceLine]:
-    """The user's part of a traceback, innermost first."""
-    places = [SourceLine(f.filename, f.lineno) for f in frames if is_users(f.filename)]
-    return [SourceLine(os.path.abspath(file), line) for file, line in reversed(places)]
+    """Give the user's part of a traceback, innermost first."""
+    lines = [SourceLine(f.filename, f.lineno) for f in frames if is_users(f.filename)]
+    return [SourceLine(os.path.abspath(file), line) for file, line in reversed(lines)]
 
 
-def of_op(graph: Any, name: str) -> SourceLine | None:
-    """Where the op `name` was built. For one inside a function, where that is called."""
+def source_line_of(graph: Any, name: str) -> SourceLine | None:
+    """Find the line that built the op `name`, or that calls the function that it is in."""
     while name:
         try:
             return next(iter(users_frames(graph.get_operation_by_name(name).traceback or ())), None)

@@ -17,7 +17,7 @@ def test_the_device_agrees_with_a_stock_session(seed):
     ("owner", "name", "fault", "first_seed"),
     [
         (card_ops, "TABLE", {**card_ops.TABLE, "Mul": card_ops.TABLE["Log"]}, 28),
-        (Scope, "is_unsettled", lambda self, source: False, 42),
+        (Scope, "depends_on_timing", lambda self, source: False, 42),
     ],
 )
 def test_a_planted_fault_is_found(monkeypatch, owner, name, fault, first_seed):

@@ -63,5 +63,5 @@ def test_fetched_arrays_keep_their_values_while_others_come_and_go(seed):
 def test_a_tensor_too_large_for_the_machine_fails_as_in_stock():
     size, value, tensor = filled()
     # The size is hidden from the device's own account of its memory.
-    run = assert_as_stock(lambda session: session.run(tensor, {size: [2**50], value: 1}))
-    assert run is tf.errors.ResourceExhaustedError
+    feeds, too_large = {size: [2**50], value: 1}, tf.errors.ResourceExhaustedError
+    assert_as_stock(lambda session: session.run(tensor, feeds), raises=too_large)

@@ -88,7 +88,7 @@ def test_each_op_gets_the_tables_type(mode, source):
     for op in ops:
         row = card_ops.of(op.type)
         running = device_graph.nodes.get(f"{op.name}/_npu_raw") or device_graph.nodes[op.name]
-        plan = device_graph.precision.traits.plan(op.name)
+        plan = device_graph.precision.analysis.lowering(op.name)
         assert (plan is not None) == is_lowered(row, mode, source), op.type
         if plan is not None:
             for position in plan.inputs:

@@ -83,7 +83,7 @@ class DigitsProbe:
         if not positions or types[:1] != [_FLOAT]:
             return [node]
 
-        traits, plan = precision.traits, precision.traits.plan(name)
+        traits, plan = precision.analysis, precision.analysis.lowering(name)
         inputs = [
             _ProbedInput(
                 tensor_name(source := original.input[position]),

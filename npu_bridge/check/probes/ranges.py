@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.compare.accuracy.difference import LEAST_NORMAL, flush_errors
-from npu_bridge.engine.passes.precision import HostRounder, Precision, Site
+from npu_bridge.engine.passes.precision import HostRounder, Precision, RoundingSite
 from npu_bridge.engine.passes.precision.lowering import summing_in_float32
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import card_ops, facts
@@ -53,17 +53,17 @@ class RangeProbe(HostRounder):
     def __init__(self) -> None:
         super().__init__()
         self._lock = threading.Lock()
-        self._this_step: dict[Site, ValueRange] = {}
+        self._this_step: dict[RoundingSite, ValueRange] = {}
         #: Each site's place in the order of the data flow.
-        self.order: dict[Site, int] = {}
+        self.order: dict[RoundingSite, int] = {}
         #: The ops whose results the script itself declares float16.
         self.declared: set[str] = set()
 
-    def round(self, name: str, source: str, site: Site) -> tf.NodeDef:
+    def round(self, name: str, source: str, site: RoundingSite) -> tf.NodeDef:
         self.order.setdefault(site, len(self.order))
         return super().round(name, source, site)
 
-    def apply(self, site: Site, values: rounding.Floats) -> rounding.Floats:
+    def apply(self, site: RoundingSite, values: rounding.Floats) -> rounding.Floats:
         sizes = np.abs(values[np.isfinite(values)])
         seen = ValueRange(float(sizes.max(initial=0)), non_finite=values.size - sizes.size)
         if (
@@ -79,7 +79,7 @@ class RangeProbe(HostRounder):
             return rounding.saturate_to(values, site.dtype)[0]
         return values
 
-    def end_step(self) -> dict[Site, ValueRange]:
+    def end_step(self) -> dict[RoundingSite, ValueRange]:
         with self._lock:
             seen, self._this_step = self._this_step, {}
         return seen
@@ -107,12 +107,12 @@ class RangeProbe(HostRounder):
             node, source = altered(node, node.input), wide.name
             wide.attr["DstT"].type = node.attr["SrcT"].type = _FLOAT
             added.append(wide)
-        elif scope.is_unsettled(source):
+        elif scope.depends_on_timing(source):
             source = scope.as_read_by(node, 0, added)
         role, original = scope.roles[name], inlined.nodes[name]
-        is_mask = bool(precision and precision.traits[name].mask)
+        is_mask = bool(precision and precision.analysis[name].mask)
         is_silent = Role.VARIES not in role or is_mask
-        site = Site(name, original.op, False, Role.GRADIENT in role, tf.float16, is_silent)
+        site = RoundingSite(name, original.op, False, Role.GRADIENT in role, tf.float16, is_silent)
         self.declared.add(name)
         added.append(self.round(f"{node.name}/_npu_measured", source, site))
         return [*added, altered(node, [added[-1].name, *node.input[1:]])]

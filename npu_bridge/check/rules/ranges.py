@@ -16,7 +16,7 @@ from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.compare.accuracy.blame import GRADIENT_LIMIT, loss_scale_for
 from npu_bridge.compare.accuracy.difference import LARGEST, LEAST_NORMAL
-from npu_bridge.engine.passes.precision import Site
+from npu_bridge.engine.passes.precision import RoundingSite
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import shown
 from npu_bridge.ops import rounding
@@ -31,8 +31,8 @@ class Ranges(Rule):
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         #: A dynamic loss scale has been divided out of each peak.
-        self._ranges: dict[Site, ValueRange] = {}
-        self._steps: dict[Site, StepGraph] = {}
+        self._ranges: dict[RoundingSite, ValueRange] = {}
+        self._steps: dict[RoundingSite, StepGraph] = {}
 
     def watch(self, step: StepGraph) -> Look:
         scaling, subject = Scaling(step), self.subject
@@ -70,7 +70,9 @@ class Ranges(Rule):
             *self.found,
         ]
 
-    def _overflows(self, sites: list[Site], clamped: list[Site]) -> Iterator[Finding]:
+    def _overflows(
+        self, sites: list[RoundingSite], clamped: list[RoundingSite]
+    ) -> Iterator[Finding]:
         if not sites:
             return
         # What is computed from a large constant may be clamped in silence.
@@ -94,8 +96,8 @@ class Ranges(Rule):
             is_certain = self.subject.assumed_mode is None or self._is_declared(site)
             yield self._finding(kind, ERROR if is_certain else WARNING, message, remedy, site)
 
-    def _vanishing(self, gradients: list[Site]) -> Iterator[Finding]:
-        def vanishes(site: Site) -> bool:
+    def _vanishing(self, gradients: list[RoundingSite]) -> Iterator[Finding]:
+        def vanishes(site: RoundingSite) -> bool:
             return self._ranges[site].lost > GRADIENT_LIMIT * self._ranges[site].magnitude
 
         # Elsewhere a gradient can be mere rounding noise, as for a bias before a batch norm.
@@ -126,7 +128,7 @@ class Ranges(Rule):
             )
         yield self._finding("vanishing-gradient", WARNING, message, remedy, site)
 
-    def _clamped(self, site: Site) -> Finding:
+    def _clamped(self, site: RoundingSite) -> Finding:
         message = (
             f"{shown(site.node)} ({site.op_type}) works with a constant or a mask that reaches "
             f"{self._ranges[site].peak:.3g}, which is clamped to {_limit(site)}."
@@ -134,20 +136,20 @@ class Ranges(Rule):
         remedy = "None for an attention mask. If the value matters, use keep_dtype_scope()."
         return self._finding("clamped-constant", NOTE, message, remedy, site)
 
-    def _is_declared(self, site: Site) -> bool:
+    def _is_declared(self, site: RoundingSite) -> bool:
         return site.node in self.subject.ranges.declared
 
-    def _keep(self, sites: list[Site]) -> None:
+    def _keep(self, sites: list[RoundingSite]) -> None:
         self.subject.to_keep.update(site.op_type for site in sites if not self._is_declared(site))
 
-    def _advice(self, site: Site, sites: list[Site]) -> str:
+    def _advice(self, site: RoundingSite, sites: list[RoundingSite]) -> str:
         if self._is_declared(site):
             return _DECLARED_REMEDY
         return mixlist.advice(each.op_type for each in sites if not self._is_declared(each))
 
-    def _first(self, sites: list[Site]) -> list[Site]:
+    def _first(self, sites: list[RoundingSite]) -> list[RoundingSite]:
         """Those of `sites` that follow none of the others."""
-        first: list[Site] = []
+        first: list[RoundingSite] = []
         later: set[str] = set()
         for site in sites:
             if site.node not in later and len(first) < _MOST_NAMED:
@@ -155,15 +157,17 @@ class Ranges(Rule):
                 later |= self._steps[site].downstream([site.node])
         return first
 
-    def _finding(self, kind: str, grade: str, message: str, remedy: str, site: Site) -> Finding:
+    def _finding(
+        self, kind: str, grade: str, message: str, remedy: str, site: RoundingSite
+    ) -> Finding:
         message += "" if self._is_declared(site) else self.subject.assumption
         place = self._steps[site].place(site.node)
         return Finding(kind, grade, message, remedy, place, shown(site.node))
 
 
-def _limit(site: Site) -> str:
+def _limit(site: RoundingSite) -> str:
     return f"{rounding.largest(site.dtype):.5g}"
 
 
-def _count_ops(sites: list[Site]) -> str:
+def _count_ops(sites: list[RoundingSite]) -> str:
     return count(len({site.node for site in sites}), "op")

@@ -96,7 +96,7 @@ class StepGraph:
         )
 
     def place(self, name: str) -> SourceLine | None:
-        return self.subgraph.place(name)
+        return self.subgraph.source_line(name)
 
     def downstream(
         self, names: Iterable[str], stop: Callable[[str], bool] = lambda name: False

@@ -18,7 +18,9 @@ _OWN_SUFFIX = re.compile(rf"{OWN_MARK}[\w/]*|_npu_[0-9a-f]{{12}}\b")
 
 
 def in_users_terms(run: Callable[..., T], *arguments: Any) -> T:
-    """TensorFlow finds an error's op, and the line that made it, by the name in the message."""
+    """Call `run`, and put the user's node names into its errors, so that TensorFlow finds their
+    lines.
+    """
     try:
         return run(*arguments)
     except tf.errors.OpError as error:

@@ -31,7 +31,7 @@ class HostOps:
         input_types: Sequence[int] = (),
         output_types: Sequence[int] = (),
     ) -> tf.NodeDef:
-        """A stateful node that calls `function` with its inputs as arrays."""
+        """Make a stateful node that calls `function` with its inputs as arrays."""
 
         def call(*arrays: Any) -> Any:
             try:
@@ -49,7 +49,7 @@ class HostOps:
 
 
 def failure_behind(error: Exception) -> BaseException | None:
-    """What a callback raised, if that ended the run. Ctrl-C can wipe the text of `error`."""
+    """Give what a callback raised, if that caused `error`. Ctrl-C can wipe its text."""
     for entry in tuple(_failures):
         text, failure = entry
         is_interrupt = isinstance(failure, KeyboardInterrupt) and isinstance(error, RuntimeError)

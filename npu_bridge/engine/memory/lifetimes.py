@@ -50,7 +50,7 @@ class _Buffer:
 
 
 def estimate_peak(subgraph: RunSubgraph, element_counts: Mapping[str, int]) -> Peak:
-    """Takes time linear in the size of the run."""
+    """Estimate the peak of a run's activations, in time linear in the number of its nodes."""
     signature, sizes = subgraph.signature, TensorSizes(subgraph.device_graph, element_counts)
     computed = needed_by(
         subgraph.ops, signature.roots, signature.supplied, lambda node: node.op in _NOT_COMPUTED
@@ -69,7 +69,7 @@ def estimate_peak(subgraph: RunSubgraph, element_counts: Mapping[str, int]) -> P
 
 
 def _running(subgraph: RunSubgraph, computed: set[str]) -> set[str]:
-    """Not those that are only waited for, as the unused gradient of a constant factor is."""
+    """Give the nodes whose values are used, and not only waited for as unused gradients are."""
     starts = [name for name in computed if subgraph.ops[name].op in facts.HAS_EFFECT]
     return reachable(
         [*starts, *map(node_name, subgraph.roots)],

@@ -26,7 +26,7 @@ def largest(sizes: Iterable[tuple[str, int]]) -> tuple[TensorSize, ...]:
 
 
 class MemoryNeeds(NamedTuple):
-    """All sizes are in bytes."""
+    """What a model needs and what it may have, in bytes."""
 
     variable_bytes: int
     #: The peak of the session's largest plan.

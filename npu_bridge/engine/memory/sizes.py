@@ -35,17 +35,17 @@ class TensorSizes:
     """The sizes of the user's tensors. One with an unknown dimension counts as empty."""
 
     def __init__(self, device_graph: DeviceGraph, element_counts: Mapping[str, int]) -> None:
-        """`element_counts` is for tensors whose shapes the graph leaves open."""
+        """Take the shapes from the graph, and from `element_counts` where it leaves them open."""
         self._device_graph = device_graph
         self._element_counts = element_counts
 
     def of(self, tensor: str) -> int:
-        """A tensor of the graph itself."""
+        """Give the size of a tensor that is in no function."""
         found = self._device_graph.graph.get_tensor_by_name(tensor)
         return self._size(tensor, found.dtype, found)
 
     def of_outputs(self, name: str) -> list[int]:
-        """Those of a node of the outline."""
+        """Give the size of each output of an inlined node."""
         device_graph = self._device_graph
         if caller_of(name):
             types = map(
@@ -56,7 +56,7 @@ class TensorSizes:
         return [self._size(f"{name}:{index}", tensor.dtype, tensor) for index, tensor in outputs]
 
     def of_scratch(self, node: tf.NodeDef) -> int:
-        """Without oneDNN, a convolution's gradients unfold as many images as fill a cache."""
+        """Estimate the scratch space of a convolution's gradient. oneDNN needs none."""
         if node.op not in _UNFOLDS or caller_of(node.name):
             return 0
         dtype = tf.as_dtype(node.attr["T"].type)
@@ -74,7 +74,7 @@ class TensorSizes:
 
     def _size(self, name: str, dtype: tf.DType, tensor: tf.Tensor | None = None) -> int:
         if precision := self._device_graph.precision:
-            dtype = precision.traits[name].rounded_to or dtype
+            dtype = precision.analysis[name].rounded_to or dtype
         if not (size := _element_size(dtype)):
             return 0
         declared = None if tensor is None else tensor.shape.num_elements()

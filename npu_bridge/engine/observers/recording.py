@@ -46,7 +46,6 @@ class Recorder:
             for dumper in self._dumpers
             if (taps := dumper.tap(subgraph, compile, self._next_step))
         ]
-        profiler = self._profiler
 
         @functools.cache
         def form(targets: tuple[str, ...] | None) -> Step:
@@ -55,21 +54,14 @@ class Recorder:
             return compile(subgraph.signature.plus(feeds=[f"{positions.START}:0"], targets=targets))
 
         def recorded_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
-            trace = tf.RunMetadata() if profiler is not None and profiler.is_tracing else None
             with self._numbered() as number, ExitStack() as stack:
                 due = [taps for taps in tapped if taps.is_due(number)]
                 for taps in due:
                     stack.enter_context(taps.dumping(number, feeds))
-                if trace is not None:
-                    request = stack.enter_context(_tracing_into(trace, request))
                 step = form(tuple(name for taps in due for name in taps.targets) if due else None)
                 feeds = (*feeds, np.array([number], np.int64)) if due else feeds
-                start, clock = time.time_ns(), time.perf_counter_ns()
-                values = step(feeds, request)
-                duration = time.perf_counter_ns() - clock
-            if profiler is not None:
-                profiler.record(subgraph, number, start, duration, trace)
-            return values
+                with _profiling(self._profiler, subgraph, number, request) as traced:
+                    return step(feeds, traced)
 
         return recorded_step
 
@@ -107,14 +99,9 @@ class SwitchedProfile:
         def profiled_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             if (wanted := self._request()) is None:
                 return step(feeds, request)
-            profiler = self._profiler = self._profiler or Profiler(wanted, self._device_id)
-            trace = tf.RunMetadata() if profiler.is_tracing else None
-            with nullcontext(request) if trace is None else _tracing_into(trace, request) as traced:
-                start, clock = time.time_ns(), time.perf_counter_ns()
-                values = step(feeds, traced)
-                duration = time.perf_counter_ns() - clock
-            profiler.record(subgraph, next(self._numbers), start, duration, trace)
-            return values
+            self._profiler = self._profiler or Profiler(wanted, self._device_id)
+            with _profiling(self._profiler, subgraph, next(self._numbers), request) as traced:
+                return step(feeds, traced)
 
         return profiled_step if subgraph.is_step else step
 
@@ -126,8 +113,22 @@ class SwitchedProfile:
 
 
 @contextmanager
+def _profiling(
+    profiler: Profiler | None, subgraph: RunSubgraph, number: int, request: RunRequest
+) -> Iterator[RunRequest]:
+    """Time the step that runs inside, with the request given, and record it if it succeeds."""
+    trace = tf.RunMetadata() if profiler and profiler.is_tracing else None
+    with nullcontext(request) if trace is None else _tracing_into(trace, request) as traced:
+        start, clock = time.time_ns(), time.perf_counter_ns()
+        yield traced
+        duration = time.perf_counter_ns() - clock
+    if profiler:
+        profiler.record(subgraph, number, start, duration, trace)
+
+
+@contextmanager
 def _tracing_into(trace: tf.RunMetadata, request: RunRequest) -> Iterator[RunRequest]:
-    """The script gets the metadata that it asks for, and no other."""
+    """Give a request that is traced into `trace`. The script gets only what it asks for."""
     options = tf.RunOptions.FromString(request.options)
     script_asks = options.trace_level or options.output_partition_graphs
     options.trace_level = options.trace_level or tf.RunOptions.SOFTWARE_TRACE

@@ -32,7 +32,7 @@ def watch_for_skips(verdict: tf.Tensor) -> None:
 
 
 def unguarded_updates(subgraph: RunSubgraph) -> dict[str, str]:
-    """The ops that store the model's values even in a skipped step, and their variables."""
+    """Find the ops that store the model's values even in a skipped step, with their variables."""
     verdicts = [name for name, node in subgraph.ops.items() if VERDICT_TAG in node.attr]
     if not verdicts:
         return {}
@@ -87,7 +87,7 @@ class SkipWatcher:
         return also_fetching(subgraph.signature, compile, verdicts, receive)
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, since it holds no resource."""
 
 
 class _SkipCounter:

@@ -23,7 +23,7 @@ from npu_bridge.graph.nodes import control_inputs, data_inputs, make_node, node_
 _COMPILE_ATTRS = ("_XlaCompile", "_XlaMustCompile")
 
 
-class Extra(NamedTuple):
+class ExtraTensor(NamedTuple):
     """A tensor that passes in or out of a call, beyond its signature.
 
     On the side where it starts, it is named as a tensor. On the other, a node of that name is made.
@@ -36,17 +36,17 @@ class Extra(NamedTuple):
 
 
 @dataclass
-class Extension:
-    """In a loop, each argument has the result of the same index."""
+class CallExtension:
+    """What passes add to a call. In a loop, each argument has the result of the same index."""
 
-    arguments: list[Extra] = field(default_factory=list)
-    results: list[Extra] = field(default_factory=list)
+    arguments: list[ExtraTensor] = field(default_factory=list)
+    results: list[ExtraTensor] = field(default_factory=list)
     #: The nodes that these need: outside, and in each part.
     outside: list[tf.NodeDef] = field(default_factory=list)
     inside: dict[str, list[tf.NodeDef]] = field(default_factory=dict)
 
 
-Extender = Callable[[Call, Scope, Extension], None]
+Extender = Callable[[Call, Scope, CallExtension], None]
 
 
 class Calls:
@@ -58,9 +58,9 @@ class Calls:
         inlines: bool,
         opens_all: bool,
     ) -> None:
-        """`inlines` is whether the script lets TensorFlow inline functions.
+        """Rewrite every call if `opens_all`, and else only those that hold a collective.
 
-        Unless `opens_all`, only the calls that hold a collective are rewritten.
+        `inlines` is whether the script lets TensorFlow inline functions.
         """
         self._opens_all = opens_all
         self._inlines = inlines
@@ -72,7 +72,7 @@ class Calls:
         call = scope.inlined.calls.get(scope.prefix + node.name)
         if call is None or not (self._opens_all or _holds_collective(call, scope)):
             return [node]
-        extension = Extension()
+        extension = CallExtension()
         for extend in self._extenders:
             extend(call, scope, extension)
         functions = {part: self._function(call, part, scope, extension) for part in call.bodies}
@@ -91,7 +91,7 @@ class Calls:
             extended.input.extend(_waits_for_arguments(node, scope))
         return [*extension.outside, extended, *results]
 
-    def _function(self, call: Call, part: str, scope: Scope, extension: Extension) -> str:
+    def _function(self, call: Call, part: str, scope: Scope, extension: CallExtension) -> str:
         body, inlined = call.bodies[part], scope.inlined
         nodes = self._rewrite(body.nodes, Scope(scope.roles, call.prefix(part), is_function=True))
         arguments = {f"npu_argument_{i}": extra for i, extra in enumerate(extension.arguments)}
@@ -113,13 +113,13 @@ class Calls:
 
 
 def _holds_collective(call: Call, scope: Scope) -> bool:
-    """Two calls of one function are two different collectives."""
+    """Whether a call's bodies have a collective, which then needs a function of its own."""
     prefixes = tuple(map(call.prefix, call.bodies))
     return any(name.startswith(prefixes) for name in scope.inlined.collectives)
 
 
 def _waits_for_arguments(call: tf.NodeDef, scope: Scope) -> list[str]:
-    """What TensorFlow's optimizer adds to a call that it inlines, but not to one that asks for it.
+    """Give the control inputs that TensorFlow adds to a call that it chooses to inline.
 
     Without them, the body could read a variable before an update that an argument waits for.
     """
@@ -132,7 +132,7 @@ def _waits_for_arguments(call: tf.NodeDef, scope: Scope) -> list[str]:
     return [f"^{name}" for name in sources if f"^{name}" not in call.input]
 
 
-def _extended(call: tf.NodeDef, extension: Extension) -> tf.NodeDef:
+def _extended(call: tf.NodeDef, extension: CallExtension) -> tf.NodeDef:
     given = (extra.outside for extra in extension.arguments)
     call.input[:] = [*data_inputs(call), *given, *control_inputs(call)]
     typed = {"T": extension.arguments, "Tin": extension.arguments, "Tout": extension.results}

@@ -1,8 +1,8 @@
-"""Has every rank issue its collectives in the order in which the script made them.
+"""Chains collectives, so that all ranks issue them in the order in which the script made them.
 
-A *holder* is a collective, or a call or a v1 loop with one inside. At the top of a graph, each
-waits to receive its *turn*, which a plan's overlay sends when the holder before has ended. Inside
-a body or a loop, each simply waits for the one before. Such a loop runs one iteration at a time.
+The ordered ops are the collectives, and the calls and v1 loops that hold one. At the top of a graph
+each waits for a token, which a plan's overlay sends when the one before has ended. Inside a body or
+a loop, each simply waits for the one before. Such a loop runs one iteration at a time.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from npu_bridge.graph.inlined import InlinedGraph, caller_of, is_collective, pre
 from npu_bridge.graph.nodes import Nodes, altered, make_const, make_node, node_name
 from npu_bridge.graph.walks import Frames, needed_by
 
-_TURN = "/_npu_turn"
+_TOKEN = "/_npu_token"
 _DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
@@ -30,22 +30,22 @@ def wait_for_predecessor(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     is_entry, frames = node.op in facts.ENTERS, inlined.frames.get(name, ())
     if not (is_entry or name in inlined.calls or is_collective(node)):
         return [node]
-    holders = _holders(inlined, scope.prefix)
+    ordered = _ordered_ops(inlined, scope.prefix)
     if is_entry:
-        inside = [other for other, around in holders.items() if around[: len(frames)] == frames]
+        inside = [other for other, around in ordered.items() if around[: len(frames)] == frames]
         if not inside:
             return [node]
-        name, frames = inside[0], frames[:-1]  # A loop goes by the name of its first holder.
-    elif name not in holders:
+        name, frames = inside[0], frames[:-1]  # A loop is named after its first ordered op.
+    elif name not in ordered:
         return [node]
 
     node = altered(node, node.input)
     if "parallel_iterations" in node.attr:
         node.attr["parallel_iterations"].i = 1
     if not frames and not scope.is_function:
-        turn = make_node(name + _TURN, "Recv", tensor_type=tf.bool, **_channel(name))
-        return [turn, altered(node, [*node.input, f"^{turn.name}"])]
-    beside = [other for other, around in holders.items() if around == frames]
+        receiver = make_node(name + _TOKEN, "Recv", tensor_type=tf.bool, **_channel(name))
+        return [receiver, altered(node, [*node.input, f"^{receiver.name}"])]
+    beside = [other for other, around in ordered.items() if around == frames]
     if is_entry or beside[0] == name:
         return [node]
     before = beside[beside.index(name) - 1].removeprefix(scope.prefix)
@@ -53,8 +53,8 @@ def wait_for_predecessor(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     return [*ended, altered(node, [*node.input, f"^{ended[-1].name}"])]
 
 
-def turns_in_order(running: Nodes, inlined: InlinedGraph) -> list[tf.NodeDef]:
-    """The overlay that gives each of the holders among `running` its turn."""
+def tokens_in_order(running: Nodes, inlined: InlinedGraph) -> list[tf.NodeDef]:
+    """Make the overlay that sends each ordered op its token when the one before has ended."""
     waiting = inlined.in_order(_waiting(running))
     if not waiting:
         return []
@@ -68,38 +68,39 @@ def turns_in_order(running: Nodes, inlined: InlinedGraph) -> list[tf.NodeDef]:
     )
     overlay = []
     for name in waiting:
-        overlay += _turn(name, before, inlined)
+        overlay += _token_sender(name, before, inlined)
         before = _ends(name, running, inlined)
     return overlay
 
 
-def turns_at_once(running: Nodes, inlined: InlinedGraph) -> list[tf.NodeDef]:
-    return [node for name in _waiting(running) for node in _turn(name, (), inlined)]
+def tokens_at_once(running: Nodes, inlined: InlinedGraph) -> list[tf.NodeDef]:
+    """Make the overlay that sends all tokens at the start of the run."""
+    return [node for name in _waiting(running) for node in _token_sender(name, (), inlined)]
 
 
-def senders(turns: Sequence[tf.NodeDef]) -> list[str]:
-    return [node.name for node in turns if node.op == "Send"]
+def senders(overlay: Sequence[tf.NodeDef]) -> list[str]:
+    return [node.name for node in overlay if node.op == "Send"]
 
 
-def _holders(inlined: InlinedGraph, prefix: str) -> dict[str, Frames]:
-    """The collectives and calls of one graph or body, in order, with the v1 loops around each."""
-    holders = {}
+def _ordered_ops(inlined: InlinedGraph, prefix: str) -> dict[str, Frames]:
+    """List the collectives and calls of one graph or body, with the v1 loops around each."""
+    ordered = {}
     for name in inlined.collectives:
         while name and prefix_of(name) != prefix:
             name = caller_of(name)
         if name:
-            holders[name] = inlined.frames.get(name, ())
-    return holders
+            ordered[name] = inlined.frames.get(name, ())
+    return ordered
 
 
 def _waiting(running: Nodes) -> list[str]:
-    return [name.removesuffix(_TURN) for name in running if name.endswith(_TURN)]
+    return [name.removesuffix(_TOKEN) for name in running if name.endswith(_TOKEN)]
 
 
-def _ends(holder: str, running: Nodes, inlined: InlinedGraph) -> list[str]:
-    if holder not in inlined.frames:
-        return [holder]
-    loop = inlined.frames[holder][:1]
+def _ends(op_name: str, running: Nodes, inlined: InlinedGraph) -> list[str]:
+    if op_name not in inlined.frames:
+        return [op_name]
+    loop = inlined.frames[op_name][:1]
     exits = (node for node in running.values() if node.op in facts.EXITS)
     return sorted(n.name for n in exits if inlined.frames.get(node_name(n.input[0])) == loop)
 
@@ -107,7 +108,7 @@ def _ends(holder: str, running: Nodes, inlined: InlinedGraph) -> list[str]:
 def _ended(
     name: str, others: Sequence[str], inlined: InlinedGraph, prefix: str
 ) -> list[tf.NodeDef]:
-    """Nodes of which the last runs after `others`, also if those are in a branch not taken."""
+    """Make nodes of which the last runs after `others`, also if those are in a branch not taken."""
     added, waits = list[tf.NodeDef](), []
     for other in others:
         waits.append(f"^{other}")
@@ -120,16 +121,16 @@ def _ended(
     return [*added, make_node(name, "ControlTrigger" if waits else "NoOp", waits)]
 
 
-def _turn(holder: str, after: Sequence[str], inlined: InlinedGraph) -> list[tf.NodeDef]:
+def _token_sender(op_name: str, after: Sequence[str], inlined: InlinedGraph) -> list[tf.NodeDef]:
     digest = hashlib.sha256(" ".join(after).encode()).hexdigest()[:12]
-    name = f"{holder}{_TURN}_after_{digest}"
+    name = f"{op_name}{_TOKEN}_after_{digest}"
     ended = _ended(f"{name}/ready", after, inlined, "")
     token = make_const(f"{name}/token", True, tf.bool)
     inputs = [token.name, f"^{ended[-1].name}"]
-    return [*ended, token, make_node(name, "Send", inputs, T=tf.bool, **_channel(holder))]
+    return [*ended, token, make_node(name, "Send", inputs, T=tf.bool, **_channel(op_name))]
 
 
-def _channel(holder: str) -> dict[str, Any]:
-    """What a ``Send`` and its ``Recv`` agree on. They meet within one run."""
+def _channel(op_name: str) -> dict[str, Any]:
+    """Give the attributes by which a ``Send`` and its ``Recv`` meet within one run."""
     devices = {"send_device": _DEVICE, "recv_device": _DEVICE, "send_device_incarnation": 1}
-    return {"tensor_name": holder + _TURN, **devices}
+    return {"tensor_name": op_name + _TOKEN, **devices}

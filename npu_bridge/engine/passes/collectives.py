@@ -1,4 +1,4 @@
-"""Puts real collectives in the place of the tagged ones. Each gets its identity, and its order.
+"""Replaces each tagged collective with a node that exchanges data among the ranks.
 
 A rank must never get the sum of two different ops, so the ranks compare where each stands among
 those of its kind. And they must issue them in one order: see `collective_order`.
@@ -58,7 +58,7 @@ class Collectives:
 
 
 def interruptible(step: Step) -> Step:
-    """A step that Ctrl-C can end while it waits for other ranks."""
+    """Wrap a step so that Ctrl-C can end it while it waits for other ranks."""
 
     def interruptible_step(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
         with interrupts.passed_to_waits():
@@ -68,7 +68,7 @@ def interruptible(step: Step) -> Step:
 
 
 def _place(name: str, inlined: InlinedGraph) -> str:
-    """Its name scope, and how many like it the script has made there before."""
+    """Identify a collective by its name scope, and by how many like it come before it there."""
 
     def likeness(name: str) -> tuple[str, bytes, list[int]]:
         attrs = inlined.nodes[name].attr

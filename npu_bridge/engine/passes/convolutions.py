@@ -13,14 +13,14 @@ MOST_ELEMENTS = 2**26
 
 
 def _original(node: tf.NodeDef, scope: Scope) -> tf.Operation | None:
-    """The user's op, which knows its shapes. A new constant needs a place outside loops."""
+    """Give the user's op, which knows its shapes, unless it is in a function or a loop."""
     if scope.is_function or scope.is_in_loop(node.name):
         return None
     return scope.inlined.schema.graph.get_operation_by_name(user_name(node.name))
 
 
 def in_parts(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
-    """For a very large batch, oneDNN falls back to a kernel that is fifty times slower."""
+    """Split a filter gradient's batch. On a very large one, oneDNN is fifty times slower."""
     if node.op != "Conv2DBackpropFilter" or (op := _original(node, scope)) is None:
         return [node]
     x, _, dy = (tensor.shape for tensor in op.inputs)

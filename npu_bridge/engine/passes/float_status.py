@@ -12,7 +12,7 @@ from npu_bridge.graph.walks import needed_by
 from npu_bridge.ops.float_status import STATUS_TAG
 
 
-class Connected:
+class FloatStatus:
     def __init__(self, rounder: Rounder) -> None:
         self._rounder = rounder
 
@@ -40,7 +40,7 @@ def _part(node: tf.NodeDef | None) -> bytes | None:
 
 
 def _reading_filled_buffers(node: tf.NodeDef, scope: Scope) -> tf.NodeDef:
-    """On a card the old form fills its buffer in place. Here its descendants get the value."""
+    """Have `node` read the status that a card would have written into its buffer in place."""
     inlined, prefix = scope.inlined, scope.prefix
     buffers = {s for s in node.input if _part(inlined.nodes.get(prefix + s)) == b"alloc"}
     if not buffers:

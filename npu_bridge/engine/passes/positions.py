@@ -1,4 +1,4 @@
-"""Tells a tap where it is. Iterations run side by side, and so may the steps of several threads.
+"""Adds nodes that tell a dump's tap its step and iteration, since several may run at once.
 
 A *position* is a vector: the number of the step, and then the iteration of every loop around a
 node, outermost first. A step that is not fed a number has -1.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.passes.calls import Extension, Extra
+from npu_bridge.engine.passes.calls import CallExtension, ExtraTensor
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import Call, InlinedGraph, caller_of, prefix_of
@@ -29,11 +29,11 @@ def start(added: list[tf.NodeDef]) -> None:
 
 
 def position_of(name: str, inlined: InlinedGraph, added: list[tf.NodeDef]) -> str:
-    """The position of the outline's node `name`, as its own scope calls that tensor."""
+    """Give the tensor with the position of the inlined node `name`, as its own scope names it."""
     return _counter(name, inlined.frames.get(name, ()), inlined, added)
 
 
-def through_call(call: Call, scope: Scope, extension: Extension) -> None:
+def through_call(call: Call, scope: Scope, extension: CallExtension) -> None:
     name, dtype = call.node.name.removeprefix(scope.prefix), TYPE.as_datatype_enum
     position = position_of(call.node.name, scope.inlined, extension.outside)
     if call.is_loop:
@@ -41,8 +41,10 @@ def through_call(call: Call, scope: Scope, extension: Extension) -> None:
         position = _begun(f"{name}/_npu_position", position, after, extension.outside)
         length = _length(call.node.name, scope.inlined) + 1
         following = _advanced(START, START, length, extension.inside.setdefault("body", []))
-        extension.results.append(Extra(dtype, f"{name}/_npu_position/end", {"body": following}))
-    extension.arguments.append(Extra(dtype, position, dict.fromkeys(call.bodies, START)))
+        extension.results.append(
+            ExtraTensor(dtype, f"{name}/_npu_position/end", {"body": following})
+        )
+    extension.arguments.append(ExtraTensor(dtype, position, dict.fromkeys(call.bodies, START)))
 
 
 def _length(name: str, inlined: InlinedGraph, frames: Frames | None = None) -> int:
@@ -84,7 +86,7 @@ def _counter(name: str, frames: Frames, inlined: InlinedGraph, added: list[tf.No
 
 
 def _entry(condition: str, inlined: InlinedGraph) -> tf.NodeDef:
-    """The first of the ``Enter``s of a loop's variables that its condition depends on."""
+    """Find the first ``Enter`` of a loop's variables that its condition depends on."""
     frames = inlined.frames[condition]
 
     def is_outside(node: tf.NodeDef) -> bool:

@@ -1,4 +1,4 @@
-"""Where the node that a pass rewrites stands."""
+"""The context in which a pass rewrites a node."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Scope(NamedTuple):
     """A graph, or the body of one call. Nodes come to a pass under their names in there."""
 
     roles: Roles
-    #: What the outline puts before those names.
+    #: What the inlined graph puts before those names.
     prefix: str = ""
     is_function: bool = False
 
@@ -32,14 +32,14 @@ class Scope(NamedTuple):
         return self.roles.inlined
 
     def role(self, source: str) -> Role:
-        """A tensor that a pass has made has none."""
+        """Give the role of a tensor of this scope. One that a pass has made counts as constant."""
         return self.roles.get(self.prefix + source, Role.CONSTANT)
 
     def is_in_loop(self, name: str) -> bool:
         """Whether the node, or the one that it works for, is in a v1 loop of this scope."""
         return self.prefix + user_name(name) in self.inlined.frames
 
-    def is_unsettled(self, source: str) -> bool:
+    def depends_on_timing(self, source: str) -> bool:
         """Whether it matters when the tensor is read.
 
         A reference variable's value changes in place, and a loop's constant is there even when the
@@ -50,9 +50,9 @@ class Scope(NamedTuple):
         return is_invariant or Role.REFERENCE in self.role(source)
 
     def as_read_by(self, node: tf.NodeDef, position: int, added: list[tf.NodeDef]) -> str:
-        """An input of `node`, for a helper that must see it no earlier than `node` itself would."""
+        """Give an input of `node` for a helper that must read it no earlier than `node` would."""
         sources = data_inputs(node)
-        if not self.is_unsettled(sources[position]) or len(node.input) == 1:
+        if not self.depends_on_timing(sources[position]) or len(node.input) == 1:
             return sources[position]
         types = self.inlined.schema.input_types(node)
         source, dtype = sources.pop(position), tf.as_dtype(types.pop(position))

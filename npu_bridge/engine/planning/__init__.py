@@ -1,1 +1,1 @@
-"""From a run's feeds and fetches to a step: mirror, work, planner, scheduling."""
+"""From a run's feeds and fetches to a step: the device graph, the planner and scheduling."""

@@ -73,7 +73,7 @@ class DeviceGraph:
             added = self.inlined.extend(nodes)
             self.roles.extend(added)
             if self.precision:
-                self.precision.traits.extend(added)
+                self.precision.analysis.extend(added)
             self.add(self._pipeline.rewrite(nodes, Scope(self.roles)))
             self._op_count += len(ops)
 

@@ -43,7 +43,7 @@ class Planner:
         inlined = self._device_graph.inlined
         kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, inlined.nodes)
         # The caller's feeds decide the order of its collectives.
-        overlay = collective_order.turns_at_once(subgraph.nodes, inlined)
+        overlay = collective_order.tokens_at_once(subgraph.nodes, inlined)
         self._device_graph.add(overlay)
         return self._feeding(subgraph.signature.plus(targets=collective_order.senders(overlay)))[0]
 
@@ -72,7 +72,7 @@ class Planner:
     def _unobserved(self, subgraph: RunSubgraph) -> Step:
         device_graph = self._device_graph
         kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, device_graph.inlined.nodes)
-        overlay = collective_order.turns_in_order(subgraph.nodes, device_graph.inlined)
+        overlay = collective_order.tokens_in_order(subgraph.nodes, device_graph.inlined)
         device_graph.add(overlay)
         signature, convert = self._feeding(
             subgraph.signature.plus(targets=collective_order.senders(overlay))
@@ -93,26 +93,26 @@ class Planner:
     def _feeding(
         self, signature: Signature
     ) -> tuple[Signature, Callable[[Sequence[Any]], list[Any]] | None]:
-        """A value that is fed reaches its tensor's twin too, and is rounded if that is lowered."""
+        """Extend the feeds to their float32 copies, and round those that are lowered."""
         precision = self._device_graph.precision
         if precision is None:
             return signature, None
-        twins = precision.twins_of(signature.supplied)
+        copies = precision.float32_copies_of(signature.supplied)
         roundings: dict[int, Step] = {}
         for position, tensor in enumerate(signature.feeds):
             if nodes := precision.rounding_of_feed(tensor):
                 self._device_graph.add(nodes)
                 fed, rounded = ((f"{node.name}:0",) for node in nodes)
                 roundings[position] = self._backend.compile(Signature(fed, rounded))
-        twinned = [position for position, name in enumerate(signature.feeds) if name in twins]
-        links = [(source, twins[sink]) for source, sink in signature.connections if sink in twins]
+        copied = [position for position, name in enumerate(signature.feeds) if name in copies]
+        links = [(source, copies[sink]) for source, sink in signature.connections if sink in copies]
         signature = signature._replace(connections=(*signature.connections, *links))
-        signature = signature.plus(feeds=[twins[signature.feeds[i]] for i in twinned])
+        signature = signature.plus(feeds=[copies[signature.feeds[i]] for i in copied])
 
         def convert(values: Sequence[Any]) -> list[Any]:
-            converted = [*values, *(values[position] for position in twinned)]
+            converted = [*values, *(values[position] for position in copied)]
             for position, rounding in roundings.items():
                 converted[position] = np.asarray(rounding([values[position]], PLAIN)[0])
             return converted
 
-        return signature, convert if twinned or roundings else None
+        return signature, convert if copied or roundings else None

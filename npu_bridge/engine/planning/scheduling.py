@@ -36,7 +36,7 @@ def allows_order(target: str, config: tf.ConfigProto) -> bool:
 
 
 def can_run_in_order(subgraph: RunSubgraph, is_deterministic: bool) -> bool:
-    """With `is_deterministic`, the script has asked for it wherever it cannot hang."""
+    """Whether a step should run in order. If `is_deterministic`, any that cannot hang does."""
     ops = subgraph.ops.values()
     if is_deterministic:
         return not any(node.op in facts.BLOCKS for node in ops)
@@ -52,7 +52,7 @@ def can_run_in_order(subgraph: RunSubgraph, is_deterministic: bool) -> bool:
 
 
 def _is_large_training(subgraph: RunSubgraph) -> bool:
-    """Its ops dwarf a hand-off, and two gradients side by side fill each other's idle moments."""
+    """Whether the step trains so many variables that it is faster on the inter-op pool."""
     trains = any(Role.GRADIENT in subgraph.device_graph.roles[name] for name in subgraph.ops)
     return trains and sum(variable_sizes(subgraph.ops.values()).values()) >= _LARGE_BYTES
 
@@ -76,7 +76,7 @@ def in_order(step: Step) -> Step:
 
 
 def _pipeline_of(iterator: tf.NodeDef, subgraph: RunSubgraph) -> list[tf.NodeDef]:
-    """The ops of the datasets behind `iterator`. They run on the threads of whoever reads it."""
+    """List the ops of the datasets behind `iterator`, which run on its reader's threads."""
     inlined = subgraph.device_graph.inlined
     datasets = [
         node.input[0]

@@ -1,4 +1,4 @@
-"""What one run asks of a graph."""
+"""The terms in which a run is asked for: its signature, its options and its step."""
 
 from __future__ import annotations
 

@@ -24,12 +24,12 @@ class RunSubgraph:
 
     @property
     def roots(self) -> list[str]:
-        """Those of the signature that are the user's, and not an overlay's."""
+        """The signature's roots that are the user's nodes, and not an overlay's."""
         return [r for r in self.signature.roots if node_name(r) in self.device_graph.inlined.nodes]
 
     @functools.cached_property
     def ops(self) -> dict[str, tf.NodeDef]:
-        """The user's nodes, with those inside functions, as the outline has and orders them."""
+        """The user's nodes that the run needs, with those inside functions, inputs first."""
         inlined = self.device_graph.inlined
         needed = needed_by(inlined.nodes, self.roots, self.signature.supplied)
         return {name: inlined.nodes[name] for name in inlined.in_order(needed)}
@@ -39,17 +39,17 @@ class RunSubgraph:
         """The nodes that run, in no order."""
         nodes, supplied = self.device_graph.nodes, self.signature.supplied
         if precision := self.device_graph.precision:
-            supplied |= set(precision.twins_of(supplied).values())
+            supplied |= set(precision.float32_copies_of(supplied).values())
         return {name: nodes[name] for name in needed_by(nodes, self.signature.roots, supplied)}
 
-    def place(self, name: str) -> source_lines.SourceLine | None:
-        """For an op of the backward pass, the place of the op whose gradient it computes."""
-        return source_lines.of_op(
+    def source_line(self, name: str) -> source_lines.SourceLine | None:
+        """Give the line that made an op or, for an op of the backward pass, its forward op."""
+        return source_lines.source_line_of(
             self.device_graph.graph, self.device_graph.roles.gradients.forward_of(name) or name
         )
 
     def traced(self, name: str) -> trace.TracedOp:
-        """One of `ops`, as `accuracy` reads it."""
+        """Describe one of `ops` for dumps and checks."""
         node, role = self.ops[name], self.device_graph.roles[name]
         phase = trace.BACKWARD if Role.GRADIENT in role else trace.FORWARD
         if Role.AFTER_GRADIENT in role or node.op in facts.STORES:
@@ -61,9 +61,9 @@ class RunSubgraph:
 
     @functools.cached_property
     def is_step(self) -> bool:
-        """Whether it needs a gradient or a cube op, or computes on fed or iterated data.
+        """Whether the run is a step of a model, and not an initializer, a save or a mere read.
 
-        Initializers, savers and mere reads do not.
+        A step needs a gradient or a cube op, or computes on fed or iterated data.
         """
         roles, ops = self.device_graph.roles, self.ops.values()
         if any(node.op in facts.CUBE or Role.GRADIENT in roles[node.name] for node in ops):

@@ -29,7 +29,7 @@ def test_a_front_end_declares_a_functions_captured_variables(graph):
     known.catch_up()
 
     assert sorted(variable_sizes(known.inlined.nodes.values()).values()) == [4, 8, 32]
-    assert known.precision.traits.plan("biased") is not None
+    assert known.precision.analysis.lowering("biased") is not None
     assert Role.LIVE not in known.roles["counted"]
     products = [name for name, node in known.inlined.nodes.items() if node.op == "MatMul"]
     assert {known.roles.gradients.forward_of(name) for name in products} == {None, "product"}

@@ -109,7 +109,7 @@ class Dumper:
         return any(step in steps for steps in self._steps) and not self._destination.has_failed
 
     def _is_chosen(self, name: str, inlined: InlinedGraph) -> bool:
-        """To name a call is to name all that is inside it."""
+        """Whether to dump a node. A call that ``dump_layer`` names stands for all inside it."""
         if not is_computing(inlined.nodes[name]):
             return False
         while self._layers and name and shown(name) not in self._layers:

@@ -37,7 +37,7 @@ def is_computing(node: tf.NodeDef) -> bool:
 def operands_of(
     inlined: InlinedGraph, name: str, feeds: Collection[str], needed: Collection[str]
 ) -> Iterator[Operand]:
-    """The inputs and outputs of a user's op that the step has anyway, and that NumPy can hold."""
+    """Yield the inputs and outputs of a user's op that the step has anyway, and NumPy can hold."""
     node = inlined.nodes[name]
     # An op that waits for others may be meant to see their update. One that writes is not.
     sees_start = node.op in facts.TAKES_REFERENCE or not control_inputs(node)

@@ -33,7 +33,7 @@ class OverflowTest(NamedTuple):
 def overflow_test(
     node: tf.NodeDef, operands: Sequence[Operand], precision: Precision | None, mode: str
 ) -> OverflowTest | None:
-    """None if the op cannot overflow in the way that `mode`, a ``dump_debug_mode``, asks for."""
+    """Make an op's test, or give None if it cannot overflow as ``dump_debug_mode`` asks."""
 
     def is_wanted(operand: Operand) -> bool:
         is_atomic = operand.side != INPUT and node.op in facts.ACCUMULATES

@@ -37,7 +37,7 @@ class DumpStructure:
         self.positions = {name: position for position, name in enumerate(self._ops)}
 
     def checksums(self, values: Sequence[Any]) -> dict[str, int]:
-        """Of what a step is fed, by which two runs can be known to have had the same data."""
+        """Give a checksum of each feed, which shows whether two runs had the same data."""
         arrays = zip(self._feeds, map(np.asarray, values), strict=False)
         return {
             name: zlib.crc32(np.ascontiguousarray(array).data)
@@ -46,7 +46,9 @@ class DumpStructure:
         }
 
     def of(self, written: Collection[str], is_whole: bool) -> dict[str, Any]:
-        """Unless `is_whole`, only the ops `written` and what they are computed from."""
+        """Give the index's entries for all ops if `is_whole`, else for `written` and their
+        ancestors.
+        """
 
         def sources(name: str) -> list[str]:
             return list(map(node_name, self._ops[name]["inputs"])) if name in self._ops else []
@@ -57,13 +59,13 @@ class DumpStructure:
 
 def _describe(subgraph: RunSubgraph, name: str) -> dict[str, Any]:
     op, node = subgraph.traced(name), subgraph.ops[name]
-    place = subgraph.place(name) if is_computing(node) else None
+    line_made = subgraph.source_line(name) if is_computing(node) else None
     optional = {
         "fetched": op.is_fetched,
         "source": _source(node, subgraph.device_graph.roles[name]),
         "value": _scalar(node),
-        "file": place and place.file,
-        "line": place and place.line,
+        "file": line_made and line_made.file,
+        "line": line_made and line_made.line,
     }
     fields: dict[str, Any] = {"op": shown(name), "type": op.type, "phase": op.phase}
     fields |= {key: value for key, value in optional.items() if value}

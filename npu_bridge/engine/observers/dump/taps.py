@@ -1,4 +1,4 @@
-"""Nodes that hand the tensors of ops to Python, and the steps that they write to."""
+"""Taps: the nodes that hand an op's tensors to Python, for a dump."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ Filter = Callable[[int, Values], bool]
 
 
 class Tap(NamedTuple):
-    #: The op, as the outline names it.
+    #: The op, by its name in the inlined graph.
     name: str
     operands: Sequence[Operand]
     keep: Filter | None = None
@@ -39,7 +39,7 @@ class _OpenStep(NamedTuple):
 
 
 class Taps:
-    """Those of one kind of dump, in one session."""
+    """The taps of one kind of dump, in one session."""
 
     def __init__(self, kind: str) -> None:
         self._suffix = f"{TAP_MARK}_{kind}"
@@ -47,12 +47,12 @@ class Taps:
         self._steps: dict[int, _OpenStep] = {}
 
     def beside(self, tap: Tap, inlined: InlinedGraph) -> list[tf.NodeDef]:
-        """An overlay whose last node is the tap, to be run as a target."""
+        """Make an overlay whose last node is the tap, to be run as a target."""
         digest = hashlib.sha256(repr(tap.operands).encode()).hexdigest()[:12]
         return self._nodes(tap, inlined, f"{tap.name}{self._suffix}_{digest}", tap.name)
 
     def around(self, tap: Tap, node: tf.NodeDef, inlined: InlinedGraph) -> list[tf.NodeDef]:
-        """What replaces `node` in a function. Its users wait for the tap, which runs with it."""
+        """Make the nodes that replace `node` in a function. Its users wait for the tap."""
         moved = altered(node, node.input, f"{node.name}/_npu_before{self._suffix[len(TAP_MARK) :]}")
         added = self._nodes(tap, inlined, node.name + self._suffix, moved.name)
         types, wait = inlined.schema.output_types(node), f"^{added[-1].name}"
@@ -67,7 +67,7 @@ class Taps:
 
     @contextmanager
     def writing_to(self, writer: StepWriter, at_start: dict[str, Any]) -> Iterator[None]:
-        """The context in which to run a step whose position is fed."""
+        """Send the taps' tensors to `writer` while its step runs."""
         self._steps[writer.step] = _OpenStep(writer, at_start)
         has_run = False
         try:
@@ -81,7 +81,7 @@ class Taps:
             writer.finish(has_run=has_run)
 
     def _nodes(self, tap: Tap, inlined: InlinedGraph, name: str, op_name: str) -> list[tf.NodeDef]:
-        """The op itself runs as `op_name`."""
+        """Make the tap's nodes, for an op that runs under the name `op_name`."""
         added: list[tf.NodeDef] = []
         wired = [operand for operand in tap.operands if operand.is_wired]
         sources = [

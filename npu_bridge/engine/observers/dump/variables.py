@@ -29,7 +29,7 @@ class VariableReader:
         )
 
     def __call__(self) -> dict[str, Any]:
-        """The values of those that are initialized."""
+        """Read the variables that are initialized."""
         are_set = self._fetch([name + _IS_SET for name in self._variables])
         names = [name for name, is_set in zip(self._variables, are_set, strict=True) if is_set]
         return dict(zip(names, self._fetch(names), strict=True))

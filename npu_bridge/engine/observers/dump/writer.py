@@ -65,7 +65,9 @@ class Destination:
         return folder
 
     def stem(self, name: str, op_type: str) -> str:
-        """The start of an op's file names: plain, short, and its own even where case is ignored."""
+        """Give the start of an op's file names: plain, short, and unique even where case is
+        ignored.
+        """
         if name not in self._stems:
             parts = (re.sub(r"[^A-Za-z0-9_-]", "_", part) for part in (op_type, name))
             stem = ".".join(parts)[:_MAX_STEM]
@@ -76,7 +78,7 @@ class Destination:
 
 
 class StepWriter:
-    """Thread-safe. A step in which nothing is written leaves no folder."""
+    """Writes one step's files, from any thread. A step with nothing to write leaves no folder."""
 
     def __init__(
         self,
@@ -146,7 +148,7 @@ class StepWriter:
 
 
 def _portable(array: Any, dtype: tf.DType) -> Any:
-    """An array that ``np.load`` reads without pickle or extra types."""
+    """Convert an array so that ``np.load`` reads it without pickle or extra types."""
     if dtype == tf.string:
         return array.astype(np.bytes_)
     is_standard = array.dtype.type.__module__ == "numpy"
@@ -154,7 +156,7 @@ def _portable(array: Any, dtype: tf.DType) -> Any:
 
 
 def _statistics(array: Any) -> dict[str, float | None]:
-    """The minimum, maximum and mean are those of the finite values."""
+    """Count the infs and NaNs, and give the minimum, maximum and mean of the other values."""
     if array.dtype.kind not in "biuf":
         return dict.fromkeys(_STATISTICS)
     finite = array[np.isfinite(array)]

@@ -17,7 +17,7 @@ from npu_bridge.graph.roles import Role
 # What TensorFlow's graph optimizers put in the name of a node that they replace.
 _OPTIMIZER_MARK = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:Leaf_\d+_)?|ConstantFolding/")
 # A fused kernel has the name of its last op, though the cube op at its start does the work.
-_FUSED_CUBE = re.compile(r"_.*(Fused.*(MatMul|Conv)|Conv.*WithBias|Npu(MatMul|Conv2D)$)")
+_FUSED_CUBE = re.compile(r"_.*(Fused.*(MatMul|Conv)|Conv.*WithBias)")
 # What TensorFlow puts between a part of a call and the nodes that it inlines there.
 _INLINE_NUMBER = re.compile(r"/_\d+(?=/)")
 _MAX_FUSED_OPS = 8
@@ -31,11 +31,11 @@ class UserOp(NamedTuple):
 
 
 class UserOps:
-    """Those of one session's kernels."""
+    """Maps one session's kernels to the user's ops."""
 
     def __init__(self) -> None:
         self._device_graph: DeviceGraph
-        #: The outline's name for each name that users know.
+        #: The inlined name for each name that users know.
         self._names: dict[str, str] = {}
         #: The kernels of a function that TensorFlow does not inline are named without its call.
         self._inner_names: dict[str, str] = {}
@@ -60,11 +60,11 @@ class UserOps:
 
     def of(self, kernel: str, kernel_type: str) -> UserOp:
         if (kernel, kernel_type) not in self._found:
-            self._found[kernel, kernel_type] = self._owner(kernel, kernel_type)
+            self._found[kernel, kernel_type] = self._user_op(kernel, kernel_type)
         return self._found[kernel, kernel_type]
 
-    def _owner(self, kernel: str, kernel_type: str) -> UserOp:
-        """A kernel that stands for no op of the graph keeps its own name."""
+    def _user_op(self, kernel: str, kernel_type: str) -> UserOp:
+        """Find the op of a kernel. One that stands for no op of the graph keeps its own name."""
         label = _INLINE_NUMBER.sub("", user_name(kernel))
         if label not in self._names:
             label = _OPTIMIZER_MARK.sub("", label)
@@ -79,11 +79,7 @@ class UserOps:
             caller = caller.rpartition("/")[0]
         if caller:
             return UserOp(label, kernel_type, self._phase(self._names[caller]))
-        return UserOp(
-            label,
-            kernel_type,
-            profile_files.BACKWARD if "gradient" in label else profile_files.FORWARD,
-        )
+        return UserOp(label, kernel_type, profile_files.FORWARD)
 
     def _cube_op_before(self, name: str) -> str:
         nodes = self._device_graph.inlined.nodes

@@ -27,7 +27,7 @@ def between_points(
 
 
 def divide(spans: Iterable[Span]) -> dict[str, float]:
-    """The time of each phase. Ops that run at once share the time equally."""
+    """Give the time of each phase. Ops that run at once share the time equally."""
     edges = sorted(
         edge for phase, start, end in spans for edge in ((start, 1, phase), (end, -1, phase))
     )

@@ -39,11 +39,11 @@ class _Kernel(NamedTuple):
     start: int
     end: int
     name: str
-    owner: UserOp
+    user_op: UserOp
 
 
 class Profiler:
-    """Thread-safe. It makes no file until there has been a step."""
+    """Records steps from any thread. It makes no file until there has been a step."""
 
     def __init__(self, request: ProfilingSettings, device_id: int) -> None:
         self._request = request
@@ -56,7 +56,7 @@ class Profiler:
         )
         self._modes: weakref.WeakKeyDictionary[RunSubgraph, str] = weakref.WeakKeyDictionary()
         self._ops: dict[tuple[UserOp, str], profile_files.OpTime] = {}
-        self._owners = UserOps()
+        self._user_ops = UserOps()
         self._slices: list[profile_files.Slice] = []
         self._written_slices = 0
         self._kernel_count = 0
@@ -83,7 +83,7 @@ class Profiler:
             self._profile.step_count += 1
             self._profile.total_us = _us(self._profile.total_us * 1000 + duration)
             if trace is not None and self.is_tracing:
-                self._owners.learn(subgraph.device_graph)
+                self._user_ops.learn(subgraph.device_graph)
                 self._add_trace(step, mode, start, duration, trace)
             if time.monotonic() >= self._next_write:
                 self._write()
@@ -119,17 +119,17 @@ class Profiler:
                 # TensorFlow's own nodes, for feeds and fetches, start with an underscore.
                 if name.startswith("_") or TAP_MARK in name or " = " not in label:
                     continue
-                owner = self._owners.of(name, label.partition(" = ")[2].partition("(")[0])
+                user_op = self._user_ops.of(name, label.partition(" = ")[2].partition("(")[0])
                 start = min(max(stats.all_start_nanos - origin, 0), duration)
                 end = min(start + max(stats.all_end_rel_nanos, 0), duration)
-                yield _Kernel(start, end, name, owner)
+                yield _Kernel(start, end, name, user_op)
 
     def _add_step_time(self, step: int, mode: str, duration: int, kernels: list[_Kernel]) -> None:
         first = self._at_point("fp_point", self._request.fp_point, kernels)
-        trains = any(kernel.owner.phase == profile_files.BACKWARD for kernel in kernels)
+        trains = any(kernel.user_op.phase == profile_files.BACKWARD for kernel in kernels)
         last = self._at_point("bp_point", self._request.bp_point, kernels) if trains else []
         spans = phases.between_points(
-            ((kernel.owner.phase, kernel.start, kernel.end) for kernel in kernels),
+            ((kernel.user_op.phase, kernel.start, kernel.end) for kernel in kernels),
             min((kernel.start for kernel in first), default=None),
             max((kernel.end for kernel in last), default=None),
         )
@@ -143,41 +143,43 @@ class Profiler:
             return []
         name = node_name(point)
         found = [
-            kernel for kernel in kernels if name in (kernel.owner.name, user_name(kernel.name))
+            kernel for kernel in kernels if name in (kernel.user_op.name, user_name(kernel.name))
         ]
         if not found:
-            is_known = name in self._owners
+            is_known = name in self._user_ops
             fault = "has no kernel of its own in a step" if is_known else "is no op of the graph"
             log.warn_once(f"{key} {show(point)} {fault}, so the phases are found from the graph.")
         return found
 
     def _add_op_times(self, mode: str, kernels: list[_Kernel]) -> None:
         times: Counter[UserOp] = Counter()
-        for start, end, _, owner in kernels:
-            times[owner] += end - start
+        for start, end, _, user_op in kernels:
+            times[user_op] += end - start
         # One call of a lowered op is several kernels, each with a name of its own.
-        runs = Counter((kernel.owner, kernel.name) for kernel in kernels)
-        calls = {owner: count for (owner, _), count in reversed(runs.most_common())}
-        for owner, count in calls.items():
+        runs = Counter((kernel.user_op, kernel.name) for kernel in kernels)
+        calls = {user_op: count for (user_op, _), count in reversed(runs.most_common())}
+        for user_op, count in calls.items():
             row = self._ops.setdefault(
-                (owner, mode), profile_files.OpTime(*owner, 0, 0.0, mode, 0, 0.0)
+                (user_op, mode), profile_files.OpTime(*user_op, 0, 0.0, mode, 0, 0.0)
             )
             row.calls += count
-            row.total_us = _us(row.total_us * 1000 + times[owner])
+            row.total_us = _us(row.total_us * 1000 + times[user_op])
             if mode not in self._traced:
                 row.warm_up_calls, row.warm_up_us = row.calls, row.total_us
 
     def _add_slices(self, step: int, offset: int, duration: int, kernels: list[_Kernel]) -> None:
-        """The timeline holds whole steps, unless the first one alone is too much."""
+        """Add a step to the timeline if all of it fits, or if it is the first."""
         if self._slices and len(self._slices) + len(kernels) >= MAX_TIMELINE_SLICES:
             return
         whole = f"Step {step}", profile_files.STEP, profile_files.STEP
         self._slices.append(profile_files.Slice(*whole, step, 0, _us(offset), _us(duration)))
         busy_until: list[int] = []
-        for start, end, _, owner in kernels[: MAX_TIMELINE_SLICES - 1]:
+        for start, end, _, user_op in kernels[: MAX_TIMELINE_SLICES - 1]:
             lane = next((i for i, t in enumerate(busy_until) if t <= start), len(busy_until))
             busy_until[lane : lane + 1] = [end]
-            bar = profile_files.Slice(*owner, step, lane + 1, _us(offset + start), _us(end - start))
+            bar = profile_files.Slice(
+                *user_op, step, lane + 1, _us(offset + start), _us(end - start)
+            )
             self._slices.append(bar)
 
     def _write(self) -> None:

@@ -17,15 +17,15 @@ from npu_bridge.options.files import read_json, read_text
 
 _TYPES = {"float16": tf.float16, "bfloat16": tf.bfloat16, "float32": None, "float": None}
 _OTHER_TYPE = re.compile(r"u?int(4|8|16|32|64)|bool|float64|double")
-_PIN = re.compile(
+_TYPES_LINE = re.compile(
     r"(?P<by_type>OpType::)?(?P<op>[^:]+)::?InputDtype:(?P<inputs>[^:]*?),?OutputDtype:(?P<outputs>[^:]*)",
     re.IGNORECASE,
 )
-_PIN_FORM = "OpType::MatMulV2:InputDtype:float16,float16,OutputDtype:float32"
+_LINE_FORM = "OpType::MatMulV2:InputDtype:float16,float16,OutputDtype:float32"
 
 
 def read_mixlist(path: str) -> dict[str, str]:
-    """The list that each family named in the file is on now."""
+    """Read a ``modify_mixlist``, and give the new list of each op family that it moves."""
     what = f"modify_mixlist {show(path)}"
     edits: dict[tuple[str, str], list[str]] = {}
     for colour, section in _sections(read_json(path, "modify_mixlist"), what, WHITE, GREY, BLACK):
@@ -88,40 +88,40 @@ def require_type(op: str, dtype: str, what: str) -> bool:
     return False
 
 
-class Pin(NamedTuple):
+class ForcedTypes(NamedTuple):
     """The types of an op's floating-point inputs and outputs, in order. None is float32."""
 
     inputs: tuple[tf.DType | None, ...]
     outputs: tuple[tf.DType | None, ...]
 
 
-class Pins(NamedTuple):
-    by_family: dict[str, Pin]
-    by_node: dict[str, Pin]
+class CustomTypes(NamedTuple):
+    by_family: dict[str, ForcedTypes]
+    by_node: dict[str, ForcedTypes]
 
 
-def read_pins(path: str) -> Pins:
-    pins = Pins({}, {})
-    given: dict[tuple[bool, str], Pin] = {}
+def read_custom_types(path: str) -> CustomTypes:
+    custom_types = CustomTypes({}, {})
+    given: dict[tuple[bool, str], ForcedTypes] = {}
     for number, line in enumerate(read_text(path, "customize_dtypes").splitlines(), 1):
         where = f"customize_dtypes {show(path)}, line {number},"
         text = "".join(re.split(r"#|(?:^|\s)//", line, maxsplit=1)[0].split())
         if not text:
             continue
-        match = _PIN.fullmatch(text)
+        match = _TYPES_LINE.fullmatch(text)
         if match is None:
-            raise ValueError(must_be(where, f"of the form {_PIN_FORM}", line.strip()))
-        pin = Pin(_types(match["inputs"], where), _types(match["outputs"], where))
+            raise ValueError(must_be(where, f"of the form {_LINE_FORM}", line.strip()))
+        forced_types = ForcedTypes(_types(match["inputs"], where), _types(match["outputs"], where))
         op, by_type = match["op"], bool(match["by_type"])
-        if given.setdefault((by_type, op.lower() if by_type else op), pin) != pin:
+        if given.setdefault((by_type, op.lower() if by_type else op), forced_types) != forced_types:
             raise ValueError(f"{where} gives {show(op)} other types than an earlier line does.")
         if not by_type:
-            pins.by_node[op] = pin
+            custom_types.by_node[op] = forced_types
         for family in _families(op, where) if by_type else ():
-            if pins.by_family.get(family, pin) != pin:
+            if custom_types.by_family.get(family, forced_types) != forced_types:
                 _warn(f"{where} replaces an earlier line, since both name TensorFlow's {family}.")
-            pins.by_family[family] = pin
-    return pins
+            custom_types.by_family[family] = forced_types
+    return custom_types
 
 
 def _types(text: str, where: str) -> tuple[tf.DType | None, ...]:

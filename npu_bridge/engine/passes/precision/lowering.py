@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.passes.calls import Extension
+from npu_bridge.engine.passes.calls import CallExtension
 from npu_bridge.engine.passes.precision import float32_copies, masks
-from npu_bridge.engine.passes.precision.policy import PrecisionPolicy, Reach
-from npu_bridge.engine.passes.precision.rounders import Rounder, Site, default_rounder
-from npu_bridge.engine.passes.precision.traits import Lowering, Traits
+from npu_bridge.engine.passes.precision.analysis import Lowering, PrecisionAnalysis
+from npu_bridge.engine.passes.precision.policy import LoweredOps, PrecisionPolicy
+from npu_bridge.engine.passes.precision.rounders import Rounder, RoundingSite, default_rounder
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts, tags
 from npu_bridge.graph.inlined import Call
@@ -32,7 +32,7 @@ RAW = "/_npu_raw"
 _SUMS_IN_FLOAT16 = facts.CONVOLUTIONS - facts.Ops("Conv2D")
 
 
-class Risks(NamedTuple):
+class OverflowRisks(NamedTuple):
     """Where a lowered op can raise the overflow flag, and the type that each value must fit."""
 
     inputs: dict[int, tf.DType]
@@ -41,12 +41,12 @@ class Risks(NamedTuple):
 
 
 class Precision:
-    """The pass, and what plans need to know of its work. Nodes are named as in the outline."""
+    """The precision pass, and what plans must know of its work. Nodes have their inlined names."""
 
     def __init__(
         self, policy: PrecisionPolicy, roles: Roles, rounder: Rounder | None = None
     ) -> None:
-        self.traits = Traits(policy, roles)
+        self.analysis = PrecisionAnalysis(policy, roles)
         self.rounder = rounder or default_rounder()
         self.policy = policy
         self._roles = roles
@@ -58,29 +58,31 @@ class Precision:
         if name in self._inlined.calls:
             return [node]
         if node.op in facts.STORES or (Role.AFTER_GRADIENT in role and node.op != "IdentityN"):
-            return [float32_copies.reading_twins(node, scope, self.traits)]
+            return [float32_copies.reading_copies(node, scope, self.analysis)]
         if node.op == "NoOp" and Role.GRADIENT in role:
             return [self._waiting_for_raw_ops(node, scope)]
         if node.op in _SUMS_IN_FLOAT16 and self._is_declared_cube(node, name):
             return summing_in_float32(node, scope)
 
-        node, added = float32_copies.with_twin(node, scope, self.traits)
-        plan = self.traits.plan(name)
-        return [*added, node] if plan is None else self._lowered(node, scope, plan, added)
+        node, added = float32_copies.with_copy(node, scope, self.analysis)
+        lowering = self.analysis.lowering(name)
+        return [*added, node] if lowering is None else self._lowered(node, scope, lowering, added)
 
-    def through_call(self, call: Call, scope: Scope, extension: Extension) -> None:
-        float32_copies.through_call(call, scope, extension, self.traits)
+    def through_call(self, call: Call, scope: Scope, extension: CallExtension) -> None:
+        float32_copies.through_call(call, scope, extension, self.analysis)
 
-    def twins_of(self, tensors: Iterable[str]) -> dict[str, str]:
-        """For those of a graph's `tensors` that have one."""
-        users = (tensor for tensor in tensors if tensor in self.traits)
+    def float32_copies_of(self, tensors: Iterable[str]) -> dict[str, str]:
+        """Give the unrounded copy of each of a graph's `tensors` that has one."""
+        users = (tensor for tensor in tensors if tensor in self.analysis)
         return {
-            t: float32_copies.exact(t, "", self.traits) for t in users if self.traits[t].has_twin
+            t: float32_copies.exact(t, "", self.analysis)
+            for t in users
+            if self.analysis[t].has_float32_copy
         }
 
     def rounding_of_feed(self, tensor: str) -> list[tf.NodeDef]:
-        """A placeholder and its rounding, if the ops that take `tensor` trust it to be rounded."""
-        dtype = self.traits[tensor].rounded_to if tensor in self.traits else None
+        """Make a placeholder and its rounding, if the users of `tensor` expect it rounded."""
+        dtype = self.analysis[tensor].rounded_to if tensor in self.analysis else None
         if dtype is None:
             return []
         name, index = split_input(tensor)
@@ -88,68 +90,72 @@ class Precision:
         site = self._site(name, dtype, tensor, is_input=False)._replace(is_silent=False)
         return [fed, self.rounder.round(f"{fed.name}/rounded", fed.name, site)]
 
-    def risks(self, name: str) -> Risks:
-        plan, node = self.traits.plan(name), self._inlined.nodes[name]
-        if plan is None:
-            return Risks({}, {})
-        is_masked = masks.operands(node, self.traits)
+    def risks(self, name: str) -> OverflowRisks:
+        lowering, node = self.analysis.lowering(name), self._inlined.nodes[name]
+        if lowering is None:
+            return OverflowRisks({}, {})
+        is_masked = masks.operands(node, self.analysis)
         inputs = {
             position: dtype
-            for position, dtype in plan.inputs.items()
-            if self.traits[node.input[position]].rounded_to is not dtype
+            for position, dtype in lowering.inputs.items()
+            if self.analysis[node.input[position]].rounded_to is not dtype
             and Role.VARIES in self._roles[node.input[position]]
             and position not in is_masked
         }
-        if not self._rounds_result(node, plan) or Role.VARIES not in self._roles[name]:
-            return Risks(inputs, {})
-        raw = name + (masks.SPARED if is_masked else RAW)
-        return Risks(inputs, {i: (f"{raw}:{i}", dtype) for i, dtype in plan.outputs.items()})
+        if not self._rounds_result(node, lowering) or Role.VARIES not in self._roles[name]:
+            return OverflowRisks(inputs, {})
+        raw = name + (masks.CLAMPED if is_masked else RAW)
+        return OverflowRisks(
+            inputs, {i: (f"{raw}:{i}", dtype) for i, dtype in lowering.outputs.items()}
+        )
 
     def _is_declared_cube(self, node: tf.NodeDef, name: str) -> bool:
         is_half = node.attr["T"].type == tf.float16.as_datatype_enum
-        is_on_host = self.traits.is_tagged(name, tags.HOST_TAG)
-        return is_half and self.policy.reach is not Reach.NOTHING and not is_on_host
+        is_on_host = self.analysis.is_tagged(name, tags.HOST_TAG)
+        return is_half and self.policy.lowered_ops is not LoweredOps.NOTHING and not is_on_host
 
     def _waiting_for_raw_ops(self, gate: tf.NodeDef, scope: Scope) -> tf.NodeDef:
-        """Rounding has a side effect, so waiting for it would compute unused gradients."""
+        """Have a gate wait for ops and not their roundings, which would run unused gradients."""
 
         def is_renamed(name: str) -> bool:
-            plan = self.traits.plan(name)
-            return plan is not None and self._rounds_result(self._inlined.nodes[name], plan)
+            lowering = self.analysis.lowering(name)
+            return lowering is not None and self._rounds_result(self._inlined.nodes[name], lowering)
 
         return altered(
             gate, (s + RAW if is_renamed(scope.prefix + s[1:]) else s for s in gate.input)
         )
 
-    def _rounds_result(self, node: tf.NodeDef, plan: Lowering) -> bool:
+    def _rounds_result(self, node: tf.NodeDef, lowering: Lowering) -> bool:
         if node.op not in facts.SELECTS:
-            return bool(plan.outputs)
+            return bool(lowering.outputs)
         inputs, _ = self._inlined.schema.data_positions(node, tf.float32)
-        is_exact = {plan.inputs.get(position) for position in inputs} == set(plan.outputs.values())
-        return bool(plan.outputs) and not is_exact
+        is_exact = {lowering.inputs.get(position) for position in inputs} == set(
+            lowering.outputs.values()
+        )
+        return bool(lowering.outputs) and not is_exact
 
     def _lowered(
-        self, node: tf.NodeDef, scope: Scope, plan: Lowering, added: list[tf.NodeDef]
+        self, node: tf.NodeDef, scope: Scope, lowering: Lowering, added: list[tf.NodeDef]
     ) -> list[tf.NodeDef]:
         name = scope.prefix + node.name
-        masked = masks.operands(self._inlined.nodes[name], self.traits)
+        masked = masks.operands(self._inlined.nodes[name], self.analysis)
         raw = altered(node, node.input)
-        for position, dtype in plan.inputs.items():
+        for position, dtype in lowering.inputs.items():
             raw.input[position] = self._input(
                 node, scope, position, dtype, position in masked, added
             )
         added.append(raw)
-        if not self._rounds_result(node, plan):
+        if not self._rounds_result(node, lowering):
             return added
 
         raw.name += RAW
         types = self._inlined.schema.output_types(node)
         results = [f"{raw.name}:{index}" for index in range(len(types))]
-        for index, dtype in plan.outputs.items():
+        for index, dtype in lowering.outputs.items():
             site = self._site(name, dtype, name, is_input=False)
             if masked:
                 operands = [raw.input[position] for position in masked]
-                results[index] = masks.spare_sum(
+                results[index] = masks.clamp_masks_in_sum(
                     node.name, raw.name, operands, site, self.rounder, added
                 )
             rounded = node.name if len(results) == 1 else f"{node.name}/_npu_round_{index}"
@@ -169,12 +175,12 @@ class Precision:
         added: list[tf.NodeDef],
     ) -> str:
         source = node.input[position]
-        trait, shares = self.traits[scope.prefix + source], self.rounder.shares_inputs
-        if shares and trait.rounded_to is dtype:
+        known, shares = self.analysis[scope.prefix + source], self.rounder.shares_inputs
+        if shares and known.rounded_to is dtype:
             return source
         site = self._site(scope.prefix + node.name, dtype, scope.prefix + source, is_input=True)
         is_masked = is_masked and not site.is_silent
-        if shares and not is_masked and not scope.is_unsettled(source):
+        if shares and not is_masked and not scope.depends_on_timing(source):
             producer, index = split_input(source)
             name = f"{producer}/_npu_as_{dtype.name}_{index}"
         else:
@@ -183,17 +189,19 @@ class Precision:
                 scope.as_read_by(node, position, added),
             )
         if is_masked:
-            source = masks.spare_input(name, source, trait.mask, site, self.rounder, added)
+            source = masks.clamp_masks_in_input(name, source, known.mask, site, self.rounder, added)
         added.append(self.rounder.round(name, source, site))
         return name
 
-    def _site(self, name: str, dtype: tf.DType, value: str, *, is_input: bool) -> Site:
+    def _site(self, name: str, dtype: tf.DType, value: str, *, is_input: bool) -> RoundingSite:
         role, op = self._roles[value], self._inlined.original(name).op
-        return Site(name, op, is_input, Role.GRADIENT in role, dtype, Role.VARIES not in role)
+        return RoundingSite(
+            name, op, is_input, Role.GRADIENT in role, dtype, Role.VARIES not in role
+        )
 
 
 def summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
-    """An op that the script declares float16, with one result. That still overflows to inf."""
+    """Compute a declared float16 op in float32, and cast its result back. That may give inf."""
     wide, added = altered(node, node.input, node.name + RAW), list[tf.NodeDef]()
     wide.attr["T"].type = tf.float32.as_datatype_enum
     for position in scope.inlined.schema.data_positions(node, tf.float16)[0]:

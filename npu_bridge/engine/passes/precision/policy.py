@@ -20,7 +20,7 @@ from npu_bridge.options import Options
 _SWITCH = "NPU_BRIDGE_PRECISION"
 
 
-class Reach(enum.Enum):
+class LoweredOps(enum.Enum):
     """Which ops a mode lowers."""
 
     NOTHING = enum.auto()
@@ -32,55 +32,60 @@ class Reach(enum.Enum):
 
 
 MODES = {
-    None: (Reach.NOTHING, tf.float16),
-    "must_keep_origin_dtype": (Reach.NOTHING, tf.float16),
-    "origin": (Reach.NOTHING, tf.float16),
-    "force_fp32": (Reach.CUBE_INPUTS, tf.float16),
-    "cube_fp16in_fp32out": (Reach.CUBE_INPUTS, tf.float16),
-    "allow_fp32_to_fp16": (Reach.CUBE, tf.float16),
-    "allow_fp32_to_bf16": (Reach.CUBE, tf.bfloat16),
-    "allow_mix_precision": (Reach.LISTS, tf.float16),
-    "allow_mix_precision_fp16": (Reach.LISTS, tf.float16),
-    "mixed_float16": (Reach.LISTS, tf.float16),
-    "allow_mix_precision_bf16": (Reach.LISTS, tf.bfloat16),
-    "mixed_bfloat16": (Reach.LISTS, tf.bfloat16),
-    "force_fp16": (Reach.EVERYTHING, tf.float16),
-    "fp16": (Reach.EVERYTHING, tf.float16),
+    None: (LoweredOps.NOTHING, tf.float16),
+    "must_keep_origin_dtype": (LoweredOps.NOTHING, tf.float16),
+    "origin": (LoweredOps.NOTHING, tf.float16),
+    "force_fp32": (LoweredOps.CUBE_INPUTS, tf.float16),
+    "cube_fp16in_fp32out": (LoweredOps.CUBE_INPUTS, tf.float16),
+    "allow_fp32_to_fp16": (LoweredOps.CUBE, tf.float16),
+    "allow_fp32_to_bf16": (LoweredOps.CUBE, tf.bfloat16),
+    "allow_mix_precision": (LoweredOps.LISTS, tf.float16),
+    "allow_mix_precision_fp16": (LoweredOps.LISTS, tf.float16),
+    "mixed_float16": (LoweredOps.LISTS, tf.float16),
+    "allow_mix_precision_bf16": (LoweredOps.LISTS, tf.bfloat16),
+    "mixed_bfloat16": (LoweredOps.LISTS, tf.bfloat16),
+    "force_fp16": (LoweredOps.EVERYTHING, tf.float16),
+    "fp16": (LoweredOps.EVERYTHING, tf.float16),
 }
 
 
 @dataclass(frozen=True)
 class PrecisionPolicy:
-    reach: Reach
+    lowered_ops: LoweredOps
     dtype: tf.DType
     #: The families that ``modify_mixlist`` has moved, and their lists.
     moves: Mapping[str, str] = field(default_factory=dict)
-    pins: files.Pins = field(default_factory=lambda: files.Pins({}, {}))
+    custom_types: files.CustomTypes = field(default_factory=lambda: files.CustomTypes({}, {}))
 
     def colour(self, family: str, *, is_kept: bool = False) -> str:
-        """The list that `family` is on, in effect. Nothing gives an op a type that it lacks."""
+        """Give the list that `family` is on in this mode. An op never gets a type that it lacks."""
         row, moved = card_ops.TABLE.get(family), self.moves.get(family)
-        if self.reach is Reach.NOTHING or row is None or not row.has("float16"):
+        if self.lowered_ops is LoweredOps.NOTHING or row is None or not row.has("float16"):
             return BLACK
         if not row.has("float32"):
             return WHITE
         if is_kept or moved == BLACK:
             return BLACK
-        if self.reach is Reach.LISTS:
+        if self.lowered_ops is LoweredOps.LISTS:
             return moved or row.colour
-        return WHITE if self.reach is Reach.EVERYTHING or row.colour == WHITE else BLACK
+        return WHITE if self.lowered_ops is LoweredOps.EVERYTHING or row.colour == WHITE else BLACK
 
     def rounds_result(self, family: str) -> bool:
-        """For an op that is lowered."""
+        """Whether the result of a lowered op of `family` is rounded too."""
         row = card_ops.TABLE[family]
-        return not (row.gives_float32 or (self.reach is Reach.CUBE_INPUTS and row.colour == WHITE))
+        return not (
+            row.gives_float32
+            or (self.lowered_ops is LoweredOps.CUBE_INPUTS and row.colour == WHITE)
+        )
 
-    def pin(self, node_name: str, family: str) -> files.Pin | None:
-        pin = self.pins.by_node.get(node_name) or self.pins.by_family.get(family)
-        if pin is None or not pin.inputs:
-            return pin
-        wanted = "float32" if pin.inputs[0] is None else "float16"
-        return pin if files.require_type(family, wanted, "customize_dtypes") else None
+    def forced_types(self, node_name: str, family: str) -> files.ForcedTypes | None:
+        forced_types = self.custom_types.by_node.get(node_name) or self.custom_types.by_family.get(
+            family
+        )
+        if forced_types is None or not forced_types.inputs:
+            return forced_types
+        wanted = "float32" if forced_types.inputs[0] is None else "float16"
+        return forced_types if files.require_type(family, wanted, "customize_dtypes") else None
 
 
 def is_switched_off() -> bool:
@@ -92,17 +97,20 @@ def is_switched_off() -> bool:
 
 @checking_options()
 def policy_for(options: Options) -> PrecisionPolicy | None:
-    """None if nothing is to be lowered. `Options` has warned of a file that is missing."""
+    """Make the policy of `options`, or give None if nothing is to be lowered."""
     if is_switched_off():
         return None
-    reach, dtype = MODES[options.precision_mode or options.precision_mode_v2]
-    mixlist, pinned = (
+    lowered_ops, dtype = MODES[options.precision_mode or options.precision_mode_v2]
+    mixlist, types_file = (
         path if path and os.path.isfile(path) else None
         for path in (options.modify_mixlist, options.customize_dtypes)
     )
-    if reach is Reach.NOTHING and pinned is None:
+    if lowered_ops is LoweredOps.NOTHING and types_file is None:
         return None
     moves = files.read_mixlist(mixlist) if mixlist else {}
     return PrecisionPolicy(
-        reach, dtype, moves, files.read_pins(pinned) if pinned else files.Pins({}, {})
+        lowered_ops,
+        dtype,
+        moves,
+        files.read_custom_types(types_file) if types_file else files.CustomTypes({}, {}),
     )

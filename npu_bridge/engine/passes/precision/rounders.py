@@ -16,10 +16,10 @@ from npu_bridge.ops import native, rounding
 _FLOAT = [tf.float32.as_datatype_enum]
 
 
-class Site(NamedTuple):
+class RoundingSite(NamedTuple):
     """A place where values are rounded."""
 
-    #: The lowered op, as the outline names it.
+    #: The lowered op, by its name in the inlined graph.
     node: str
     op_type: str
     #: Whether this is an input of that op, and not its result.
@@ -31,12 +31,12 @@ class Site(NamedTuple):
 
 
 class Rounder(Protocol):
-    """Makes the nodes of one session, which share one flag."""
+    """Makes the nodes that round, and those that read and clear a session's overflow flag."""
 
     #: Whether the lowered ops that take one tensor may share a node, with the site of any of them.
     shares_inputs: bool
 
-    def round(self, name: str, source: str, site: Site) -> tf.NodeDef: ...
+    def round(self, name: str, source: str, site: RoundingSite) -> tf.NodeDef: ...
 
     def read_flag(self, name: str, like: str, dtype: tf.DType) -> tf.NodeDef: ...
 
@@ -46,7 +46,7 @@ class Rounder(Protocol):
 class NativeRounder:
     shares_inputs = True
 
-    def round(self, name: str, source: str, site: Site) -> tf.NodeDef:
+    def round(self, name: str, source: str, site: RoundingSite) -> tf.NodeDef:
         op = "NpuClamp" if site.is_silent else "NpuRound"
         return make_node(name, op, [source], type=site.dtype)
 
@@ -66,7 +66,7 @@ class HostRounder:
         self._ops = HostOps()
         self._raised = False
 
-    def apply(self, site: Site, values: rounding.Floats) -> rounding.Floats:
+    def apply(self, site: RoundingSite, values: rounding.Floats) -> rounding.Floats:
         if runtime.overflow_gives_inf() and not site.is_silent:
             return rounding.round_to(values, site.dtype)
         rounded, overflowed = rounding.saturate_to(values, site.dtype)
@@ -74,7 +74,7 @@ class HostRounder:
             self._raised = True
         return rounded
 
-    def round(self, name: str, source: str, site: Site) -> tf.NodeDef:
+    def round(self, name: str, source: str, site: RoundingSite) -> tf.NodeDef:
         return self._ops.node(name, functools.partial(self.apply, site), [source], _FLOAT, _FLOAT)
 
     def read_flag(self, name: str, like: str, dtype: tf.DType) -> tf.NodeDef:

@@ -70,8 +70,8 @@ def test_unknown_ops_and_keys_warn(saved, warnings_logged):
         (files.read_mixlist, '{\n"black-list": {"to-add": [Mul]}}', "line 2"),
         (files.read_mixlist, '{"black-list": {"to-add": "Mul"}}', "a list of names"),
         (files.read_mixlist, '["Mul"]', "a JSON object"),
-        (files.read_pins, "\nMatMul float16", "line 2"),
-        (files.read_pins, "m::InputDtype:flaot16,OutputDtype:float32", "line 1.*'float16'"),
+        (files.read_custom_types, "\nMatMul float16", "line 2"),
+        (files.read_custom_types, "m::InputDtype:flaot16,OutputDtype:float32", "line 1.*'float16'"),
     ],
 )
 def test_a_broken_file_is_named(saved, read, text, message):
@@ -127,8 +127,8 @@ def test_a_repeated_entry_is_not_dropped(saved, warnings_logged):
     with pytest.raises(ValueError, match="'black-list' two different values"):
         files.read_mixlist(saved('{"black-list": {"to-add": ["Square"]}, "black-list": {}}'))
     line = "OpType::{0}:InputDtype:{1},{1},OutputDtype:{1}\n".format
-    assert files.read_pins(saved(line("MatMul", "float16") * 2)).by_family
+    assert files.read_custom_types(saved(line("MatMul", "float16") * 2)).by_family
     with pytest.raises(ValueError, match="line 2, gives 'matmul' other types"):
-        files.read_pins(saved(line("MatMul", "float16") + line("matmul", "float32")))
-    files.read_pins(saved(line("MatMul", "float16") + line("MatMulV2", "float32")))
+        files.read_custom_types(saved(line("MatMul", "float16") + line("matmul", "float32")))
+    files.read_custom_types(saved(line("MatMul", "float16") + line("MatMulV2", "float32")))
     assert any("replaces an earlier line" in message for message in warnings_logged)

@@ -19,7 +19,7 @@ from npu_bridge.graph.nodes import node_name, split_input
 T = TypeVar("T")
 
 
-class Flow(abc.ABC, Generic[T]):
+class Dataflow(abc.ABC, Generic[T]):
     def __init__(self, inlined: InlinedGraph) -> None:
         self.inlined = inlined
         self._values: dict[str, tuple[T, ...]] = {}
@@ -28,7 +28,7 @@ class Flow(abc.ABC, Generic[T]):
         return node_name(source) in self._values
 
     def __getitem__(self, source: str) -> T:
-        """A node's name gives the value of its first output."""
+        """Give the value of a tensor, or of a node's first output."""
         name, index = split_input(source)
         values = self._values[name]
         return values[min(index or 0, len(values) - 1)]
@@ -37,7 +37,7 @@ class Flow(abc.ABC, Generic[T]):
         return self[source] if node_name(source) in self._values else default
 
     def extend(self, nodes: list[tf.NodeDef]) -> None:
-        """Take what the outline has gained. A loop is gone round until nothing changes."""
+        """Analyse the nodes that the graph has gained. A loop is repeated until nothing changes."""
         for node in nodes:
             self._values[node.name] = self._of(node)
         back_edges = {node.name for node in nodes if node.op in facts.BACK_EDGES}
@@ -70,4 +70,4 @@ class Flow(abc.ABC, Generic[T]):
 
     @abc.abstractmethod
     def _join(self, first: T, second: T) -> T:
-        """The value of a tensor that is sometimes the one and sometimes the other."""
+        """Give the value of a tensor that is sometimes the one and sometimes the other."""

@@ -23,8 +23,8 @@ class NoRoomError(tf.errors.ResourceExhaustedError):
     requested = 0
 
 
-class MemoryLedger:
-    """A plan is charged when it is made, before TensorFlow allocates anything for it.
+class MemoryAccount:
+    """A session's share of device memory. A plan is charged before TensorFlow allocates for it.
 
     The plans of a session run in turn and share one space for activations, as large as the largest
     peak. Only what the graph's own shapes prove is charged or refused.
@@ -38,7 +38,7 @@ class MemoryLedger:
         *,
         enforce: bool = True,
     ) -> None:
-        """The mirror changes only under `planning`. Without `enforce`, nothing is refused."""
+        """Start empty. `planning` guards the graph. Without `enforce`, no run is refused."""
         self._memory = device.memory
         self._options = options
         self._planning = planning
@@ -50,7 +50,9 @@ class MemoryLedger:
         self._reservations: list[runtime.Reservation] = []
 
     def needs(self) -> MemoryNeeds:
-        """What the plans made so far need, at the shapes observed. It works after `release` too."""
+        """Estimate what the plans so far need, at the shapes observed. It works after `release`
+        too.
+        """
         with self._planning:
             while self._observed:
                 subgraph, shapes = self._observed.popleft()
