@@ -1,4 +1,4 @@
-"""How gradients are grouped for communication. The grouping never changes a result."""
+"""Groups gradients into buckets, each sent in one transfer. Grouping never changes a result."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from npu_bridge.base.messages import must_be
 from npu_bridge.distributed import ranks
 from npu_bridge.options.rules import is_integer
 
-#: The most that a bucket takes, unless a strategy is set or one gradient is larger.
+#: The largest size of a bucket, unless a strategy is set or one gradient is larger.
 _DEFAULT_BYTES = 64 * 1024**2
 
-#: For a group: from the sizes of the gradients, the indices of those that end a bucket.
+#: Each group's strategy. It takes the gradients' sizes, and gives the indices that end a bucket.
 _strategies: dict[str, Callable[[Sequence[int]], Collection[int]]] = {}
 
 

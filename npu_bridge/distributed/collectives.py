@@ -38,7 +38,7 @@ def allreduce(
 
 def allreduce_together(tensors: Sequence[Any], reduction: str, group: str) -> list[tf.Tensor]:
     """`allreduce` of tensors of one type, in one transfer."""
-    reducible = [_reducible(tensor, reduction) for tensor in tensors]
+    reducible = [_reducible_tensor(tensor, reduction) for tensor in tensors]
     with tf.get_default_graph().gradient_override_map({"IdentityN": "NpuAllreduce"}):
         return _collective("allreduce", "HcomAllReduce", reducible, group, reduction=reduction)
 
@@ -60,7 +60,7 @@ def reduce(
     """The reduction over all ranks, on `root_rank`. The others get their own tensor back."""
     details = {"reduction": reduction, "root": ranks.check_rank("root_rank", root_rank, group)}
     (result,) = _collective(
-        "reduce", "HcomReduce", [_reducible(tensor, reduction)], group, **details
+        "reduce", "HcomReduce", [_reducible_tensor(tensor, reduction)], group, **details
     )
     return tf.stop_gradient(result)
 
@@ -70,7 +70,7 @@ def allgather(
 ) -> tf.Tensor:
     """Every rank's tensor, joined along axis 0 in the order of the ranks."""
     _check_size(rank_size, group)
-    tensor = _movable(tensor)
+    tensor = _numeric_tensor(tensor)
     rows = tf.reshape(tensor, [1]) if tensor.shape.rank == 0 else tensor
     result = allgather_uneven(rows, group)
     if rows.shape.rank and (count := tf.compat.dimension_value(rows.shape[0])) is not None:
@@ -81,7 +81,7 @@ def allgather(
 def allgather_uneven(rows: tf.Tensor, group: str) -> tf.Tensor:
     """`allgather` for ranks that have different numbers of rows."""
     (result,) = _collective("allgather", "HcomAllGather", [rows], group)
-    return _reshaped(result, [None, *rows.shape.as_list()[1:]] if rows.shape.rank else None)
+    return _set_shape(result, [None, *rows.shape.as_list()[1:]] if rows.shape.rank else None)
 
 
 def reduce_scatter(
@@ -94,7 +94,7 @@ def reduce_scatter(
 ) -> tf.Tensor:
     """This rank's share, along axis 0, of the reduction over all ranks."""
     _check_size(rank_size, group)
-    tensors = [_reducible(tensor, reduction)]
+    tensors = [_reducible_tensor(tensor, reduction)]
     (whole,) = _collective(
         "reduce_scatter", "HcomReduceScatter", tensors, group, reduction=reduction
     )
@@ -111,7 +111,7 @@ def broadcast(
     if not tensor:
         return []
     values = _collective(
-        "broadcast", "HcomBroadcast", list(map(_movable, tensor)), group, root=root
+        "broadcast", "HcomBroadcast", list(map(_numeric_tensor, tensor)), group, root=root
     )
     pairs = zip(tensor, values, strict=True) if ranks.get_rank_id(group) != root else ()
     stores = [
@@ -128,16 +128,16 @@ def broadcast_variables(variables: Sequence[tf.Variable], root_rank: int) -> tf.
 
 def send(tensor: Any, sr_tag: int, dest_rank: int, group: str = WORLD) -> tf.Operation | None:
     """Hand `tensor` to the `receive` with the same `sr_tag` on `dest_rank`, without waiting."""
-    details = _pairing(sr_tag, "dest_rank", dest_rank, group)
-    (sent,) = _collective("send", "HcomSend", [_movable(tensor)], group, **details)
+    details = _peer_details(sr_tag, "dest_rank", dest_rank, group)
+    (sent,) = _collective("send", "HcomSend", [_numeric_tensor(tensor)], group, **details)
     return None if tf.executing_eagerly() else sent.op
 
 
 def receive(
     shape: Any, data_type: tf.DType, sr_tag: int, src_rank: int, group: str = WORLD
 ) -> tf.Tensor:
-    details = _pairing(sr_tag, "src_rank", src_rank, group)
-    like = _movable(tf.zeros(shape, data_type))
+    details = _peer_details(sr_tag, "src_rank", src_rank, group)
+    like = _numeric_tensor(tf.zeros(shape, data_type))
     return tf.stop_gradient(_collective("receive", "HcomReceive", [like], group, **details)[0])
 
 
@@ -149,14 +149,14 @@ def all_to_all_v(
     recv_displacements: Any,
     group: str = WORLD,
 ) -> tf.Tensor:
-    """A vector that holds each rank's piece for this one. Counts and places are in elements."""
-    data = tf.reshape(_movable(send_data), [-1])
+    """A vector that holds each rank's piece for this one. Counts and offsets are in elements."""
+    data = tf.reshape(_numeric_tensor(send_data), [-1])
     given = (send_counts, send_displacements, recv_counts, recv_displacements)
     layout = [tf.cast(tf.convert_to_tensor(part), tf.int64) for part in given]
     if ranks.get_rank_size(group) == 1:
-        count, start, _, place = layout
-        return tf.stop_gradient(tf.pad(tf.slice(data, start, count), [[place[0], 0]]))
-    return _reshaped(
+        count, start, _, offset = layout
+        return tf.stop_gradient(tf.pad(tf.slice(data, start, count), [[offset[0], 0]]))
+    return _set_shape(
         _collective("all_to_all_v", "HcomAllToAllV", [data, *layout], group)[0], [None]
     )
 
@@ -172,8 +172,8 @@ def all_to_all_v_c(
     """`all_to_all_v` of pieces that lie end to end. Rank i sends ``matrix[i][j]`` to rank j."""
     matrix = tf.convert_to_tensor(send_count_matrix)
     sent, wanted = matrix[ranks.check_rank("rank", rank, group)], matrix[:, rank]
-    starts, places = (tf.cumsum(counts, exclusive=True) for counts in (sent, wanted))
-    return all_to_all_v(send_data, sent, starts, wanted, places, group)
+    starts, offsets = (tf.cumsum(counts, exclusive=True) for counts in (sent, wanted))
+    return all_to_all_v(send_data, sent, starts, wanted, offsets, group)
 
 
 def kinds_in(graph: tf.Graph) -> set[str]:
@@ -190,14 +190,14 @@ def _is_numeric(dtype: tf.DType) -> bool:
     return bool(dtype.is_numeric or dtype.is_bool)
 
 
-def _movable(tensor: Any) -> tf.Tensor:
+def _numeric_tensor(tensor: Any) -> tf.Tensor:
     tensor = tf.convert_to_tensor(tensor)
     if not _is_numeric(tensor.dtype.base_dtype):
         raise TypeError(must_be("The type of tensor", "numeric or bool", tensor.dtype.name))
     return tensor
 
 
-def _reducible(tensor: Any, reduction: str) -> tf.Tensor:
+def _reducible_tensor(tensor: Any, reduction: str) -> tf.Tensor:
     if reduction not in _REDUCTIONS:
         raise ValueError(must_be("reduction", f"one of {', '.join(_REDUCTIONS)}", reduction))
     tensor = tf.convert_to_tensor(tensor)
@@ -213,7 +213,7 @@ def _check_size(rank_size: int, group: str) -> None:
         raise ValueError(must_be("rank_size", f"the size of {show(group)}, {size}", rank_size))
 
 
-def _pairing(sr_tag: int, argument: str, peer: int, group: str) -> dict[str, int]:
+def _peer_details(sr_tag: int, argument: str, peer: int, group: str) -> dict[str, int]:
     if not is_integer(sr_tag):
         raise TypeError(must_be("sr_tag", "an integer", sr_tag))
     if ranks.check_rank(argument, peer, group) == ranks.get_rank_id(group):
@@ -221,8 +221,8 @@ def _pairing(sr_tag: int, argument: str, peer: int, group: str) -> dict[str, int
     return {"sr_tag": int(sr_tag), "peer": int(peer)}
 
 
-def _reshaped(result: tf.Tensor, shape: list[int | None] | None) -> tf.Tensor:
-    """Drop the static shape that `result` has from its input."""
+def _set_shape(result: tf.Tensor, shape: list[int | None] | None) -> tf.Tensor:
+    """Replace the static shape that `result` has inherited from its input."""
     if tf.executing_eagerly():
         return result
     return tf.stop_gradient(tf.placeholder_with_default(result, shape))

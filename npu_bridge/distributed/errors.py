@@ -1,4 +1,4 @@
-"""How a collective fails."""
+"""The errors that collectives raise."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ NEEDS_EXTRA = (
 class CollectiveError(RuntimeError):
     """The ranks disagree, or one is missing.
 
-    It is no ``UnavailableError`` or ``AbortedError``, which ``MonitoredSession`` retries for ever.
+    It is not an ``UnavailableError`` or ``AbortedError``, which ``MonitoredSession`` would retry.
     """
 
 
 class PeerLeft(CollectiveError):
-    """Another rank has ended its training in good order, and no data has been exchanged."""
+    """Another rank has ended its training normally, and no data has been exchanged."""
 
 
 def name_ranks(ranks: Iterable[int]) -> str:

@@ -24,7 +24,7 @@ _REDUCTIONS = {"sum": "SUM", "prod": "PRODUCT", "min": "MIN", "max": "MAX"}
 
 
 def load_binding(path: str) -> Any:
-    """By its file: importing its package would load pandas and SciPy."""
+    """Load the Gloo extension from its file. Importing its package would load pandas and SciPy."""
     spec = importlib.util.spec_from_file_location("xoscar_pygloo", path)
     assert spec is not None and spec.loader is not None
     binding = importlib.util.module_from_spec(spec)
@@ -58,7 +58,7 @@ def keep_connections_alive(silence: int) -> None:
 
 
 class _Server:
-    """Offsets and lengths are in bytes of the shared memory."""
+    """Runs the rank's requests on the shared memory. Lengths are in bytes."""
 
     def __init__(self, binding: str, memory: int) -> None:
         self._gloo = load_binding(binding)
@@ -66,14 +66,14 @@ class _Server:
         self._descriptor = memory
         self._map: Any = b""
 
-    def follow_growth(self) -> None:
+    def remap_if_grown(self) -> None:
         size = os.fstat(self._descriptor).st_size
         if size != len(self._map):
             self._map = mmap.mmap(self._descriptor, size)
             self._start = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
 
     def ping(self) -> None:
-        """The answer says that this process has started."""
+        """Do nothing. The answer tells the rank that this process has started."""
 
     def connect(self, silence: int, **where: Any) -> None:
         self._context = open_context(self._gloo, **where)
@@ -85,11 +85,11 @@ class _Server:
         self._gloo.allreduce(self._context, self._start, self._start, count, gloo_type, operation)
 
     def allgather(self, length: int) -> None:
-        """The result follows the input."""
+        """Gather each rank's bytes into the memory just after the input."""
         self._gloo.allgather(self._context, self._start, self._start + length, length, self._byte)
 
     def all_to_all(self, length: int) -> None:
-        """The result follows the input."""
+        """Exchange equal pieces, into the memory just after the input."""
         self._gloo.all_to_all(self._context, self._start, self._start + length, length, self._byte)
 
     def broadcast(self, length: int, root: int) -> None:
@@ -103,7 +103,7 @@ class _Server:
 
 
 def main(binding: str, memory: str, parent: str) -> None:
-    # To end with the rank, even inside a wait, is what tells its peers.
+    # Die with the rank, even during a wait. The closed connections then tell its peers.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(parent):
         return
@@ -118,7 +118,7 @@ def main(binding: str, memory: str, parent: str) -> None:
     for line in sys.stdin:
         request = json.loads(line)
         try:
-            server.follow_growth()
+            server.remap_if_grown()
             getattr(server, request.pop("call"))(**request)
         except Exception as error:
             answers.write(json.dumps(str(error)) + "\n")

@@ -47,7 +47,7 @@ def average_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[A
     return reduced_pairs(npu_allreduce, grads_and_vars)
 
 
-def is_in_step_with_other_ranks(graph: tf.Graph) -> bool:
+def has_collectives(graph: tf.Graph) -> bool:
     """Whether `graph` has a collective among several ranks."""
     return ranks.get_rank_size() > 1 and bool(collectives.kinds_in(graph))
 
@@ -68,8 +68,8 @@ def _combine(values: Sequence[Any], reduction: str, group: str) -> list[Any]:
             results[index] = tf.convert_to_tensor(value)
             dense.append(index)
 
-    # Collectives run in the order of their making. The last layers' gradients are ready first, and
-    # travel while the others are computed. An embedding's is ready last.
+    # Collectives run in the order of their creation. The last layers' gradients are ready first,
+    # and are sent while the others are computed. An embedding's is ready last.
     sizes = [(results[i].shape.num_elements() or 0) * results[i].dtype.size for i in dense]
     for bucket in reversed(buckets.split(sizes, group)):
         by_type = defaultdict(list)

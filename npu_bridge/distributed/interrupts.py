@@ -18,7 +18,10 @@ def _pipe() -> tuple[int, int]:
 
 @contextlib.contextmanager
 def passed_to_waits() -> Iterator[None]:
-    """Python handles a signal only on the main thread, and only once the step has returned."""
+    """Inside this context, make Ctrl-C raise in `wait` on any thread.
+
+    Python itself handles a signal only on the main thread, and only once the step has returned.
+    """
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
@@ -32,7 +35,7 @@ def passed_to_waits() -> Iterator[None]:
 
 
 def wait(descriptors: Sequence[int], seconds: float) -> bool:
-    """Whether one of `descriptors` became readable in time. The GIL is free meanwhile."""
+    """Wait up to `seconds` for one of `descriptors` to become readable, and say whether one did."""
     poller = select.poll()
     for descriptor in (*descriptors, _pipe()[0]):
         poller.register(descriptor, select.POLLIN)

@@ -28,7 +28,7 @@ _IGNORED = ("_", "SHLVL", "OLDPWD", "NPU_BRIDGE_DEFAULTS")
 
 
 class Arrival(NamedTuple):
-    """What a rank says of itself when it comes to its first collective."""
+    """How a rank describes itself to the others at its first collective."""
 
     token: str
     rank: int
@@ -53,7 +53,7 @@ class _Invocation(NamedTuple):
     lineage: list[psutil.Process]
     command: list[str]
     variables: dict[str, str]
-    #: Those of its rank and its device, by which the ranks of one job may differ.
+    #: Its rank and device numbers, by which the ranks of one job may differ.
     numbers: set[str]
 
     @classmethod
@@ -72,23 +72,23 @@ def choose_leader(own: Arrival, arrivals: Sequence[Arrival]) -> Arrival | None:
     """
     with contextlib.suppress(psutil.NoSuchProcess):  # The caller tries again.
         for leader in arrivals:
-            is_open = leader.rank == 0 and leader.leader is None and not is_stranger(own, leader)
+            is_open = leader.rank == 0 and leader.leader is None and not is_other_job(own, leader)
             if is_open and _prefers(own, leader, arrivals) and _prefers(leader, own, arrivals):
                 return leader
     return None
 
 
-def is_stranger(first: Arrival, second: Arrival) -> bool:
-    """Whether nothing shows that the two belong together.
+def is_other_job(first: Arrival, second: Arrival) -> bool:
+    """Whether two processes seem to belong to different jobs.
 
-    A ``JOB_ID`` shows it, and so does one parent, or an equal command in an equal environment.
+    They belong to one if they share a ``JOB_ID``, a parent, or their command and environment.
     """
     if environment.variable("JOB_ID") not in ("", environment.DEFAULT_JOB_ID):
         return False
-    a, b = _launches(first, second)
+    a, b = _invocations(first, second)
     if _have_one_parent(a, b):
         return False
-    terminals = {launch.lineage[0].terminal() for launch in (a, b) if launch.lineage}
+    terminals = {invocation.lineage[0].terminal() for invocation in (a, b) if invocation.lineage}
     # Two terminals never have equal environments.
     pairs = itertools.chain(_words(a, b), _values(a, b) if len(terminals) < 2 else ())
     return _differences(pairs, a, b)[0] > 0
@@ -98,30 +98,30 @@ def is_duplicate(first: Arrival, second: Arrival) -> bool:
     """Whether the two were started as the same rank in the same way, so that no peer can choose."""
     if first.rank != second.rank or not second.process.is_visible:
         return False
-    a, b = _launches(first, second)
+    a, b = _invocations(first, second)
     are_alike = a.command == b.command and not _differences(_values(a, b), a, b)[0]
     return are_alike and _have_one_parent(a, b)
 
 
 def _prefers(chooser: Arrival, chosen: Arrival, arrivals: Sequence[Arrival]) -> bool:
     """Whether no other process of the rank of `chosen` is as close to `chooser`."""
-    ours, theirs = _launches(chooser, chosen)
+    ours, theirs = _invocations(chooser, chosen)
     distance = _distance(ours, theirs)
     rivals = [a for a in arrivals if a.rank == chosen.rank and a.token != chosen.token]
-    if any(_distance(*_launches(chooser, a)) <= distance for a in rivals if a.leader is None):
+    if any(_distance(*_invocations(chooser, a)) <= distance for a in rivals if a.leader is None):
         return False
-    ours, _ = _launches(chooser, chooser)
+    ours, _ = _invocations(chooser, chooser)
     if not ours.lineage:
         return True
     arrived = {a.process.pid for a in (chosen, *rivals)}
     return not any(
         _distance(ours, rival) < distance
-        for rival in _on_their_way(chosen.rank, arrived)
+        for rival in _not_yet_arrived(chosen.rank, arrived)
         if rival.lineage[0] not in (*ours.lineage, *theirs.lineage)
     )
 
 
-def _on_their_way(rank: int, arrived: set[int]) -> Iterator[_Invocation]:
+def _not_yet_arrived(rank: int, arrived: set[int]) -> Iterator[_Invocation]:
     """The Python processes whose variables make them `rank` of such a job, and have not come."""
     own = psutil.Process()
     python, size = own.exe(), environment.variable("RANK_SIZE")
@@ -132,13 +132,13 @@ def _on_their_way(rank: int, arrived: set[int]) -> Iterator[_Invocation]:
             given = process.environ() if process.exe() == python else {}
             job_id = given.get("JOB_ID") or environment.DEFAULT_JOB_ID
             if (given.get("RANK_ID"), given.get("RANK_SIZE"), job_id) == wanted:
-                launch = _Invocation.of(process, rank)
-                if arrived.isdisjoint(relative.pid for relative in launch.lineage):
-                    yield launch
+                invocation = _Invocation.of(process, rank)
+                if arrived.isdisjoint(relative.pid for relative in invocation.lineage):
+                    yield invocation
 
 
-def _launches(first: Arrival, second: Arrival) -> tuple[_Invocation, _Invocation]:
-    """Describe both in the same terms: by what they said, unless both can be looked up."""
+def _invocations(first: Arrival, second: Arrival) -> tuple[_Invocation, _Invocation]:
+    """How both were started: from the process table, or else from their arrival files."""
     if first.process.is_visible and second.process.is_visible:
         with contextlib.suppress(psutil.AccessDenied):
             a, b = (_Invocation.of(psutil.Process(x.process.pid), x.rank) for x in (first, second))
@@ -148,7 +148,7 @@ def _launches(first: Arrival, second: Arrival) -> tuple[_Invocation, _Invocation
 
 
 def _distance(a: _Invocation, b: _Invocation) -> tuple[int, ...]:
-    """Smaller for more shared ancestors, and then for fewer differences."""
+    """A sort key: smaller for more shared ancestors, and then for fewer differences."""
     shared = len(set(a.lineage) & set(b.lineage))
     return -shared, *_differences([*_words(a, b), *_values(a, b)], a, b)
 
@@ -157,21 +157,21 @@ def _have_one_parent(a: _Invocation, b: _Invocation) -> bool:
     """Whether one process started both, at most through a wrapper for each rank."""
     shared = set(a.lineage) & set(b.lineage)
     return bool(shared) and all(
-        _is_wrapper(process, parent, launch)
-        for launch in (a, b)
-        for process, parent in itertools.pairwise(launch.lineage[1:])
+        _is_wrapper(process, parent, invocation)
+        for invocation in (a, b)
+        for process, parent in itertools.pairwise(invocation.lineage[1:])
         if process not in shared
     )
 
 
-def _is_wrapper(process: psutil.Process, parent: psutil.Process, launch: _Invocation) -> bool:
+def _is_wrapper(process: psutil.Process, parent: psutil.Process, invocation: _Invocation) -> bool:
     """Whether an ancestor is there for one rank: a subshell, or a script that was told the rank."""
     try:
         words, variables = process.cmdline(), process.environ()
         defaults = variables.get("NPU_BRIDGE_DEFAULTS", "")
         told = [variables.get(name) for name in _NUMBERING if f"{name}=" not in defaults]
         arguments = [word.rpartition("=")[2] for word in words]
-        return not launch.numbers.isdisjoint([*told, *arguments]) or words == parent.cmdline()
+        return not invocation.numbers.isdisjoint([*told, *arguments]) or words == parent.cmdline()
     except psutil.AccessDenied:
         return False
 

@@ -1,4 +1,4 @@
-"""Names a process so that others can tell whether they may look it up, and whether it has ended."""
+"""Identifies a process across machines, so that others can tell whether it has ended."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class ProcessId(NamedTuple):
         return self.namespace == _own_namespace(os.getpid()) != ""
 
     def status(self) -> str | None:
-        """As psutil names it, with one that is gone as a zombie. None if it cannot be known."""
+        """The status in psutil's terms: zombie if the process is gone, and None if unknown."""
         if not self.is_visible:
             return None
         try:

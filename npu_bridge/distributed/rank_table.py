@@ -23,7 +23,7 @@ class RankEntry(NamedTuple):
 
 
 class _JsonObject:
-    """A JSON object of the table, and the way to it, for errors."""
+    """A JSON object in the table, with its path for error messages."""
 
     def __init__(self, content: Any, file: str, path: str = "") -> None:
         self._file, self._path = file, path
@@ -64,7 +64,7 @@ class _JsonObject:
 
 
 def read_rank_table(path: str, rank_size: int | None) -> list[RankEntry]:
-    """The seats in the order of their ranks. With no `rank_size`, there may be any number."""
+    """Return the table's entries in the order of their ranks. A `rank_size` of None allows any."""
     file = f"RANK_TABLE_FILE {show(path)}"
     table = _JsonObject(read_json(path, "RANK_TABLE_FILE"), file)
     field = "group_list" if "group_list" in table else "server_list"
@@ -75,21 +75,21 @@ def read_rank_table(path: str, rank_size: int | None) -> list[RankEntry]:
             f"{field} in {file} has {len(listed)} devices, but RANK_SIZE is {rank_size}."
         )
 
-    seats: dict[int, RankEntry] = {}
+    entries: dict[int, RankEntry] = {}
     for position, (holder, host, device) in enumerate(listed):
         rank = holder.number("rank_id") if "rank_id" in holder else position
-        if rank in seats:
+        if rank in entries:
             raise holder.refuse("rank_id", "a rank that is not repeated")
         if rank >= rank_size:
             raise holder.refuse("rank_id", f"below RANK_SIZE, {rank_size}")
         pod_name = host.text("pod_name") or None
         server, device_id = host.text("server_id"), device.number("device_id")
-        seats[rank] = RankEntry(rank, server, device_id, pod_name, device.text("device_ip"))
-    return sorted(seats.values())
+        entries[rank] = RankEntry(rank, server, device_id, pod_name, device.text("device_ip"))
+    return sorted(entries.values())
 
 
 def _by_server(table: _JsonObject) -> Iterator[tuple[_JsonObject, _JsonObject, _JsonObject]]:
-    """For each device: what holds its rank, what names its server, and the device."""
+    """Yield, for each device, the objects that hold its rank, its server's name and its id."""
     servers = table.parts("server_list")
     table.check_count("server_count", len(servers), "servers")
     for server in servers:

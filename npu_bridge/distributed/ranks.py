@@ -31,19 +31,19 @@ def world_rank() -> int:
     rank = stated_rank(given, size)
     if _has_chief(given):
         own = _server(given), _device(given)
-        roll = _assignment(*own, rank, size)
+        assignment = _assignment(*own, rank, size)
         if rank is None:
-            return next(seat.rank for seat in roll.seats() if (seat.server, seat.device_id) == own)
+            return next(e.rank for e in assignment.entries() if (e.server, e.device_id) == own)
     assert rank is not None
     return rank
 
 
 def stated_rank(given: Mapping[str, str], size: int) -> int | None:
-    """The rank that the variables `given` tell. None if it takes a roll call."""
-    seats = _listed_seats(given, size)
+    """The rank that the variables `given` state. None if it must be assigned at run time."""
+    entries = _listed_entries(given, size)
     pod_name = variable("POD_NAME", given)
     rank_id = variable("RANK_ID", given) or variable("DEVICE_INDEX", given)
-    in_pod = [seat for seat in seats if seat.pod_name == (pod_name or rank_id)]
+    in_pod = [entry for entry in entries if entry.pod_name == (pod_name or rank_id)]
     if rank_id.isdecimal() and not (pod_name and in_pod):
         if int(rank_id) >= size:
             raise ValueError(must_be("RANK_ID", f"a rank from 0 to {size - 1}", rank_id))
@@ -56,8 +56,8 @@ def stated_rank(given: Mapping[str, str], size: int) -> int | None:
 
     # RANK_ID is unset, or names a pod. The device tells the ranks apart.
     device = variable("DEVICE_ID", given) or variable("ASCEND_DEVICE_ID", given)
-    unnamed = [seat for seat in seats if seat.pod_name is None]
-    matches = [seat for seat in in_pod or unnamed if str(seat.device_id) == device]
+    unnamed = [entry for entry in entries if entry.pod_name is None]
+    matches = [entry for entry in in_pod or unnamed if str(entry.device_id) == device]
     if len(in_pod) == 1 or len(matches) == 1:
         return (matches or in_pod)[0].rank
     table = variable("RANK_TABLE_FILE", given)
@@ -68,7 +68,7 @@ def stated_rank(given: Mapping[str, str], size: int) -> int | None:
 
 
 def _has_chief(given: Mapping[str, str]) -> bool:
-    """Whether the ``CM_*`` variables stand in for a rank table."""
+    """Whether the ``CM_*`` variables describe the job, because there is no rank table."""
     has_table = os.path.exists(variable("RANK_TABLE_FILE", given))
     return bool(variable("CM_WORKER_SIZE", given)) and not has_table
 
@@ -95,16 +95,16 @@ def _assignment(server: str, device: int, rank: int | None, size: int) -> RankAs
     return RankAssignment(server, device, rank, size)
 
 
-def _seats(size: int) -> list[RankEntry]:
+def _entries(size: int) -> list[RankEntry]:
     given = environment.snapshot()
     if size > 1 and _has_chief(given) and variable("CM_WORKER_IP"):
         rank = stated_rank(given, size)
-        return _assignment(_server(given), _device(given), rank, size).seats()
-    return _listed_seats(given, size)
+        return _assignment(_server(given), _device(given), rank, size).entries()
+    return _listed_entries(given, size)
 
 
-def _listed_seats(given: Mapping[str, str], size: int) -> list[RankEntry]:
-    """Without a table, the ranks are the devices of one server."""
+def _listed_entries(given: Mapping[str, str], size: int) -> list[RankEntry]:
+    """The rank table's entries. Without a table, the ranks are the devices of one server."""
     path = variable("RANK_TABLE_FILE", given) if size > 1 else ""
     if path and not os.path.exists(path):
         log.warn_once(f"RANK_TABLE_FILE {show(path)} does not exist, and is ignored.")
@@ -119,9 +119,9 @@ def _read_once(path: str, size: int, version: int) -> list[RankEntry]:
 
 
 def _local_members(group: str) -> list[int]:
-    seats = _seats(job_variables.rank_size())
-    server = seats[world_rank()].server
-    return [rank for rank in members(group) if seats[rank].server == server]
+    entries = _entries(job_variables.rank_size())
+    server = entries[world_rank()].server
+    return [rank for rank in members(group) if entries[rank].server == server]
 
 
 def members(group: str) -> tuple[int, ...]:
@@ -148,13 +148,13 @@ def get_local_rank_size(group: str = WORLD) -> int:
 
 
 def get_local_rank_id(group: str = WORLD) -> int:
-    """This process's place among the ranks of `group` on this server."""
+    """This process's index among the ranks of `group` on this server."""
     get_rank_id(group)  # Checks that it is one of them.
     return _local_members(group).index(world_rank())
 
 
 def ranks_per_server() -> Counter[str]:
-    return Counter(seat.server for seat in _seats(job_variables.rank_size()))
+    return Counter(entry.server for entry in _entries(job_variables.rank_size()))
 
 
 def create_group(group: str, rank_num: int, rank_ids: Sequence[int]) -> None:

@@ -1,28 +1,25 @@
-"""The small files by which ranks meet. A reader sees a whole note or none."""
+"""Reads and writes the JSON files by which ranks meet. A reader sees a whole file or none."""
 
 from __future__ import annotations
 
 import json
-import os
-import secrets
 from pathlib import Path
 from typing import Any
+
+from npu_bridge.base import files, stored
 
 _FORMAT_VERSION = 1
 
 
-def write_note(path: Path, content: dict[str, Any]) -> None:
-    draft = path.with_name(f".{secrets.token_hex(8)}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        json.dump({"format_version": _FORMAT_VERSION, **content}, file)
-    draft.replace(path)
+def write_record(path: Path, content: dict[str, Any]) -> None:
+    with files.atomic_path(path, syncs=False) as draft:
+        draft.touch(0o600, exist_ok=False)  # It may hold the script's arguments.
+        draft.write_text(json.dumps({"format_version": _FORMAT_VERSION, **content}))
 
 
-def read_note(path: Path) -> Any:
+def read_record(path: Path) -> Any:
+    """Return the file's content, or None if it is missing or unreadable."""
     try:
-        note = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        return stored.read(path, _FORMAT_VERSION)
+    except ValueError:
         return None
-    return (
-        note if isinstance(note, dict) and note.get("format_version") == _FORMAT_VERSION else None
-    )

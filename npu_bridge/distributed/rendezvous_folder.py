@@ -18,42 +18,39 @@ from npu_bridge.options import files, job_variables
 def folder_of_job() -> Path:
     """The folder for all jobs of this id, size and rank table or chief."""
     if given := environment.variable("NPU_BRIDGE_RENDEZVOUS"):
-        place = Path(given).absolute()
+        folder = Path(given).absolute()
     else:
         job_id = environment.variable("JOB_ID") or environment.DEFAULT_JOB_ID
         chief = [environment.variable(f"CM_CHIEF_{part}") for part in ("IP", "PORT")]
         key = repr([job_id, job_variables.rank_size(), _rank_table(), chief])
-        place = _private_folder() / f"job-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-    place.mkdir(0o700, parents=True, exist_ok=True)
-    return place
+        folder = _private_folder() / f"job-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder
 
 
-def hold(path: Path) -> bool:
-    """Lock `path` until this process ends, unless another has. A forked child does not hold it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    if _is_locked(descriptor, fcntl.LOCK_EX):
-        os.close(descriptor)
-        return False
-    return True
+def hold(path: Path) -> None:
+    """Create `path` and lock it until this process ends. A forked child does not hold the lock."""
+    _try_lock(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
 
 
 def is_held(path: Path) -> bool:
-    """By another process. To ask of a file that this one holds would give it up."""
+    """Whether another process holds the lock. Never call it on our own: closing releases it."""
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        return _is_locked(file.fileno(), fcntl.LOCK_SH)
+        return not _try_lock(file.fileno(), fcntl.LOCK_SH)
     return False
 
 
-def _is_locked(descriptor: int, kind: int) -> bool:
+def _try_lock(descriptor: int, kind: int) -> bool:
+    """Take the lock. Returns False only if another process has it."""
     try:
         fcntl.lockf(descriptor, kind | fcntl.LOCK_NB)
     except OSError as error:  # Some network file systems have no locks.
-        return isinstance(error, BlockingIOError | PermissionError)
-    return False
+        return not isinstance(error, BlockingIOError | PermissionError)
+    return True
 
 
 def _rank_table() -> tuple[str, str]:
-    """Ranks in folders of their own may each have a copy, under one relative name."""
+    """The table's path and text. A relative path stays so: each rank may have its own copy."""
     path = environment.variable("RANK_TABLE_FILE")
     content = files.read_text(path, "RANK_TABLE_FILE") if os.path.isfile(path) else ""
     return os.path.realpath(path) if os.path.isabs(path) else os.path.normpath(path), content

@@ -14,36 +14,40 @@ import numpy as np
 from npu_bridge import log
 from npu_bridge.distributed.errors import CollectiveError
 from npu_bridge.distributed.group import Array, as_bytes, describe
-from npu_bridge.distributed.link import Bytes, Link, Wait
+from npu_bridge.distributed.link import Bytes, Link, WaitSpec
 
-_ENVELOPE_BYTES = 1024
-# The places of the two ranks in their link.
+_HEADER_BYTES = 1024
+# The indices of the two ranks in their link.
 _SENDER, _RECEIVER = 0, 1
 
 
 class Sender:
-    def __init__(self, link: Link, first: Wait) -> None:
+    """Sends arrays to one rank, in order, from a background thread."""
+
+    def __init__(self, link: Link, first: WaitSpec) -> None:
         self._link = link
-        self._messages: queue.SimpleQueue[tuple[Wait, bytes, Bytes] | None] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[tuple[WaitSpec, bytes, Bytes] | None] = (
+            queue.SimpleQueue()
+        )
         self._failure: CollectiveError | None = None
         self._thread = threading.Thread(
-            target=self._deliver, args=[first], name="send", daemon=True
+            target=self._send_all, args=[first], name="send", daemon=True
         )
         self._thread.start()
         atexit.register(self._finish)
 
-    def send(self, wait: Wait, tag: str, array: Array) -> None:
+    def send(self, wait: WaitSpec, tag: str, array: Array) -> None:
         if self._failure is not None:
             raise self._failure
         fields = [tag, array.nbytes, describe([array]), wait.label[:100]]
-        envelope = json.dumps(fields).encode().ljust(_ENVELOPE_BYTES)
-        self._messages.put((wait, envelope, as_bytes(array).copy()))
+        header = json.dumps(fields).encode().ljust(_HEADER_BYTES)
+        self._messages.put((wait, header, as_bytes(array).copy()))
 
-    def _deliver(self, first: Wait) -> None:
+    def _send_all(self, first: WaitSpec) -> None:
         try:
             self._link.connect(first)
-            for wait, envelope, content in iter(self._messages.get, None):
-                for part in (np.frombuffer(envelope, np.uint8), content):
+            for wait, header, content in iter(self._messages.get, None):
+                for part in (np.frombuffer(header, np.uint8), content):
                     self._link.memory(part.size)[...] = part
                     if part.size:
                         self._link.call(wait, "send", length=part.size, peer=_RECEIVER)
@@ -59,15 +63,17 @@ class Sender:
 
 
 class Receiver:
-    def __init__(self, link: Link, first: Wait, sender: int) -> None:
+    """Receives arrays from one rank, and keeps those of other tags until they are asked for."""
+
+    def __init__(self, link: Link, first: WaitSpec, sender: int) -> None:
         self._link = link
         self._sender = sender
         self._unread: dict[str, deque[tuple[str, str, Bytes]]] = defaultdict(deque)
         link.connect(first)
 
-    def receive(self, wait: Wait, tag: str, like: Array) -> Array:
+    def receive(self, wait: WaitSpec, tag: str, like: Array) -> Array:
         while not self._unread[tag]:
-            their_tag, length, kind, label = json.loads(self._take(wait, _ENVELOPE_BYTES).tobytes())
+            their_tag, length, kind, label = json.loads(self._take(wait, _HEADER_BYTES).tobytes())
             self._unread[their_tag].append((kind, label, self._take(wait, length)))
         kind, label, content = self._unread[tag].popleft()
         if kind != describe([like]):
@@ -77,7 +83,7 @@ class Receiver:
             )
         return content.view(like.dtype).reshape(like.shape)
 
-    def _take(self, wait: Wait, length: int) -> Bytes:
+    def _take(self, wait: WaitSpec, length: int) -> Bytes:
         memory = self._link.memory(length)
         if length:
             self._link.call(wait, "receive", length=length, peer=_SENDER)

@@ -1,7 +1,7 @@
 """The ops that read and clear the device's overflow flag.
 
-In the user's graph each is a tagged standard op that reports a clear flag, which is the truth
-wherever nothing is lowered.
+In the user's graph each is a tagged standard op that reports a clear flag, which is right
+wherever no precision mode rounds anything.
 """
 
 from __future__ import annotations

@@ -22,7 +22,7 @@ def round_to(values: Any, dtype: tf.DType) -> Floats:
 
 
 def saturate_to(values: Any, dtype: tf.DType) -> tuple[Floats, bool]:
-    """As `round_to`, but only an inf stays one. Also says whether any value was too large."""
+    """Round, but clamp finite values that are too large. Also returns whether there were any."""
     rounded = round_to(values, dtype)
     overflowed = np.isinf(rounded) & np.isfinite(values)
     if not overflowed.any():

@@ -18,7 +18,7 @@ from npu_bridge.ops.adamw.operands import Hyperparameters, Weight
 from npu_bridge.ops.adamw.update import update_variables
 
 _Pairs = list[tuple[Any, tf.Variable]]
-#: Gives a value as each of this process's replicas has it.
+#: Gives each local replica's copy of a value.
 _Copies = Callable[[Any], Sequence[Any]]
 
 
@@ -113,7 +113,7 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
         return replica.merge_call(self._apply_sum, (pairs, global_step, name))
 
     def _apply_sum(self, strategy: Any, pairs: _Pairs, global_step: Any, name: str | None) -> Any:
-        """As TensorFlow's optimizers do, it sums the replicas' gradients."""
+        """Apply the sum of the replicas' gradients, as TensorFlow's optimizers do."""
         copies = strategy.experimental_local_results
         variables = [strategy.extended.value_container(copies(var)[0]) for _, var in pairs]
         own = [(grad, var) for (grad, _), var in zip(pairs, variables, strict=True)]
@@ -169,15 +169,15 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
             return
         for var in new:
             operands.check_weight_type(var.name, var.dtype)
-        spared = []
+        excluded = []
         for var in new:
             decays = not any(pattern.search(_name_of(var)) for pattern in self._exclusions)
             m, v = self._make_slot(var, "adam_m"), self._make_slot(var, "adam_v")
             self._states[id(var)] = _State(var, m, v, decays)
-            spared += [] if decays else [_name_of(var)]
-        if spared:
-            share = f"{len(spared):,} of {count(len(new), 'variable')}"
-            log.info(f"AdamW does not decay {share}: {', '.join(spared)}.")
+            excluded += [] if decays else [_name_of(var)]
+        if excluded:
+            share = f"{len(excluded):,} of {count(len(new), 'variable')}"
+            log.info(f"AdamW does not decay {share}: {', '.join(excluded)}.")
         names = [_name_of(state.var) for state in self._states.values()]
         for pattern in self._exclusions:
             if not any(map(pattern.search, names)):

@@ -25,7 +25,7 @@ _AVERAGING: dict[str, Callable[[Reduce, Any], Any]] = {
 
 
 class NPUDistributedOptimizer(OptimizerWrapper):
-    """Averages in `compute_gradients`, and so in `minimize`. With one rank it changes nothing.
+    """Wraps an optimizer so that `compute_gradients` and `minimize` average over the ranks.
 
     Gradients from ``tf.gradients`` that go straight to `apply_gradients` are not averaged.
 
@@ -63,7 +63,7 @@ class NPUDistributedOptimizer(OptimizerWrapper):
 
         with tf.init_scope():
             internals.create_slots(self._opt, [var for _, var in pairs])
-        shares = _fair_shares(pairs, size)
+        shares = _balanced_shares(pairs, size)
         done = super().apply_gradients(shares[ranks.get_rank_id()], global_step, name)
         # This rank takes part in the mean of every gradient, also those that it does not apply.
         parts = tf.nest.flatten([grad for grad, _ in pairs], expand_composites=True)
@@ -77,8 +77,8 @@ class NPUDistributedOptimizer(OptimizerWrapper):
         return done
 
 
-def _fair_shares(pairs: list[tuple[Any, Any]], count: int) -> list[list[tuple[Any, Any]]]:
-    """The largest variable first, each to the rank that has least so far."""
+def _balanced_shares(pairs: list[tuple[Any, Any]], count: int) -> list[list[tuple[Any, Any]]]:
+    """Split the variables among `count` ranks: largest first, each to the least loaded rank."""
     shares: list[list[tuple[Any, Any]]] = [[] for _ in range(count)]
     loads = [0] * count
     for grad, var in sorted(pairs, key=lambda pair: -(pair[1].shape.num_elements() or 0)):
@@ -89,7 +89,7 @@ def _fair_shares(pairs: list[tuple[Any, Any]], count: int) -> list[list[tuple[An
 
 
 class NPUOptimizer(OptimizerWrapper):
-    """Averaging and loss scaling, each behind a flag."""
+    """Wraps an optimizer with gradient averaging, loss scaling or both."""
 
     def __init__(
         self,
@@ -110,12 +110,12 @@ class NPUOptimizer(OptimizerWrapper):
 
 
 def npu_distributed_optimizer_wrapper(optimizer: Any) -> Any:
-    """Make `optimizer` itself average. It is a ``tf.train`` or Keras optimizer, or Keras's name."""
+    """Make a ``tf.train`` or Keras optimizer, or one given by name, average gradients in place."""
     return optimizer if averages(optimizer) else make_reducing(optimizer, npu_allreduce, {})
 
 
 def make_reducing(optimizer: Any, reduce: Reduce, others: Mapping[str, Callable[..., Any]]) -> Any:
-    """Have `optimizer` pass the gradients that it computes through `reduce`, and no earlier one.
+    """Have `optimizer` pass the gradients that it computes through `reduce`, replacing any earlier.
 
     `others` replaces further methods, where they exist. Each gets the stock one as first argument.
     """
@@ -137,7 +137,7 @@ def make_reducing(optimizer: Any, reduce: Reduce, others: Mapping[str, Callable[
 
 
 def averages(optimizer: object) -> bool:
-    """Whether `make_reducing` has made it so."""
+    """Whether `make_reducing` has been applied to `optimizer`."""
     return hasattr(type(optimizer), "_npu_averages")
 
 

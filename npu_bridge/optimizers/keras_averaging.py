@@ -1,4 +1,4 @@
-"""The Keras form of gradient averaging."""
+"""Gradient averaging for Keras optimizers, which survives saving and loading a model."""
 
 from __future__ import annotations
 
@@ -81,15 +81,15 @@ class KerasDistributeOptimizer(SavedAsInner, tf.keras.optimizers.Optimizer):
 
     def __setattr__(self, name: str, value: Any) -> None:
         inner = vars(self).get("_optimizer")
-        # Not hasattr: to read `iterations` creates it.
+        # hasattr would read `iterations`, and so create it.
         if not name.startswith("_") and inner is not None and name in dir(inner):
             setattr(inner, name, value)
         else:
             super().__setattr__(name, value)
 
 
-def _note_averaging(stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
-    """In a key of the saved model that Keras itself ignores."""
+def _save_averaging(stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
+    """Record whether the optimizer averages, under a key that Keras itself ignores."""
     metadata = stock(model, *args, **kwargs)
     if "training_config" in metadata:
         metadata["training_config"][_AVERAGES] = averages(model.optimizer)
@@ -110,7 +110,7 @@ def _restore_averaging(stock: Callable[..., Any], config: Any, *args: Any, **kwa
 
 
 def loading_as_averaging() -> AbstractContextManager[None]:
-    """Inside, a loaded model's optimizer averages, whether or not the saved one did."""
+    """Make the optimizer of each model loaded inside this context average its gradients."""
 
     def averaging(stock: Callable[..., Any], config: Any, *args: Any, **kwargs: Any) -> Any:
         return stock(config | {_AVERAGES: True}, *args, **kwargs)
@@ -119,7 +119,7 @@ def loading_as_averaging() -> AbstractContextManager[None]:
 
 
 def _load_with_optimizer(stock: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
-    """A SavedModel holds its optimizer's state, which Keras would drop."""
+    """Load a SavedModel with its averaging optimizer's state, which Keras would drop."""
     model = stock(path, *args, **kwargs)
     optimizer = getattr(model, "optimizer", None)
     if isinstance(optimizer, KerasDistributeOptimizer) or averages(optimizer):
@@ -135,9 +135,7 @@ def _load_with_optimizer(stock: Callable[..., Any], path: str, *args: Any, **kwa
 )
 def install() -> None:
     """Have Keras save and load an optimizer that averages."""
-    tf.keras.utils.get_custom_objects()[KerasDistributeOptimizer.__name__] = (
-        KerasDistributeOptimizer
-    )
+    tf.keras.utils.get_custom_objects()["KerasDistributeOptimizer"] = KerasDistributeOptimizer
     patches.wrap(internals.keras_saving("saved_model.load"), "load", _load_with_optimizer)
-    patches.wrap(internals.keras_saving(), "model_metadata", _note_averaging)
+    patches.wrap(internals.keras_saving(), "model_metadata", _save_averaging)
     patches.wrap(internals.keras_saving(), "compile_args_from_training_config", _restore_averaging)

@@ -1,4 +1,4 @@
-"""Loss scaling that also heeds the device's overflow flag."""
+"""Loss scaling that also checks the device's overflow flag."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class FixedLossScaleManager(loss_scaling.FixedLossScaleManager):
 class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
     """Scales the loss, and skips the update and the global step when a step overflows.
 
-    A step has overflowed if the device's flag is raised or a gradient is not finite. The verdict
+    A step has overflowed if the device's flag is raised or a gradient is not finite. The outcome
     is the tensor ``overflow_status_reduce_all`` in the caller's name scope, True for a good step.
 
     Args:
@@ -62,7 +62,7 @@ class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
             return super()._scaled(loss, scale)
 
     def _is_good_step(self, grads: list[tf.Tensor]) -> tf.Tensor:
-        faults = tf.cast(~super()._is_good_step(grads), tf.int32)
+        overflows = tf.cast(~super()._is_good_step(grads), tf.int32)
         saturates = not runtime.overflow_gives_inf()
         if saturates:
             with tf.control_dependencies(grads):
@@ -70,9 +70,9 @@ class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
             with tf.control_dependencies([status]):
                 cleared = float_status.npu_clear_float_status_v2()
             with tf.control_dependencies([cleared]):
-                faults += tf.reduce_max(status)
-        if self._is_distributed or gradients.is_in_step_with_other_ranks(tf.get_default_graph()):
-            faults = gradients.allreduce(faults, average=False)
-        verdict = tf.equal(faults, 0, "overflow_status_reduce_all" if saturates else "is_finite")
-        engine.watch_for_skips(verdict)
-        return verdict
+                overflows += tf.reduce_max(status)
+        if self._is_distributed or gradients.has_collectives(tf.get_default_graph()):
+            overflows = gradients.allreduce(overflows, average=False)
+        is_good = tf.equal(overflows, 0, "overflow_status_reduce_all" if saturates else "is_finite")
+        engine.watch_for_skips(is_good)
+        return is_good

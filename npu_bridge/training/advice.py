@@ -1,4 +1,4 @@
-"""Says what is wrong where TensorFlow would say nothing, or blame something else."""
+"""Patches Estimator and its hooks to warn of dropped NPU options and of skipped steps."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from npu_bridge.training.run_config import NPURunConfig
 )
 def install() -> None:
     for method in ("train", "evaluate", "predict"):
-        wrap(tf.estimator.Estimator, method, _heed_config)
+        wrap(tf.estimator.Estimator, method, _warn_of_npu_config)
 
 
 @patch(
@@ -35,7 +35,9 @@ def install_looping_hooks() -> None:
     looping_hooks.install(engine.device_session, _explain_skip)
 
 
-def _heed_config(stock: Callable[..., Any], estimator: Any, *args: Any, **kwargs: Any) -> Any:
+def _warn_of_npu_config(
+    stock: Callable[..., Any], estimator: Any, *args: Any, **kwargs: Any
+) -> Any:
     if isinstance(estimator.config, NPURunConfig) and not isinstance(estimator, NPUEstimator):
         diagnostics.warn(
             diagnostics.Kind.STOCK_ESTIMATOR,

@@ -39,7 +39,7 @@ def set_keras_session_npu_config(config: object = None) -> tf.Session:
 
 
 def npu_clear_session(config: object = None) -> tf.Session:
-    """As Keras's ``clear_session``, and then `set_keras_session_npu_config`."""
+    """Clear Keras's session, and open a new one on the device."""
     tf.keras.backend.clear_session()
     return set_keras_session_npu_config(config)
 
@@ -92,22 +92,22 @@ def shutdown_resource(sess: tf.Session, npu_shutdown: tf.Operation) -> None:
 
 
 def get_npu_rank_id() -> int:
-    return _recall("rank_id")
+    return _recorded_value("rank_id")
 
 
 def get_npu_rank_size() -> int:
-    return _recall("rank_size")
+    return _recorded_value("rank_size")
 
 
 def get_npu_local_rank_id() -> int:
-    return _recall("local_rank_id")
+    return _recorded_value("local_rank_id")
 
 
 def get_npu_local_rank_size() -> int:
-    return _recall("local_rank_size")
+    return _recorded_value("local_rank_size")
 
 
-def _recall(name: str) -> int:
+def _recorded_value(name: str) -> int:
     if name not in _recorded:
         raise NameError(f"get_npu_{name}() has no value until init_resource() has been called.")
     return _recorded[name]

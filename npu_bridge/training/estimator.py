@@ -15,13 +15,10 @@ from npu_bridge.base.messages import show
 from npu_bridge.distributed import ranks
 from npu_bridge.options import append_to_config_proto, check_checkpoint_interval
 from npu_bridge.training import checkpoints, warm_start
-from npu_bridge.training.hooks.broadcast import (
-    NPUBroadcastGlobalVariablesHook,
-    from_all_ranks,
-)
+from npu_bridge.training.hooks.broadcast import NPUBroadcastGlobalVariablesHook, gather_from_ranks
 from npu_bridge.training.hooks.checkpoint import NPUCheckpointSaverHook, saves_everything
 from npu_bridge.training.hooks.loop import StopLoopAtStepHook
-from npu_bridge.training.host_call import wire_host_call
+from npu_bridge.training.host_call import attach_host_call
 from npu_bridge.training.run_config import NPURunConfig
 
 Hooks = list[tf.train.SessionRunHook]
@@ -93,13 +90,14 @@ class NPUEstimator(tf.estimator.Estimator):
         max_steps: int | None = None,
         saving_listeners: list[tf.train.CheckpointSaverListener] | None = None,
     ) -> NPUEstimator:
-        """As ``Estimator.train``. Among several ranks, rank 0's checkpoint says what is left."""
+        """Train as ``Estimator.train`` does. All ranks resume from rank 0's checkpoint."""
         if self._saves_checkpoints():
-            checkpoints.tidy(self._model_dir)
+            checkpoints.remove_leftovers(self._model_dir)
         if self._broadcasts() and steps is None and max_steps is not None and max_steps > 0:
             has_saved = self.latest_checkpoint() is not None
             step = int(self.get_variable_value(tf.GraphKeys.GLOBAL_STEP)) if has_saved else 0
-            if from_all_ranks(step, "saved step", self._npu_options.hccl_timeout)[0] >= max_steps:
+            saved_steps = gather_from_ranks(step, "saved step", self._npu_options.hccl_timeout)
+            if saved_steps[0] >= max_steps:
                 tf.logging.info("Skipping training since max_steps has already saved.")
                 return self
             hooks, max_steps = [*(hooks or ()), tf.train.StopAtStepHook(last_step=max_steps)], None
@@ -109,11 +107,11 @@ class NPUEstimator(tf.estimator.Estimator):
         return ranks.get_rank_size() > 1 and not self._config.horovod_mode
 
     def _assert_members_are_not_overridden(self) -> None:
-        """Estimator forbids subclasses to override its members. This one must."""
+        """Skip Estimator's check that no subclass overrides its members."""
 
     def _call_model_fn(self, features: Any, labels: Any, mode: str, config: Any) -> Any:
         try:
-            return wire_host_call(super()._call_model_fn(features, labels, mode, config))
+            return attach_host_call(super()._call_model_fn(features, labels, mode, config))
         except ValueError as error:
             is_wrong_type = str(error) == "model_fn should return an EstimatorSpec."
             if is_wrong_type and mode != tf.estimator.ModeKeys.PREDICT:
@@ -142,7 +140,7 @@ class NPUEstimator(tf.estimator.Estimator):
         loop_size = self._npu_options.iterations_per_loop
         if loop_size > 1:
             # The loss is part of the step: a stock Estimator computes it each time, and updates
-            # may hang on it alone.
+            # may depend on it alone.
             loop_op = engine.make_loop_op([spec.train_op, spec.loss], whole_step=True)
             spec = spec._replace(train_op=loop_op)
             if stop_hooks := _of_type(given, tf.train.StopAtStepHook):

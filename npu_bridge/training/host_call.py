@@ -74,7 +74,7 @@ def _call(function: Callable[..., Any], tensors: Any) -> Any:
     return function(**tensors) if isinstance(tensors, dict) else function(*tensors)
 
 
-def wire_host_call(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
+def attach_host_call(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
     """Give a spec that carries out the ``host_call`` of `spec`, if it has one."""
     host_call = getattr(spec, "host_call", None)
     if host_call is None or spec.mode == tf.estimator.ModeKeys.PREDICT:
@@ -89,7 +89,7 @@ def wire_host_call(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSp
 
 
 class _HostCallHook(tf.train.SessionRunHook):
-    """Each step puts its tensors into a queue, and a thread runs the host's ops on them."""
+    """Runs the host's ops on a thread, on the tensors that each step puts into a queue."""
 
     def __init__(self, host_call: HostCall, after: Any, sends: bool) -> None:
         function, tensors = host_call

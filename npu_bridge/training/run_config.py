@@ -1,4 +1,4 @@
-"""`NPURunConfig`, and the classes that hand it a group of options."""
+"""`NPURunConfig`: Estimator's run configuration, with the NPU's options."""
 
 from __future__ import annotations
 
@@ -157,7 +157,7 @@ class NPURunConfig(tf.estimator.RunConfig):
         if save_checkpoints_steps is None and save_checkpoints_secs is None:
             arguments["save_checkpoints_steps"] = _DEFAULT_CHECKPOINT_STEPS
         npu_arguments, base_arguments = _check_and_split(arguments)
-        self._keep(npu_arguments)
+        self._store(npu_arguments)
         super().__init__(**_with_strategy(distribute, base_arguments))
 
     @property
@@ -177,11 +177,11 @@ class NPURunConfig(tf.estimator.RunConfig):
                 )
         npu_arguments, base_arguments = _check_and_split(kwargs)
         config = super().replace(**_with_strategy(kwargs.get("distribute"), base_arguments))
-        config._keep(npu_arguments)  # noqa: SLF001
+        config._store(npu_arguments)  # noqa: SLF001
         check_checkpoint_interval(config.save_checkpoints_secs)
         return config
 
-    def _keep(self, npu_arguments: dict[str, Any]) -> None:
+    def _store(self, npu_arguments: dict[str, Any]) -> None:
         for name, value in npu_arguments.items():
             setattr(self, f"_{name}", value)
         _check_cluster(self._distribute, self._build_options().mix_compile_mode)
@@ -243,7 +243,7 @@ def _check(name: str, value: Any) -> Any:
 
 
 def _check_base_argument(name: str, value: Any) -> None:
-    """Apply RunConfig's rules first, because its own errors leave the value out."""
+    """Check one of RunConfig's arguments by its rules. Its own errors leave the value out."""
     if name in _COUNTS_FROM_ZERO + _COUNTS_ABOVE_ZERO:
         allows_zero = name in _COUNTS_FROM_ZERO
         rule = "None or a number " + (">= 0" if allows_zero else "> 0")
@@ -267,8 +267,8 @@ def _is_parameter_server(distribute: object) -> bool:
 
 
 def _with_strategy(distribute: object, base: dict[str, Any]) -> dict[str, Any]:
-    """Estimator itself puts variables on the parameter servers of a cluster."""
-    if distribute is None or _is_parameter_server(distribute):
+    """Make `distribute` the default strategy for training and evaluation."""
+    if distribute is None or _is_parameter_server(distribute):  # Estimator handles those itself.
         return base
     if not hasattr(distribute, "scope"):
         raise TypeError(must_be("distribute", "None or a tf.distribute strategy", distribute))

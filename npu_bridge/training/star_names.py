@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 _NPU = "npu_bridge.estimator.npu"
-# As TensorFlow 1.15 named them. The tf1 layer serves these paths.
+# As TensorFlow 1.15 named them. compat/tf1 makes these paths importable.
 _PATHS = {
     "Enum": "enum:Enum",
     "NPUBroadcastGlobalVariablesHook": f"{_NPU}.npu_hook:NPUBroadcastGlobalVariablesHook",

@@ -1,4 +1,4 @@
-"""Where a job's first weights come from, when the script does not say."""
+"""Finds the checkpoint to warm-start from, when the script names none."""
 
 from __future__ import annotations
 

@@ -181,7 +181,7 @@ def test_a_rank_that_is_stopped_in_its_own_wait_is_named_and_ended(launch, rank_
     script = rank_script("""
         total(1)
         print("pid", os.getpid())
-        job.current().rendezvous.announce("a link")
+        job.current().rendezvous.record_wait("a link")
         os.kill(os.getpid(), 19) if RANK == 1 else total(1)
     """)
     shared_memory = set(os.listdir("/dev/shm"))

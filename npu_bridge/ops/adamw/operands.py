@@ -70,7 +70,7 @@ def check_switch(name: str, value: Any) -> None:
 
 
 def is_variable(operand: Any) -> bool:
-    # A resource variable is no instance of v1's Variable.
+    # A resource variable is not an instance of v1's Variable.
     return isinstance(operand, tf2.Variable)
 
 
@@ -124,7 +124,7 @@ def check_like(name: str, operand: Any, var_name: str, var: Any) -> None:
 
 
 def run_time_checks(weights: list[Weight], hyper: Hyperparameters) -> list[tf.Operation]:
-    """For the standard ops: what the kernel checks, where it cannot be known beforehand."""
+    """Assertions that make the standard ops check at run time what the kernel checks."""
     checks = []
     for name, (rule, holds) in _RANGES.items():
         value = getattr(hyper, name)
@@ -144,5 +144,5 @@ def run_time_checks(weights: list[Weight], hyper: Hyperparameters) -> list[tf.Op
 
 
 def _require(condition: tf.Tensor, *message: Any) -> tf.Operation:
-    # Not tf.Assert, which can wrap itself in a cond.
+    # tf.Assert would wrap itself in a cond.
     return tf.raw_ops.Assert(condition=condition, data=list(message), summarize=16)

@@ -10,7 +10,7 @@ from npu_bridge.ops.adamw.operands import Hyperparameters, Weight, run_time_chec
 
 
 class _Coefficients(NamedTuple):
-    """AdamWCoefficients in kernels/adamw.h."""
+    """The float32 factors of one update, as in `AdamWCoefficients` of kernels/adamw.h."""
 
     beta1: tf.Tensor
     grad_share: tf.Tensor

@@ -1,11 +1,11 @@
-"""How an AdamW update is marked in a v1 graph, and the kernel node that the marks describe.
+"""Tags an AdamW update in a v1 graph, and builds the kernel node that the tags describe.
 
 An update ends in a NoOp whose ``_npu_adamw`` attribute holds the kernel's attributes as JSON. Among
 its control inputs are its *parts*: nodes whose ``_npu_adamw_input`` attribute is the position of
 one of the kernel's inputs. The assignments of the variables are parts, and their own first input
 is the variable. The other parts are identities of the gradients and hyperparameters.
 
-No mark holds a node's name, so an import under a prefix keeps them true. And since a part's input
+No tag holds a node's name, so an import under a prefix keeps them true. And since a part's input
 has already passed through any v1 cond or loop around it, the kernel lands in the same frame.
 """
 
@@ -30,7 +30,7 @@ _KERNEL_FOR = {"Assign": "NpuApplyAdamW", "AssignVariableOp": "NpuResourceApplyA
 def tagged_update(
     weights: list[Weight], hyper: Hyperparameters, negate_gradient: bool
 ) -> tf.Operation:
-    """The update in standard ops, marked. The weights must be fit for one kernel call."""
+    """Build the update in tagged standard ops, for weights that one kernel call can take."""
     hyper = Hyperparameters(*map(tf.identity, hyper))
     weights = [weight._replace(grad=tf.identity(weight.grad)) for weight in weights]
     var_stores, m_stores, v_stores = zip(
@@ -52,7 +52,7 @@ def tagged_update(
 
 
 def kernel_node(done: tf.NodeDef, nodes: Mapping[str, tf.NodeDef]) -> tf.NodeDef:
-    """The node to run in place of `done`: itself, if an edit of the graph has broken the marks."""
+    """The node to run in place of `done`: itself, if an edit of the graph has broken the tags."""
     attributes = json.loads(done.attr[UPDATE_TAG].s)
     if done.op != "NoOp" or attributes["format_version"] != _FORMAT_VERSION:
         return done

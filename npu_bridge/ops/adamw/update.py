@@ -28,7 +28,7 @@ def update_variables(
 ) -> list[tf.Operation]:
     """Update checked weights, and return the ops to wait for.
 
-    Without `use_kernel` the update is in standard ops, marked for `fusion.fuse`.
+    Without `use_kernel` the update is in standard ops, tagged for the engine to fuse.
     """
     ops = kernels() if use_kernel else None
     if ops is None and tf.executing_eagerly():
@@ -45,7 +45,7 @@ def update_variables(
 
 
 def _kernel_batches(weights: list[Weight]) -> list[list[Weight]]:
-    """One kernel call takes variables of one kind and type, on one device."""
+    """Group the weights for kernel calls, each of one kind of variable, type and device."""
     batches = defaultdict(list)
     for weight in weights:
         var = weight.var

@@ -120,7 +120,7 @@ def _taps(
 def _sample(
     images: tf.Tensor, y: tf.Tensor, x: tf.Tensor, weight: Any, deformable_groups: int
 ) -> tf.Tensor:
-    """Read `images` at fractional places, whose first axis is the image and last the group."""
+    """Read `images` at fractional positions, whose first axis is the image and last the group."""
     batch, height, width, _ = tf.unstack(tf.shape(images, out_type=tf.int64))
     table = tf.reshape(images, [-1, int(images.shape[3]) // deformable_groups])
     image = tf.reshape(tf.range(batch), [-1, 1, 1, 1, 1, 1])
@@ -135,14 +135,14 @@ def _sample(
     return tf.add_n(corners)
 
 
-def _neighbours(place: tf.Tensor, size: tf.Tensor) -> list[tuple[tf.Tensor, tf.Tensor]]:
-    """The index on each side of `place` and its share, which is 0 outside the image."""
-    floor = tf.floor(place)
-    before, fraction = tf.cast(floor, tf.int64), place - floor
+def _neighbours(position: tf.Tensor, size: tf.Tensor) -> list[tuple[tf.Tensor, tf.Tensor]]:
+    """The index on each side of `position` and its share, which is 0 outside the image."""
+    floor = tf.floor(position)
+    before, fraction = tf.cast(floor, tf.int64), position - floor
     return [
         (
             tf.clip_by_value(index, 0, size - 1),
-            share * tf.cast((index >= 0) & (index < size), place.dtype),
+            share * tf.cast((index >= 0) & (index < size), position.dtype),
         )
         for index, share in ((before, 1 - fraction), (before + 1, fraction))
     ]

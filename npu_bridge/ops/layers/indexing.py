@@ -39,7 +39,7 @@ def randomchoicewithmask(
 def embeddingrankid(
     addr_tensor: Any, index: Any, row_memory: int = 320, mode: str = "mod"
 ) -> tf.Tensor:
-    """Locate rows of a table that is dealt out in turn over n hosts.
+    """Locate rows of a table that is spread round-robin over n hosts.
 
     Args:
         addr_tensor: uint64 [n, 3]: each host's rank, base address and size.

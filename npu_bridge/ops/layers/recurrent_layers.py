@@ -32,7 +32,7 @@ def _check_choice(name: str, value: Any, *allowed: Any) -> None:
 
 
 class _DynamicLayer(tf.layers.Layer):
-    """What the layers share: layout, directions and lengths. The arithmetic is float32."""
+    """The base of the recurrent layers. It handles layout, directions and lengths, in float32."""
 
     def __init__(
         self,
@@ -107,35 +107,37 @@ class _DynamicLayer(tf.layers.Layer):
             check_shape("seq_length", seq_length, sequences[0].shape[1:2])
             seq_length = tf.clip_by_value(seq_length, 0, tf.shape(sequences[0])[0])
 
-        def one_way(index: int, weights: Tensors, backward: bool) -> list[tf.Tensor]:
-            def turn(x: tf.Tensor) -> tf.Tensor:
+        def one_direction(index: int, weights: Tensors, backward: bool) -> list[tf.Tensor]:
+            def ordered(x: tf.Tensor) -> tf.Tensor:
                 return _reverse(x, seq_length) if backward else x
 
             starts = [state[index] for state in initial]
-            results = list(recurrence([turn(x) for x in sequences], starts, weights))
+            results = list(recurrence([ordered(x) for x in sequences], starts, weights))
             if seq_length is not None:
                 for k, start in enumerate(starts):
                     results[k] = _hold_after_end(results[k], start, seq_length)
             for result in results:
                 result.set_shape(sequences[0].shape[:2].concatenate([self.hidden_size]))
-            return [tf.cast(self._swap_layout(turn(y)), self.dtype) for y in results]
+            return [tf.cast(self._swap_layout(ordered(y)), self.dtype) for y in results]
 
         if self.direction != DYNAMIC_RNN_BIDIRECTION:
-            return tuple(one_way(0, weights, self.direction == DYNAMIC_RNN_REDIRECTIONAL))
-        ways = [one_way(k, [weight[k] for weight in weights], backward=k == 1) for k in (0, 1)]
-        return tuple(tf.stack(pair) for pair in zip(*ways, strict=True))
+            return tuple(one_direction(0, weights, self.direction == DYNAMIC_RNN_REDIRECTIONAL))
+        directions = [
+            one_direction(k, [weight[k] for weight in weights], backward=k == 1) for k in (0, 1)
+        ]
+        return tuple(tf.stack(pair) for pair in zip(*directions, strict=True))
 
     def _swap_layout(self, sequence: tf.Tensor) -> tf.Tensor:
         return sequence if self.time_major else tf.transpose(sequence, [1, 0, 2])
 
     def _initial_state(self, name: str, given: Any, x: tf.Tensor) -> tf.Tensor:
-        ways = 2 if self.direction == DYNAMIC_RNN_BIDIRECTION else 1
+        directions = 2 if self.direction == DYNAMIC_RNN_BIDIRECTION else 1
         if given is None:
-            return tf.zeros([ways, tf.shape(x)[1], self.hidden_size])
+            return tf.zeros([directions, tf.shape(x)[1], self.hidden_size])
         state = to_type(given, tf.float32)
-        if ways == 1 and state.shape.rank == 2:
+        if directions == 1 and state.shape.rank == 2:
             state = state[None]
-        check_shape(name, state, [ways, x.shape[1], self.hidden_size])
+        check_shape(name, state, [directions, x.shape[1], self.hidden_size])
         return state
 
 

@@ -1,4 +1,4 @@
-"""The vendor's unrolled stand-in for ``tf.nn.dynamic_rnn``."""
+"""The vendor's replacement for ``tf.nn.dynamic_rnn``, which unrolls the loop."""
 
 from __future__ import annotations
 

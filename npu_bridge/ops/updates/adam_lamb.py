@@ -1,6 +1,6 @@
 """The pieces from which BERT scripts build Adam and LAMB. They update variables in place.
 
-The public arguments carry the vendor's names, which say nothing; each function renames them first.
+The public arguments have the vendor's names. Each docstring says what they are.
 """
 
 from __future__ import annotations

@@ -15,15 +15,15 @@ from npu_bridge.options import job_variables
 
 
 @contextmanager
-def writing_in(folder: str | os.PathLike[str], *, to_read: bool = False) -> Iterator[bool]:
-    """As `lock_folder`, with the job's timeout, and an error that names the rank at fault."""
+def locking(folder: str | os.PathLike[str], *, shared: bool = False) -> Iterator[bool]:
+    """Hold the folder's lock, waiting at most the job's timeout. Gives False if it has no lock."""
     limit = job_variables.execution_timeout()
     with ExitStack() as stack:
         try:
-            is_locked = stack.enter_context(lock_folder(folder, shared=to_read, timeout=limit))
+            is_locked = stack.enter_context(lock_folder(folder, shared=shared, timeout=limit))
         except TimeoutError:
             rendezvous = job.current().rendezvous
-            stuck = rendezvous.holding_up(ranks.members(ranks.WORLD)) if rendezvous else []
+            stuck = rendezvous.stalled(ranks.members(ranks.WORLD)) if rendezvous else []
             raise CollectiveError(
                 f"This process has waited {limit:g} s for "
                 f"{name_ranks(stuck) if stuck else 'another'} to finish writing in "
@@ -33,7 +33,7 @@ def writing_in(folder: str | os.PathLike[str], *, to_read: bool = False) -> Iter
 
 
 def ensure_folder(folder: str | bytes | os.PathLike[str]) -> Path:
-    """The folder of a writer that would create it anyway. A URL is left alone."""
+    """Create the folder if possible, so that it can be locked. A URL is left alone."""
     text = os.fsdecode(folder)
     if "://" not in text:
         with suppress(OSError):

@@ -18,34 +18,35 @@ from pathlib import Path
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base import files
-from npu_bridge.training.checkpoints.folder_lock import writing_in
+from npu_bridge.training.checkpoints.folder_lock import locking
 
 _SAVING = ".npu_saving"
 _DATA = r"\.data-[0-9]{5}-of-[0-9]{5}"
 _UNFINISHED = r"\.tempstate[0-9]+"
 _DRAFT_FILE = re.compile(
-    rf".+(({_DATA}|\.index){_UNFINISHED}|\.tmp[0-9a-f]{{32}})|{files.DRAFT}\.(h5|hdf5|keras)"
+    rf".+(({_DATA}|\.index){_UNFINISHED}|\.tmp[0-9a-f]{{32}})|{files.TEMPORARY_NAME}\.(h5|hdf5|keras)"
 )
 _SHARD = re.compile(rf"part-[0-9]{{5}}(-of-[0-9]{{5}})?({_DATA}|\.index)?({_UNFINISHED})?")
 _DRAFT_EXPORT = re.compile(r"temp-[0-9]{10}")
 _IN_AN_EXPORT = re.compile(r"assets(\.extra)?|debug|variables|(fingerprint|saved_model)\.pb.*")
 
 
-def tidy(folder: str | os.PathLike[str]) -> None:
-    """Every live writer holds the folder's turn, so whatever is unfinished in ours is dead."""
-    with writing_in(folder) as is_locked:
+def remove_leftovers(folder: str | os.PathLike[str]) -> None:
+    """Restore the checkpoints that killed saves were replacing, and delete temporary files."""
+    # We hold the lock, so any temporary file is from a killed save.
+    with locking(folder) as is_locked:
         for path in sorted(Path(folder).iterdir()) if is_locked else ():
             with suppress(OSError):
                 if path.name.startswith(".") and path.suffix == _SAVING:
-                    _finish(path.with_name(path.stem[1:]))
+                    _recover(path.with_name(path.stem[1:]))
                 elif _DRAFT_FILE.fullmatch(path.name):
                     path.unlink()
                 elif _is_draft_folder(path):
                     shutil.rmtree(path)
 
 
-def tidy_exports(base: Path) -> None:
-    """In the turn of a folder of exports. Elsewhere such a name may be the script's own."""
+def remove_unfinished_exports(base: Path) -> None:
+    """Delete the temporary exports in `base`, a folder of exports that the caller has locked."""
     for path in base.iterdir():
         with suppress(OSError):
             names = os.listdir(path) if _DRAFT_EXPORT.fullmatch(path.name) else None
@@ -54,8 +55,8 @@ def tidy_exports(base: Path) -> None:
 
 
 @contextmanager
-def keeping_earlier(prefix: Path) -> Iterator[None]:
-    """For the writing of a checkpoint, in the folder's turn."""
+def backing_up(prefix: Path) -> Iterator[None]:
+    """Back up the checkpoint at `prefix` while it is rewritten. The caller holds the lock."""
     backup, index = _backup_of(prefix), Path(f"{prefix}.index")
     with suppress(OSError):  # Not every file system has hard links.
         backup.mkdir()
@@ -65,8 +66,8 @@ def keeping_earlier(prefix: Path) -> Iterator[None]:
             files.write_bytes(backup / index.name, index.read_bytes())  # It is rewritten in place.
     try:
         yield
-    except BaseException:  # Such as a full disk.
-        tidy(prefix.parent)
+    except BaseException:  # A full disk, for example.
+        remove_leftovers(prefix.parent)
         raise
     shutil.rmtree(backup, ignore_errors=True)
 
@@ -74,12 +75,13 @@ def keeping_earlier(prefix: Path) -> Iterator[None]:
 def repair(prefix: Path) -> None:
     """Put back the checkpoint that a killed save has begun to replace, if one has."""
     if _backup_of(prefix).exists():
-        with writing_in(prefix.parent) as is_locked, suppress(OSError):
+        with locking(prefix.parent) as is_locked, suppress(OSError):
             if is_locked:
-                _finish(prefix)
+                _recover(prefix)
 
 
-def _finish(prefix: Path) -> None:
+def _recover(prefix: Path) -> None:
+    """Keep the new checkpoint if it is whole, or else restore the backup."""
     backup, index = _backup_of(prefix), Path(f"{prefix}.index")
     earlier = backup / index.name
     is_readable = _is_readable(prefix)

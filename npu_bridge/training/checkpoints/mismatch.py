@@ -16,7 +16,7 @@ _MOST_SHOWN = 6
 
 @contextlib.contextmanager
 def explained(saver: tf.train.Saver, session: Any, path: str) -> Iterator[None]:
-    """TensorFlow names the first key that it misses, and nothing that is there."""
+    """Add the missing and the unused keys to a failed restore's error, which names only one."""
     try:
         yield
     except tf.errors.NotFoundError as error:
@@ -32,9 +32,9 @@ def explained(saver: tf.train.Saver, session: Any, path: str) -> Iterator[None]:
 
 
 def _comparison(missing: set[str], unused: set[str], shared: set[str]) -> str:
-    text = f"The checkpoint lacks {_listed(missing, shared)}."
+    text = f"The checkpoint lacks {_examples(missing, shared)}."
     if unused:
-        text += f" It holds {_listed(unused, shared)}, which this graph does not ask for."
+        text += f" It holds {_examples(unused, shared)}, which this graph does not ask for."
     if any(name.rpartition("/")[0] in shared for name in missing):
         text += (
             " Slots such as these belong to one optimizer. To change it, keep only the weights: "
@@ -43,8 +43,8 @@ def _comparison(missing: set[str], unused: set[str], shared: set[str]) -> str:
     return text
 
 
-def _listed(names: set[str], variables: set[str]) -> str:
-    """One of each kind of slot first."""
+def _examples(names: set[str], variables: set[str]) -> str:
+    """List a few of `names`, with only one example of each kind of slot."""
     kinds: dict[str, str] = {}
     for name in sorted(names):
         owner, _, slot = name.rpartition("/")

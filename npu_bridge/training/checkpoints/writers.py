@@ -1,4 +1,4 @@
-"""Has each writer of TensorFlow and Keras take its turn."""
+"""Patches TensorFlow's and Keras's writers so that each locks its folder and survives a kill."""
 
 from __future__ import annotations
 
@@ -18,9 +18,8 @@ from npu_bridge.base import files, locks
 from npu_bridge.compat.patches import When, patch, wrap
 from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed import ranks
-from npu_bridge.training.checkpoints import mismatch
-from npu_bridge.training.checkpoints.folder_lock import ensure_folder, writing_in
-from npu_bridge.training.checkpoints.leftovers import keeping_earlier, repair, tidy, tidy_exports
+from npu_bridge.training.checkpoints import leftovers, mismatch
+from npu_bridge.training.checkpoints.folder_lock import ensure_folder, locking
 
 Stock = Callable[..., Any]
 #: Takes the arguments of a call by name, and may change them. The call is made inside it.
@@ -33,7 +32,7 @@ _claimed_files: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary(
 @patch(
     When.DEVICE,
     "`Saver`, `Checkpoint`, Estimator's exports, Keras's saves, `FileWriter`, `CSVLogger`",
-    "[Take turns in a folder](distributed.md#training), and survive a kill",
+    "[Lock the folder](distributed.md#training), and survive a kill",
 )
 def install() -> None:
     estimator = tf.estimator
@@ -63,7 +62,7 @@ def _call_inside(around: Around, stock: Stock, /, *args: Any, **kwargs: Any) -> 
 
 
 def _local(path: object) -> Path | None:
-    """None for a URL, an open file or a tensor."""
+    """`path` as a local path, or None for a URL, an open file or a tensor."""
     is_path = isinstance(path, str | bytes | os.PathLike) and "://" not in os.fsdecode(path)
     return Path(os.fsdecode(path)) if is_path else None  # type: ignore[arg-type]
 
@@ -73,13 +72,13 @@ def _writing_checkpoint(path: object, suffix: str = "") -> Iterator[None]:
     if _local(path) is None:
         yield
         return
-    # Not by Path: a prefix may end in a slash.
+    # A prefix may end in a slash, which Path would drop.
     folder, name = os.path.split(os.fsdecode(path) + suffix)  # type: ignore[arg-type]
-    with writing_in(folder) as is_locked, contextlib.ExitStack() as stack:
+    with locking(folder) as is_locked, contextlib.ExitStack() as stack:
         if is_locked:
-            tidy(folder or os.curdir)
+            leftovers.remove_leftovers(folder or os.curdir)
         if is_locked and name:
-            stack.enter_context(keeping_earlier(Path(folder, name)))
+            stack.enter_context(leftovers.backing_up(Path(folder, name)))
         yield
 
 
@@ -102,8 +101,8 @@ def _restoring(call: dict[str, Any]) -> Iterator[None]:
     prefix = _local(call["save_path"])
     with contextlib.ExitStack() as stack:
         if prefix is not None and prefix.name:
-            repair(prefix)
-            stack.enter_context(writing_in(prefix.parent, to_read=True))
+            leftovers.repair(prefix)
+            stack.enter_context(locking(prefix.parent, shared=True))
         if call.get("sess") is not None:
             stack.enter_context(mismatch.explained(call["self"], call["sess"], call["save_path"]))
         yield
@@ -111,18 +110,20 @@ def _restoring(call: dict[str, Any]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _writing(call: dict[str, Any]) -> Iterator[None]:
-    with writing_in(os.path.dirname(call["filename"])):
+    with locking(os.path.dirname(call["filename"])):
         yield
 
 
 @contextlib.contextmanager
 def _exporting(call: dict[str, Any]) -> Iterator[None]:
-    """An export is named by the second. TensorFlow waits for the next if it finds that taken."""
+    """Lock the folder, so that ranks that export in the same second get different names."""
     base = _local(call.get("export_dir_base") or call.get("export_path"))
     with contextlib.ExitStack() as stack:
-        if base is not None and stack.enter_context(writing_in(ensure_folder(base))):
-            tidy_exports(base)
-            stack.callback(tidy_exports, base)  # After a failure, such as a full disk.
+        if base is not None and stack.enter_context(locking(ensure_folder(base))):
+            leftovers.remove_unfinished_exports(base)
+            stack.callback(
+                leftovers.remove_unfinished_exports, base
+            )  # After a failure, such as a full disk.
         yield
 
 
@@ -132,9 +133,9 @@ def _saving_h5(call: dict[str, Any]) -> Iterator[None]:
     if path is None or (not call.get("overwrite", True) and path.exists()):  # Keras will ask.
         yield
         return
-    with writing_in(ensure_folder(path.parent)):
-        tidy(path.parent)
-        with files.drafting(path) as draft:
+    with locking(ensure_folder(path.parent)):
+        leftovers.remove_leftovers(path.parent)
+        with files.atomic_path(path) as draft:
             call["filepath"] = str(draft)
             yield
 
@@ -142,7 +143,7 @@ def _saving_h5(call: dict[str, Any]) -> Iterator[None]:
 @contextlib.contextmanager
 def _saving_keras_folder(call: dict[str, Any]) -> Iterator[None]:
     folder = _local(call["filepath"])
-    with writing_in(ensure_folder(folder.parent)) if folder else contextlib.nullcontext():
+    with locking(ensure_folder(folder.parent)) if folder else contextlib.nullcontext():
         yield
 
 
@@ -158,7 +159,7 @@ def _saving_weights(call: dict[str, Any]) -> contextlib.AbstractContextManager[N
 
 @contextlib.contextmanager
 def _with_own_event_file(call: dict[str, Any]) -> Iterator[None]:
-    """An event file is named by the second and the host, which ranks have in common."""
+    """Add the rank to the event file's name, which has only the second and the host."""
     if rank := ranks.world_rank():
         call["filename_suffix"] = f".rank{rank}{call.get('filename_suffix') or ''}"
     yield
@@ -166,12 +167,12 @@ def _with_own_event_file(call: dict[str, Any]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _with_own_csv_file(call: dict[str, Any]) -> Iterator[None]:
-    """The first rank to come keeps the name for as long as its callback lives."""
+    """Add the rank to the CSV file's name if another rank's logger is using that file."""
     logger = call["self"]
     path = _local(logger.filename)
     if path is not None and ranks.get_rank_size() > 1 and logger not in _claimed_files:
         # Keras reports a file that cannot be written. Ranks that tried at once could all fail.
-        with contextlib.suppress(OSError), writing_in(path.parent):
+        with contextlib.suppress(OSError), locking(path.parent):
             _claimed_files[logger] = path.open("a+")
             if not locks.try_lock(_claimed_files[logger].fileno()):
                 logger.filename = str(path.with_stem(f"{path.stem}.rank{ranks.world_rank()}"))

@@ -10,7 +10,8 @@ from npu_bridge.distributed import collectives, job, ranks
 from npu_bridge.distributed.errors import CollectiveError
 
 
-def from_all_ranks(number: int, what: str, timeout: int | None = None) -> list[int]:
+def gather_from_ranks(number: int, what: str, timeout: int | None = None) -> list[int]:
+    """Return each rank's `number`. `what` names it in errors."""
     collective = {"kind": "allgather", "members": ranks.members(ranks.WORLD), "place": what}
     (numbers,) = job.current().run(collective, what, [np.array([number], np.int64)], timeout)
     return numbers.tolist()
@@ -19,11 +20,11 @@ def from_all_ranks(number: int, what: str, timeout: int | None = None) -> list[i
 class NPUBroadcastGlobalVariablesHook(tf.train.SessionRunHook):
     """Copies the trainable variables from `root_rank` once the session exists.
 
-    If the ranks have restored different steps, it copies every global variable. `index` is this
-    process's rank, which is known without it.
+    If the ranks have restored different steps, it copies every global variable. `index` is
+    ignored.
 
-    When the session ends on one rank, as it does with its input, the others take that for the end
-    of theirs. So all keep the steps that they took together.
+    When one rank's session ends, for example because its input has run out, the other ranks stop
+    as if their own input had. So all keep the steps that they took together.
     """
 
     def __init__(self, root_rank: int | None = None, index: int | None = None) -> None:
@@ -46,11 +47,11 @@ class NPUBroadcastGlobalVariablesHook(tf.train.SessionRunHook):
         device = engine.device_session(session)
         self._timeout = None if device is None else device.options.hccl_timeout
         step = 0 if self._step is None else int(session.run(self._step))
-        steps = from_all_ranks(step, "restored step", self._timeout)
+        steps = gather_from_ranks(step, "restored step", self._timeout)
         session.run(self._copy_weights if len(set(steps)) == 1 else self._copy_all)
         # Ranks that train apart from here on need not wait for each other.
         steps_together = not collectives.kinds_in(session.graph) <= {"broadcast"}
-        self._ends_together = any(from_all_ranks(steps_together, "lockstep", self._timeout))
+        self._ends_together = any(gather_from_ranks(steps_together, "lockstep", self._timeout))
 
     def end(self, session: tf.Session) -> None:
         if ranks.get_rank_size() > 1 and self._ends_together:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -18,62 +18,42 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
     """A ``CheckpointSaverHook`` that never overwrites the checkpoint it resumed from.
 
     The stock hook saves as soon as its session exists, so it rewrites the newest checkpoint in
-    place. Ranks that share a folder would all write each step, and there the first one's stays.
+    place. Of the ranks that share a folder, only the first to reach a step writes it.
     """
 
-    def __init__(
-        self,
-        checkpoint_dir: str,
-        save_secs: float | None = None,
-        save_steps: int | None = None,
-        saver: tf.train.Saver | None = None,
-        checkpoint_basename: str = "model.ckpt",
-        scaffold: tf.train.Scaffold | None = None,
-        listeners: Sequence[tf.train.CheckpointSaverListener] | None = None,
-        save_graph_def: bool = True,
-    ) -> None:
-        super().__init__(
-            checkpoint_dir,
-            save_secs,
-            save_steps,
-            saver,
-            checkpoint_basename,
-            scaffold,
-            list(listeners or ()),
-            save_graph_def,
-        )
+    @functools.wraps(tf.train.CheckpointSaverHook.__init__, assigned=())
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._listeners: list[Any] = list(self._listeners)  # Estimator appends to it.
 
     def begin(self) -> None:
         super().begin()
         weights = tf.trainable_variables() if ranks.get_rank_size() > 1 else []
         with tf.name_scope("checkpoint"):
             self._has_nan = [tf.reduce_any(tf.is_nan(w)) for w in weights if w.dtype.is_floating]
-        self._had_nan = True  # What a job starts with is no sign of a failure.
+        self._had_nan = True  # A NaN in the initial weights is not a failure.
 
     def after_create_session(self, session: tf.Session, coord: tf.train.Coordinator) -> None:
-        checkpoints.tidy(self._checkpoint_dir)
+        checkpoints.remove_leftovers(self._checkpoint_dir)
         saver = self._get_saver()
-        # Only the scaffold's saver is told of earlier checkpoints, and so removes them in turn.
+        # Only the scaffold's saver is told of earlier checkpoints, and so deletes old ones.
         state = tf.train.get_checkpoint_state(self._checkpoint_dir)
         if state is not None and not saver.last_checkpoints:
             saver.recover_last_checkpoints(state.all_model_checkpoint_paths)
         super().after_create_session(session, coord)
 
     def _save(self, session: tf.Session, step: int) -> bool:
-        """Gives whether a listener wants training to stop."""
-        had_nan, self._had_nan = (
-            self._had_nan,
-            bool(self._has_nan) and any(session.run(self._has_nan)),
-        )
+        """Save `step`, and return whether a listener wants training to stop."""
+        had_nan = self._had_nan
+        self._had_nan = bool(self._has_nan) and any(session.run(self._has_nan))
         if self._had_nan and not had_nan:
             # Another rank's NaN loss raises only there, but its gradients have come here.
             log.warn(f"The weights have become NaN, so step {step} is not saved.")
             return False
         for listener in self._listeners:
             listener.before_save(session, step)
-        with checkpoints.writing_in(
-            self._checkpoint_dir
-        ):  # Not for the listeners: they may run collectives.
+        # The listeners run outside the lock, since they may run collectives.
+        with checkpoints.locking(self._checkpoint_dir):
             self._write_unless_there(session, step)
         return any([listener.after_save(session, step) for listener in self._listeners])  # noqa: C419
 

@@ -1,4 +1,4 @@
-"""The hooks that hand on or print what a run has fetched."""
+"""The hooks that collect or print the values that a run has fetched."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from npu_bridge.options.rules import is_integer
 
 
 class NpuEmptyHook(tf.train.SessionRunHook):
-    """Stands where a converted script had a hook that the device does not need."""
+    """A hook that does nothing. Conversion puts it in place of hooks that are not needed."""
 
 
 class NPUOutputTensorHook(tf.train.LoggingTensorHook):
@@ -22,7 +22,7 @@ class NPUOutputTensorHook(tf.train.LoggingTensorHook):
         tensors: Tensors or their names, in a dict or a list.
         dependencies: Ops to run with them.
         output_fn: Takes a list of dicts. Without it, they are logged.
-        output_every_n_steps: The length of a list. The rest, and with 0 all, comes at the end.
+        output_every_n_steps: The length of a list. The last may be shorter, and 0 means one list.
     """
 
     def __init__(
@@ -48,13 +48,13 @@ class NPUOutputTensorHook(tf.train.LoggingTensorHook):
     def after_run(self, run_context: tf.train.SessionRunContext, run_values: Any) -> None:
         self._rows.append(run_values.results[0])
         if len(self._rows) == self._list_length:
-            self._hand_over()
+            self._flush()
 
     def end(self, session: tf.Session) -> None:
         if self._rows:
-            self._hand_over()
+            self._flush()
 
-    def _hand_over(self) -> None:
+    def _flush(self) -> None:
         rows, self._rows = self._rows, []
         self._output_fn(rows)
 

@@ -1,1 +1,1 @@
-"""What Keras models need of the adapter."""
+"""Keras on the device: the broadcast callback, dropout, and conversion to an Estimator."""

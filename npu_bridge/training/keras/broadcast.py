@@ -1,4 +1,4 @@
-"""Keras callbacks."""
+"""The Keras callback that starts all ranks from the same weights."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import log
 from npu_bridge.compat.tf1 import internals
 from npu_bridge.distributed import collectives, ranks
-from npu_bridge.training.hooks.broadcast import from_all_ranks
+from npu_bridge.training.hooks.broadcast import gather_from_ranks
 
 
 class NPUBroadcastGlobalVariablesCallback(tf.keras.callbacks.Callback):
@@ -36,7 +36,7 @@ class NPUBroadcastGlobalVariablesCallback(tf.keras.callbacks.Callback):
             exists = session.run([tf.is_variable_initialized(variable) for variable in others])
             others = list(itertools.compress(others, exists))
             layout = repr([(variable.dtype.name, variable.shape.as_list()) for variable in others])
-            if len(set(from_all_ranks(zlib.crc32(layout.encode()), "Keras's variables"))) == 1:
+            if len(set(gather_from_ranks(zlib.crc32(layout.encode()), "Keras's variables"))) == 1:
                 variables += others
             elif any(variable.trainable for variable in others):
                 log.warn_once("The ranks have different Keras models, so only this one is copied.")
@@ -45,7 +45,7 @@ class NPUBroadcastGlobalVariablesCallback(tf.keras.callbacks.Callback):
 
 
 def _state_of(model: Any) -> list[tf.Variable]:
-    """In an order that does not depend on names, or on how the model was made."""
+    """The model's and its optimizer's variables, in an order that is the same on every rank."""
     optimizer, state = model.optimizer, list(model.weights)
     if isinstance(optimizer, tf.keras.optimizers.Optimizer):
         state += [*optimizer.weights, *internals.keras_optimizer_settings(optimizer)]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
+from contextlib import nullcontext
 from typing import Any
 
 from npu_bridge.base.messages import must_be
@@ -22,17 +22,13 @@ def model_to_npu_estimator(
     config: NPURunConfig | None = None,
     job_start_file: str = "",
 ) -> NPUEstimator:
-    """As ``tf.keras.estimator.model_to_estimator``. Training starts from the model's weights."""
+    """Convert as ``tf.keras.estimator.model_to_estimator`` does, keeping the model's weights."""
     if config is not None and not isinstance(config, NPURunConfig):
         raise ValueError(must_be("config", "an NPURunConfig", config))
     config = config or NPURunConfig()
     folder = model_dir or config.model_dir
     # The first rank writes the model's weights there, and the others find them.
-    with (
-        checkpoints.writing_in(checkpoints.ensure_folder(folder))
-        if folder
-        else contextlib.nullcontext()
-    ):
+    with checkpoints.locking(checkpoints.ensure_folder(folder)) if folder else nullcontext():
         stock = internals.keras_model_to_estimator(
             keras_model=keras_model,
             keras_model_path=keras_model_path and os.fspath(keras_model_path),
@@ -43,8 +39,5 @@ def model_to_npu_estimator(
         )
     model_fn, warm_start = internals.model_fn_and_warm_start(stock)
     return NPUEstimator(
-        model_fn,
-        config=stock.config,
-        job_start_file=job_start_file,
-        warm_start_from=warm_start,
+        model_fn, config=stock.config, job_start_file=job_start_file, warm_start_from=warm_start
     )

@@ -58,14 +58,14 @@ def test_a_save_removes_what_killed_ones_left_and_nothing_else(tmp_path, saving)
 def test_only_what_is_an_unfinished_export_is_removed(tmp_path):
     kept = {"1700000000/saved_model.pb", "temp-1700000001/notes"}
     create(tmp_path, [*kept, "temp-1700000002/variables/variables.index"])
-    leftovers.tidy_exports(tmp_path)
+    leftovers.remove_unfinished_exports(tmp_path)
     assert names_in(tmp_path) == kept
 
 
 def test_a_live_save_is_left_alone(tmp_path):
     create(tmp_path, DEAD[:1])
-    tidying = threading.Thread(target=checkpoints.tidy, args=[tmp_path])
-    with checkpoints.writing_in(tmp_path):
+    tidying = threading.Thread(target=checkpoints.remove_leftovers, args=[tmp_path])
+    with checkpoints.locking(tmp_path):
         tidying.start()
         tidying.join(0.3)
         assert names_in(tmp_path) == set(DEAD[:1])
@@ -79,10 +79,10 @@ def test_the_wait_for_a_writer_that_is_stuck_ends(tmp_path, monkeypatch):
 
     def write():
         with pytest.raises(RuntimeError, match="to finish writing") as caught:
-            checkpoints.tidy(tmp_path)
+            checkpoints.remove_leftovers(tmp_path)
         errors.append(caught.value)
 
-    with checkpoints.writing_in(tmp_path):
+    with checkpoints.locking(tmp_path):
         (other := threading.Thread(target=write)).start()
         other.join()
     assert len(errors) == 1
@@ -98,7 +98,7 @@ def test_a_checkpoint_that_was_being_replaced_is_the_old_or_the_new(
     save, restore = saving
     save(tmp_path / "best", 1)
     save(tmp_path / "new", 2)
-    killed = leftovers.keeping_earlier(tmp_path / "best")
+    killed = leftovers.backing_up(tmp_path / "best")
     killed.__enter__()
     for part in replaced:
         if part == "half an index":
