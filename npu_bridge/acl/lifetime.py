@@ -12,11 +12,10 @@ from npu_bridge import log
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.devices import forget_context
 from npu_bridge.acl.core.events import AclEvent
-from npu_bridge.acl.core.handles import Handles, Resource
-from npu_bridge.acl.core.reports import reporter_of
+from npu_bridge.acl.core.handles import Handles
+from npu_bridge.acl.core.reports import subscriber_of
 from npu_bridge.acl.core.state import AclState, Phase
 from npu_bridge.acl.core.streams import AclContext, AclStream, exiting
-from npu_bridge.acl.files import read_json_object
 from npu_bridge.acl.models.datasets import DataBuffer, Dataset
 from npu_bridge.acl.models.describing import Desc
 from npu_bridge.acl.models.loading import AclModel
@@ -29,11 +28,13 @@ from npu_bridge.acl.status import (
     releases,
     returns_status,
 )
-from npu_bridge.base.messages import show
+from npu_bridge.base.messages import must_be, show
+from npu_bridge.options.files import read_json
 from npu_bridge.runtime.locking import bookkeeping
 
 _EXIT_SECONDS = 10.0
 _ACL_WARNING = 2
+_MUST_BE_DESTROYED = (AclModel, AclContext, AclStream, AclEvent, Desc, Dataset, DataBuffer)
 
 
 @returns_status
@@ -56,7 +57,7 @@ def finalize() -> None:
         if process.closing:
             raise AclError(Status.REPEAT_FINALIZE, "acl.finalize() works once in a process.")
         state.initialized()
-        if reporter_of(process, threading.get_ident()).in_callback:
+        if subscriber_of(process, threading.get_ident()).in_callback:
             raise AclError(Status.RT_THREAD_SUBSCRIBE, "A callback cannot call acl.finalize().")
         process.closing = True
     if leaks := _close(process):
@@ -91,7 +92,16 @@ def _check_config(path: object) -> None:
         raise invalid("config_path", "a path", path)
     if path == "":
         return
-    config = read_json_object(path, "The config file", Status.INVALID_FILE, Status.PARSE_FILE)
+    name = f"The config file {show(os.fspath(path))}"
+    if not os.path.isfile(path):
+        raise AclError(Status.INVALID_FILE, f"{name} does not exist, or is no regular file.")
+    try:
+        config = read_json(path, "The config file")
+    except ValueError as error:
+        status = Status.INVALID_FILE if isinstance(error.__cause__, OSError) else Status.PARSE_FILE
+        raise AclError(status, str(error)) from None
+    if not isinstance(config, dict):
+        raise AclError(Status.PARSE_FILE, must_be(name, "a JSON object", config))
     if config:
         log.warn_once(f"These settings of acl.init have no effect here: {show(sorted(config))}.")
 
@@ -104,8 +114,8 @@ def _close(process: AclState) -> list[str]:
         for context in contexts:
             forget_context(process, context)
         process.default_contexts.clear()
-    for reporter in process.reporters.copy().values():
-        reporter.inbox.put(None)
+    for subscriber in process.subscribers.copy().values():
+        subscriber.inbox.put(None)
     for context in contexts:
         context.owner.destroy()
     for model in process.handles.of_kind(AclModel):
@@ -116,18 +126,9 @@ def _close(process: AclState) -> list[str]:
 
 
 def _leaked_handles(handles: Handles) -> list[str]:
-    kinds: tuple[type[Resource], ...] = (
-        AclModel,
-        AclContext,
-        AclStream,
-        AclEvent,
-        Desc,
-        Dataset,
-        DataBuffer,
-    )
     counts = collections.Counter(
         resource.kind
-        for kind in kinds
+        for kind in _MUST_BE_DESTROYED
         for resource in handles.of_kind(kind)
         if not (isinstance(resource, AclContext) and resource.is_default)
     )

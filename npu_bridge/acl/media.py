@@ -1,5 +1,7 @@
 """The image unit (DVPP). The calls for video raise ``NotImplementedError``."""
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
 from npu_bridge.acl.images.codecs import (
     dvpp_jpeg_decode_async,
     dvpp_jpeg_encode_async,
@@ -11,7 +13,7 @@ from npu_bridge.acl.images.codecs import (
     dvpp_png_predict_dec_size,
 )
 from npu_bridge.acl.images.descriptions import (
-    PLAIN_CALLS,
+    GENERATED_CALLS,
     dvpp_create_batch_pic_desc,
     dvpp_create_channel,
     dvpp_create_roi_config,
@@ -34,36 +36,7 @@ from npu_bridge.acl.images.vpc import (
 from npu_bridge.acl.memory.calls import dvpp_free, dvpp_malloc
 from npu_bridge.base.unsupported import all_unsupported
 
-__all__ = [
-    "dvpp_create_batch_pic_desc",
-    "dvpp_create_channel",
-    "dvpp_create_roi_config",
-    "dvpp_destroy_batch_pic_desc",
-    "dvpp_destroy_channel",
-    "dvpp_destroy_roi_config",
-    "dvpp_free",
-    "dvpp_get_pic_desc",
-    "dvpp_jpeg_decode_async",
-    "dvpp_jpeg_encode_async",
-    "dvpp_jpeg_get_image_info",
-    "dvpp_jpeg_predict_dec_size",
-    "dvpp_jpeg_predict_enc_size",
-    "dvpp_malloc",
-    "dvpp_png_decode_async",
-    "dvpp_png_get_image_info",
-    "dvpp_png_predict_dec_size",
-    "dvpp_set_roi_config",
-    "dvpp_vpc_batch_crop_and_paste_async",
-    "dvpp_vpc_batch_crop_async",
-    "dvpp_vpc_convert_color_async",
-    "dvpp_vpc_crop_and_paste_async",
-    "dvpp_vpc_crop_async",
-    "dvpp_vpc_crop_resize_async",
-    "dvpp_vpc_crop_resize_paste_async",
-    "dvpp_vpc_resize_async",
-]
-globals().update(PLAIN_CALLS)
-__all__.extend(PLAIN_CALLS)
+globals().update(GENERATED_CALLS)
 
 __getattr__ = all_unsupported(
     "acl.media", "of a card's image and video unit, only JPEG, PNG, resizing and cropping are"

@@ -53,18 +53,18 @@ def finalize() -> None:
 def create_config(device_list: list[int], metrics: int, events: int, data_types: int) -> int:
     """Only the devices matter. The rest choose among a card's counters."""
     ids = {runtime.get_device(number).id for number in each_of("device_list", device_list, integer)}
-    return state.unfinalized().handles.add(_Config(ids))
+    return state.register(_Config(ids))
 
 
 @releases
 def destroy_config(config: int) -> None:
-    state.current.handles.remove(_find(config))
+    state.destroy(_Config, config)
 
 
 @returns_status
 def start(config: int) -> None:
     _require_init()
-    profiling, devices = state.current.profiling, _find(config).devices
+    profiling, devices = state.current.profiling, state.find(_Config, config).devices
     if devices & profiling.devices:
         raise AclError(Status.PROF_ALREADY_RUN, "Profiling has already started on such a device.")
     profiling.devices = profiling.devices | devices
@@ -73,14 +73,10 @@ def start(config: int) -> None:
 @returns_status
 def stop(config: int) -> None:
     """Write a profile for each model that has run."""
-    profiling, devices = state.current.profiling, _find(config).devices
+    profiling, devices = state.current.profiling, state.find(_Config, config).devices
     if not devices <= profiling.devices:
         raise AclError(Status.PROF_NOT_RUN, "Profiling has not started on such a device.")
     profiling.stop(devices)
-
-
-def _find(handle: object) -> _Config:
-    return state.unfinalized().handles.get(_Config, handle)
 
 
 def _require_init() -> None:

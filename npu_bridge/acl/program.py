@@ -18,6 +18,7 @@ from npu_bridge.base.messages import must_be, show
 from npu_bridge.models.om.recipe import BATCH, DIMS, IMAGE, RANGE
 
 _FLAGS = {BATCH: "--dymBatch", IMAGE: "--dymHW", DIMS: "--dymDims", RANGE: "--dymShape"}
+#: The kind of `memcpy` that takes its direction from the addresses.
 _BY_ADDRESS = 4
 
 
@@ -42,9 +43,8 @@ class AclProgram:
             self._description = description = find_model(self._model).description
             if description.attached:
                 raise ValueError("The model has dynamic AIPP, which only a program can set.")
-            self._tensors: Sequence[TensorSpec] = description.largest_inputs[
-                : len(description.declared)
-            ]
+            count = len(description.declared)
+            self._tensors: Sequence[TensorSpec] = description.largest_inputs[:count]
             self._inputs = self._dataset([tensor.size for tensor in description.largest_inputs])
             sizes = [tensor.size for tensor in description.largest_outputs]
             is_open = any(-1 in tensor.dims for tensor in description.largest_outputs)
@@ -54,17 +54,12 @@ class AclProgram:
             self._outputs = self._dataset(list(map(max, sizes, output_sizes or sizes)))
             self._stack = stack.pop_all()
 
-    def __enter__(self) -> AclProgram:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
+    def close(self) -> None:
         self._stack.close()
 
     def ports(self) -> Iterator[str]:
-        for side, tensors in (
-            ("input", self._tensors),
-            ("output", self._description.current_outputs),
-        ):
+        sides = {"input": self._tensors, "output": self._description.current_outputs}
+        for side, tensors in sides.items():
             for index, (name, dtype, dims, _) in enumerate(tensors):
                 yield f"{side} {index}: {name}, {dtype} {list(dims)}"
 
@@ -79,7 +74,7 @@ class AclProgram:
             raise ValueError(must_be(flag, f"{count} of the model's sizes", list(gear)))
         choose: Any = acl.mdl.set_dynamic_batch_size if count == 1 else acl.mdl.set_dynamic_hw_size
         checked(choose(self._model, self._inputs, len(self._tensors), *gear))
-        self._tensors = self._description.layouts[tuple(gear)].buffers
+        self._tensors = self._description.by_gear[tuple(gear)].buffers
 
     def choose_shapes(self, flag: str, shapes: Mapping[str, Sequence[int]]) -> None:
         self._require_flag(flag)

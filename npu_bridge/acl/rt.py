@@ -1,5 +1,7 @@
 """Devices, contexts, streams, events, callbacks and memory."""
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
 from npu_bridge.acl.core.devices import (
     create_context,
     create_stream,
@@ -44,42 +46,3 @@ from npu_bridge.acl.memory.calls import (
     memset,
     memset_async,
 )
-
-__all__ = [
-    "create_context",
-    "create_event",
-    "create_stream",
-    "destroy_context",
-    "destroy_event",
-    "destroy_stream",
-    "event_elapsed_time",
-    "free",
-    "free_host",
-    "get_context",
-    "get_device",
-    "get_device_count",
-    "get_mem_info",
-    "get_run_mode",
-    "launch_callback",
-    "malloc",
-    "malloc_host",
-    "memcpy",
-    "memcpy_async",
-    "memset",
-    "memset_async",
-    "process_report",
-    "query_event",
-    "query_event_status",
-    "record_event",
-    "reset_device",
-    "reset_event",
-    "set_context",
-    "set_device",
-    "stream_wait_event",
-    "subscribe_report",
-    "synchronize_device",
-    "synchronize_event",
-    "synchronize_stream",
-    "synchronize_stream_with_timeout",
-    "unsubscribe_report",
-]

@@ -138,9 +138,15 @@ def each_of(name: str, values: object, check: Callable[[str, Any], T]) -> list[T
     return [check(f"Each of {name}", value) for value in values]
 
 
+def named(name: str, call: Callable[P, T]) -> Callable[P, T]:
+    """Give a generated function the name that its errors show."""
+    call.__name__ = call.__qualname__ = name
+    return call
+
+
 def returns_status(call: Callable[P, None]) -> Callable[P, int]:
     """The call gives ``ret``."""
-    return _answering(call, lambda _: SUCCESS, lambda status: status)
+    return _with_status(call, lambda _: SUCCESS, lambda status: status)
 
 
 def releases(call: Callable[P, None]) -> Callable[P, int]:
@@ -161,14 +167,14 @@ def returns_pair(
     failed: Callable[[], T],
 ) -> Callable[[Callable[P, T]], Callable[P, tuple[T, int]]]:
     """The call gives ``value, ret``. `failed` makes the value that goes with a failure."""
-    return lambda call: _answering(call, lambda value: (value, SUCCESS), lambda s: (failed(), s))
+    return lambda call: _with_status(call, lambda value: (value, SUCCESS), lambda s: (failed(), s))
 
 
 def returns_values(
     *failed: Any,
 ) -> Callable[[Callable[P, tuple[Any, ...]]], Callable[P, tuple[Any, ...]]]:
     """The call gives several values, and then ``ret``."""
-    return lambda call: _answering(call, lambda found: (*found, SUCCESS), lambda s: (*failed, s))
+    return lambda call: _with_status(call, lambda found: (*found, SUCCESS), lambda s: (*failed, s))
 
 
 def returns_value(failed: T) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -178,24 +184,24 @@ def returns_value(failed: T) -> Callable[[Callable[P, T]], Callable[P, T]]:
         log.warn(recent.message)
         return failed
 
-    return lambda call: _answering(call, lambda value: value, warn)
+    return lambda call: _with_status(call, lambda value: value, warn)
 
 
-def _answering(
+def _with_status(
     call: Callable[P, Any], succeed: Callable[[Any], T], fail: Callable[[int], T]
 ) -> Callable[P, T]:
     @functools.wraps(call)
-    def answer(*args: P.args, **kwargs: P.kwargs) -> T:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
             value = call(*args, **kwargs)
         except _REFUSALS as error:
-            return fail(note_failure(call.__name__, error))
+            return fail(_record_failure(call.__name__, error))
         return succeed(value)
 
-    return answer
+    return wrapper
 
 
-def note_failure(call_name: str, error: BaseException) -> int:
+def _record_failure(call_name: str, error: BaseException) -> int:
     """Keep the cause for `get_recent_err_msg`, and return its status."""
     if isinstance(error, runtime.StreamWorkError) and isinstance(error.__cause__, AclError):
         error = AclError(error.__cause__.status, f"Queued work failed. {error.__cause__}")

@@ -31,7 +31,7 @@ def bytes_to_ptr(data: bytes) -> int:
     """Return the real address of `data`, which may be copied into. Keep `data` while you use it."""
     if not isinstance(data, bytes):
         raise TypeError(must_be("data", "a bytes object", data))
-    return state.current.memory.loans.lend_bytes(data)
+    return state.current.memory.exported.add_bytes(data)
 
 
 def numpy_to_ptr(array: NDArray[Any]) -> int:
@@ -44,7 +44,7 @@ def numpy_to_ptr(array: NDArray[Any]) -> int:
         )
     memory, address = state.current.memory, array.ctypes.data
     if not memory.is_allocated(address):
-        memory.loans.lend_array(array)
+        memory.exported.add_array(array)
     return address
 
 
@@ -73,7 +73,7 @@ def ptr_to_numpy(ptr: int, shape: Sequence[int], npy_type: int) -> NDArray[Any]:
         raise invalid("npy_type", "the dtype.num of a NumPy number type", npy_type)
     region = state.current.memory.host_region(ptr, math.prod(sizes) * dtype.itemsize)
     array = region.as_array(dtype, sizes)
-    if region.holder is None:
+    if region.backing is None:
         return array.copy()
     array.flags.writeable = region.is_safe_to_write
     return array

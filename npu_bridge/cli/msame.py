@@ -7,6 +7,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ def main(arguments: list[str]) -> int:
 def _run(options: argparse.Namespace) -> None:
     jobs = _jobs(options.input, Path(options.model).stem)
     room = _numbers("--outputSize", options.outputSize)
-    with AclProgram(options.model, options.device, room) as program:
+    with closing(AclProgram(options.model, options.device, room)) as program:
         _choose_shapes(program, options)
         for line in program.ports() if options.debug == "true" else ():
             print(printable(line))
@@ -85,7 +86,7 @@ def _run(options: argparse.Namespace) -> None:
                 print(printable(str(folder)))
             for index, output in enumerate(program.results()):
                 path = folder / f"{name}_output_{index}.{options.outfmt.lower()}"
-                with files.replacing(path, syncs=False) as file:
+                with files.atomic_file(path, syncs=False) as file:
                     file.writelines(
                         [output.tobytes()] if options.outfmt == "BIN" else _text(output)
                     )

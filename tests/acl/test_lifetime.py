@@ -15,7 +15,7 @@ CALLS = [
     for module in (acl, acl.rt, acl.mdl, acl.media, acl.op, acl.blas, acl.prof)
     for name, call in vars(module).items()
     if name in getattr(module, "__all__", [name])
-    if inspect.isfunction(call) and name not in ("__getattr__", "absent_calls", "load_from_file")
+    if inspect.isfunction(call) and name not in ("__getattr__", "all_unsupported", "load_from_file")
 ]
 
 

@@ -110,7 +110,7 @@ def test_dropped_objects_are_let_go(size, count):
 @pytest.mark.parametrize("old_kernel", [False, True])
 def test_other_host_memory_is_used_only_as_far_as_the_system_allows(old_kernel, monkeypatch):
     if old_kernel:
-        monkeypatch.setattr(pages, "_kernel_vouches", lambda *_: False)
+        monkeypatch.setattr(pages, "_madvise_succeeds", lambda *_: False)
     page = mmap.PAGESIZE
     array = np.frombuffer(mmap.mmap(-1, 602 * page), np.uint8)
     array[:], ptr, device = 5, array.ctypes.data, malloc(array.size)

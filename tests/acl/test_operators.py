@@ -126,16 +126,17 @@ def test_matrix_products(beta):
     def pointer(array):
         return upload(malloc(array.nbytes), np.ascontiguousarray(array).tobytes())
 
-    old = A if beta else A * np.nan
+    left, right = np.round(A * 16) / 16, np.round(B * 16) / 16  # Sums are exact in any order.
+    old = left if beta else left * np.nan
     alpha, scale, c, y = map(pointer, (np.float32([2]), np.float32([beta]), old, old[0, :2]))
-    a, b = (pointer(A), -1, 0), (pointer(B.T), -1, 0)
+    a, b = (pointer(left), -1, 0), (pointer(right.T), -1, 0)
     ok(acl.blas.gemm_ex(0, 1, 0, 2, 3, 3, alpha, *a, *b, scale, c, -1, 0, 0, 0))
     ok(acl.blas.gemv_ex(0, 2, 3, alpha, *a, *b, scale, y, -1, 0, 0, 0))
     ok(acl.rt.synchronize_stream(0))
-    expected = 2 * A @ B + beta * A, 2 * A @ B[:, 0] + beta * A[0, :2]
+    expected = 2 * left @ right + beta * left, 2 * left @ right[:, 0] + beta * left[0, :2]
     for address, result in zip((c, y), expected, strict=True):
-        np.testing.assert_allclose(
-            np.frombuffer(download(address, result.nbytes), np.float32), result.ravel(), 1e-5
+        np.testing.assert_array_equal(
+            np.frombuffer(download(address, result.nbytes), np.float32), result.ravel()
         )
 
 

@@ -134,7 +134,7 @@ def destroy_stream(stream: int) -> None:
         found = process.handles.get(AclStream, stream)
         if not found.context.ended:  # Else its context can never be current again.
             find_stream(stream)
-        found.holds.refuse_deadlock()
+        found.blockers.refuse_deadlock()
         _forget_stream(process, found)
     found.context.owner.destroy_stream(found.queue)
 
@@ -170,12 +170,12 @@ def _find_device(device_id: object) -> runtime.Device:
 def _forget_stream(process: AclState, stream: AclStream) -> None:
     process.handles.discard(stream)
     stream.context.streams.discard(stream)
-    if stream.reporter is not None:
-        stream.reporter.streams.discard(stream)
+    if stream.subscriber is not None:
+        stream.subscriber.streams.discard(stream)
 
 
 def _synchronize(stream: AclStream, seconds: float | None) -> None:
-    stream.holds.refuse_deadlock()
+    stream.blockers.refuse_deadlock()
     stream.queue.synchronize(seconds)
     if stream.has_dropped_work:
         raise AclError(Status.UNINITIALIZE, "The program is ending, and queued work was dropped.")

@@ -6,7 +6,7 @@ from npu_bridge import runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context, find_stream
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.core.streams import Holds
+from npu_bridge.acl.core.streams import Blockers
 from npu_bridge.acl.status import AclError, Status, releases, returns_pair, returns_status
 from npu_bridge.runtime.locking import bookkeeping
 
@@ -17,7 +17,7 @@ class AclEvent(Resource):
     def __init__(self) -> None:
         self.mark = runtime.Event()
         self.is_recorded = False
-        self.holds = Holds()
+        self.blockers = Blockers()
 
     @property
     def is_complete(self) -> bool:
@@ -41,7 +41,7 @@ def record_event(event: int, stream: int) -> None:
     """Put the event behind the work queued on the stream so far."""
     found, on = _find(event), find_stream(stream)
     found.mark.record(on.queue)
-    found.is_recorded, found.holds = True, on.holds
+    found.is_recorded, found.blockers = True, on.blockers
 
 
 @returns_status
@@ -49,14 +49,14 @@ def reset_event(event: int, stream: int) -> None:
     """Forget the latest record. Streams that already wait for it still do."""
     found = _find(event)
     find_stream(stream)
-    found.is_recorded, found.holds = False, Holds()
+    found.is_recorded, found.blockers = False, Blockers()
     found.mark.reset()
 
 
 @returns_status
 def synchronize_event(event: int) -> None:
     found = _find(event)
-    found.holds.refuse_deadlock()
+    found.blockers.refuse_deadlock()
     found.mark.synchronize()
 
 
@@ -66,7 +66,7 @@ def stream_wait_event(stream: int, event: int) -> None:
     waiting, found = find_stream(stream), _find(event)
     waiting.queue.wait_event(found.mark)
     with bookkeeping:
-        waiting.holds = waiting.holds.plus(*found.holds.pending)
+        waiting.blockers = waiting.blockers.plus(*found.blockers.pending)
 
 
 @returns_pair(lambda: 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import MutableMapping
 from typing import TYPE_CHECKING
 
 from npu_bridge.options.profiling import ProfilingSettings
@@ -16,9 +17,7 @@ class Profiling:
         #: None before ``acl.prof.init``, and after its ``finalize``.
         self.request: ProfilingSettings | None = None
         self.devices: set[int] = set()
-        self._observers: weakref.WeakKeyDictionary[SwitchedProfile, int] = (
-            weakref.WeakKeyDictionary()
-        )
+        self._observers: MutableMapping[SwitchedProfile, int] = weakref.WeakKeyDictionary()
 
     def observer(self, device_id: int) -> SwitchedProfile:
         """For a model or an operator, which may be loaded before profiling starts."""

@@ -16,9 +16,9 @@ from npu_bridge import log
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import find_stream
 from npu_bridge.acl.core.devices import timeout_seconds
-from npu_bridge.acl.core.reporters import Callback, Reporter, StartedThread
 from npu_bridge.acl.core.state import AclState
-from npu_bridge.acl.core.streams import Hold, exiting
+from npu_bridge.acl.core.streams import BlockingCallback, exiting
+from npu_bridge.acl.core.subscribers import Callback, StartedThread, Subscriber
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -35,7 +35,7 @@ from npu_bridge.runtime.locking import bookkeeping
 _POLL_SECONDS = 0.05
 STOP_SECONDS = 10.0
 
-_hold_numbers = itertools.count()
+_blocker_numbers = itertools.count()
 
 
 @returns_status
@@ -44,11 +44,11 @@ def subscribe_report(thread_id: int, stream: int) -> None:
     with bookkeeping:
         found = find_stream(stream)
         thread_id = integer("thread_id", thread_id)
-        if found.reporter is not None:
+        if found.subscriber is not None:
             message = "The stream already has a thread. Call unsubscribe_report first."
             raise AclError(Status.RT_STREAM_SUBSCRIBE, message)
-        found.reporter = reporter_of(state.current, thread_id)
-        found.reporter.streams.add(found)
+        found.subscriber = subscriber_of(state.current, thread_id)
+        found.subscriber.streams.add(found)
 
 
 @releases
@@ -57,13 +57,13 @@ def unsubscribe_report(thread_id: int, stream: int) -> None:
     with bookkeeping:
         found = find_stream(stream)
         thread_id = integer("thread_id", thread_id)
-        if found.reporter is None:
+        if found.subscriber is None:
             raise AclError(Status.RT_STREAM_SUBSCRIBE, "No thread is subscribed to the stream.")
-        if found.reporter.thread_id != thread_id:
-            message = f"The stream's thread is {found.reporter.thread_id}, not {thread_id}."
+        if found.subscriber.thread_id != thread_id:
+            message = f"The stream's thread is {found.subscriber.thread_id}, not {thread_id}."
             raise AclError(Status.RT_THREAD_SUBSCRIBE, message)
-        found.reporter.streams.discard(found)
-        found.reporter = None
+        found.subscriber.streams.discard(found)
+        found.subscriber = None
 
 
 @returns_status
@@ -73,42 +73,44 @@ def launch_callback(fn: Callable[[Any], object], user_data: Any, block: int, str
     if not callable(fn):
         raise invalid("fn", "callable", fn)
     blocks = bool(integer("block", block, 0, 1))
-    if (reporter := found.reporter) is None:
+    if (subscriber := found.subscriber) is None:
         message = "No thread is subscribed to the stream. Call subscribe_report first."
         raise AclError(Status.RT_STREAM_NO_CB_REG, message)
     callback = Callback(partial(fn, user_data))
-    is_noted = threading.Event()
+    is_registered = threading.Event()
     try:
         launch = found.launch(
-            partial(_deliver, state.current, reporter, callback, is_noted, blocks)
+            partial(_deliver, state.current, subscriber, callback, is_registered, blocks)
         )
         if blocks:
-            number = next(_hold_numbers)
-            hold = Hold(reporter.thread, found.queue, number, launch, callback.finished)
+            number = next(_blocker_numbers)
+            blocker = BlockingCallback(
+                subscriber.thread, found.queue, number, launch, callback.finished
+            )
             with bookkeeping:
-                found.holds = found.holds.plus(hold)
+                found.blockers = found.blockers.plus(blocker)
     finally:
-        is_noted.set()
+        is_registered.set()
 
 
 @returns_status
 def process_report(timeout: int) -> None:
     """Run one callback. Wait at most `timeout` milliseconds for it, or without a limit for -1."""
     thread = threading.current_thread()
-    reporter = reporter_of(state.current, threading.get_ident())
-    if isinstance(thread, StartedThread) and thread.must_stop and reporter.inbox.empty():
+    subscriber = subscriber_of(state.current, threading.get_ident())
+    if isinstance(thread, StartedThread) and thread.must_stop and subscriber.inbox.empty():
         raise SystemExit
     state.initialized()
     seconds = timeout_seconds(timeout)
-    if not reporter.streams:
+    if not subscriber.streams:
         # Loops start before they are subscribed and ignore the status, so they must not spin.
         seconds = _POLL_SECONDS if seconds is None else min(seconds, _POLL_SECONDS)
     callback = None
     with contextlib.suppress(queue.Empty):
-        callback = reporter.inbox.get(timeout=seconds)
+        callback = subscriber.inbox.get(timeout=seconds)
     if callback is not None and callback.finished.set_running_or_notify_cancel():
-        _run(reporter, callback)
-    elif reporter.streams:
+        _run(subscriber, callback)
+    elif subscriber.streams:
         raise AclError(Status.RT_REPORT_TIMEOUT, f"No callback came within {timeout} ms.")
     else:
         raise AclError(Status.RT_THREAD_SUBSCRIBE, "This thread is subscribed to no stream.")
@@ -140,7 +142,7 @@ def stop_thread(thread_id: int) -> None:
     if thread is threading.current_thread():
         raise invalid("thread_id", "that of another thread", thread_id)
     thread.must_stop = True
-    reporter_of(process, thread_id).inbox.put(None)
+    subscriber_of(process, thread_id).inbox.put(None)
     thread.may_end.set()
     thread.join(STOP_SECONDS)
     if thread.is_alive():
@@ -151,44 +153,44 @@ def stop_thread(thread_id: int) -> None:
             del process.started_threads[thread_id]
 
 
-def reporter_of(process: AclState, thread_id: int) -> Reporter:
+def subscriber_of(process: AclState, thread_id: int) -> Subscriber:
     with bookkeeping:
-        reporter = process.reporters.get(thread_id)
+        subscriber = process.subscribers.get(thread_id)
         # The system gives the id of a thread that has ended to a new one.
-        if reporter is None or not reporter.is_alive:
+        if subscriber is None or not subscriber.is_alive:
             thread = next((t for t in threading.enumerate() if t.ident == thread_id), None)
-            reporter = process.reporters[thread_id] = Reporter(thread_id, thread)
-        return reporter
+            subscriber = process.subscribers[thread_id] = Subscriber(thread_id, thread)
+        return subscriber
 
 
 def _deliver(
     process: AclState,
-    reporter: Reporter,
+    subscriber: Subscriber,
     callback: Callback,
-    is_noted: threading.Event,
+    is_registered: threading.Event,
     blocks: bool,
 ) -> None:
-    is_noted.wait()  # Else the callback could wait for its own stream before the hold is known.
-    if reporter.is_alive:
-        reporter.inbox.put(callback)
-    while reporter.is_alive:
+    is_registered.wait()  # Else the callback could wait for its own stream before that is known.
+    if subscriber.is_alive:
+        subscriber.inbox.put(callback)
+    while subscriber.is_alive:
         if not blocks or futures.wait([callback.finished], _POLL_SECONDS).done or exiting.is_set():
             return
         if process.closing and callback.finished.cancel():
             log.warn("acl.finalize dropped a callback that no process_report had run.")
             return
     if not callback.finished.done():
-        message = f"A callback cannot run: its thread, {reporter.thread_id}, is not running."
+        message = f"A callback cannot run: its thread, {subscriber.thread_id}, is not running."
         raise AclError(Status.RT_THREAD_SUBSCRIBE, message)
 
 
-def _run(reporter: Reporter, callback: Callback) -> None:
-    was_in_callback, reporter.in_callback = reporter.in_callback, True
+def _run(subscriber: Subscriber, callback: Callback) -> None:
+    was_in_callback, subscriber.in_callback = subscriber.in_callback, True
     try:
         callback.call()
     except Exception as error:
         log.warn(f"A callback failed.\n{traceback.format_exc().rstrip()}")
         raise AclError(Status.RT_MODEL_EXECUTE, f"The callback raised {show(error)}") from error
     finally:
-        reporter.in_callback = was_in_callback
+        subscriber.in_callback = was_in_callback
         callback.finished.set_result(None)

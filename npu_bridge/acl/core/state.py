@@ -6,10 +6,10 @@ import enum
 import threading
 from typing import Any
 
-from npu_bridge.acl.core.handles import Handles
+from npu_bridge.acl.core.handles import Handles, R, Resource
 from npu_bridge.acl.core.profiling import Profiling
-from npu_bridge.acl.core.reporters import Reporter
 from npu_bridge.acl.core.streams import AclContext
+from npu_bridge.acl.core.subscribers import Subscriber
 from npu_bridge.acl.memory.space import AddressSpace
 from npu_bridge.acl.status import AclError, Status
 
@@ -32,7 +32,7 @@ class AclState:
         self.handles = Handles()
         self.memory = AddressSpace()
         self.default_contexts: dict[int, AclContext] = {}
-        self.reporters: dict[int, Reporter] = {}
+        self.subscribers: dict[int, Subscriber] = {}
         self.started_threads: dict[int, threading.Thread] = {}
         self.thread = _ThreadState()
         self.profiling = Profiling()
@@ -57,3 +57,18 @@ def initialized() -> AclState:
     if current.phase is Phase.NEW:
         raise AclError(Status.UNINITIALIZE, "Call acl.init() first.")
     return unfinalized()
+
+
+def register(resource: Resource) -> int:
+    """Give a handle to a resource that may be made before `init`."""
+    return unfinalized().handles.add(resource)
+
+
+def find(kind: type[R], handle: object) -> R:
+    return unfinalized().handles.get(kind, handle)
+
+
+def destroy(kind: type[R], handle: object) -> R:
+    """Make a handle invalid, and return its resource."""
+    current.handles.remove(resource := find(kind, handle))
+    return resource

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from npu_bridge import runtime
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.core.reporters import Reporter
+from npu_bridge.acl.core.subscribers import Subscriber
 from npu_bridge.acl.status import AclError, Status
 
 #: Set when the program ends. No queued work starts after that.
 exiting = threading.Event()
 
 
-class Hold(NamedTuple):
+class BlockingCallback(NamedTuple):
     """A blocking callback, which only `thread` can get past."""
 
     thread: threading.Thread | None
@@ -30,25 +30,27 @@ class Hold(NamedTuple):
         return self.callback.done() or self.launch.done()
 
 
-class Holds:
+class Blockers:
     """The blocking callbacks that lie ahead of a place in a stream."""
 
-    def __init__(self, holds: Iterable[Hold] = ()) -> None:
-        # A stream runs in order, so its latest callback for a thread stands for the earlier ones.
-        pending = (hold for hold in holds if not hold.is_over)
-        in_order = sorted(pending, key=lambda hold: hold.number)
-        self.pending = tuple({(hold.thread, hold.stream): hold for hold in in_order}.values())
+    def __init__(self, blockers: Iterable[BlockingCallback] = ()) -> None:
+        # A stream runs in order, so its latest callback for a thread implies the earlier ones.
+        pending = (blocker for blocker in blockers if not blocker.is_over)
+        in_order = sorted(pending, key=lambda blocker: blocker.number)
+        self.pending = tuple(
+            {(blocker.thread, blocker.stream): blocker for blocker in in_order}.values()
+        )
 
-    def plus(self, *holds: Hold) -> Holds:
-        return Holds((*self.pending, *holds))
+    def plus(self, *blockers: BlockingCallback) -> Blockers:
+        return Blockers((*self.pending, *blockers))
 
     def refuse_deadlock(self) -> None:
-        for hold in self.pending:
-            if hold.thread is threading.current_thread() and not hold.is_over:
+        for blocker in self.pending:
+            if blocker.thread is threading.current_thread() and not blocker.is_over:
                 raise AclError(
                     Status.RT_THREAD_SUBSCRIBE,
-                    f"This wait would never end: {hold.stream.name} is held by a blocking callback "
-                    "that this same thread has yet to run or to finish.",
+                    f"This wait would never end: {blocker.stream.name} is held by a blocking "
+                    "callback that this same thread has yet to run or to finish.",
                 )
 
 
@@ -58,8 +60,8 @@ class AclStream(Resource):
     def __init__(self, context: AclContext, queue: runtime.Stream) -> None:
         self.context = context
         self.queue = queue
-        self.reporter: Reporter | None = None
-        self.holds = Holds()
+        self.subscriber: Subscriber | None = None
+        self.blockers = Blockers()
         self.has_dropped_work = False
 
     def launch(self, work: Callable[[], None]) -> Future[None]:
@@ -91,4 +93,4 @@ class AclContext(Resource):
 
     def refuse_deadlock(self) -> None:
         for stream in self.streams.copy():
-            stream.holds.refuse_deadlock()
+            stream.blockers.refuse_deadlock()

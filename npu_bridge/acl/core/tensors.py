@@ -87,17 +87,17 @@ def create_tensor_desc(data_type: int, dims: list[int], tensor_format: int) -> i
     layout, tensor = integer("tensor_format", tensor_format, UNDEFINED, 64), None
     if integer("data_type", data_type, UNDEFINED) != UNDEFINED:
         tensor = TensorSpec("", dtype_of("data_type", data_type), tuple(sizes), layout)
-    return state.unfinalized().handles.add(TensorDesc(tensor))
+    return state.register(TensorDesc(tensor))
 
 
 @releases
 def destroy_tensor_desc(desc: int) -> None:
-    state.current.handles.remove(find_tensor_desc(desc))
+    state.destroy(TensorDesc, desc)
 
 
 @returns_status
 def set_tensor_desc_name(desc: int, name: str) -> None:
-    find_tensor_desc(desc).tensor = described(desc)._replace(name=text("name", name))
+    state.find(TensorDesc, desc).tensor = described(desc)._replace(name=text("name", name))
 
 
 @returns_status
@@ -105,7 +105,9 @@ def set_tensor_const(desc: int, data_buffer: int, length: int) -> None:
     """Its value is copied from host memory now, and is used in place of any buffer."""
     if integer("length", length) != (size := described(desc).size):
         raise invalid("length", f"the tensor's size, {size}", length)
-    find_tensor_desc(desc).constant = state.current.memory.host_region(data_buffer, size).to_bytes()
+    state.find(TensorDesc, desc).constant = state.current.memory.host_region(
+        data_buffer, size
+    ).to_bytes()
 
 
 @returns_value("")
@@ -148,12 +150,8 @@ def get_tensor_desc_dim_v2(desc: int, index: int) -> int:
     return _dim(desc, index)
 
 
-def find_tensor_desc(handle: object) -> TensorDesc:
-    return state.unfinalized().handles.get(TensorDesc, handle)
-
-
 def described(handle: object) -> TensorSpec:
-    if (tensor := find_tensor_desc(handle).tensor) is None:
+    if (tensor := state.find(TensorDesc, handle).tensor) is None:
         raise invalid("The tensor description's type", "defined", UNDEFINED)
     return tensor
 

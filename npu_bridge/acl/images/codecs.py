@@ -12,8 +12,9 @@ import numpy as np
 
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import find_stream
+from npu_bridge.acl.core.state import find
 from npu_bridge.acl.images import pixels
-from npu_bridge.acl.images.descriptions import JpegConfig, Picture, find, open_channel
+from npu_bridge.acl.images.descriptions import JpegConfig, Picture, open_channel
 from npu_bridge.acl.images.pixels import DECODER_ALIGNMENT, LARGEST_SIDE, Surface, pillow
 from npu_bridge.acl.memory.regions import launch_using
 from npu_bridge.acl.status import (
@@ -169,10 +170,8 @@ def _decode(kind: str, channel: int, data: int, size: int, target: int, stream: 
                 message = "A card decodes no progressive or CMYK JPEG. Save it as a baseline one."
                 raise AclError(Status.FORMAT_NOT_MATCH, message)
             image.draft("YCbCr", image.size)
-            asked.format, (asked.width, asked.height) = (
-                _format_for(kind, asked.format, image),
-                image.size,
-            )
+            asked.format = _format_for(kind, asked.format, image)
+            asked.width, asked.height = image.size
             usual = pixels.FORMATS[asked.format].strides(*image.size, DECODER_ALIGNMENT)
             asked.width_stride, asked.height_stride = strides[0] or usual[0], strides[1] or usual[1]
             surface = Surface("the output", asked, region)

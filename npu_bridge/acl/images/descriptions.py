@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context
 from npu_bridge.acl.core.handles import Resource
+from npu_bridge.acl.core.state import find
 from npu_bridge.acl.status import (
     MAX_SIZE,
     AclError,
     Status,
     integer,
+    named,
     releases,
     returns_status,
     returns_value,
 )
 
-R = TypeVar("R", bound=Resource)
 _UINT32 = 2**32 - 1
 
 
@@ -76,23 +77,14 @@ class JpegConfig(Resource):
     level = 100
 
 
-def find(kind: type[R], handle: object) -> R:
-    return state.unfinalized().handles.get(kind, handle)
-
-
-def _named(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
-    call.__name__ = call.__qualname__ = name
-    return call
-
-
-def _plain_calls(noun: str, kind: type[Resource], **most: int) -> dict[str, Callable[..., Any]]:
+def _generate_calls(noun: str, kind: type[Resource], **most: int) -> dict[str, Callable[..., Any]]:
     """Those that create and destroy a `kind`, and set and get each of its fields."""
 
     def create() -> int:
-        return state.unfinalized().handles.add(kind())
+        return state.register(kind())
 
     def destroy(handle: int) -> None:
-        state.current.handles.remove(find(kind, handle))
+        state.destroy(kind, handle)
 
     def accessors(field: str) -> list[Callable[..., Any]]:
         def set_field(handle: int, value: int) -> None:
@@ -102,28 +94,28 @@ def _plain_calls(noun: str, kind: type[Resource], **most: int) -> dict[str, Call
             return int(getattr(find(kind, handle), field))
 
         return [
-            returns_status(_named(f"dvpp_set_{noun}_{field}", set_field)),
-            returns_value(0)(_named(f"dvpp_get_{noun}_{field}", get_field)),
+            returns_status(named(f"dvpp_set_{noun}_{field}", set_field)),
+            returns_value(0)(named(f"dvpp_get_{noun}_{field}", get_field)),
         ]
 
     calls = [
-        returns_value(0)(_named(f"dvpp_create_{noun}", create)),
-        releases(_named(f"dvpp_destroy_{noun}", destroy)),
+        returns_value(0)(named(f"dvpp_create_{noun}", create)),
+        releases(named(f"dvpp_destroy_{noun}", destroy)),
         *(call for field in most for call in accessors(field)),
     ]
     return {call.__name__: call for call in calls}
 
 
 #: By their names in `acl.media`.
-PLAIN_CALLS = {
-    **_plain_calls(
+GENERATED_CALLS = {
+    **_generate_calls(
         "pic_desc",
         Picture,
         **{f.name: MAX_SIZE if f.name == "data" else _UINT32 for f in dataclasses.fields(Picture)},
     ),
-    **_plain_calls("channel_desc", Channel, mode=15),
-    **_plain_calls("resize_config", ResizeConfig, interpolation=4),
-    **_plain_calls("jpege_config", JpegConfig, level=100),
+    **_generate_calls("channel_desc", Channel, mode=15),
+    **_generate_calls("resize_config", ResizeConfig, interpolation=4),
+    **_generate_calls("jpege_config", JpegConfig, level=100),
 }
 
 
@@ -146,7 +138,7 @@ def open_channel(handle: object) -> Channel:
 
 @returns_value(0)
 def dvpp_create_roi_config(left: int, right: int, top: int, bottom: int) -> int:
-    return state.unfinalized().handles.add(Roi(_area(left, right, top, bottom)))
+    return state.register(Roi(_area(left, right, top, bottom)))
 
 
 @returns_status
@@ -156,16 +148,15 @@ def dvpp_set_roi_config(config: int, left: int, right: int, top: int, bottom: in
 
 @releases
 def dvpp_destroy_roi_config(config: int) -> None:
-    state.current.handles.remove(find(Roi, config))
+    state.destroy(Roi, config)
 
 
 @returns_value(0)
 def dvpp_create_batch_pic_desc(batch_size: int) -> int:
-    handles = state.unfinalized().handles
     pictures = [Picture() for _ in range(integer("batch_size", batch_size, 1, 256))]
     for picture in pictures:
-        handles.add(picture)
-    return handles.add(Batch(pictures))
+        state.register(picture)
+    return state.register(Batch(pictures))
 
 
 @returns_value(0)
@@ -176,8 +167,7 @@ def dvpp_get_pic_desc(batch_pic_desc: int, index: int) -> int:
 
 @releases
 def dvpp_destroy_batch_pic_desc(batch_pic_desc: int) -> None:
-    state.current.handles.remove(batch := find(Batch, batch_pic_desc))
-    for picture in batch.pictures:
+    for picture in state.destroy(Batch, batch_pic_desc).pictures:
         state.current.handles.discard(picture)
 
 

@@ -5,15 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from npu_bridge.acl.core.contexts import find_stream
-from npu_bridge.acl.images.descriptions import (
-    Area,
-    Batch,
-    Picture,
-    ResizeConfig,
-    Roi,
-    find,
-    open_channel,
-)
+from npu_bridge.acl.core.state import find
+from npu_bridge.acl.images.descriptions import Area, Batch, Picture, ResizeConfig, Roi, open_channel
 from npu_bridge.acl.images.pixels import Surface, pillow
 from npu_bridge.acl.memory.regions import launch_using
 from npu_bridge.acl.status import each_of, integer, invalid, returns_pair, returns_status

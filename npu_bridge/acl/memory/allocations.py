@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from npu_bridge import runtime
@@ -26,14 +27,11 @@ HOST = Allocator("acl.rt.malloc_host", "acl.rt.free_host")
 
 
 class UsedByStreams:
-    """Something that queued work may need. The latest work in each stream stands for the rest."""
+    """Something that queued work may need. It tracks only the latest use in each stream."""
 
-    __slots__ = ("_latest_uses",)
+    _latest_uses: tuple[tuple[runtime.Stream, Future[None]], ...] = ()
 
-    def __init__(self) -> None:
-        self._latest_uses: tuple[tuple[runtime.Stream, Future[None]], ...] = ()
-
-    def note_use(self, stream: runtime.Stream, launch: Future[None]) -> None:
+    def record_use(self, stream: runtime.Stream, launch: Future[None]) -> None:
         with bookkeeping:
             pending = {other: use for other, use in self._latest_uses if not use.done()}
             self._latest_uses = tuple({**pending, stream: launch}.items())
@@ -42,32 +40,19 @@ class UsedByStreams:
         return next((stream for stream, use in self._latest_uses if not use.done()), None)
 
 
+@dataclass(eq=False)
 class Allocation(UsedByStreams):
-    """`size` bytes at `start`. The rest of its `span` is a margin, which tells of overruns."""
+    """`size` bytes at `start`. The rest of its `span` is a margin, in which overruns are caught."""
 
-    __slots__ = (
-        "_fresh_chunks",
-        "allocator",
-        "block",
-        "device",
-        "is_freed",
-        "reservation",
-        "size",
-        "span",
-        "start",
-    )
-
-    def __init__(
-        self, allocator: Allocator, block: Block, start: int, size: int, span: int
-    ) -> None:
-        super().__init__()
-        self.allocator = allocator
-        self.block = block
-        self.start, self.size, self.span = start, size, span
-        self.device: runtime.Device | None = None
-        self.reservation: runtime.Reservation | None = None
-        self.is_freed = False
-        self._fresh_chunks: bytearray | None = None
+    allocator: Allocator
+    block: Block
+    start: int
+    size: int
+    span: int
+    device: runtime.Device | None = None
+    reservation: runtime.Reservation | None = None
+    is_freed: bool = False
+    _fresh_chunks: bytearray | None = None
 
     def fill_with_junk(self) -> None:
         """A large one is filled piece by piece as it is used, so the rest takes no host memory."""

@@ -11,15 +11,14 @@ from npu_bridge.acl.core.contexts import current_context, find_stream
 from npu_bridge.acl.memory.allocations import DEVICE, DVPP, HOST, Allocator
 from npu_bridge.acl.memory.regions import Region, launch_using
 from npu_bridge.acl.status import (
-    SUCCESS,
     AclError,
     Status,
     integer,
     invalid,
-    note_failure,
     releases,
     returns_pair,
     returns_status,
+    returns_values,
 )
 
 #: By number, with whether the source and the destination are on the device.
@@ -68,14 +67,12 @@ def free_host(ptr: int) -> None:
     state.initialized().memory.free(ptr, HOST)
 
 
-def get_mem_info(attr: int) -> tuple[int, int, int]:
+@returns_values(0, 0)
+def get_mem_info(attr: int) -> tuple[int, int]:
     """Return ``free, total, ret`` for the current device. Every attribute is the same memory."""
-    try:
-        memory = current_context().device.memory
-        integer("attr", attr, 0, 9)
-    except AclError as error:
-        return 0, 0, note_failure("get_mem_info", error)
-    return memory.free, memory.capacity, SUCCESS
+    memory = current_context().device.memory
+    integer("attr", attr, 0, 9)
+    return memory.free, memory.capacity
 
 
 @returns_status
@@ -129,10 +126,8 @@ def _copy_regions(dst: int, dst_max: int, src: int, count: int, kind: int) -> tu
     memory = state.current.memory
     count = _count_within(count, "dst_max", dst_max)
     integer("kind", kind, 0, _LAST_KIND)
-    target, start = (
-        memory.region("dst", dst, count, write=True),
-        memory.region("src", src, 0, write=False),
-    )
+    target = memory.region("dst", dst, count, write=True)
+    start = memory.region("src", src, 0, write=False)
     if not start.is_on_device and 0 < start.room < count:
         log.warn_once(
             f"A copy of {count} bytes reads past the end of its host buffer, which has "

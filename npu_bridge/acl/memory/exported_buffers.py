@@ -1,8 +1,8 @@
 """The bytes objects and arrays whose addresses `acl.util` has given out.
 
-A bytes object has no weak references, and the address of a dead object may soon be another's. So a
-loan holds its object, and the object counts as dropped once nothing else does. Dropped objects are
-let go as more are lent, the oldest first.
+A bytes object has no weak references, and the address of a dead object may soon be another's. So an
+`ExportedBuffer` refers to its object, which counts as dropped once nothing else does. Dropped
+objects are released as more are exported, the oldest first.
 """
 
 from __future__ import annotations
@@ -36,10 +36,10 @@ class ExportedBuffer:
 
     @property
     def is_dropped(self) -> bool:
-        return self.references() <= _REFERENCES_OF_A_LOAN
+        return self.references() <= _OWN_REFERENCES
 
     @property
-    def is_void(self) -> bool:
+    def is_invalid(self) -> bool:
         """Whether the addresses are no longer the object's, as after a forced ``resize``."""
         return isinstance(self.owner, np.ndarray) and self.owner.nbytes != self.size
 
@@ -54,10 +54,10 @@ class ExportedBuffer:
         return sys.getrefcount(self.owner)
 
 
-_REFERENCES_OF_A_LOAN = ExportedBuffer(object(), 0, 0).references()
+_OWN_REFERENCES = ExportedBuffer(object(), 0, 0).references()
 
 
-class ForeignLoan(ExportedBuffer):
+class ForeignBuffer(ExportedBuffer):
     """An array on another object's memory, such as a mapped file, which must be free to close."""
 
     def __init__(self, owner: Any, start: int, size: int) -> None:
@@ -68,7 +68,7 @@ class ForeignLoan(ExportedBuffer):
         return False
 
     @property
-    def is_void(self) -> bool:
+    def is_invalid(self) -> bool:
         return self.owner() is None
 
 
@@ -79,59 +79,57 @@ class ExportedBuffers:
         self._all: dict[ExportedBuffer, None] = {}
         self._objects_to_sweep, self._bytes_to_sweep = KEPT_OBJECTS, KEPT_BYTES
 
-    def lend_bytes(self, data: bytes) -> int:
+    def add_bytes(self, data: bytes) -> int:
         pointer = ctypes.c_char_p(data)
         start = ctypes.c_void_p.from_buffer(pointer).value or 0
         self._add(ExportedBuffer(data, start, len(data)))
         return start
 
-    def lend_array(self, array: NDArray[Any]) -> None:
+    def add_array(self, array: NDArray[Any]) -> None:
         """A view is often a temporary, so it is the array beneath that must live, and not end."""
         while isinstance(array.base, np.ndarray):
             array = array.base
         if isinstance(array.base, bytes):
-            self.lend_bytes(array.base)
+            self.add_bytes(array.base)
         elif array.flags.owndata:
             self._add(ExportedBuffer(array, array.ctypes.data, array.nbytes))
         elif array.flags.forc and array.size:
-            self._add(ForeignLoan(array, array.ctypes.data, array.nbytes))
+            self._add(ForeignBuffer(array, array.ctypes.data, array.nbytes))
 
     def find(self, address: int) -> ExportedBuffer | None:
-        while (loan := self._index.find(address)) is not None and loan.is_void:
-            self._forget(loan)
-        return loan
+        while (buffer := self._index.find(address)) is not None and buffer.is_invalid:
+            self._forget(buffer)
+        return buffer
 
-    def _add(self, loan: ExportedBuffer) -> None:
+    def _add(self, buffer: ExportedBuffer) -> None:
         with bookkeeping:
-            known = self.find(loan.start)
-            if known is not None and not isinstance(known, ForeignLoan):
+            known = self.find(buffer.start)
+            if known is not None and not isinstance(known, ForeignBuffer):
                 return
             if known is not None:
                 self._forget(known)
-            self._index.add(loan)
-            self._all[loan] = None
+            self._index.add(buffer)
+            self._all[buffer] = None
             self._objects_to_sweep -= 1
-            self._bytes_to_sweep -= loan.size
+            self._bytes_to_sweep -= buffer.size
             if self._objects_to_sweep < 0 or self._bytes_to_sweep < 0:
                 self._sweep()
 
     def _sweep(self) -> None:
-        # The wait grows with the number of loans, so that each pays a constant share.
-        self._objects_to_sweep, self._bytes_to_sweep = (
-            KEPT_OBJECTS + len(self._all) // 2,
-            KEPT_BYTES,
-        )
+        # The interval grows with the number of buffers, so the cost for each stays constant.
+        self._objects_to_sweep = KEPT_OBJECTS + len(self._all) // 2
+        self._bytes_to_sweep = KEPT_BYTES
         objects_left, bytes_left = KEPT_OBJECTS, KEPT_BYTES
-        for loan in reversed(list(self._all)):
-            if loan.is_void:
-                self._forget(loan)
-            elif loan.is_dropped and objects_left and loan.size <= bytes_left:
-                objects_left, bytes_left = objects_left - 1, bytes_left - loan.size
-            elif loan.is_dropped:
-                self._forget(loan)
+        for buffer in reversed(list(self._all)):
+            if buffer.is_invalid:
+                self._forget(buffer)
+            elif buffer.is_dropped and objects_left and buffer.size <= bytes_left:
+                objects_left, bytes_left = objects_left - 1, bytes_left - buffer.size
+            elif buffer.is_dropped:
+                self._forget(buffer)
 
-    def _forget(self, loan: ExportedBuffer) -> None:
+    def _forget(self, buffer: ExportedBuffer) -> None:
         with bookkeeping:
-            if loan in self._all:
-                del self._all[loan]
-                self._index.remove(loan)
+            if buffer in self._all:
+                del self._all[buffer]
+                self._index.remove(buffer)

@@ -61,17 +61,17 @@ def is_accessible(address: int, size: int, *, write: bool) -> bool:
     """Whether touching these bytes is safe. It changes none of them."""
     if size > HOST_BYTES or address + size >= 2**63:
         return False
-    return _kernel_vouches(address, size, write) or _survives_probes(address, size, write)
+    return _madvise_succeeds(address, size, write) or _pipe_accepts(address, size, write)
 
 
-def _kernel_vouches(address: int, size: int, write: bool) -> bool:
+def _madvise_succeeds(address: int, size: int, write: bool) -> bool:
     """The quick way. A no may only mean that the kernel is older than Linux 5.14."""
     offset = address % mmap.PAGESIZE
     advice = _MADV_POPULATE_WRITE if write else _MADV_POPULATE_READ
     return _IS_LINUX and _libc.madvise(address - offset, size + offset, advice) == 0
 
 
-def _survives_probes(address: int, size: int, write: bool) -> bool:
+def _pipe_accepts(address: int, size: int, write: bool) -> bool:
     """Send a byte of each page through a pipe, and back. A system call fails where we would die."""
     reader, writer = os.pipe()
     try:

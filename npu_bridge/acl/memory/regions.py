@@ -4,73 +4,78 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_bridge import runtime
 from npu_bridge.acl.core.streams import AclStream
 from npu_bridge.acl.memory import pages
 from npu_bridge.acl.memory.allocations import Allocation
-from npu_bridge.acl.memory.exported_buffers import ExportedBuffer, ForeignLoan
+from npu_bridge.acl.memory.exported_buffers import ExportedBuffer, ForeignBuffer
 from npu_bridge.acl.status import AclError, Status
 
 
+@dataclass(eq=False, slots=True)
 class Region:
-    """It keeps its allocation or its lent object alive. Other host memory has no `holder`."""
+    """`count` bytes at the argument `name`. It keeps their allocation or exported buffer alive."""
 
-    __slots__ = ("_owner", "address", "count", "holder", "name", "write")
+    name: str
+    address: int
+    count: int
+    write: bool
+    #: None for other host memory.
+    backing: Allocation | ExportedBuffer | None
+    _owner: Any = None
 
-    def __init__(
-        self,
-        name: str,
-        address: int,
-        count: int,
-        write: bool,
-        holder: Allocation | ExportedBuffer | None,
-    ) -> None:
-        self.name, self.address, self.count, self.write = name, address, count, write
-        self.holder = holder
-        self._owner: Any = None
-        if isinstance(holder, ExportedBuffer):
-            self._check_loan(holder)
-            self._owner = holder.owner() if isinstance(holder, ForeignLoan) else holder.owner
-        if holder is not None and (end := address - holder.start + count) > holder.size:
-            what = holder.what if isinstance(holder, ExportedBuffer) else "allocation"
+    def __post_init__(self) -> None:
+        backing, count = self.backing, self.count
+        if isinstance(backing, ExportedBuffer):
+            self._check_exported(backing)
+            self._owner = backing.owner() if isinstance(backing, ForeignBuffer) else backing.owner
+        if backing is not None and (end := self.address - backing.start + count) > backing.size:
+            what = backing.what if isinstance(backing, ExportedBuffer) else "allocation"
             raise self.refusal(
-                f"with {count} bytes would run {end - holder.size} bytes past the end of its "
-                f"{what}, which has {holder.size}"
+                f"with {count} bytes would run {end - backing.size} bytes past the end of its "
+                f"{what}, which has {backing.size}"
             )
 
     @property
     def allocation(self) -> Allocation | None:
-        return self.holder if isinstance(self.holder, Allocation) else None
+        return self.backing if isinstance(self.backing, Allocation) else None
 
     @property
     def room(self) -> int:
         """The bytes from here to the end of the holder. 0 if that is not known."""
-        return 0 if self.holder is None else self.holder.start + self.holder.size - self.address
+        return 0 if self.backing is None else self.backing.start + self.backing.size - self.address
 
     @property
     def is_on_device(self) -> bool:
-        return isinstance(self.holder, Allocation) and self.holder.device is not None
+        return isinstance(self.backing, Allocation) and self.backing.device is not None
 
     @property
     def is_safe_to_write(self) -> bool:
-        if isinstance(self.holder, ForeignLoan):
+        if isinstance(self.backing, ForeignBuffer):
             return self._owner is not None and self._owner.flags.writeable
-        return not (isinstance(self.holder, ExportedBuffer) and self.holder.is_shared)
+        return not (isinstance(self.backing, ExportedBuffer) and self.backing.is_shared)
 
     def first(self, count: int) -> Region:
-        return Region(self.name, self.address, count, self.write, self.holder)
+        return Region(self.name, self.address, count, self.write, self.backing)
+
+    def require_on(self, device: runtime.Device) -> Region:
+        if self.allocation is None or self.allocation.device is not device:
+            raise self.refusal(f"is not memory of NPU {device.id}")
+        return self
 
     def refusal(self, fault: str, status: Status = Status.RT_PARAM_INVALID) -> AclError:
         return AclError(status, f"{self.name} ({self.address:#x}) {fault}.")
 
     def check_pages(self) -> None:
         """Memory that is neither ours nor held by us may be anything, and may go at any time."""
-        is_unknown = self.holder is None or isinstance(self.holder, ForeignLoan)
+        is_unknown = self.backing is None or isinstance(self.backing, ForeignBuffer)
         if is_unknown and not pages.is_accessible(self.address, self.count, write=self.write):
             access = "written" if self.write else "read"
             raise self.refusal(f"is not memory of which {self.count} bytes can be {access}")
@@ -94,13 +99,13 @@ class Region:
         # Not ctypes.string_at, whose size is a C int.
         return self.as_array(np.dtype(np.uint8), (self.count,)).tobytes()
 
-    def _check_loan(self, loan: ExportedBuffer) -> None:
-        if loan.is_dropped:
+    def _check_exported(self, buffer: ExportedBuffer) -> None:
+        if buffer.is_dropped:
             raise self.refusal(
-                f"points into a dropped {loan.what}. Keep the {loan.what} in a variable for as "
+                f"points into a dropped {buffer.what}. Keep the {buffer.what} in a variable for as "
                 "long as its pointer is in use"
             )
-        if self.write and self.count and loan.is_shared:
+        if self.write and self.count and buffer.is_shared:
             raise self.refusal(
                 "points into a one-byte bytes object, which Python shares with every equal one. "
                 "Use an array, or bytes(1)"
@@ -114,5 +119,5 @@ def launch_using(
     launch = stream.launch(work)
     for region in regions:
         if (allocation := region.allocation) is not None:
-            allocation.note_use(stream.queue, launch)
+            allocation.record_use(stream.queue, launch)
     return launch

@@ -17,14 +17,14 @@ from npu_bridge.runtime.locking import bookkeeping
 # next that is in no allocation has been freed.
 _FIRST_DEVICE_ADDRESS = 2**62
 _DEVICE_ALIGNMENT = 512
-# Freed host blocks of one size wait in line, so that a stale pointer is not soon a valid one.
-_WAITING_BLOCKS = 256
-_WAITING_BYTES = 2**30
+# Freed host blocks are reused late and oldest first, so a stale pointer is not soon a valid one.
+_QUARANTINED_BLOCKS = 256
+_QUARANTINED_BYTES = 2**30
 
 
 class AddressSpace:
     def __init__(self) -> None:
-        self.loans = ExportedBuffers()
+        self.exported = ExportedBuffers()
         self._index: RangeIndex[Allocation] = RangeIndex()
         self._live: set[Allocation] = set()
         self._next_device_address = _FIRST_DEVICE_ADDRESS
@@ -42,8 +42,7 @@ class AddressSpace:
         with bookkeeping:
             start = self._next_device_address
             self._next_device_address = start + span
-        allocation = Allocation(allocator, block, start, size, span)
-        allocation.device, allocation.reservation = device, reservation
+        allocation = Allocation(allocator, block, start, size, span, device, reservation)
         allocation.fill_with_junk()
         return self._add(allocation)
 
@@ -55,7 +54,9 @@ class AddressSpace:
         span = max(1 << size.bit_length(), pages.ALIGNMENT)
         with bookkeeping:
             waiting = self._freed_host.get(span)
-            if waiting and len(waiting) > min(_WAITING_BLOCKS, max(_WAITING_BYTES // span, 1)):
+            if waiting and len(waiting) > min(
+                _QUARANTINED_BLOCKS, max(_QUARANTINED_BYTES // span, 1)
+            ):
                 freed = waiting.popleft()
                 self._index.remove(freed)
                 block = freed.block
@@ -82,7 +83,7 @@ class AddressSpace:
             for allocation in self._live.copy():
                 sizes[allocation.allocator.name].append(allocation.size)
                 self._release(allocation)
-            self.loans = ExportedBuffers()
+            self.exported = ExportedBuffers()
         return [
             f"{len(found)} buffer{'s' * (len(found) > 1)} of {name}, {sum(found)} bytes"
             for name, found in sorted(sizes.items())
@@ -97,7 +98,7 @@ class AddressSpace:
         allocation = self._index.find(address)
         if self._is_freed(address, allocation):
             raise AclError(Status.RT_PARAM_INVALID, f"{name} ({address:#x}) has been freed.")
-        return Region(name, address, count, write, allocation or self.loans.find(address))
+        return Region(name, address, count, write, allocation or self.exported.find(address))
 
     def host_region(self, pointer: object, count: int) -> Region:
         """Return bytes that the host itself is to read."""

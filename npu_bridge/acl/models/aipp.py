@@ -7,13 +7,14 @@ from typing import Any
 
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.models.datasets import find_dataset, index_below
+from npu_bridge.acl.models.datasets import Dataset, index_below
 from npu_bridge.acl.models.loading import find_model
 from npu_bridge.acl.status import (
     AclError,
     Status,
     integer,
     invalid,
+    named,
     real,
     releases,
     returns_pair,
@@ -37,14 +38,12 @@ class AippSet(Resource):
 
 @returns_value(0)
 def create_aipp(batch_size: int) -> int:
-    return state.unfinalized().handles.add(
-        AippSet(integer("batch_size", batch_size, 1, _LARGEST_BATCH))
-    )
+    return state.register(AippSet(integer("batch_size", batch_size, 1, _LARGEST_BATCH)))
 
 
 @releases
 def destroy_aipp(aipp_set: int) -> None:
-    state.current.handles.remove(_find(aipp_set))
+    state.destroy(AippSet, aipp_set)
 
 
 @returns_status
@@ -99,7 +98,7 @@ def set_aipp_padding_params(
 
 @returns_status
 def set_aipp_scf_params(aipp_set: int, switch: int, *sizes: int) -> None:
-    _find(aipp_set)
+    state.find(AippSet, aipp_set)
     if _is_on("switch", switch):
         raise AclError(Status.FEATURE_UNSUPPORTED, "AIPP does not resize. Use acl.media for that.")
 
@@ -109,8 +108,7 @@ def _by_channel(call_name: str, field: str) -> Any:
         values = tuple(real("Each channel's value", value) for value in (c0, c1, c2, c3))
         _set_one(aipp_set, batch_index, **{field: values})
 
-    call.__name__ = call.__qualname__ = call_name
-    return returns_status(call)
+    return returns_status(named(call_name, call))
 
 
 set_aipp_dtc_pixel_mean = _by_channel("set_aipp_dtc_pixel_mean", "mean")
@@ -165,12 +163,8 @@ def get_first_aipp_info(model_id: int, index: int) -> dict[str, Any]:
         ([f"matrixR{r}C{c}" for r in range(3) for c in range(3)], steps.matrix or [0] * 9),
     ):
         info |= dict(zip(names, values, strict=True))
-    by_channel = {"inputBias": steps.input_bias, "outputBias": steps.output_bias}
-    numbered = by_channel | {
-        "meanChn": steps.mean,
-        "minChn": steps.min,
-        "varReciChn": steps.var_reci,
-    }
+    numbered: dict[str, Any] = {"inputBias": steps.input_bias, "outputBias": steps.output_bias}
+    numbered |= {"meanChn": steps.mean, "minChn": steps.min, "varReciChn": steps.var_reci}
     return info | {f"{key}{i}": n for key, row in numbered.items() for i, n in enumerate(row)}
 
 
@@ -179,20 +173,18 @@ def _attach(positions: dict[int, int], dataset: int, index: int, aipp_set: int) 
         raise AclError(Status.MODEL_NOT_DYNAMIC, "The model has no dynamic AIPP.")
     if (number := integer("index", index)) not in positions:
         raise invalid("index", f"one of {list(positions)}", number)
-    find_dataset(dataset).aipp[positions[number]] = list(_find(aipp_set).images)
-
-
-def _find(handle: object) -> AippSet:
-    return state.unfinalized().handles.get(AippSet, handle)
+    state.find(Dataset, dataset).aipp[positions[number]] = list(
+        state.find(AippSet, aipp_set).images
+    )
 
 
 def _set(aipp_set: int, **changes: Any) -> None:
-    found = _find(aipp_set)
+    found = state.find(AippSet, aipp_set)
     found.images = [dataclasses.replace(image, **changes) for image in found.images]
 
 
 def _set_one(aipp_set: int, batch_index: int, **changes: Any) -> None:
-    images = _find(aipp_set).images
+    images = state.find(AippSet, aipp_set).images
     index = integer("batch_index", batch_index, 0, len(images) - 1)
     images[index] = dataclasses.replace(images[index], **changes)
 

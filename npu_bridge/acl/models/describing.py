@@ -34,17 +34,17 @@ def _no_dims() -> dict[str, Any]:
 
 @returns_value(0)
 def create_desc() -> int:
-    return state.unfinalized().handles.add(Desc())
+    return state.register(Desc())
 
 
 @releases
 def destroy_desc(desc: int) -> None:
-    state.current.handles.remove(_find(desc))
+    state.destroy(Desc, desc)
 
 
 @returns_status
 def get_desc(desc: int, model_id: int) -> None:
-    _find(desc).description = find_model(model_id).description
+    state.find(Desc, desc).description = find_model(model_id).description
 
 
 @returns_value(0)
@@ -161,7 +161,7 @@ def get_input_dynamic_dims(desc: int, index: int, gear_count: int) -> list[dict[
     description = _filled(desc)
     integer("index", index, -1)
     integer("gear_count", gear_count, len(gears := description.recipe.dynamic_dims))
-    rows = (all_dims(description.layouts[tuple(gear)].inputs) for gear in gears)
+    rows = (all_dims(description.by_gear[tuple(gear)].inputs) for gear in gears)
     return [{"name": "", "dimCount": len(dims), "dims": dims} for dims in rows]
 
 
@@ -169,12 +169,8 @@ def all_dims(tensors: Sequence[TensorSpec]) -> list[int]:
     return [size for tensor in tensors for size in tensor.dims]
 
 
-def _find(handle: object) -> Desc:
-    return state.unfinalized().handles.get(Desc, handle)
-
-
 def _filled(handle: object) -> AclModelDescription:
-    if (description := _find(handle).description) is None:
+    if (description := state.find(Desc, handle).description) is None:
         raise AclError(Status.INVALID_PARAM, "The description is empty. Call get_desc first.")
     return description
 

@@ -40,14 +40,14 @@ class AclModelDescription:
     ) -> None:
         """`declared` has -1 for the sizes that a gear or a range gives."""
         self.recipe, self.aipp, self.declared = recipe, aipp, declared
-        self.layouts: dict[Gear, GearTensors] = {}
+        self.by_gear: dict[Gear, GearTensors] = {}
         for gear in recipe.gears:
             sizes = shapes.at_gear({tensor.name: tensor.dims for tensor in declared}, recipe, gear)
             inputs = tuple(t._replace(dims=d) for t, d in zip(declared, sizes, strict=True))
-            self.layouts[gear] = GearTensors(inputs, self._buffers(inputs), outputs_for(inputs))
+            self.by_gear[gear] = GearTensors(inputs, self._buffers(inputs), outputs_for(inputs))
         self.has_gears = recipe.gears != [()]
 
-        largest = _largest([layout.inputs for layout in self.layouts.values()])
+        largest = _largest([at_gear.inputs for at_gear in self.by_gear.values()])
         dynamic = [i for i, steps in aipp.items() if isinstance(steps, DynamicAipp)]
         #: For each input with dynamic AIPP, the position of the input that goes with it.
         self.attached = {position: len(declared) + n for n, position in enumerate(dynamic)}
@@ -63,7 +63,7 @@ class AclModelDescription:
             self.extras += (TensorSpec(GEAR_INPUT, np.dtype(np.int64), (len(recipe.gears[0]),)),)
         self.declared_inputs = self._buffers(declared) + self.extras
         self.largest_inputs = self._buffers(largest) + self.extras
-        self.largest_outputs = _largest([layout.outputs for layout in self.layouts.values()])
+        self.largest_outputs = _largest([at_gear.outputs for at_gear in self.by_gear.values()])
         #: As of the latest choice of a gear, or the latest run.
         self.current_outputs = self.largest_outputs
 

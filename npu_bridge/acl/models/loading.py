@@ -37,6 +37,7 @@ from npu_bridge.runtime import forks
 from npu_bridge.runtime.locking import bookkeeping
 
 if TYPE_CHECKING:
+    from npu_bridge.models.loaded import LoadedModel
     from npu_bridge.models.model import Port, StoredModel
 
 
@@ -55,16 +56,13 @@ class AclModel(Resource, UsedByStreams):
         declared = [self._tensor(port, dims) for port, dims in shapes]
         for objection in stored.recipe.converters_objections():
             log.warn_once(f"A card's converter would refuse this model. {objection}")
-        super().__init__()
         self.context = context
         self.process_id = os.getpid()
         self._has_ranges = stored.recipe.dynamic_key == RANGE
 
         def load() -> None:
-            device, observers = (
-                context.device,
-                [state.current.profiling.observer(context.device.id)],
-            )
+            device = context.device
+            observers = [state.current.profiling.observer(device.id)]
             with runtime.use_stream(device.private_stream()):
                 options = Options(graph_run_mode=0)
                 self._loaded = LoadedModel(stored, options, device=device, observers=observers)
@@ -75,7 +73,7 @@ class AclModel(Resource, UsedByStreams):
             self.description = AclModelDescription(
                 stored.recipe, stored.aipp, declared, self._outputs
             )
-            if self._has_run_zeros and self._loaded.has_effect:  # That has changed its state.
+            if self._has_run_zeros and self._loaded.has_effect:  # The run has changed its state.
                 self.close()
                 load()
         except BaseException:
@@ -83,13 +81,7 @@ class AclModel(Resource, UsedByStreams):
             raise
 
     def run(self, arrays: Sequence[NDArray[Any]], stream: runtime.Stream) -> list[NDArray[Any]]:
-        try:
-            return self._loaded.run(arrays, stream)
-        except runtime.DeviceError:
-            raise
-        except Exception as error:  # Whatever the graph does, the caller is owed a status.
-            cause = getattr(error, "message", error)
-            raise AclError(Status.RT_MODEL_EXECUTE, f"The model failed: {brief(cause)}") from error
+        return run_loaded("model", self._loaded, arrays, stream)
 
     def close(self) -> None:
         if self.process_id == os.getpid():  # A forked child lacks the threads that it would join.
@@ -184,11 +176,29 @@ def find_model(model_id: object) -> AclModel:
     return state.initialized().handles.get(AclModel, model_id)
 
 
-@contextmanager
-def _reading() -> Iterator[ModuleType]:
+def run_loaded(
+    what: str, loaded: LoadedModel, arrays: Sequence[NDArray[Any]], stream: runtime.Stream
+) -> list[NDArray[Any]]:
+    """Run a model or an operator. Whatever its graph raises becomes a status."""
+    try:
+        return loaded.run(arrays, stream)
+    except runtime.DeviceError:
+        raise
+    except Exception as error:
+        cause = brief(getattr(error, "message", error))
+        raise AclError(Status.RT_MODEL_EXECUTE, f"The {what} failed: {cause}") from error
+
+
+def import_tensorflow() -> None:
     if forks.has_lost_tensorflows_threads():
         raise AclError(Status.FEATURE_UNSUPPORTED, forks.NO_THREADS)
     quiet.import_tensorflow()
+
+
+@contextmanager
+def _reading() -> Iterator[ModuleType]:
+    """Give the module that reads models, and turn its errors into statuses."""
+    import_tensorflow()
     from npu_bridge.models import reading
     from npu_bridge.models.model import ModelError, ModelPathError
 

@@ -12,7 +12,7 @@ from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context, find_stream
 from npu_bridge.acl.core.tensors import TensorSpec
 from npu_bridge.acl.memory.regions import Region, launch_using
-from npu_bridge.acl.models.datasets import Dataset, GearChoice, find_buffer, find_dataset
+from npu_bridge.acl.models.datasets import DataBuffer, Dataset, GearChoice
 from npu_bridge.acl.models.describing import all_dims
 from npu_bridge.acl.models.description import GEAR_INPUT, GearTensors
 from npu_bridge.acl.models.loading import AclModel, find_model
@@ -43,12 +43,12 @@ class _Run:
         if self.model.process_id != os.getpid():
             message = "The model was loaded before the process forked, and cannot run in the child."
             raise AclError(Status.FEATURE_UNSUPPORTED, message)
-        input_set, self._output_set = find_dataset(inputs), find_dataset(outputs)
-        self._layout = _chosen_layout(self.model, input_set)
-        buffers, self._steps = _with_aipp(self.model, input_set, self._layout)
-        self._buffers = buffers
-        self.sources = self._regions("input", input_set, buffers + self.model.description.extras)
-        self.targets = self._regions("output", self._output_set, self._layout.outputs)
+        input_set, self._output_set = state.find(Dataset, inputs), state.find(Dataset, outputs)
+        self._tensors = _chosen_tensors(self.model, input_set)
+        self._buffers, self._steps = _with_aipp(self.model, input_set, self._tensors)
+        expected = self._buffers + self.model.description.extras
+        self.sources = self._regions("input", input_set, expected)
+        self.targets = self._regions("output", self._output_set, self._tensors.outputs)
 
     def __call__(self, stream: runtime.Stream) -> None:
         # Copied, since an output's buffer may also be an input's.
@@ -57,16 +57,16 @@ class _Run:
             for tensor, region in zip(self._buffers, self.sources, strict=False)
         ]
         for position, steps in self._steps.items():
-            dims, layout = self._layout.inputs[position].dims, self.model.description.recipe
-            arrays[position] = aipp.preprocess(steps, arrays[position], dims, layout.input_format)
+            dims, recipe = self._tensors.inputs[position].dims, self.model.description.recipe
+            arrays[position] = aipp.preprocess(steps, arrays[position], dims, recipe.input_format)
         results = self.model.run(arrays, stream)
-        pairs = zip(self._layout.outputs, results, strict=True)
+        pairs = zip(self._tensors.outputs, results, strict=True)
         outputs = tuple(tensor._replace(dims=result.shape) for tensor, result in pairs)
         for tensor, region in zip(outputs, self.targets, strict=True):
             _check_room("output", tensor, region.count)
         for tensor, region, result in zip(outputs, self.targets, results, strict=True):
             region.first(tensor.size).as_array(tensor.dtype, tensor.dims)[...] = result
-        if outputs != self._layout.outputs or not self.model.description.has_gears:
+        if outputs != self._tensors.outputs or not self.model.description.has_gears:
             self.model.description.current_outputs = outputs
         self._output_set.tensors = dict(enumerate(outputs))
 
@@ -80,7 +80,7 @@ class _Run:
             )
         regions = []
         for handle, tensor in zip(handles, tensors, strict=True):
-            buffer = find_buffer(handle)
+            buffer = state.find(DataBuffer, handle)
             _check_room(side, tensor, buffer.size)
             is_fixed = not (description.recipe.dynamic_key or description.attached)
             if side == "input" and buffer.size > tensor.size and is_fixed:
@@ -89,16 +89,9 @@ class _Run:
                     f"first {tensor.size} bytes of its buffer are read. atc's --input_shape "
                     "sets the batch size."
                 )
-            region = state.current.memory.region(
-                f"The {side} {show(tensor.name)}",
-                buffer.address,
-                buffer.size,
-                write=side == "output",
-            )
-            device = self.model.context.device
-            if region.allocation is None or region.allocation.device is not device:
-                raise region.refusal(f"is not memory of NPU {device.id}")
-            regions.append(region)
+            name, write = f"The {side} {show(tensor.name)}", side == "output"
+            region = state.current.memory.region(name, buffer.address, buffer.size, write=write)
+            regions.append(region.require_on(self.model.context.device))
         return regions
 
 
@@ -115,7 +108,7 @@ def execute_async(model_id: int, inputs: int, outputs: int, stream: int) -> None
     found = find_stream(stream)
     run = _Run(model_id, inputs, outputs)
     launch = launch_using(found, run.sources + run.targets, partial(run, found.queue))
-    run.model.note_use(found.queue, launch)
+    run.model.record_use(found.queue, launch)
 
 
 @returns_status
@@ -135,11 +128,9 @@ def set_input_dynamic_dims(model_id: int, dataset: int, index: int, dims: dict[s
     """Choose a gear by ``dims["dims"]``, the dimensions of all inputs in a row."""
     if not isinstance(dims, dict):
         raise invalid("dims", "a dict with the key 'dims'", dims)
-    sizes, description = (
-        each_of("dims", dims.get("dims"), integer),
-        find_model(model_id).description,
-    )
-    rows = {gear: all_dims(layout.inputs) for gear, layout in description.layouts.items()}
+    sizes = each_of("dims", dims.get("dims"), integer)
+    description = find_model(model_id).description
+    rows = {gear: all_dims(at_gear.inputs) for gear, at_gear in description.by_gear.items()}
     gear = next((gear for gear, row in rows.items() if row == sizes), None)
     if gear is None and description.recipe.dynamic_dims:
         raise invalid("dims", f"one of the gears, {show(list(rows.values()))}", sizes)
@@ -147,7 +138,7 @@ def set_input_dynamic_dims(model_id: int, dataset: int, index: int, dims: dict[s
 
 
 def _choose(model_id: int, dataset: int, index: int, key: str, gear: Gear) -> None:
-    model, found = find_model(model_id), find_dataset(dataset)
+    model, found = find_model(model_id), state.find(Dataset, dataset)
     description = model.description
     if description.recipe.dynamic_key != key:
         raise AclError(Status.MODEL_NOT_DYNAMIC, f"The model has no {key}. atc gives it one.")
@@ -157,19 +148,19 @@ def _choose(model_id: int, dataset: int, index: int, key: str, gear: Gear) -> No
     if gear not in gears:
         raise invalid("The size", f"one of the gears, {[list(g) for g in gears]}", list(gear))
     found.choice = GearChoice(model.handle, gear)
-    description.current_outputs = description.layouts[gear].outputs
+    description.current_outputs = description.by_gear[gear].outputs
 
 
-def _chosen_layout(model: AclModel, dataset: Dataset) -> GearTensors:
+def _chosen_tensors(model: AclModel, dataset: Dataset) -> GearTensors:
     description = model.description
     if (key := description.recipe.dynamic_key) is None:
-        return description.layouts[()]
+        return description.by_gear[()]
     if key == RANGE:
         return _within_ranges(model, dataset)
     if (choice := dataset.choice) is None or choice.model_id != model.handle:
         message = f"The model has gears. Call {_CHOOSERS[key]} on the input dataset first."
         raise AclError(Status.MODEL_INPUT_NOT_MATCH, message)
-    return description.layouts[choice.gear]
+    return description.by_gear[choice.gear]
 
 
 def _within_ranges(model: AclModel, dataset: Dataset) -> GearTensors:
@@ -191,12 +182,12 @@ def _within_ranges(model: AclModel, dataset: Dataset) -> GearTensors:
 
 
 def _with_aipp(
-    model: AclModel, dataset: Dataset, layout: GearTensors
+    model: AclModel, dataset: Dataset, at_gear: GearTensors
 ) -> tuple[tuple[TensorSpec, ...], dict[int, list[aipp.Aipp]]]:
     """What the buffers must hold, and the steps for each image of each input that has AIPP."""
-    buffers, steps = list(layout.buffers), {}
+    buffers, steps = list(at_gear.buffers), {}
     for position, declared in model.description.aipp.items():
-        tensor, buffer = layout.inputs[position], buffers[position]
+        tensor, buffer = at_gear.inputs[position], buffers[position]
         count = tensor.dims[0]
         if isinstance(declared, aipp.Aipp):
             steps[position] = [declared] * count
@@ -208,8 +199,7 @@ def _with_aipp(
             size = aipp.image_shape(tensor.dims, model.description.recipe.input_format)
             (source, *_) = [each.source_shape(size) for each in steps[position]]
             buffers[position] = buffer._replace(dims=(count, *source))
-            if buffers[position].size > buffer.size:
-                needed = buffers[position].size
+            if (needed := buffers[position].size) > buffer.size:
                 raise ValueError(
                     f"It needs {needed} bytes, and max_src_image_size is {buffer.size}."
                 )

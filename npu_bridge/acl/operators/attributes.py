@@ -11,6 +11,7 @@ from npu_bridge.acl.core.handles import Resource
 from npu_bridge.acl.status import (
     each_of,
     integer,
+    named,
     real,
     releases,
     returns_status,
@@ -28,24 +29,19 @@ class Attributes(Resource):
 
 @returns_value(0)
 def create_attr() -> int:
-    return state.unfinalized().handles.add(Attributes())
+    return state.register(Attributes())
 
 
 @releases
 def destroy_attr(attr: int) -> None:
-    state.current.handles.remove(find_attributes(attr))
-
-
-def find_attributes(handle: object) -> Attributes:
-    return state.unfinalized().handles.get(Attributes, handle)
+    state.destroy(Attributes, attr)
 
 
 def _setter(kind: str, check: Callable[[str, Any], Any]) -> Callable[[int, str, Any], int]:
     def set_attr(attr: int, name: str, value: Any) -> None:
-        find_attributes(attr).values[text("name", name)] = check("value", value)
+        state.find(Attributes, attr).values[text("name", name)] = check("value", value)
 
-    set_attr.__name__ = set_attr.__qualname__ = f"set_attr_{kind}"
-    return returns_status(set_attr)
+    return returns_status(named(f"set_attr_{kind}", set_attr))
 
 
 def _flag(name: str, value: object) -> bool:

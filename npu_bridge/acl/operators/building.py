@@ -34,7 +34,7 @@ _SPELLINGS = {
     "shape": ["dims"],
 }
 #: These only repeat what the descriptions say, or tune a card's kernel.
-_IDLE = {"N", "dst_type", "dtype", "offset_x", "groups", "impl_mode", "truncate"}
+_IGNORED = {"N", "dst_type", "dtype", "offset_x", "groups", "impl_mode", "truncate"}
 _WITHOUT_KERNEL = ("Conv2DBackpropFilterV2", "Conv2DBackpropInputV2")
 _OUTPUT_TYPES = ("DstT", "out_type", "output_type", "dtype")
 
@@ -116,7 +116,7 @@ def _arguments(
     for name, value in attrs.items():
         if spelt := next((n for n in (name, *_SPELLINGS.get(name, ())) if n in known), None):
             arguments[spelt] = value
-        elif name not in _IDLE:
+        elif name not in _IGNORED:
             message = f"{definition.name} has no attribute {show(name)}.{suggestion(name, known)}"
             raise AclError(Status.OP_ATTR_NOT_MATCH, message)
     remaining = [argument for argument in definition.input_arg if argument.name not in arguments]

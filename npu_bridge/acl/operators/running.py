@@ -12,10 +12,11 @@ from npu_bridge import runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.contexts import current_context, find_stream, is_null
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.core.tensors import TensorDesc, TensorSpec, find_tensor_desc
+from npu_bridge.acl.core.tensors import TensorDesc, TensorSpec
 from npu_bridge.acl.memory.regions import Region, launch_using
-from npu_bridge.acl.models.datasets import find_buffer
-from npu_bridge.acl.operators.attributes import find_attributes
+from npu_bridge.acl.models.datasets import DataBuffer
+from npu_bridge.acl.models.loading import import_tensorflow, run_loaded
+from npu_bridge.acl.operators.attributes import Attributes
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -27,10 +28,7 @@ from npu_bridge.acl.status import (
     returns_status,
     text,
 )
-from npu_bridge.base.messages import brief
-from npu_bridge.compat import quiet
 from npu_bridge.options import Options
-from npu_bridge.runtime import forks
 
 if TYPE_CHECKING:
     from npu_bridge.models.loaded import LoadedModel
@@ -38,8 +36,8 @@ if TYPE_CHECKING:
 #: An address and a size.
 Span = tuple[int, int]
 _MISMATCH = {"input": Status.OP_INPUT_NOT_MATCH, "output": Status.OP_OUTPUT_NOT_MATCH}
-#: So many of the operators that were built stay ready.
-_KEPT = 64
+#: How many built operators are cached.
+_CACHE_SIZE = 64
 
 
 class Operator(Resource):
@@ -62,10 +60,8 @@ class Operator(Resource):
     def queue(self, inputs: Sequence[Span], outputs: Sequence[Span], stream: object) -> None:
         found = find_stream(stream)
         needed = [tensor if constant is None else None for tensor, constant in self._inputs]
-        sources, targets = (
-            _regions("input", needed, inputs),
-            _regions("output", self._outputs, outputs),
-        )
+        sources = _regions("input", needed, inputs)
+        targets = _regions("output", self._outputs, outputs)
 
         def run() -> None:
             remaining, arrays = iter(sources), []
@@ -73,23 +69,13 @@ class Operator(Resource):
                 if tensor:
                     data = next(remaining).to_bytes() if constant is None else constant
                     arrays.append(np.frombuffer(data, tensor.dtype).reshape(tensor.dims))
-            results = self._run(arrays, found.queue)
+            results = run_loaded("operator", self._loaded, arrays, found.queue)
+            for tensor, result in zip(filter(None, self._outputs), results, strict=True):
+                _check_output(tensor, result.shape)
             for region, result in zip(targets, results, strict=True):
                 region.as_array(result.dtype, result.shape)[...] = result
 
         launch_using(found, sources + targets, run)
-
-    def _run(self, arrays: list[Any], stream: runtime.Stream) -> list[Any]:
-        try:
-            results = self._loaded.run(arrays, stream)
-        except runtime.DeviceError:
-            raise
-        except Exception as error:  # Whatever the op does, the caller is owed a status.
-            cause = brief(getattr(error, "message", error))
-            raise AclError(Status.RT_MODEL_EXECUTE, f"The operator failed: {cause}") from error
-        for tensor, result in zip(filter(None, self._outputs), results, strict=True):
-            _check_output(tensor, result.shape)
-        return results
 
 
 @returns_status
@@ -135,7 +121,7 @@ def execute_with_handle(handle: int, inputs: list[int], outputs: list[int], stre
 
 @releases
 def destroy_handle(handle: int) -> None:
-    state.current.handles.remove(state.current.handles.get(Operator, handle))
+    state.destroy(Operator, handle)
 
 
 @returns_status
@@ -149,15 +135,16 @@ def cast(
 
 def _operator(op_type: object, inputs: object, outputs: object, attr: object) -> Operator:
     def descs(name: str, handles: object) -> list[TensorDesc]:
-        return list(map(find_tensor_desc, each_of(name, handles, integer)))
+        return [state.find(TensorDesc, handle) for handle in each_of(name, handles, integer)]
 
-    attrs = {} if is_null(attr, "attr") else find_attributes(attr).values
+    attrs = {} if is_null(attr, "attr") else state.find(Attributes, attr).values
     described = descs("input_descs", inputs), descs("output_descs", outputs)
     return Operator(text("op_type", op_type), *described, attrs)
 
 
 def _spans(name: str, handles: object) -> list[Span]:
-    return [(b.address, b.size) for b in map(find_buffer, each_of(name, handles, integer))]
+    buffers = (state.find(DataBuffer, handle) for handle in each_of(name, handles, integer))
+    return [(buffer.address, buffer.size) for buffer in buffers]
 
 
 def _regions(
@@ -174,9 +161,7 @@ def _regions(
                 message = f"{name} takes {tensor.size} bytes. Its buffer has {size}."
                 raise AclError(_MISMATCH[side], message)
             region = state.current.memory.region(name, address, tensor.size, write=side == "output")
-            if region.allocation is None or region.allocation.device is not device:
-                raise region.refusal(f"is not memory of NPU {device.id}")
-            regions.append(region)
+            regions.append(region.require_on(device))
     return regions
 
 
@@ -193,11 +178,9 @@ def _loaded(
     outputs: Sequence[TensorSpec],
 ) -> LoadedModel:
     device, built = current_context().device, state.current.operators
-    if forks.has_lost_tensorflows_threads():
-        raise AclError(Status.FEATURE_UNSUPPORTED, forks.NO_THREADS)
+    import_tensorflow()
     key = repr((device.id, op_type, inputs, sorted(attrs.items()), outputs))
     if (loaded := built.pop(key, None)) is None:
-        quiet.import_tensorflow()
         from npu_bridge.acl.operators.building import build
         from npu_bridge.models.loaded import LoadedModel
         from npu_bridge.models.model import ModelError
@@ -214,6 +197,6 @@ def _loaded(
         except ModelError as error:
             raise AclError(Status.OP_INPUT_NOT_MATCH, str(error)) from None
     built[key] = loaded
-    for stale in list(built)[:-_KEPT]:
+    for stale in list(built)[:-_CACHE_SIZE]:
         built.pop(stale, None)
     return loaded

@@ -39,7 +39,7 @@ class StartedThread(threading.Thread):
         self.may_end.wait()
 
 
-class Reporter:
+class Subscriber:
     """A thread that runs callbacks."""
 
     def __init__(self, thread_id: int, thread: threading.Thread | None) -> None:
