@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md."""
 
 import ast
+from collections import Counter
 from pathlib import Path
 
 import networkx as nx
@@ -107,3 +108,15 @@ def test_what_the_process_shares_has_one_owner(member, owners):
         return member in names
 
     assert {str(source) for source, tree in SOURCES.items() if uses(tree)} == owners
+
+
+def test_a_class_name_has_one_meaning():
+    """But for the names that the vendor gives, and the libraries that `compat` imitates."""
+    vendors = {"Context"}
+    names = Counter(
+        node.name
+        for source in SOURCES
+        for node in SOURCES[source].body
+        if isinstance(node, ast.ClassDef) and part(source) != "compat"
+    )
+    assert {name for name, count in names.items() if count > 1} == vendors
