@@ -25,7 +25,7 @@ def main():
     default, ret = acl.rt.get_context()
     check(ret)
 
-    context, ret = acl.rt.create_context(0)  # It becomes this thread's.
+    context, ret = acl.rt.create_context(0)  # It becomes this thread's current context.
     check(ret)
     stream, ret = acl.rt.create_stream()
     check(ret)

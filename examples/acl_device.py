@@ -21,7 +21,7 @@ def main():
 
     last = count - 1
     check(acl.rt.set_device(last))
-    check(acl.rt.set_device(last))  # However many there are, one reset_device undoes them.
+    check(acl.rt.set_device(last))  # One reset_device undoes both calls.
     device, ret = acl.rt.get_device()
     check(ret)
     free, total, ret = acl.rt.get_mem_info(ACL_HBM_MEM)

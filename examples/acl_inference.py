@@ -32,7 +32,7 @@ def value_of(result):
 
 
 def load(export):
-    """The model file takes the place of the converter's flags. Without one, the batch size is 1."""
+    """Load the export through a recipe that lists its batch sizes, which would else be 1."""
     settings = {
         "format_version": 1,
         "model": str(export.absolute()),

@@ -1,4 +1,4 @@
-"""Memory through AscendCL: to the device and back, then three mistakes that get a status.
+"""Memory through AscendCL: copy to the device and back, then see three mistakes caught.
 
 python examples/acl_memory.py
 """
@@ -39,7 +39,7 @@ def main():
     print("Fresh:", read(on_device, 4))
 
     check(acl.rt.memcpy(on_device, size, on_host, size, ACL_MEMCPY_HOST_TO_DEVICE))
-    check(acl.rt.memset(on_device + 12, 4, 0, 4))  # A pointer is an int, so offsets are sums.
+    check(acl.rt.memset(on_device + 12, 4, 0, 4))  # A pointer is an int: add an offset to it.
     print("Copied, with the last one cleared:", read(on_device, 4))
 
     explain(acl.rt.memcpy(on_device + 4, size, on_host, size, ACL_MEMCPY_HOST_TO_DEVICE))

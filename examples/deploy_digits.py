@@ -1,4 +1,4 @@
-"""From training to a classified JPEG, by the way that a card's deployment takes.
+"""Train a model, convert it, and classify JPEGs with it, as a deployment on a card would.
 
 It trains with NPUEstimator, freezes the graph, converts it with atc and AIPP, and then has AscendCL
 decode a JPEG, resize it and run the model.
@@ -23,7 +23,7 @@ import acl
 
 SIDE, PHOTO_SIDE, HELD_OUT = 16, 64, 20
 YUV420SP, HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 1, 2
-#: Takes the brightness of the decoder's YUV, from 0 to 1.
+#: Preprocessing: take the brightness channel of the decoded image, and scale it to 0..1.
 AIPP = """
 aipp_op {
     aipp_mode: static
@@ -78,7 +78,7 @@ def convert(folder):
 
 
 def ok(result):
-    """A call gives its values, and then a status."""
+    """Return an AscendCL call's values, or raise if its status is not 0."""
     *values, status = result if isinstance(result, tuple) else (result,)
     if status:
         raise RuntimeError(acl.get_recent_err_msg())

@@ -1,12 +1,12 @@
 """A model that trains in float32 and overflows in float16, for ``npu-bridge check`` to find.
 
-It classifies sensor readings, and looks at each one's share of the power. The readings are
-in the thousands, which float16 holds. Their squares are not.
+It classifies sensor readings, which are in the thousands. Float16 holds those, but not their
+squares. FILE below is the suggested_mixlist.json that the check writes.
 
 python examples/overflow.py                                     # trains
 python examples/overflow.py --precision_mode force_fp16         # does not
 npu-bridge check examples/overflow.py --precision_mode force_fp16
-python examples/overflow.py --precision_mode force_fp16 --modify_mixlist suggested_mixlist.json
+python examples/overflow.py --precision_mode allow_mix_precision --modify_mixlist FILE
 """
 
 import argparse
@@ -22,7 +22,7 @@ SENSORS = 16
 
 
 def make_batch(rng):
-    """The class is the louder half of the sensors. The overall gain says nothing."""
+    """Make random readings, labelled by which half of the sensors is louder."""
     labels = rng.integers(0, 2, BATCH_SIZE)
     louder = (np.arange(SENSORS) < SENSORS // 2) == labels[:, None]
     gain = rng.uniform(2000, 4000, (BATCH_SIZE, 1))

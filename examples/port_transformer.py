@@ -1,9 +1,9 @@
-"""A small transformer goes wrong in mixed precision, `compare` names the op, and a list mends it.
+"""Find why a small transformer fails in mixed precision with `compare`, and mend it.
 
 The model learns to reverse sequences. As in many language models, its residual stream holds values
 in the hundreds. Float16 holds those, but not the squares that its normalization takes of them.
 
-python examples/port_transformer.py [FOLDER]    # FOLDER keeps the dumps, the list and the page
+python examples/port_transformer.py [FOLDER]    # FOLDER keeps the dumps, mixlist and HTML report
 """
 
 import subprocess
@@ -41,7 +41,7 @@ def transformer(tokens):
 
 
 def train(title, dump_path, **options):
-    """Dump the first step, and print how well the model does in the end."""
+    """Train with `options`, dump the first step, and print the final loss and accuracy."""
     dump_path.mkdir(parents=True)
     config = tf.ConfigProto()
     npu = config.graph_options.rewrite_options.custom_optimizers.add(name="NpuOptimizer")

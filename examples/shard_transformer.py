@@ -16,7 +16,7 @@ TOKENS, VOCABULARY, HEADS = 16, 1000, 4
 
 
 def transformer(layers=8, width=128, store=tf.constant, batch=None):
-    """Add a language model with random weights to the default graph. Gives its two ends."""
+    """Build a language model with random weights, and return its input and its logits."""
     rng = np.random.default_rng(0)
 
     def weight(*shape):

@@ -55,7 +55,7 @@ def serving_input_fn():
 
 
 class ProgressHook(tf.train.SessionRunHook):
-    """Hooks run once per device loop, and see the values of its last step."""
+    """Prints the loss once per device loop, as it is in the loop's last step."""
 
     def before_run(self, run_context):
         return tf.train.SessionRunArgs(tf.get_collection(tf.GraphKeys.LOSSES)[0])
