@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 
 from npu_bridge.base.messages import show
+from npu_bridge.launch.ranks import MAX_RANKS
 
 
 def integer(least: int, most: int | None = None) -> Callable[[str], int]:
@@ -22,7 +23,5 @@ def integer(least: int, most: int | None = None) -> Callable[[str], int]:
 
 
 def add_ranks(parser: argparse.ArgumentParser) -> None:
-    from npu_bridge.launch.ranks import MAX_RANKS
-
     purpose = "start the script once for each of N devices"
     parser.add_argument("-n", "--ranks", type=integer(1, MAX_RANKS), metavar="N", help=purpose)

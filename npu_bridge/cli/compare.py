@@ -8,6 +8,7 @@ from pathlib import Path
 
 from npu_bridge.base import files
 from npu_bridge.base.tables import printable
+from npu_bridge.cli.arguments import integer
 from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.compare.comparison import compare
 from npu_bridge.compare.page import page
@@ -26,7 +27,13 @@ def _parser() -> argparse.ArgumentParser:
     add("reference", metavar="A", type=Path, help="the dump_path of one run, as in float32")
     add("other", metavar="B", type=Path, help="that of another, as in mixed precision")
     add("--json", action="store_true", help="print the report as JSON")
-    add("--top", type=int, default=10, metavar="N", help="largest errors to list (default: 10)")
+    add(
+        "--top",
+        type=integer(0),
+        default=10,
+        metavar="N",
+        help="largest errors to list (default: 10)",
+    )
     for flag, default, purpose in (
         ("--html", Path("comparison.html"), "write a page that plots the error along the graph"),
         ("--mixlist", mixlist.DEFAULT_PATH, "write a modify_mixlist that mends the culprits"),
@@ -37,10 +44,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: list[str]) -> int:
-    parser = _parser()
-    options = parser.parse_args(arguments)
-    if options.top < 0:
-        parser.error(f"--top must be at least 0. Received: {options.top}")
+    options = _parser().parse_args(arguments)
     try:
         report = compare(options.reference, options.other)
     except (OSError, ValueError) as error:

@@ -20,6 +20,7 @@ from npu_bridge.base import files
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.base.output import make_unique_folder
 from npu_bridge.base.tables import printable
+from npu_bridge.cli.arguments import integer
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -31,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-i", "--input", default="", help="a file or a folder for each input (default: zeros)")
     add("-o", "--output", required=True, type=Path, help="the outputs go to a new folder in this")
     add("-f", "--outfmt", type=str.upper, choices=("BIN", "TXT"), default="BIN")
-    add("-l", "--loop", type=int, default=1, help="how often to run each input (default: 1)")
+    add("-l", "--loop", type=integer(1), default=1, help="runs of each input (default: 1)")
     add("-e", "--device", type=int, default=0)
     add("-y", "--dymBatch", help="the batch size, as in 8")
     add("--dymHW", help="the image's size, as in 224,224")
@@ -48,10 +49,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: list[str]) -> int:
-    parser = _parser()
-    options = parser.parse_args([word for word in arguments if word.strip()])
-    if options.loop < 1:
-        parser.error(must_be("--loop", "at least 1", options.loop))
+    options = _parser().parse_args([word for word in arguments if word.strip()])
     try:
         _run(options)
     except (ValueError, OSError) as error:

@@ -22,7 +22,7 @@ from npu_bridge.ge.segments import Segment, find_segments
 from npu_bridge.ge.store import Placement, Store, Value
 from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import infer_tensors
-from npu_bridge.ge.variables import Holding, holding_of
+from npu_bridge.ge.variables import VariableSlice, slice_of
 from npu_bridge.graph import facts
 from npu_bridge.models.arrays import array_for
 from npu_bridge.models.reading import import_graph
@@ -38,8 +38,8 @@ class Stores:
     def __init__(self, shared: Store) -> None:
         self.shared, self.own = shared, Store()
 
-    def of(self, holding: Holding) -> Store:
-        return self.shared if holding.is_shared else self.own
+    def of(self, held: VariableSlice) -> Store:
+        return self.shared if held.is_shared else self.own
 
 
 class _Part:
@@ -47,9 +47,9 @@ class _Part:
         self, graph_def: tf.GraphDef, device: runtime.Device, options: Options, stores: Stores
     ) -> None:
         variables = [node for node in graph_def.node if node.op in facts.VARIABLES]
-        self.holdings = {node.name: holding_of(node) for node in variables}
+        self.slices = {node.name: slice_of(node) for node in variables}
         self._stores = stores
-        self._versions = dict.fromkeys(self.holdings, 0)
+        self._versions = dict.fromkeys(self.slices, 0)
         self._assignments = {node.name: assignment(node) for node in variables}
         self._reads = {node.name: reading(node, "copy_out") for node in variables}
         for name, read in self._reads.items():
@@ -57,14 +57,14 @@ class _Part:
         graph = import_graph(graph_def, "The graph")
         self.session = DeviceSession(graph, options, device=device)
 
-    def catch_up(self) -> None:
+    def refresh_variables(self) -> None:
         """Take the values that other graphs have changed."""
         feeds, targets, versions = {}, [], {}
-        for name, holding in self.holdings.items():
-            store = self._stores.of(holding)
-            if self._versions[name] != (version := store.versions[holding.name]):
+        for name, held in self.slices.items():
+            store = self._stores.of(held)
+            if self._versions[name] != (version := store.versions[held.name]):
                 versions[name] = version
-                if (value := store.share_of(holding)) is not None:
+                if (value := store.share_of(held)) is not None:
                     placeholder, assign = self._assignments[name]
                     feeds[f"{placeholder.name}:0"] = value
                     targets.append(assign.name)
@@ -72,12 +72,12 @@ class _Part:
             self.session.run(Signature(tuple(feeds), (), tuple(targets)), list(feeds.values()))
         self._versions |= versions
 
-    def note_writes(self, written: set[str]) -> None:
-        for name in written.intersection(self.holdings):
-            holding = self.holdings[name]
-            store = self._stores.of(holding)
-            store.note_write(holding.name, functools.partial(self._read, name))
-            self._versions[name] = store.versions[holding.name]
+    def record_writes(self, written: set[str]) -> None:
+        for name in written.intersection(self.slices):
+            held = self.slices[name]
+            store = self._stores.of(held)
+            store.record_write(held.name, functools.partial(self._read, name))
+            self._versions[name] = store.versions[held.name]
 
     def _read(self, name: str) -> Value:
         with contextlib.suppress(tf.errors.FailedPreconditionError):  # It is not initialized.
@@ -98,53 +98,53 @@ class Executable:
         self._segments = find_segments(program, structure)
         self._steps = [self._step(segment, structure) for segment in self._segments]
         last_uses = {tensor: i for i, (feeds, _) in enumerate(self._steps) for tensor in feeds}
-        self._spent = defaultdict(list)
+        self._freed_after = defaultdict(list)
         for tensor in last_uses.keys() - set(program.outputs):
-            self._spent[last_uses[tensor]].append(tensor)
+            self._freed_after[last_uses[tensor]].append(tensor)
 
         piece_of = {n: i for i, segment in enumerate(self._segments) for n in segment.nodes}
         members: dict[Shard, list[str]] = defaultdict(list)
         senders: dict[Shard, list[tf.NodeDef]] = defaultdict(list)
         for segment in self._segments:
-            members[segment.place] += segment.nodes
-            senders[segment.place] += (sender(tensor, tensors) for tensor in segment.sends)
+            members[segment.shard] += segment.nodes
+            senders[segment.shard] += (sender(tensor, tensors) for tensor in segment.sends)
         # The store charges for the variables.
         options = Options(precision_mode=precision, variable_placement="Host")
         self._parts = {}
-        for place, names in members.items():
+        for shard, names in members.items():
             nodes = cut_out(program, structure, tensors, names, piece_of)
-            graph_def = program.graph_def(nodes + senders[place])
-            device = runtime.get_device(program.layout.device_of(place))
-            self._parts[place] = _Part(graph_def, device, options, stores)
+            graph_def = program.graph_def(nodes + senders[shard])
+            device = runtime.get_device(program.layout.device_of(shard))
+            self._parts[shard] = _Part(graph_def, device, options, stores)
         self._placements = self._find_placements()
 
     def run(self, inputs: Inputs) -> list[NDArray[Any]]:
         values = self._checked(inputs)
         for store, placements in self._placements.items():
-            store.place(placements, f"the weights of the graph {show(self._name)}")
+            store.charge(placements, f"the weights of the graph {show(self._name)}")
         # Nothing runs, and so nothing changes, unless every part has room.
         for segment, (_, signature) in zip(self._segments, self._steps, strict=True):
-            self._parts[segment.place].session.prepare(signature)
+            self._parts[segment.shard].session.prepare(signature)
         for part in self._parts.values():
-            part.catch_up()
+            part.refresh_variables()
         try:
             for index, (feeds, signature) in enumerate(self._steps):
                 segment = self._segments[index]
-                session = self._parts[segment.place].session
+                session = self._parts[segment.shard].session
                 results = session.run(signature, [values[tensor] for tensor in feeds])
                 values.update(zip(segment.sends, map(_as_array, results), strict=True))
-                for tensor in self._spent[index]:
+                for tensor in self._freed_after[index]:
                     del values[tensor]
         finally:
             for part in self._parts.values():
-                part.note_writes(self._written)
+                part.record_writes(self._written)
         return [values[tensor] for tensor in self._program.outputs]
 
-    def hand_over(self) -> None:
+    def save_variables(self) -> None:
         """Move to the store the values of which it may hold the only copy."""
         for part in self._parts.values():
-            for name in self._written.intersection(part.holdings):
-                self._stores.of(part.holdings[name]).get(part.holdings[name].name)
+            for name in self._written.intersection(part.slices):
+                self._stores.of(part.slices[name]).get(part.slices[name].name)
 
     def close(self) -> None:
         for part in self._parts.values():
@@ -162,13 +162,13 @@ class Executable:
 
     def _find_placements(self) -> dict[Store, dict[str, Placement]]:
         copies = {
-            (holding.name, part.session.device, str(holding.region)): holding
+            (held.name, part.session.device, str(held.region)): held
             for part in self._parts.values()
-            for holding in part.holdings.values()
+            for held in part.slices.values()
         }
         placements: dict[Store, dict[str, Placement]] = defaultdict(lambda: defaultdict(list))
-        for (name, device, _), holding in copies.items():
-            placements[self._stores.of(holding)][name].append((device, holding.nbytes))
+        for (name, device, _), held in copies.items():
+            placements[self._stores.of(held)][name].append((device, held.nbytes))
         return placements
 
     def _checked(self, inputs: Inputs) -> dict[str, NDArray[Any]]:

@@ -46,13 +46,12 @@ class Graph:
         self._name = _checked_name(name)
         input_names, output_names = _names("inputs", inputs), _names("outputs", outputs)
         if isinstance(graph_def, str | bytes | os.PathLike):
-            source = sources.from_path(graph_def, input_names, output_names, signature)
+            self._source = sources.from_path(graph_def, input_names, output_names, signature)
         elif isinstance(graph_def, tf.GraphDef | tf.Graph) and signature is None:
-            source = sources.from_graph(graph_def, input_names, output_names)
+            self._source = sources.from_graph(graph_def, input_names, output_names)
         else:
             rule = "a path" if signature else "a GraphDef, a tf.Graph or a model's path"
             raise TypeError(must_be("graph_def", rule, type(graph_def)))
-        self._program, self._values = source
 
     @property
     def name(self) -> str:
@@ -60,10 +59,10 @@ class Graph:
 
     @property
     def input_names(self) -> list[str]:
-        return [argument.name for argument in self._program.inputs]
+        return [argument.name for argument in self._source.program.inputs]
 
     def __repr__(self) -> str:
-        return f"<Graph {self._name!r} of {len(self._program.nodes)} nodes>"
+        return f"<Graph {self._name!r} of {len(self._source.program.nodes)} nodes>"
 
 
 def _checked_name(name: object) -> str:

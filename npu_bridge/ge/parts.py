@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.ge.program import Program
 from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import Tensors
-from npu_bridge.graph.nodes import altered, make_node, node_name
+from npu_bridge.graph.nodes import altered, make_node, make_placeholder, node_name
 
 #: On a placeholder, the tensor of another part that it is fed.
 _FROM_TAG = "_npu_from"
@@ -72,6 +72,6 @@ def join(pieces: Iterable[tf.NodeDef]) -> dict[str, tf.NodeDef]:
 
 def _receiver(tensor: str, tensors: Tensors) -> tf.NodeDef:
     info = tensors.of(tensor)
-    shape = tf.AttrValue(shape=tf.TensorShape(info.shape).as_proto())
-    attrs = {"dtype": info.dtype.base_dtype, "shape": shape, _FROM_TAG: tensor}
-    return make_node(receiver_name(tensor), "Placeholder", **attrs)
+    node = make_placeholder(receiver_name(tensor), info.dtype.base_dtype, info.shape)
+    node.attr[_FROM_TAG].s = tensor.encode()
+    return node

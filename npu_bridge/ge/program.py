@@ -35,11 +35,11 @@ class ShardLayout(NamedTuple):
     replicas: int = 1
     ranks: int = 1
 
-    def places(self) -> list[Shard]:
-        return [Shard(*place) for place in itertools.product(*map(range, self[1:]))]
+    def shards(self) -> list[Shard]:
+        return [Shard(*shard) for shard in itertools.product(*map(range, self[1:]))]
 
-    def device_of(self, place: Shard) -> int:
-        return self.devices[(place.stage * self.replicas + place.replica) * self.ranks + place.rank]
+    def device_of(self, shard: Shard) -> int:
+        return self.devices[(shard.stage * self.replicas + shard.replica) * self.ranks + shard.rank]
 
 
 class Input(NamedTuple):
@@ -56,13 +56,13 @@ class Program:
     #: Inputs come before their users, and are written in full, ``node:index``.
     nodes: Nodes
     #: The functions and versions, without nodes.
-    shell: tf.GraphDef
+    header: tf.GraphDef
     inputs: tuple[Input, ...]
     outputs: tuple[str, ...]
     targets: tuple[str, ...]
     layout: ShardLayout = ShardLayout((0,))  # noqa: RUF009 - immutable
-    #: A node that is not listed is in the first place, unless it floats: see `Structure`.
-    places: Mapping[str, Shard] = field(default_factory=dict)
+    #: A node that is not listed is in the first shard, unless it floats: see `GraphStructure`.
+    shards: Mapping[str, Shard] = field(default_factory=dict)
 
     @property
     def roots(self) -> list[str]:
@@ -80,7 +80,7 @@ class Program:
         return ports
 
     def graph_def(self, nodes: Iterable[tf.NodeDef]) -> tf.GraphDef:
-        return tf.GraphDef(node=nodes, library=self.shell.library, versions=self.shell.versions)
+        return tf.GraphDef(node=nodes, library=self.header.library, versions=self.header.versions)
 
 
 def in_working_order(nodes: Nodes, roots: list[str]) -> dict[str, tf.NodeDef]:

@@ -17,7 +17,7 @@ from npu_bridge.graph.nodes import node_name
 
 @dataclass
 class Segment:
-    place: Shard
+    shard: Shard
     nodes: list[str] = field(default_factory=list)
     #: The tensors that it needs from earlier segments, and those that it leaves for later.
     receives: dict[str, None] = field(default_factory=dict)
@@ -52,7 +52,7 @@ def find_segments(program: Program, structure: GraphStructure) -> list[Segment]:
 def _in_order(program: Program, structure: GraphStructure) -> list[Segment]:
     """The part with the earliest atom that is ready goes next, and does all that it can."""
     atoms, atom_of = structure.atoms, structure.atom_of
-    places = [program.places.get(atom[0], Shard()) for atom in atoms]
+    shards = [program.shards.get(atom[0], Shard()) for atom in atoms]
     users, unmet = defaultdict(list), []
     ready: dict[Shard, list[int]] = defaultdict(list)
     for index, atom in enumerate(atoms):
@@ -62,17 +62,17 @@ def _in_order(program: Program, structure: GraphStructure) -> list[Segment]:
             users[earlier].append(index)
         unmet.append(len(needed))
         if not needed:
-            ready[places[index]].append(index)
+            ready[shards[index]].append(index)
 
     segments = []
-    while waiting := [(heap[0], place) for place, heap in ready.items() if heap]:
+    while waiting := [(heap[0], shard) for shard, heap in ready.items() if heap]:
         segment = Segment(min(waiting)[1])
-        while ready[segment.place]:
-            index = heapq.heappop(ready[segment.place])
+        while ready[segment.shard]:
+            index = heapq.heappop(ready[segment.shard])
             segment.nodes += atoms[index]
             for user in users[index]:
                 unmet[user] -= 1
                 if not unmet[user]:
-                    heapq.heappush(ready[places[user]], user)
+                    heapq.heappush(ready[shards[user]], user)
         segments.append(segment)
     return segments

@@ -19,11 +19,11 @@ from npu_bridge.ge import settings
 from npu_bridge.ge.errors import SUCCESS, GeError, as_ge_error
 from npu_bridge.ge.execution import Inputs, Stores
 from npu_bridge.ge.graph import Graph
-from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.planning.report import ShardingReport
 from npu_bridge.ge.planning.request import read_request
 from npu_bridge.ge.planning.search import shard
 from npu_bridge.ge.program import ShardLayout
+from npu_bridge.ge.session_graph import SessionGraph
 from npu_bridge.ge.storage.saving import checked_folder, save
 from npu_bridge.ge.store import Store
 from npu_bridge.models.weights import WEIGHT_SUFFIX
@@ -38,7 +38,7 @@ _FIRST_NEW_ID = 1_000_000
 
 class _Entry(NamedTuple):
     name: str
-    graph: HeldGraph
+    graph: SessionGraph
     #: The object that was added, until it is sharded.
     source: Graph | None = None
 
@@ -76,12 +76,10 @@ class Session:
             for other_id, entry in self._entries.items():
                 if entry.source is graph:
                     raise GeError(f"The graph {show(graph.name)} is already added, as {other_id}.")
-            program = dataclasses.replace(
-                graph._program,  # noqa: SLF001
-                layout=ShardLayout((self._settings.device_id,)),
-            )
-            stores, precision = self._adopt(graph), self._settings.precision_mode
-            held = HeldGraph(graph.name, graph_id, program, stores, precision)
+            program, values = graph._source  # noqa: SLF001
+            program = dataclasses.replace(program, layout=ShardLayout((self._settings.device_id,)))
+            stores, precision = self._store(graph.name, values), self._settings.precision_mode
+            held = SessionGraph(graph.name, graph_id, program, stores, precision)
             self._entries[graph_id] = _Entry(graph.name, held, graph)
             self._new_ids.pop(graph_id, None)
         return SUCCESS
@@ -175,17 +173,17 @@ class Session:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _adopt(self, graph: Graph) -> Stores:
-        """Take the values that come with `graph`."""
-        own = {name: v for name, v in graph._values.items() if name.endswith(WEIGHT_SUFFIX)}  # noqa: SLF001
-        shared = {name: value for name, value in graph._values.items() if name not in own}  # noqa: SLF001
+    def _store(self, graph_name: str, values: Mapping[str, NDArray[Any]]) -> Stores:
+        """Store the values that come with a graph, unless they conflict with the session's."""
+        own = {name: value for name, value in values.items() if name.endswith(WEIGHT_SUFFIX)}
+        shared = {name: value for name, value in values.items() if name not in own}
         for name, value in shared.items():
             held = self._variables.get(name)
             if held is not None and not np.array_equal(held, value, value.dtype.kind == "f"):
                 raise GeError(
-                    f"The graph {show(graph.name)} brings a value for the variable {show(name)}, "
-                    "and the "
-                    "session has another. Graphs share variables by name: use a second session."
+                    f"The graph {show(graph_name)} brings a value for the variable {show(name)}, "
+                    "and the session has another. Graphs share variables by name: use a second "
+                    "session."
                 )
         stores = Stores(self._variables)
         stores.own.update(own)
@@ -207,20 +205,20 @@ class Session:
             names = ", ".join(f"{i} ({self._entries[i].name})" for i in new_ids)
             raise GeError(f"The graph {graph_id} has been sharded. In its place: {names}.")
 
-    def _whole(self, graph: HeldGraph) -> HeldGraph:
+    def _whole(self, graph: SessionGraph) -> SessionGraph:
         if graph.is_spmd:
             held = {entry.name for entry in self._entries.values() if entry.graph is graph}
             if missing := [name for name in graph.results() if name not in held]:
                 raise GeError(f"The graph {show(graph.name)} lacks its removed parts {missing}.")
         return graph
 
-    def _graphs(self, sharded: Mapping[int, HeldGraph]) -> list[HeldGraph]:
+    def _graphs(self, sharded: Mapping[int, SessionGraph]) -> list[SessionGraph]:
         graphs = (sharded.get(i) or self._whole(e.graph) for i, e in self._entries.items())
         return list(dict.fromkeys(graphs))
 
-    def _plan(self) -> dict[int, HeldGraph]:
+    def _plan(self) -> dict[int, SessionGraph]:
         given = self._settings
-        if not given.shards:
+        if not given.is_enabled:
             log.warn_once(f"Nothing is sharded, since {settings.ENABLE} is not '1'.")
             return {}
         request, sharded = read_request(given.option_path, given.device_list), {}
@@ -232,7 +230,7 @@ class Session:
                 )
         return sharded
 
-    def _replace(self, sharded: Mapping[int, HeldGraph]) -> None:
+    def _replace(self, sharded: Mapping[int, SessionGraph]) -> None:
         if not sharded:
             return
         for graph_id in sharded:

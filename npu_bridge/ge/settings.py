@@ -22,7 +22,7 @@ _KNOWN = (ENABLE, OPTION_PATH, DEPLOY_MODE, DEVICE_LIST, _DEVICE_ID, _PRECISION)
 
 
 class SessionSettings(NamedTuple):
-    shards: bool
+    is_enabled: bool
     option_path: str
     is_spmd: bool
     #: Where a graph runs until it is sharded.
@@ -49,7 +49,7 @@ def read_settings(options: Mapping[str, object] | None) -> SessionSettings:
     if len(device_ids) > 1:
         raise ValueError(must_be(_DEVICE_ID, "one device's id", given[_DEVICE_ID]))
     return SessionSettings(
-        shards=switch in ("1", "true"),
+        is_enabled=switch in ("1", "true"),
         option_path=given.get(OPTION_PATH, ""),
         is_spmd=mode == "SPMD",
         device_id=runtime.select_device_id(*device_ids),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from npu_bridge.graph.functions import Library
 from npu_bridge.graph.nodes import (
     altered,
     make_node,
+    make_placeholder,
     node_name,
     tensor_name,
     type_list,
@@ -28,12 +30,10 @@ from npu_bridge.graph.nodes import (
 from npu_bridge.graph.schema import Schema
 from npu_bridge.models.loaded import LoadedModel
 from npu_bridge.models.model import ModelError, Port, StoredModel
-from npu_bridge.models.ports import find_ports
+from npu_bridge.models.ports import Names, find_ports
 from npu_bridge.models.reading import import_graph, read_model
 from npu_bridge.models.weights import lift_weights, reading
 from npu_bridge.options import Options
-
-Names = list[str] | None
 
 #: What these say of the whole graph would be wrong of a part.
 _DROPPED_ATTRS = ("_class", "_output_shapes")
@@ -48,11 +48,11 @@ class Source(NamedTuple):
 def from_graph(graph: tf.GraphDef | tf.Graph, inputs: Names, outputs: Names) -> Source:
     if isinstance(graph, tf.Graph):  # Node by node, since it may be past a GraphDef's 2 GiB.
         given = [op.node_def for op in graph.get_operations()]
-        shell = tf.GraphDef(versions=graph.graph_def_versions)
+        header = tf.GraphDef(versions=graph.graph_def_versions)
         library = Library(Schema(graph))
-        shell.library.function.extend(map(library.definition, library))
+        header.library.function.extend(map(library.definition, library))
     else:
-        given, shell = graph.node, tf.GraphDef(library=graph.library, versions=graph.versions)
+        given, header = graph.node, tf.GraphDef(library=graph.library, versions=graph.versions)
     lifted, values = lift_weights(given)
     nodes = {node.name: node for node in lifted}
     handles = [nodes.get(node_name(name)) for name in outputs or () if not name.startswith("^")]
@@ -60,7 +60,7 @@ def from_graph(graph: tf.GraphDef | tf.Graph, inputs: Names, outputs: Names) -> 
     nodes |= {read.name: read for read in reads.values()}
 
     whole = tf.GraphDef(node=[*lifted, *reads.values()])
-    whole.MergeFrom(shell)
+    whole.MergeFrom(header)
     imported = import_graph(whole, "graph_def")
     targets = [name.lstrip("^") for name in outputs or () if _is_target(imported, name)]
     if unknown := [name for name in targets if name not in nodes]:
@@ -73,7 +73,7 @@ def from_graph(graph: tf.GraphDef | tf.Graph, inputs: Names, outputs: Names) -> 
     if not (results or targets):
         raise ValueError("The graph has no outputs. Name at least one tensor or op.")
     tables.fill_before_use(nodes)
-    program = _program(nodes.values(), shell, arguments, results, targets)
+    program = _program(nodes.values(), header, arguments, results, targets)
     return Source(program, {name: values[name]() for name in values if name in program.nodes})
 
 
@@ -83,8 +83,8 @@ def from_path(path: Any, inputs: Names, outputs: Names, signature: str | None) -
     if model.is_converted:
         raise ModelError("A converted model cannot be sharded. Use its frozen graph.")
     whole = model.graph.as_graph_def()
-    shell = tf.GraphDef(library=whole.library, versions=whole.versions)
-    program = _program(whole.node, shell, model.inputs, model.outputs, ())
+    header = tf.GraphDef(library=whole.library, versions=whole.versions)
+    program = _program(whole.node, header, model.inputs, model.outputs, ())
     variables = [node for node in program.nodes.values() if node.op in facts.VARIABLES]
     lookups = [node for node in program.nodes.values() if node.op == tables.HASH_TABLE]
     state = iter(_read_state(model, [*map(reading, variables), *map(tables.export, lookups)]))
@@ -95,7 +95,7 @@ def from_path(path: Any, inputs: Names, outputs: Names, signature: str | None) -
         nodes |= {node.name: node for node in tables.filling(table, next(state), next(state))}
     tables.fill_before_use(nodes)
     lifted, constants = lift_weights(list(nodes.values()))
-    program = _program(lifted, program.shell, program.ports(), model.outputs, ())
+    program = _program(lifted, program.header, program.ports(), model.outputs, ())
     return Source(program, values | {name: read() for name, read in constants.items()})
 
 
@@ -108,7 +108,7 @@ def _is_target(graph: tf.Graph, name: str) -> bool:
 
 def _program(
     given: Iterable[tf.NodeDef],
-    shell: tf.GraphDef,
+    header: tf.GraphDef,
     arguments: Sequence[Port],
     results: Sequence[Port],
     targets: Sequence[str],
@@ -119,21 +119,20 @@ def _program(
         name = node_name(port.tensor)
         if nodes[name].op != "Placeholder":
             name = port.tensor.replace(":", "/npu_input_")
-        shape = tf.AttrValue(shape=tf.TensorShape(port.shape).as_proto())
-        nodes[name] = make_node(name, "Placeholder", dtype=tf.as_dtype(port.dtype), shape=shape)
+        nodes[name] = make_placeholder(name, tf.as_dtype(port.dtype), port.shape)
         inputs.append(Input(port.name, name))
         fed[port.tensor] = f"{name}:0"
 
     outputs = tuple(fed.get(port.tensor, port.tensor) for port in results)
-    program = Program({}, shell, tuple(inputs), outputs, tuple(targets))
+    program = Program({}, header, tuple(inputs), outputs, tuple(targets))
     nodes = in_working_order(_plain(nodes.values(), fed), program.roots)
-    functions = {function.signature.name for function in shell.library.function}
+    functions = {function.signature.name for function in header.library.function}
     if any(node.op in facts.PLAIN_CALLS or node.op in functions for node in nodes.values()):
         flat = inline_calls(program.graph_def(nodes.values()), program.roots)
         flat_nodes = _plain(flat.node, {}) | {name: nodes[name] for _, name, _ in inputs}
         nodes = in_working_order(flat_nodes, program.roots)
-        shell = tf.GraphDef(library=flat.library, versions=flat.versions)
-    return _with_computed_outputs(dataclasses.replace(program, nodes=nodes, shell=shell))
+        header = tf.GraphDef(library=flat.library, versions=flat.versions)
+    return _with_computed_outputs(dataclasses.replace(program, nodes=nodes, header=header))
 
 
 def _with_computed_outputs(program: Program) -> Program:
@@ -175,8 +174,5 @@ def _read_state(model: StoredModel, readers: list[tf.NodeDef]) -> list[NDArray[A
                 Port(t.name, t.name, np.dtype(t.dtype.as_numpy_dtype), None) for t in op.outputs
             ]
     reader_model = dataclasses.replace(model, inputs=(), outputs=tuple(ports))
-    loaded = LoadedModel(reader_model, Options(), device=runtime.host_device())
-    try:
+    with closing(LoadedModel(reader_model, Options(), device=runtime.host_device())) as loaded:
         return loaded.run(())
-    finally:
-        loaded.close()

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from npu_bridge import runtime
 from npu_bridge.base.messages import show
-from npu_bridge.ge.variables import Holding
+from npu_bridge.ge.variables import VariableSlice
+from npu_bridge.models.model import fits
 
 Value = NDArray[Any] | None
 #: A device and a number of bytes, for each copy or slice.
@@ -36,21 +37,17 @@ class Store:
             del self._readers[name]
         return self._values.get(name)
 
-    def share_of(self, holding: Holding) -> Value:
-        value, wanted = self.get(holding.name), holding.whole_shape
+    def share_of(self, held: VariableSlice) -> Value:
+        value, wanted = self.get(held.name), held.whole_shape
         if value is None:
             return None
-        sizes = zip(wanted or (), value.shape, strict=False)
-        fits = wanted is None or (
-            len(wanted) == value.ndim and all(a in (None, b) for a, b in sizes)
-        )
-        if value.dtype != holding.dtype or not fits:
+        if value.dtype != held.dtype or not fits(value.shape, wanted):
             raise ValueError(
-                f"Graphs share the variable {show(holding.name)} by name, but it holds "
-                f"{value.dtype} "
-                f"{list(value.shape)}, and this graph needs {holding.dtype} {list(wanted or ())}."
+                f"Graphs share the variable {show(held.name)} by name, but it holds "
+                f"{value.dtype} {list(value.shape)}, and this graph needs {held.dtype} "
+                f"{list(wanted or ())}."
             )
-        return value[(*holding.region, ...)]
+        return value[(*held.region, ...)]
 
     def update(self, values: Mapping[str, NDArray[Any]]) -> None:
         self._values.update(values)
@@ -58,13 +55,13 @@ class Store:
         for name in values:
             self._readers.pop(name, None)
 
-    def note_write(self, name: str, read: Callable[[], Value]) -> None:
+    def record_write(self, name: str, read: Callable[[], Value]) -> None:
         """A part may have changed the variable. Its value stays there until another needs it."""
         self._values.pop(name, None)
         self._readers[name] = read
         self.versions[name] += 1
 
-    def place(self, wanted: Mapping[str, Placement], label: str) -> None:
+    def charge(self, wanted: Mapping[str, Placement], label: str) -> None:
         """Charge each variable where it is `wanted`, and nowhere else."""
         charges = self._charges
         moved = {n: p for n, p in wanted.items() if n not in charges or charges[n][0] != p}

@@ -2,7 +2,7 @@
 
 A *floating* node is copied to each part that needs it: an input, a constant, the handle of a
 resource, or the read of a variable that nothing writes. Every other node is in one *atom*, which
-runs in one piece: a loop, a cond, or a single op. A *tie* keeps atoms on one device.
+runs in one piece: a loop, a cond, or a single op. The users of a stateful resource share a device.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ class GraphStructure:
         self.written = written_variables(program, tensors)
         self.floating: set[str] = set()
         #: For each resource that has state, the nodes that use it.
-        self.ties: dict[str, list[str]] = defaultdict(list)
+        self.resource_users: dict[str, list[str]] = defaultdict(list)
         self._find_floating()
         #: Each comes after those that it needs.
         self.atoms = self._find_atoms()
@@ -51,7 +51,7 @@ class GraphStructure:
         for name, node in nodes.items():
             sources = [node_name(source) for source in node.input]
             for resource in stateful.intersection(sources):
-                self.ties[resource].append(name)
+                self.resource_users[resource].append(name)
             if node.op in _READS and len(sources) == 1:
                 if sources[0] in self.floating and sources[0] not in stateful:
                     self.floating.add(name)

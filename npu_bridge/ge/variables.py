@@ -16,7 +16,7 @@ _WHOLE_TAG = "_npu_slice_of"
 _SLICE_TAG = "_npu_slice"
 
 
-class Holding(NamedTuple):
+class VariableSlice(NamedTuple):
     """A variable, or the slice of it that one node holds."""
 
     name: str
@@ -37,7 +37,7 @@ def variable_name(node: tf.NodeDef) -> str:
     return next(filter(None, names), node.name)
 
 
-def holding_of(node: tf.NodeDef) -> Holding:
+def slice_of(node: tf.NodeDef) -> VariableSlice:
     dtype, shape = tf.as_dtype(node.attr["dtype"].type), tf.TensorShape(node.attr["shape"].shape)
     nbytes = 0 if dtype == tf.string else (shape.num_elements() or 0) * dtype.size
     whole_shape, region = shape_of(shape), []
@@ -46,7 +46,7 @@ def holding_of(node: tf.NodeDef) -> Holding:
         whole_shape = (*whole_shape[:axis], size, *whole_shape[axis + 1 :])
         region = [*[slice(None)] * axis, slice(start, stop)]
     numpy_type = np.dtype(dtype.as_numpy_dtype)
-    return Holding(variable_name(node), numpy_type, whole_shape, tuple(region), nbytes)
+    return VariableSlice(variable_name(node), numpy_type, whole_shape, tuple(region), nbytes)
 
 
 def sliced(variable: tf.NodeDef, name: str, axis: int, start: int, stop: int) -> tf.NodeDef:

@@ -11,10 +11,10 @@ from npu_bridge.inference.request import InferenceRequest
 class Backlog:
     """First come, first served, but for later requests that can join the first. It has no lock."""
 
-    def __init__(self, max_rows: int, patience: float) -> None:
-        """The oldest request waits up to `patience` seconds for a batch of `max_rows`."""
+    def __init__(self, max_rows: int, max_wait: float) -> None:
+        """The oldest request waits up to `max_wait` seconds for a batch of `max_rows`."""
         self._max_rows = max_rows
-        self.patience = patience if max_rows > 1 else 0.0
+        self.max_wait = max_wait if max_rows > 1 else 0.0
         self._requests: deque[InferenceRequest] = deque()
         self._rows = 0
 
@@ -25,7 +25,7 @@ class Backlog:
         """Whether it may shorten the wait."""
         self._requests.append(request)
         self._rows += request.rows
-        return not self.patience or self._rows >= self._max_rows or request.timeout_ms is not None
+        return not self.max_wait or self._rows >= self._max_rows or request.timeout_ms is not None
 
     def discard(self, request: InferenceRequest) -> bool:
         """Whether it was waiting."""
@@ -39,20 +39,20 @@ class Backlog:
     def seconds_to_wait(self) -> float:
         """For a backlog that is not empty: how much longer its batch may gather."""
         first = self._requests[0]
-        if not self.patience or self._rows >= self._max_rows or first.kind is None:
+        if not self.max_wait or self._rows >= self._max_rows or first.merge_key is None:
             return 0.0
         # Waiting must not be what makes a request miss its deadline.
         halfway = min([request.arrived + request.deadline for request in self._requests]) / 2
-        latest = min(first.arrived + self.patience, halfway)
+        latest = min(first.arrived + self.max_wait, halfway)
         return max(latest - monotonic(), 0.0)
 
     def take(self) -> list[InferenceRequest]:
         requests = self._requests
         first = requests.popleft()
         batch, rows, passed_over = [first], first.rows, []
-        while requests and first.kind is not None and rows < self._max_rows:
+        while requests and first.merge_key is not None and rows < self._max_rows:
             request = requests.popleft()
-            if request.kind == first.kind and rows + request.rows <= self._max_rows:
+            if request.merge_key == first.merge_key and rows + request.rows <= self._max_rows:
                 batch.append(request)
                 rows += request.rows
             else:

@@ -188,12 +188,6 @@ class Context(StrictSettings):
         self.target = self._appended
 
 
-def _context(name: str, value: object) -> Context:
-    if not isinstance(value, Context):
-        raise TypeError(must_be(name, "a Context", value))
-    return value
-
-
 class RunnerConfig(Parallel):
     """The older form of ``Context.parallel``, whose every setting it takes by keyword."""
 
@@ -226,4 +220,6 @@ class RunnerConfig(Parallel):
 
     @context.setter
     def context(self, context: Context) -> None:
-        self._context = _context("context", context)
+        if not isinstance(context, Context):
+            raise TypeError(must_be("context", "a Context", context))
+        self._context = context

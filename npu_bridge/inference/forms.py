@@ -27,7 +27,7 @@ class Forms:
         self._input_names = [port.name for port in inputs]
         self._output_names = [port.name for port in outputs]
         #: The shapes and types of the latest request. Arrays like them need no second look.
-        self._usual: list[tuple[tuple[int, ...], np.dtype[Any]]] | None = None
+        self._last_checked: list[tuple[tuple[int, ...], np.dtype[Any]]] | None = None
 
     def unpack(self, inputs: Inputs) -> tuple[Arrays, Packer]:
         values: Sequence[Value]
@@ -38,7 +38,7 @@ class Forms:
         else:
             raise TypeError(must_be("inputs", "a list, a tuple or a dict", inputs))
         found = [(v.shape, v.dtype) if type(v) is np.ndarray else None for v in values]
-        arrays = cast(Arrays, values) if found == self._usual else self._checked(values)
+        arrays = cast(Arrays, values) if found == self._last_checked else self._checked(values)
         pack: Packer = self._as_tensors if values and isinstance(values[0], Tensor) else list
         if by_name:
             return arrays, lambda outputs: dict(zip(self._output_names, pack(outputs), strict=True))
@@ -69,7 +69,7 @@ class Forms:
             raise InputError(must_be("The number of inputs", rule, len(values)))
         arrays = list(map(_array_for, self._inputs, values))
         if all(array.dtype.kind != "O" for array in arrays):
-            self._usual = [(array.shape, array.dtype) for array in arrays]
+            self._last_checked = [(array.shape, array.dtype) for array in arrays]
         return arrays
 
     def _as_tensors(self, outputs: Arrays) -> list[Tensor]:

@@ -44,13 +44,13 @@ def lay_out(cpu: Cpu, workers_num: int, topology: Topology) -> WorkerLayout:
     if threads > usable:
         raise ValueError(must_be("thread_num", f"at most {usable} to bind to cores", threads))
     if not listed:
-        return WorkerLayout(threads, _runs_of_cores(topology.nodes, workers, threads))
+        return WorkerLayout(threads, _assign_cores(topology.nodes, workers, threads))
 
     known = sorted(itertools.chain(*topology.nodes))
     if len(listed) != workers * threads or not set(listed) <= set(known):
         rule = f"{workers} workers x {threads} threads of the cores {known}"
         raise ValueError(must_be("thread_affinity_core_list", rule, listed))
-    groups = _runs_of_cores([listed], workers, threads)
+    groups = _assign_cores([listed], workers, threads)
     return WorkerLayout(threads, groups if mode else [tuple(listed)] * workers)
 
 
@@ -59,7 +59,7 @@ def _automatic_threads(cores: int, workers_num: int) -> int:
     return max(cores // workers_num if workers_num * threads > cores else threads, 1)
 
 
-def _runs_of_cores(nodes: list[list[int]], workers: int, threads: int) -> list[tuple[int, ...]]:
+def _assign_cores(nodes: list[list[int]], workers: int, threads: int) -> list[tuple[int, ...]]:
     """Workers take turns between NUMA nodes. With one node, its cores are used over again."""
     supplies = [itertools.cycle(nodes[0])] if len(nodes) == 1 else list(map(iter, nodes))
     runs = [tuple(itertools.islice(supplies[i % len(nodes)], threads)) for i in range(workers)]

@@ -19,6 +19,7 @@ from npu_bridge.inference import (
     Tensor,
 )
 from npu_bridge.inference.runner import ModelPath
+from npu_bridge.models.model import fits
 
 __all__ = [
     "AscendDeviceInfo",
@@ -81,9 +82,7 @@ class Model:
                 must_be("The lengths of inputs and dims", rule, [len(inputs), len(dims)])
             )
         for port, shape in zip(declared, dims, strict=True):
-            sizes = zip(port.shape, shape, strict=False)
-            fits = len(shape) == len(port.shape) and all(own in (-1, new) for own, new in sizes)
-            if port.shape and not fits:
+            if port.shape and not fits(shape, port.shape):
                 raise RuntimeError(
                     must_be(f"The shape of {show(port.name)}", f"like {port.shape}", shape)
                 )

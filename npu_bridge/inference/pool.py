@@ -16,7 +16,7 @@ from npu_bridge.inference.backlog import Backlog
 from npu_bridge.inference.errors import DeadlineExceededError, PredictError, QueueFullError
 from npu_bridge.inference.forms import Arrays
 from npu_bridge.inference.request import AsyncRequest, BlockingRequest, InferenceRequest, Outcome
-from npu_bridge.inference.statistics import Statistics, Tally
+from npu_bridge.inference.statistics import Counters, Statistics
 from npu_bridge.inference.worker import Worker
 
 
@@ -24,21 +24,25 @@ class Pool:
     """Each worker has a thread. A blocking caller that finds one free borrows it instead."""
 
     def __init__(
-        self, workers: Sequence[Worker], backlog: Backlog, capacity: int, lone_threads: int | None
+        self,
+        workers: Sequence[Worker],
+        backlog: Backlog,
+        capacity: int,
+        threads_when_alone: int | None,
     ) -> None:
-        """A caller who has the whole pool to itself may use `lone_threads`."""
+        """A caller who has the whole pool to itself may use `threads_when_alone`."""
         self._workers = workers
         self._backlog = backlog
         self._capacity = capacity
-        self._lone_threads = lone_threads
+        self._threads_when_alone = threads_when_alone
         self._is_bound = any(worker.cores for worker in workers)
         self._free = deque(workers)
-        self._tally = Tally()
+        self._counters = Counters()
         self._is_closed = False
         self._last_caller: int | None = None
-        #: The unsettled requests that have a deadline, and when the watcher next looks at them.
+        #: The unsettled requests that have a deadline, and when the timer thread next checks them.
         self._timed: set[InferenceRequest] = set()
-        self._next_look = math.inf
+        self._next_deadline = math.inf
 
         self._lock = threading.Lock()
         self._work_or_end = threading.Condition(self._lock)
@@ -47,12 +51,14 @@ class Pool:
             threading.Thread(target=self._work, args=(w,), name=f"runner worker {i}", daemon=True)
             for i, w in enumerate(workers)
         ]
-        self._threads.append(threading.Thread(target=self._watch, name="runner clock", daemon=True))
+        self._threads.append(
+            threading.Thread(target=self._expire_requests, name="runner timer", daemon=True)
+        )
         for thread in self._threads:
             thread.start()
         self._own_threads = own = {thread.ident for thread in self._threads}
-        #: They run the callbacks that no other thread may wait for. Each starts on demand.
-        self._couriers = ThreadPoolExecutor(
+        #: They run the callbacks that no other thread may wait for. Threads start on demand.
+        self._callback_threads = ThreadPoolExecutor(
             capacity + len(workers), "runner callback", lambda: own.add(threading.get_ident())
         )
 
@@ -64,7 +70,7 @@ class Pool:
     def run(self, request: BlockingRequest) -> Arrays:
         caller = threading.get_ident()
         if caller in self._own_threads:
-            self._answer_aside(request)
+            self._answer_in_callback(request)
             return request.result()
         worker = None
         outcomes: Sequence[Outcome] = ()
@@ -72,14 +78,14 @@ class Pool:
             with self._lock:
                 is_alone = self._last_caller in (caller, None) and self._is_idle()
                 self._last_caller = caller
-                if (is_alone or not self._backlog.patience) and self._may_borrow(request):
+                if (is_alone or not self._backlog.max_wait) and self._may_run_inline(request):
                     worker = self._free.popleft()
                 else:
                     if is_alone:
-                        request.kind = None  # So it waits for no batch.
+                        request.merge_key = None  # So it waits for no batch.
                     self._enqueue(request)
             if worker is not None:
-                outcomes = worker.answer([request], self._lone_threads if is_alone else None)
+                outcomes = worker.answer([request], self._threads_when_alone if is_alone else None)
         finally:  # Ctrl-C must not cost a worker.
             if worker is not None:
                 self._finish(worker, [request], outcomes, request.arrived)
@@ -93,7 +99,7 @@ class Pool:
 
     def statistics(self) -> Statistics:
         with self._lock:
-            return self._tally.summary(self._workers, len(self._backlog))
+            return self._counters.summary(self._workers, len(self._backlog))
 
     def close(self) -> None:
         """Refuse new requests, and wait for those that were accepted and for the threads."""
@@ -102,9 +108,9 @@ class Pool:
             self._wake_all()
         for thread in self._threads:
             thread.join()
-        self._couriers.shutdown()
+        self._callback_threads.shutdown()
 
-    def _answer_aside(self, request: BlockingRequest) -> None:
+    def _answer_in_callback(self, request: BlockingRequest) -> None:
         """For a future's callback, whose thread may be the only one that could take the request."""
 
         def answer() -> None:
@@ -114,8 +120,8 @@ class Pool:
             answer()
             return
         with self._lock:
-            self._time(request)
-        self._couriers.submit(answer)
+            self._add_deadline(request)
+        self._callback_threads.submit(answer)
 
     def _deliver(self, due: Sequence[tuple[InferenceRequest, Outcome]], *, may_wait: bool) -> None:
         """A future's callback may be slow, and must not make another request miss its deadline."""
@@ -123,7 +129,7 @@ class Pool:
         for request, outcome in due:
             if isinstance(request, AsyncRequest) and (has_deadline or not may_wait):
                 with contextlib.suppress(RuntimeError):  # Python is ending, and starts no thread.
-                    self._couriers.submit(request.deliver, outcome)
+                    self._callback_threads.submit(request.deliver, outcome)
                     continue
             request.deliver(outcome)
 
@@ -139,7 +145,7 @@ class Pool:
         self._work_or_end.notify_all()
         self._deadline_or_end.notify()
 
-    def _may_borrow(self, request: InferenceRequest) -> bool:
+    def _may_run_inline(self, request: InferenceRequest) -> bool:
         """A caller's thread is not bound to cores, and could not leave a run at its deadline."""
         if self._is_closed or self._is_bound or request.timeout_ms is not None:
             return False
@@ -150,19 +156,19 @@ class Pool:
             raise PredictError("The runner has been freed.")
         waiting = len(self._backlog)
         if waiting >= self._capacity:
-            self._tally.rejected += 1
+            self._counters.rejected += 1
             raise QueueFullError(
                 f"{self._capacity} requests are waiting, which is max_queue_size. Try again later."
             )
         is_urgent = self._backlog.add(request)
         if request.timeout_ms is not None:
-            self._time(request)
+            self._add_deadline(request)
         if self._free and (is_urgent or not waiting):
             self._work_or_end.notify()
 
-    def _time(self, request: InferenceRequest) -> None:
+    def _add_deadline(self, request: InferenceRequest) -> None:
         self._timed.add(request)
-        if request.deadline < self._next_look:
+        if request.deadline < self._next_deadline:
             self._deadline_or_end.notify()
 
     def _settle(self, request: InferenceRequest) -> bool:
@@ -174,7 +180,7 @@ class Pool:
     def _start(self, request: InferenceRequest) -> bool:
         if request.start():
             return True
-        self._tally.cancelled += self._settle(request)
+        self._counters.cancelled += self._settle(request)
         return False
 
     def _await_batch(self) -> bool:
@@ -215,16 +221,16 @@ class Pool:
         outcomes: Sequence[Outcome],
         started: float,
     ) -> None:
-        now, tally, due = monotonic(), self._tally, []
+        now, counters, due = monotonic(), self._counters, []
         with self._lock:
             for request, outcome in zip(batch, outcomes, strict=False):
                 if self._settle(request):
                     due.append((request, outcome))
                     has_failed = isinstance(outcome, BaseException)
-                    tally.failed += has_failed
-                    tally.completed += not has_failed
-                    tally.latencies.append(now - request.arrived)
-                    tally.waits.append(started - request.arrived)
+                    counters.failed += has_failed
+                    counters.completed += not has_failed
+                    counters.latencies.append(now - request.arrived)
+                    counters.waits.append(started - request.arrived)
             if worker is not None:
                 self._free.append(worker)
             if self._is_closed:
@@ -235,13 +241,13 @@ class Pool:
             self._deliver(due, may_wait=True)
 
     def _withdraw(self, request: AsyncRequest | None) -> None:
-        """Give the place of a cancelled request to another."""
+        """Remove a cancelled request from the queue."""
         if request is not None and request.future.cancelled():
             with self._lock:
                 if self._backlog.discard(request):
                     self._start(request)
 
-    def _watch(self) -> None:
+    def _expire_requests(self) -> None:
         while self._expire_next():
             pass
 
@@ -253,10 +259,10 @@ class Pool:
                 if self._is_over():
                     self._wake_all()
                     return False
-                self._next_look = min((r.deadline for r in self._timed), default=math.inf)
-                self._deadline_or_end.wait(min(self._next_look - now, threading.TIMEOUT_MAX))
+                self._next_deadline = min((r.deadline for r in self._timed), default=math.inf)
+                self._deadline_or_end.wait(min(self._next_deadline - now, threading.TIMEOUT_MAX))
             late = [r for r in late if not self._backlog.discard(r) or self._start(r)]
-            self._tally.expired += sum(map(self._settle, late))
+            self._counters.expired += sum(map(self._settle, late))
         message = "The request was not answered within timeout_ms={:g}."
         errors = [(r, DeadlineExceededError(message.format(r.timeout_ms))) for r in late]
         self._deliver(errors, may_wait=False)

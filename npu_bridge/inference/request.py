@@ -14,7 +14,7 @@ Outcome = Arrays | BaseException
 
 
 class InferenceRequest:
-    __slots__ = ("arrays", "arrived", "deadline", "is_settled", "kind", "rows", "timeout_ms")
+    __slots__ = ("arrays", "arrived", "deadline", "is_settled", "merge_key", "rows", "timeout_ms")
 
     def __init__(self, arrays: Arrays, timeout_ms: float | None) -> None:
         self.arrays = arrays
@@ -23,15 +23,11 @@ class InferenceRequest:
         self.deadline = math.inf if timeout_ms is None else self.arrived + timeout_ms / 1000
         #: Whether its outcome is decided. The pool's lock guards it.
         self.is_settled = False
-        #: Requests of one kind can be merged. One whose inputs differ in rows has none.
-        self.kind: list[tuple[int, ...]] | None = None
+        #: Requests with equal keys can be merged. One whose inputs differ in rows has none.
+        self.merge_key: list[tuple[int, ...]] | None = None
         self.rows = rows = len(arrays[0]) if arrays and arrays[0].ndim else 0
-        kind = []
-        for array in arrays:
-            if rows and array.ndim and len(array) == rows:
-                kind.append(array.shape[1:])
-        if kind and len(kind) == len(arrays):
-            self.kind = kind
+        if rows and all(array.shape[:1] == (rows,) for array in arrays):
+            self.merge_key = [array.shape[1:] for array in arrays]
 
     def start(self) -> bool:
         """Called once, as it leaves the queue. False if the caller no longer wants it."""

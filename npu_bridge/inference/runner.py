@@ -10,7 +10,7 @@ from typing import Any
 
 from npu_bridge import log, runtime
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.inference.context import Context, Parallel, RunnerConfig
+from npu_bridge.inference.context import Context, RunnerConfig
 from npu_bridge.inference.errors import LoadError, PredictError
 from npu_bridge.inference.forms import Inputs
 from npu_bridge.inference.request import AsyncRequest, BlockingRequest
@@ -46,12 +46,11 @@ class ModelParallelRunner:
         config = RunnerConfig() if runner_config is None else runner_config
         if not isinstance(config, RunnerConfig):
             raise TypeError(must_be("runner_config", "a RunnerConfig", config))
-        self._load(model_path, config.context, config, is_older_form=True)
+        self._load(model_path, config, is_older_form=True)
 
     def build_from_file(self, model_path: ModelPath, context: Context | None = None) -> None:
         """Load a model, in the form of 2.x. Raises `LoadError` with the cause."""
-        config = RunnerConfig(context)
-        self._load(model_path, config.context, config, is_older_form=False)
+        self._load(model_path, RunnerConfig(context), is_older_form=False)
 
     def get_inputs(self) -> list[Tensor]:
         """Fresh tensors without data, so each thread can fill its own."""
@@ -121,16 +120,14 @@ class ModelParallelRunner:
     def __str__(self) -> str:
         return f"model_path: {self._path}."
 
-    def _load(
-        self, model_path: ModelPath, context: Context, parallel: Parallel, is_older_form: bool
-    ) -> None:
+    def _load(self, model_path: ModelPath, config: RunnerConfig, is_older_form: bool) -> None:
         path = Path().check("model_path", model_path)
         with self._loading:
             if self._service is not None:
                 log.warn(f"The runner keeps {show(self._path)}, and does not load {show(path)}.")
                 return
             try:
-                service = Service(path, context, parallel)
+                service = Service(path, config.context, config)
             except (ValueError, runtime.DeviceError) as error:
                 raise LoadError(str(error)) from error
             # Scripts for MindSpore Lite never call free().

@@ -69,8 +69,8 @@ class Service:
             if parallel.warm_up or (parallel.warm_up is None and not loaded.has_effect):
                 _warm_up(workers[0], max_rows if parallel.max_batch_size else 1)
             backlog = Backlog(max_rows, parallel.batch_timeout_ms / 1000)
-            lone_threads = None if context.cpu.thread_num else topology.usable
-            self.pool = Pool(workers, backlog, parallel.max_queue_size, lone_threads)
+            threads_when_alone = None if context.cpu.thread_num else topology.usable
+            self.pool = Pool(workers, backlog, parallel.max_queue_size, threads_when_alone)
             self._held = held.pop_all()
 
     def close(self) -> None:

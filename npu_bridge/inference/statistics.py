@@ -46,7 +46,7 @@ class Statistics:
 
 
 @dataclass
-class Tally:
+class Counters:
     """The pool's lock guards it."""
 
     completed: int = 0

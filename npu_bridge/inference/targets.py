@@ -30,7 +30,7 @@ class Target(NamedTuple):
 def choose_target(context: Context, parallel: Parallel) -> Target:
     """The first of the context's targets that is there. The CPU is the last resort."""
     _check_order(context)
-    _note_unused_sections(parallel)
+    _warn_of_unused_sections(parallel)
     if context.target[0] == "gpu":
         log.warn_once("The target 'gpu' is not emulated, so the runner takes the next one.")
     if next((target for target in context.target if target != "gpu"), "cpu") == "ascend":
@@ -52,7 +52,7 @@ def _check_order(context: Context) -> None:
         raise ValueError(must_be("The context's devices", rule, entries))
 
 
-def _note_unused_sections(parallel: Parallel) -> None:
+def _warn_of_unused_sections(parallel: Parallel) -> None:
     sections = list(parallel._sections)
     if path := parallel.config_path:
         parser = configparser.ConfigParser(strict=False, interpolation=None)

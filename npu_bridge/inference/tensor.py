@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from npu_bridge import runtime
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.inference.settings import list_of
+from npu_bridge.models.model import fits
+from npu_bridge.models.om.recipe import OPEN
 from npu_bridge.options.rules import Integer
-
-OPEN = -1
 
 
 class DataType(enum.Enum):
@@ -202,14 +202,11 @@ class Tensor:
         return f"The tensor {show(self._name)}" if self._name else "The tensor"
 
     def _shaped(self, array: NDArray[Any]) -> NDArray[Any] | None:
-        declared = self._declared
-        if declared is None:
-            return array
-        sizes = zip(declared, array.shape, strict=False)
-        if len(declared) == array.ndim and all(wanted in (OPEN, size) for wanted, size in sizes):
-            return array
+        """Give `array` the declared shape, or return None if it has too few or many elements."""
         try:
-            return array.reshape(declared)
+            return (
+                array if fits(array.shape, self._declared) else array.reshape(self._declared or [])
+            )
         except ValueError:
             return None
 

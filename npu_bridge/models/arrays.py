@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.models.model import Port
+from npu_bridge.models.model import Port, fits
 
 
 def array_for(port: Port, value: ArrayLike) -> NDArray[Any]:
@@ -17,20 +17,12 @@ def array_for(port: Port, value: ArrayLike) -> NDArray[Any]:
         array = np.asarray(value, object if port.dtype.kind == "O" else None)
     except ValueError:
         raise ValueError(must_be(f"The input {show(port.name)}", "rectangular", value)) from None
-    if not _fits(array.shape, port.shape):
+    if not fits(array.shape, port.shape):
         rule = f"of shape {[-1 if size is None else size for size in port.shape or ()]}"
         raise ValueError(must_be(f"The input {show(port.name)}", rule, list(array.shape)))
     if array.dtype != port.dtype or array.dtype.kind == "O":
         return _converted(port, array)
     return array
-
-
-def _fits(shape: tuple[int, ...], wanted: tuple[int | None, ...] | None) -> bool:
-    if wanted is None:
-        return True
-    if len(shape) != len(wanted):
-        return False
-    return all(fixed is None or fixed == size for size, fixed in zip(shape, wanted, strict=True))
 
 
 def _converted(port: Port, array: NDArray[Any]) -> NDArray[Any]:

@@ -58,7 +58,7 @@ class LoadedModel:
             np.dtype(model.graph.get_tensor_by_name(t).dtype.as_numpy_dtype) for t in fed
         ]
         #: Where each output is, among the values computed and then those fed.
-        self._places = [(*computed, *fed).index(port.tensor) for port in model.outputs]
+        self._positions = [(*computed, *fed).index(port.tensor) for port in model.outputs]
         try:
             self._set_up(model)
         except BaseException:
@@ -87,8 +87,10 @@ class LoadedModel:
         fed = [array if array.dtype == dtype else array.astype(dtype) for array, dtype in pairs]
         computes = bool(self._signature.fetches)
         values = self._session.run(self._signature, fed, stream=stream) if computes else []
-        if len(values) != len(self._places):  # No result may share its memory with another array.
-            values = [np.array([*values, *fed][place]) for place in self._places]
+        if len(values) != len(
+            self._positions
+        ):  # No result may share its memory with another array.
+            values = [np.array([*values, *fed][position]) for position in self._positions]
         return [_in_type(value, port) for value, port in zip(values, self.outputs, strict=True)]
 
     def output_shapes(self, input_shapes: Sequence[Sequence[Any]]) -> list[Shape]:

@@ -34,17 +34,17 @@ class MergeCheck:
 
     def __init__(self, model: StoredModel) -> None:
         schema = Schema(model.graph)
-        outline = InlinedGraph(Library(schema), schema)
-        outline.extend(abridged(op.node_def) for op in model.graph.get_operations())
-        _require_only_results(model, outline)
+        inlined = InlinedGraph(Library(schema), schema)
+        inlined.extend(abridged(op.node_def) for op in model.graph.get_operations())
+        _require_only_results(model, inlined)
         # Shape inference sees nothing behind a call, so plain calls are opened.
-        nodes = outline.nodes | {
+        nodes = inlined.nodes | {
             name: call.node
-            for name, call in outline.calls.items()
+            for name, call in inlined.calls.items()
             if call.is_loop or call.node.op in facts.BRANCHING_CALLS
         }
         needed = needed_by(nodes, [port.tensor for port in (*model.inputs, *model.outputs)])
-        opened = outline.library.graph_def([nodes[name] for name in outline.in_order(needed)])
+        opened = inlined.library.graph_def([nodes[name] for name in inlined.in_order(needed)])
         for node in opened.node:
             node.attr.pop("_class", None)  # It may name a node that is left out.
         self._model = dataclasses.replace(model, graph=import_graph(opened, "The model"), setup=())
@@ -79,19 +79,19 @@ class MergeCheck:
         ]
 
 
-def _require_only_results(model: StoredModel, outline: InlinedGraph) -> None:
+def _require_only_results(model: StoredModel, inlined: InlinedGraph) -> None:
     """A check would be judged on other callers' rows, and an effect would happen once for all."""
-    nodes, outputs = outline.nodes, [port.tensor for port in model.outputs]
+    nodes, outputs = inlined.nodes, [port.tensor for port in model.outputs]
     needed = needed_by(nodes, outputs, {port.tensor for port in model.inputs})
     conditions = [
         call.prefix("cond") + call.bodies["cond"].results[0]
-        for name, call in outline.calls.items()
+        for name, call in inlined.calls.items()
         if name in needed and call.is_loop
     ]
     for_results = reachable(
         map(node_name, outputs + conditions), lambda name: map(node_name, data_inputs(nodes[name]))
     )
-    for name in reversed(outline.in_order(needed)):  # So an assert is named, and not its condition.
+    for name in reversed(inlined.in_order(needed)):  # So an assert is named, and not its condition.
         op = nodes[name].op
         if op in _CHECKS_AND_EFFECTS or not (name in for_results or op in _HARMLESS):
             raise ModelError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.models.om.aipp import Aipp
 from npu_bridge.models.om.aipp_config import DynamicAipp
 from npu_bridge.models.om.om_file import Description
-from npu_bridge.models.om.recipe import Recipe
+from npu_bridge.models.om.recipe import OPEN, Recipe
 
 _PLAIN = Description(Recipe(), {})
 #: None for a size, or a rank, that the graph leaves open.
@@ -75,6 +75,14 @@ class StoredModel:
         """Those of the inputs, and those of the outputs."""
         find = self.graph.get_tensor_by_name
         return [find(x.tensor) for x in self.inputs], [find(y.tensor) for y in self.outputs]
+
+
+def fits(shape: Sequence[int], declared: Sequence[int | None] | None) -> bool:
+    """Whether `shape` matches `declared`, in which None and -1 are open sizes."""
+    if declared is None:
+        return True
+    pairs = zip(shape, declared, strict=False)
+    return len(shape) == len(declared) and all(fixed in (None, OPEN, n) for n, fixed in pairs)
 
 
 def shape_of(shape: tf.TensorShape) -> Shape:

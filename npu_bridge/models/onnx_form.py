@@ -163,9 +163,7 @@ class _Builder:
             if (value := self.values.get(tensor.name)) is None:
                 array = np.asarray(self._evaluate(tensor))
                 if rank == 4:
-                    array = array.reshape((1,) * (4 - array.ndim) + array.shape).transpose(
-                        _TO_FIRST
-                    )
+                    array = np.array(array, ndmin=4).transpose(_TO_FIRST)
                 operands.append(array[0] if array.ndim == rank else array)
             else:
                 operands.append(value)

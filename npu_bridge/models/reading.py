@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow.compat.v1 as tf
 from google.protobuf import message, text_format
@@ -42,12 +42,6 @@ _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _MAX_MESSAGE_BYTES = 2**31 - 1
 
 
-class _PortNames(NamedTuple):
-    inputs: Names
-    outputs: Names
-    signature: str | None
-
-
 def read_model(
     path: str | bytes | os.PathLike[Any],
     *,
@@ -62,27 +56,22 @@ def read_model(
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(must_be("model_path", "a path", path))
-    file = _model_file(os.fsdecode(path))
-    what = f"The model {show(str(file))}"
-    data = _read_bytes(file, what)
-    if not data.startswith(om_file.MAGIC) and (description := _model_file_in(file, data)):
+    data, file, what = _read(os.fsdecode(path))
+    if not data.startswith(om_file.MAGIC) and (description := _json_recipe_in(file, data)):
         recipe = description.recipe
-        inner = _model_file(os.path.join(file.parent, recipe.model))
-        what = f"The model {show(str(inner))}"
-        names = _PortNames(inputs or recipe.inputs, outputs or recipe.outputs, recipe.signature)
-        return converted(_from_bytes(_read_bytes(inner, what), inner, what, names), description)
-    return _from_bytes(data, file, what, _PortNames(inputs, outputs, signature))
+        inner = _read(os.path.join(file.parent, recipe.model))
+        names = inputs or recipe.inputs, outputs or recipe.outputs, recipe.signature
+        return converted(_from_bytes(*inner, *names), description)
+    return _from_bytes(data, file, what, inputs, outputs, signature)
 
 
 def parse_model(data: bytes) -> StoredModel:
     """Read an ``.om`` or a frozen graph from memory."""
-    return _from_bytes(data, Path("model"), "The model in memory", _PortNames(None, None, None))
+    return _from_bytes(data, Path("model"), "The model in memory", None, None, None)
 
 
 def read_frozen(path: str) -> tf.GraphDef:
-    file = _model_file(path)
-    what = f"The model {show(str(file))}"
-    data = _read_bytes(file, what)
+    data, file, what = _read(path)
     if data.startswith(om_file.MAGIC) or _saved_model_in(file, data):
         raise ModelFormatError(
             f"{what} is no frozen graph, but a SavedModel or an .om. Make one with "
@@ -123,16 +112,19 @@ def _model_file(text: str) -> Path:
     )
 
 
-def _read_bytes(file: Path, what: str) -> bytes:
+def _read(path: str) -> tuple[bytes, Path, str]:
+    """Return the bytes of the model at `path`, its file, and what messages call it."""
+    file = _model_file(path)
+    what = f"The model {show(str(file))}"
     try:
         if file.stat().st_size > _MAX_MESSAGE_BYTES:
             raise ModelFormatError(f"{what} is past protobuf's limit of 2 GiB. Use a SavedModel.")
-        return file.read_bytes()
+        return file.read_bytes(), file, what
     except OSError as error:
         raise ModelPathError(f"{what} cannot be read: {error.strerror}.") from None
 
 
-def _model_file_in(file: Path, data: bytes) -> om_file.Description | None:
+def _json_recipe_in(file: Path, data: bytes) -> om_file.Description | None:
     """A recipe that stands alone, as JSON."""
     what = "The model file"
     try:
@@ -149,8 +141,9 @@ def _model_file_in(file: Path, data: bytes) -> om_file.Description | None:
         raise ModelFormatError(f"{what} {show(str(file))}: {error}") from None
 
 
-def _from_bytes(data: bytes, file: Path, what: str, names: _PortNames) -> StoredModel:
-    inputs, outputs, signature = names
+def _from_bytes(
+    data: bytes, file: Path, what: str, inputs: Names, outputs: Names, signature: str | None
+) -> StoredModel:
     if saved := _saved_model_in(file, data):
         return _from_saved_model(saved, file.absolute().parent, what, inputs, outputs, signature)
     if signature is not None:
@@ -213,7 +206,7 @@ def from_frozen(
             f"{what} is not frozen: it has no value for the variable {show(variables[0])}. Freeze "
             "it, or use a SavedModel."
         )
-    return _whole(StoredModel(name, graph, arguments, results, (load,)), what)
+    return _require_outputs(StoredModel(name, graph, arguments, results, (load,)), what)
 
 
 def _with_variables(frozen: tf.GraphDef) -> tuple[tf.GraphDef, Setup]:
@@ -240,10 +233,10 @@ def _from_saved_model(
         raise ModelError(f"{what} has no signature, so its outputs must be named.")
     arguments, results = find_ports(graph, nodes, inputs, outputs, declared)
     setup = saved_model.setup_runs(meta, folder)
-    return _whole(StoredModel(folder.name, graph, arguments, results, setup), what)
+    return _require_outputs(StoredModel(folder.name, graph, arguments, results, setup), what)
 
 
-def _whole(model: StoredModel, what: str) -> StoredModel:
+def _require_outputs(model: StoredModel, what: str) -> StoredModel:
     if not model.outputs:
         raise ModelError(f"{what} has no outputs. Name at least one.")
     return model

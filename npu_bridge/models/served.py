@@ -33,9 +33,7 @@ class ServedModel(LoadedModel):
         if ops and is_exact and self._session.hook is None and self.weight_bytes < _MOST_BYTES:
             try:
                 self._translate(model, ops, threads)
-            except (
-                Exception
-            ) as error:  # A release for another NumPy or protobuf may raise anything.
+            except Exception as error:  # A build for another NumPy or protobuf may raise anything.
                 log.warn_once(
                     "ONNX Runtime cannot be used, so TensorFlow serves the model. Upgrade onnx and "
                     f"onnxruntime. The cause: {brief(repr(error))}"

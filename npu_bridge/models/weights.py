@@ -1,6 +1,6 @@
 """Moves the weights of a frozen graph out of its nodes, and values into and out of variables.
 
-As constants they would be copied into the mirror and into each plan, and charged to no device.
+As constants they would be copied into the device graph and each plan, and charged to no device.
 """
 
 from __future__ import annotations

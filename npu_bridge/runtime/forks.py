@@ -11,11 +11,11 @@ NO_THREADS = (
     "Fork before the first model is loaded, or start the process with 'spawn'."
 )
 
-_parent_had_threads = _is_orphaned = False
+_parent_had_threads = _has_lost_threads = False
 
 
 def has_lost_tensorflows_threads() -> bool:
-    return _is_orphaned
+    return _has_lost_threads
 
 
 def _before_fork() -> None:
@@ -27,8 +27,8 @@ def _before_fork() -> None:
 
 
 def _in_child() -> None:
-    global _is_orphaned
-    _is_orphaned = _parent_had_threads
+    global _has_lost_threads
+    _has_lost_threads = _parent_had_threads
 
 
 os.register_at_fork(before=_before_fork, after_in_child=_in_child)

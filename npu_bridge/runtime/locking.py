@@ -7,9 +7,8 @@ import threading
 # re-entrant, there is only one, and nothing waits for another thread while it holds it.
 bookkeeping = threading.RLock()
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=bookkeeping.acquire,
-        after_in_parent=bookkeeping.release,
-        after_in_child=bookkeeping.release,
-    )
+os.register_at_fork(
+    before=bookkeeping.acquire,
+    after_in_parent=bookkeeping.release,
+    after_in_child=bookkeeping.release,
+)

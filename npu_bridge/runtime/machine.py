@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import numbers
 import re
-import reprlib
 import sys
 
 from npu_bridge.base import environment
+from npu_bridge.base.messages import show
 from npu_bridge.runtime.device import Device
 from npu_bridge.runtime.errors import ConfigurationError, InvalidDeviceError
 from npu_bridge.runtime.locking import bookkeeping
@@ -67,7 +67,7 @@ def get_device(device_id: int) -> Device:
 
 
 def host_device() -> Device:
-    """Return a stand-in for the host: it has streams, and room for anything."""
+    """Return the host as a device: it has streams, and room for anything."""
     return Device(HOST_ID, sys.maxsize)
 
 
@@ -87,7 +87,7 @@ def _check_device_id(value: object, source: str) -> int:
     if number is None or not 0 <= number < count:
         raise InvalidDeviceError(
             f"{source} must be an integer from 0 to {count - 1}, since the number of devices "
-            f"(NPU_BRIDGE_DEVICE_COUNT) is {count}. Received: {reprlib.repr(value)}"
+            f"(NPU_BRIDGE_DEVICE_COUNT) is {count}. Received: {show(value)}"
         )
     return number
 
@@ -108,7 +108,7 @@ def _parse(key: str, value: object, source: str) -> int:
             number = parse_bytes(value) if is_size else int(value)
     if number is None or number < 1:
         rule = "a positive byte count or a size such as '512MiB'" if is_size else "an integer >= 1"
-        raise ConfigurationError(f"{source} must be {rule}. Received: {reprlib.repr(value)}")
+        raise ConfigurationError(f"{source} must be {rule}. Received: {show(value)}")
     return number
 
 

@@ -38,27 +38,15 @@ class DeviceMemory:
 
     def __init__(self, device_id: int, capacity: int) -> None:
         self._device_id = device_id
-        self._capacity = capacity
-        self._used = 0
-        self._peak = 0
+        self.capacity = capacity
+        self.used = 0
+        #: The most bytes that were ever in use at once.
+        self.peak = 0
         self._live: dict[Reservation, int] = {}
 
     @property
-    def capacity(self) -> int:
-        return self._capacity
-
-    @property
-    def used(self) -> int:
-        return self._used
-
-    @property
     def free(self) -> int:
-        return self._capacity - self._used
-
-    @property
-    def peak(self) -> int:
-        """The most bytes that were ever in use at once."""
-        return self._peak
+        return self.capacity - self.used
 
     def reservations(self) -> list[Reservation]:
         """Return the reservations not yet released, oldest first."""
@@ -74,14 +62,14 @@ class DeviceMemory:
         reservation = Reservation(self, nbytes, label)
         with bookkeeping:
             if nbytes > self.free:
-                raise OutOfMemoryError(self._device_id, label, nbytes, self._used, self._capacity)
+                raise OutOfMemoryError(self._device_id, label, nbytes, self.used, self.capacity)
             self._live[reservation] = nbytes
-            self._used += nbytes
-            self._peak = max(self._peak, self._used)
+            self.used += nbytes
+            self.peak = max(self.peak, self.used)
         return reservation
 
     def _release(self, reservation: Reservation) -> None:
         with bookkeeping:
-            # Popped first: a finalizer that runs during the call also changes `_used`.
+            # Popped first: a finalizer that runs during the call also changes `used`.
             nbytes = self._live.pop(reservation, 0)
-            self._used -= nbytes
+            self.used -= nbytes

@@ -1,11 +1,11 @@
-"""Streams, which run work in order, and events, which mark a place in a stream.
+"""Streams, which run work in order, and events, which mark a point in a stream.
 
-A stream is a queue of turns, and work starts once every earlier turn is over or given up. Finished
-turns are cleared away by whoever comes next. So all that a caller must do on its way out is set a
-flag and open a lock, which Ctrl-C cannot prevent.
+A stream is a queue of tasks, and each starts once all earlier ones are finished or abandoned. The
+next caller removes finished tasks from the queue. So all that a caller must do on its way out is
+set a flag and release a lock, which Ctrl-C cannot prevent.
 
 On Python 3.14, Ctrl-C can land just after ``with`` has taken a lock, and leave it taken. So nothing
-here relies on a turn's gate being free, and each method gives the stream's mutex back by hand.
+here relies on a task's lock being free, and each method releases the stream's mutex by hand.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ T = TypeVar("T")
 _RECHECK_SECONDS = 0.1
 
 
-class Owner(Protocol):
+class StreamDevice(Protocol):
     """What a stream knows of its `Device`."""
 
     id: int
@@ -74,19 +74,19 @@ class _Launch(futures.Future[T]):
         return super().result()
 
 
-class _Turn:
-    __slots__ = ("future", "gate", "is_over", "unclaimed_work")
+class _StreamTask:
+    __slots__ = ("future", "is_over", "pending", "unclaimed_work")
 
     def __init__(self) -> None:
         self.is_over = False
-        #: Opened when the turn is over, to wake those that wait.
-        self.gate = threading.Lock()
-        self.gate.acquire()
+        #: Released when the task is over, to wake those that wait.
+        self.pending = threading.Lock()
+        self.pending.acquire()
         self.future: _Launch[Any] | None = None
         self.unclaimed_work: Callable[[], Any] | None = None
 
 
-def _keeping_no_lock(
+def _releases_mutex_on_error(
     method: Callable[Concatenate[Stream, P], T],
 ) -> Callable[Concatenate[Stream, P], T]:
     @wraps(method)
@@ -104,11 +104,11 @@ def _keeping_no_lock(
 class Stream:
     """Runs its work in order, and beside the work of other streams. A `Context` makes it."""
 
-    def __init__(self, device: Owner, name: str) -> None:
+    def __init__(self, device: StreamDevice, name: str) -> None:
         self.device = device
         self.name = f"{name} of NPU {device.id}"
         self._mutex = threading.RLock()
-        self._turns: deque[_Turn] = deque()
+        self._tasks: deque[_StreamTask] = deque()
         self._running_thread: int | None = None
         self._has_worker = False
         self._first_failure: _Launch[Any] | None = None
@@ -119,13 +119,13 @@ class Stream:
         return f"<{self.name}>"
 
     @property
-    @_keeping_no_lock
+    @_releases_mutex_on_error
     def idle(self) -> bool:
         """Whether no work is running or queued at this moment."""
         with self._mutex:
-            return all(turn.is_over for turn in self._turns)
+            return all(task.is_over for task in self._tasks)
 
-    @_keeping_no_lock
+    @_releases_mutex_on_error
     def run(self, fn: Callable[..., T], *args: Any) -> T:
         """Wait for the work queued so far, then return ``fn(*args)``, called on this thread.
 
@@ -134,28 +134,28 @@ class Stream:
         thread = threading.get_ident()
         if self._running_thread == thread:
             return fn(*args)
-        turn = _Turn()
+        task = _StreamTask()
         try:
             with self._mutex:
                 if self._destroyed:
                     raise self._destroyed_error()
-                turns = self._turns
-                if turns and turns[0].is_over:
-                    turns.popleft()
-                turns.append(turn)
-                is_first = turns[0] is turn
+                tasks = self._tasks
+                if tasks and tasks[0].is_over:
+                    tasks.popleft()
+                tasks.append(task)
+                is_first = tasks[0] is task
             if not is_first:
-                self._wait_for(turn)
+                self._wait_for(task)
             try:
                 self._running_thread = thread
                 return fn(*args)
             finally:
                 self._running_thread = None
         finally:
-            turn.is_over = True
-            turn.gate.release()
+            task.is_over = True
+            task.pending.release()
 
-    @_keeping_no_lock
+    @_releases_mutex_on_error
     def launch(self, fn: Callable[..., T], *args: Any) -> futures.Future[T]:
         """Queue ``fn(*args)`` to run on another thread, and return at once.
 
@@ -163,8 +163,8 @@ class Stream:
         the next `synchronize`; and failing that, it is logged.
         """
         future: _Launch[T] = _Launch()
-        turn = _Turn()
-        turn.future, turn.unclaimed_work = future, partial(fn, *args)
+        task = _StreamTask()
+        task.future, task.unclaimed_work = future, partial(fn, *args)
         with self._mutex:
             if self._destroyed:
                 raise self._destroyed_error()
@@ -172,7 +172,7 @@ class Stream:
             if not self._has_worker:
                 threading.Thread(target=self._work, name=self.name, daemon=True).start()
                 self._has_worker = True
-            self._turns.append(turn)
+            self._tasks.append(task)
         return future
 
     def wait_event(self, event: Event) -> None:
@@ -190,7 +190,7 @@ class Stream:
         self._drain(timeout)
         self._raise_unread_failure()
 
-    @_keeping_no_lock
+    @_releases_mutex_on_error
     def _raise_unread_failure(self) -> None:
         with self._mutex:
             failure, self._first_failure = self._first_failure, None
@@ -198,7 +198,7 @@ class Stream:
             error = failure.exception()
             raise StreamWorkError(f"Work on {self.name} failed: {show(error)}") from error
 
-    @_keeping_no_lock
+    @_releases_mutex_on_error
     def _destroy(self) -> None:
         with self._mutex:
             self._destroyed = True
@@ -208,7 +208,7 @@ class Stream:
     def _destroyed_error(self) -> InvalidHandleError:
         return InvalidHandleError(f"Cannot use {self.name}: it has been destroyed.")
 
-    @_keeping_no_lock
+    @_releases_mutex_on_error
     def _drain(self, timeout: float | None = None) -> None:
         if self._running_thread == threading.get_ident():
             raise InvalidHandleError(f"Work on {self.name} cannot wait for that same stream.")
@@ -216,24 +216,24 @@ class Stream:
             if not self.idle and not futures.wait([self.launch(lambda: None)], timeout).done:
                 raise WaitTimeoutError(f"Work on {self.name} did not finish within {timeout} s.")
             return
-        turn = _Turn()
+        task = _StreamTask()
         try:
             with self._mutex:
-                self._turns.append(turn)
-            self._wait_for(turn)
+                self._tasks.append(task)
+            self._wait_for(task)
         finally:
-            turn.is_over = True
-            turn.gate.release()
+            task.is_over = True
+            task.pending.release()
 
-    def _wait_for(self, turn: _Turn) -> None:
-        """Return when `turn`, which is queued, is the first."""
-        while (first := self._turns[0]) is not turn:
+    def _wait_for(self, task: _StreamTask) -> None:
+        """Return when `task`, which is queued, is the first."""
+        while (first := self._tasks[0]) is not task:
             while not first.is_over:
-                if first.gate.acquire(timeout=_RECHECK_SECONDS):
-                    first.gate.release()
+                if first.pending.acquire(timeout=_RECHECK_SECONDS):
+                    first.pending.release()
             with self._mutex:
-                if self._turns[0] is first:
-                    self._turns.popleft()
+                if self._tasks[0] is first:
+                    self._tasks.popleft()
 
     def _work(self) -> None:
         while self._run_next_launch():
@@ -241,22 +241,22 @@ class Stream:
 
     def _run_next_launch(self) -> bool:
         with self._mutex:
-            for turn in self._turns:
-                if turn.unclaimed_work is not None and turn.future is not None:
-                    work, future, turn.unclaimed_work = turn.unclaimed_work, turn.future, None
+            for task in self._tasks:
+                if task.unclaimed_work is not None and task.future is not None:
+                    work, future, task.unclaimed_work = task.unclaimed_work, task.future, None
                     break
             else:
                 self._has_worker = False
                 return False
-        self._wait_for(turn)
+        self._wait_for(task)
         self._running_thread = threading.get_ident()
         try:
             if future.set_running_or_notify_cancel():
                 self._complete(future, work)
         finally:
             self._running_thread = None
-            turn.future, turn.is_over = None, True
-            turn.gate.release()
+            task.future, task.is_over = None, True
+            task.pending.release()
         return True
 
     def _complete(self, future: _Launch[T], work: Callable[[], T]) -> None:
@@ -271,18 +271,18 @@ class Stream:
             future.set_result(result)
 
     def _forget_other_threads(self) -> None:
-        """In a forked child, drop every turn but the one that made the fork."""
+        """In a forked child, drop every task but the one that made the fork."""
         self._mutex = threading.RLock()
         self._has_worker = False
         self._first_failure = None
-        dropped, self._turns = self._turns, deque()
+        dropped, self._tasks = self._tasks, deque()
         if self._running_thread == threading.get_ident():
-            self._turns.append(dropped.popleft())
+            self._tasks.append(dropped.popleft())
         else:
             self._running_thread = None
-        for turn in dropped:
-            if turn.future is not None:
-                turn.future.abandon()
+        for task in dropped:
+            if task.future is not None:
+                task.future.abandon()
 
 
 class Event:
@@ -338,5 +338,4 @@ def _after_fork() -> None:
         stream._forget_other_threads()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(after_in_child=_after_fork)

@@ -98,7 +98,7 @@ def _generate_calls(noun: str, kind: type[Resource], **most: int) -> dict[str, C
             returns_value(0)(named(f"dvpp_get_{noun}_{field}", get_field)),
         ]
 
-    calls = [
+    calls: list[Callable[..., Any]] = [
         returns_value(0)(named(f"dvpp_create_{noun}", create)),
         releases(named(f"dvpp_destroy_{noun}", destroy)),
         *(call for field in most for call in accessors(field)),

@@ -12,6 +12,7 @@ from npu_bridge.base import profile_files
 from npu_bridge.base.files import write_text
 from npu_bridge.base.messages import show
 from npu_bridge.base.tables import printable
+from npu_bridge.cli.arguments import integer
 from npu_bridge.cli.profile import page as profile_page
 from npu_bridge.cli.profile import tables
 
@@ -33,11 +34,9 @@ def main(arguments: list[str]) -> int:
         help=f"also write a page with a timeline (default: DIR/{_PAGE_FILE})",
     )
     parser.add_argument(
-        "--top", type=int, default=15, metavar="N", help="ops to list (default: 15)"
+        "--top", type=integer(1), default=15, metavar="N", help="ops to list (default: 15)"
     )
     options = parser.parse_args(arguments)
-    if options.top < 1:
-        parser.error(f"--top must be at least 1. Received: {options.top}")
     try:
         return _report(options.folder, options.html, options.top)
     except (OSError, ValueError) as error:
@@ -77,15 +76,11 @@ def _summary_files(source: Path) -> list[Path]:
         raise ValueError(f"There is no folder {show(str(source))}.")
     if source.is_file():
         return [source]
-    files = [
-        *source.glob(profile_files.SUMMARY_FILE),
-        *source.glob(f"*/{profile_files.SUMMARY_FILE}"),
-    ]
+    files = [file for at in ("", "*/") for file in source.glob(at + profile_files.SUMMARY_FILE)]
     if not files:
         raise ValueError(
-            f"{show(str(source))} holds no {profile_files.SUMMARY_FILE}. Give the folder "
-            "that is the "
-            "'output' of profiling_options, after the script has run a step."
+            f"{show(str(source))} holds no {profile_files.SUMMARY_FILE}. Give the folder that is "
+            "the 'output' of profiling_options, after the script has run a step."
         )
     return sorted(
         files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file.parent))

@@ -109,19 +109,19 @@ class Blame:
     def culprits(self, drifted: Iterable[str] = ()) -> list[Culprit]:
         """`drifted` names ops that differ through earlier steps, as trained weights do."""
         trace, found = self._trace, list[Culprit]()
-        spoilt, after_culprit = set(drifted), set[str]()
+        tainted, after_culprit = set(drifted), set[str]()
         for op in trace.ops.values():
             sources = [source.name for source in trace.sources(op)]
             if not after_culprit.isdisjoint(sources):
                 after_culprit.add(op.name)
-            if op.name in after_culprit or not spoilt.isdisjoint(sources):
-                spoilt.add(op.name)
-            culprit = self._suspect(op, op.name in spoilt, op.name in after_culprit)
+            if op.name in after_culprit or not tainted.isdisjoint(sources):
+                tainted.add(op.name)
+            culprit = self._suspect(op, op.name in tainted, op.name in after_culprit)
             if culprit and self._matters(culprit):
                 found.append(culprit._replace(keep=self._to_keep(culprit)))
                 after_culprit.add(op.name)
             elif op.type in facts.JUMPS and (trace.error(op) or 0) > self._limit / 4:
-                spoilt.add(op.name)
+                tainted.add(op.name)
         return found
 
     def _limit_of(self, op: TracedOp) -> float:
@@ -132,7 +132,7 @@ class Blame:
         error = self._trace.error(op)
         return error is None or error > self._limit_of(op) / (2 if op.phase == BACKWARD else 4)
 
-    def _suspect(self, op: TracedOp, is_spoilt: bool, is_after_culprit: bool) -> Culprit | None:
+    def _suspect(self, op: TracedOp, is_tainted: bool, is_after_culprit: bool) -> Culprit | None:
         if op.phase == UPDATE or op.type in _COMPUTES_NOTHING:
             return None
         limit = self._limit_of(op)
@@ -151,7 +151,7 @@ class Blame:
             if cause is None and seen.error >= max(_GROWTH * inherited, limit * _FEW / seen.size):
                 cause = _digits_cause(op, seen, given)
         # After a real error, small ones are more than rounding, and any op may make them grow.
-        if cause is None or (is_spoilt and cause is Cause.AMPLIFICATION):
+        if cause is None or (is_tainted and cause is Cause.AMPLIFICATION):
             return None
         return Culprit(op, cause, seen, inherited, [])
 

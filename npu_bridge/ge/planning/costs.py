@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.ge.planning.labels import PRODUCTS, product_labels
 from npu_bridge.ge.tensors import TensorInfo, Tensors
-from npu_bridge.ge.variables import holding_of
+from npu_bridge.ge.variables import slice_of
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs
 from npu_bridge.models.weights import is_weight
@@ -45,7 +45,7 @@ def operations(node: tf.NodeDef, tensors: Tensors) -> int:
 
 def weight_bytes(node: tf.NodeDef, tensors: Tensors) -> int:
     if node.op in facts.VARIABLES:
-        return holding_of(node).nbytes
+        return slice_of(node).nbytes
     if node.op != "Const" or is_weight(node):  # One that was not lifted is an initial value.
         return 0
     [value] = tensors.outputs[node.name]

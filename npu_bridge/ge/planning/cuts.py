@@ -13,7 +13,7 @@ from npu_bridge.ge.planning.units import Units
 
 Floats = NDArray[np.float64]
 
-#: A stage may pass the mean by this, to save traffic. Cost sets the pace; weights need only fit.
+#: A stage may pass the mean by this, to save traffic. Cost limits speed; weights need only fit.
 _COST_SLACK, _WEIGHT_SLACK = 1.1, 1.3
 #: Being a whole stage away from an even cut is as bad as this many typical cuts' traffic.
 _UNEVENNESS_PRICE = 4

@@ -5,19 +5,19 @@ from __future__ import annotations
 import dataclasses
 
 from npu_bridge.base.messages import show
-from npu_bridge.ge.planning.draft import Known
+from npu_bridge.ge.planning.builder import TypedProgram
+from npu_bridge.ge.planning.partitioning import Partitioner
 from npu_bridge.ge.planning.shares import Groups, Split
-from npu_bridge.ge.planning.spreading import Spreader
 from npu_bridge.ge.program import Shard
 
 
-class DataSpreader(Spreader):
+class DataPartitioner(Partitioner):
     """The batch is the inputs whose first size is open, or else like the first input's."""
 
     direction = "replica"
 
-    def spread(self) -> Known:
-        tensors = self.draft.tensors
+    def partition(self) -> TypedProgram:
+        tensors = self.builder.tensors
         infos = {f"{name}:0": tensors.outputs[name][0] for _, name, _ in self.program.inputs}
         rows = {tensor: info.shape[0] for tensor, info in infos.items() if info.shape}
         if not rows:
@@ -44,6 +44,6 @@ class DataSpreader(Spreader):
             if name in self.structure.floating and self.offered.keys() & node.input:
                 self.offered[f"{name}:0"] = Split(0, groups)
 
-        program, tensors = super().spread()
+        program, tensors = super().partition()
         inputs = [i._replace(is_batch=f"{i.placeholder}:0" in batch) for i in program.inputs]
-        return Known(dataclasses.replace(program, inputs=tuple(inputs)), tensors)
+        return TypedProgram(dataclasses.replace(program, inputs=tuple(inputs)), tensors)

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from npu_bridge import log, runtime
 from npu_bridge.base.messages import show
+from npu_bridge.ge.planning.builder import TypedProgram
 from npu_bridge.ge.planning.cuts import find_cuts
-from npu_bridge.ge.planning.data_parallel import DataSpreader
-from npu_bridge.ge.planning.draft import Known
+from npu_bridge.ge.planning.data_parallel import DataPartitioner
 from npu_bridge.ge.planning.preparing import prepare
 from npu_bridge.ge.planning.report import ShardingReport, describe
 from npu_bridge.ge.planning.request import ShardingRequest
-from npu_bridge.ge.planning.tensor_parallel import TensorSpreader
-from npu_bridge.ge.planning.units import line_up
+from npu_bridge.ge.planning.tensor_parallel import TensorPartitioner
+from npu_bridge.ge.planning.units import find_units
 from npu_bridge.ge.program import Program, Shard, ShardLayout
 from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.graph import facts
@@ -67,10 +67,10 @@ def estimated_time(report: ShardingReport) -> float:
 class _Search:
     def __init__(self, program: Program, request: ShardingRequest) -> None:
         probes = any(layout.replicas * layout.ranks > 1 for layout in request.layouts)
-        self._known = prepare(program, request.batch_size, probes=probes)
-        structure = GraphStructure(*self._known)
+        self._typed = prepare(program, request.batch_size, probes=probes)
+        structure = GraphStructure(*self._typed)
         self._written = sorted(structure.written)
-        self._units = line_up(self._known.program, structure, self._known.tensors)
+        self._units = find_units(self._typed.program, structure, self._typed.tensors)
         #: An init graph and its like have no work to divide, only variables.
         self._is_setup = not program.inputs and not any(
             node.op in facts.CUBE for node in program.nodes.values()
@@ -79,7 +79,7 @@ class _Search:
             self._units = dataclasses.replace(self._units, cost=self._units.weight)
 
     def plan(self, layout: ShardLayout) -> ShardingPlan:
-        chunks = [p for p in layout.places() if self._is_setup or p.replica == p.rank == 0]
+        chunks = [p for p in layout.shards() if self._is_setup or p.replica == p.rank == 0]
         if self._is_setup:
             chunks = chunks[: len(self._units.nodes)]
         elif len(chunks) > len(self._units.nodes):
@@ -110,20 +110,20 @@ class _Search:
         )
 
     def _build(self, layout: ShardLayout, chunks: list[Shard], cuts: list[int]) -> ShardingPlan:
-        places = {
+        shards = {
             name: chunk
             for chunk, (start, stop) in zip(chunks, itertools.pairwise(cuts), strict=True)
             for unit in self._units.nodes[start:stop]
             for name in unit
         }
-        program = dataclasses.replace(self._known.program, layout=layout, places=places)
-        known, replicated = Known(program, self._known.tensors), []
-        for kind, count in ((TensorSpreader, layout.ranks), (DataSpreader, layout.replicas)):
+        program = dataclasses.replace(self._typed.program, layout=layout, shards=shards)
+        typed, replicated = TypedProgram(program, self._typed.tensors), []
+        for kind, count in ((TensorPartitioner, layout.ranks), (DataPartitioner, layout.replicas)):
             if count > 1 and not self._is_setup:
-                spreader = kind(known, count)
-                known = spreader.spread()
-                replicated += spreader.unsplit
-        return ShardingPlan(known.program, describe(known, replicated))
+                partitioner = kind(typed, count)
+                typed = partitioner.partition()
+                replicated += partitioner.unsplit
+        return ShardingPlan(typed.program, describe(typed, replicated))
 
     def _fullest(self, report: ShardingReport) -> tuple[int, int]:
         needs: Counter[int] = Counter()

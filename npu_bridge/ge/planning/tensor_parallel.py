@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.ge.planning.draft import Known
+from npu_bridge.ge.planning.builder import TypedProgram
 from npu_bridge.ge.planning.labels import PRODUCTS, LabelledOp, Labels, Sizes, reshape_labels
+from npu_bridge.ge.planning.partitioning import Partitioner, SplitChoice
 from npu_bridge.ge.planning.shares import Groups, Split
-from npu_bridge.ge.planning.spreading import SplitChoice, Spreader
 from npu_bridge.ge.variables import sliced
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import altered, data_inputs, make_const, node_name
@@ -31,11 +31,11 @@ class _Origin(NamedTuple):
     size: int
 
 
-class TensorSpreader(Spreader):
+class TensorPartitioner(Partitioner):
     direction = "rank"
 
-    def __init__(self, known: Known, count: int) -> None:
-        super().__init__(known, count)
+    def __init__(self, typed: TypedProgram, count: int) -> None:
+        super().__init__(typed, count)
         #: The axis along which a stored weight was first split. Its other users follow that.
         self._axes: dict[str, int] = {}
 
@@ -66,15 +66,17 @@ class TensorSpreader(Spreader):
             return self._slices(node, split, origin.size)
         axis = self._axis_before(node, split.axis)
         assert axis is not None
-        whole, is_floating = self.draft.tensors.of(tensor), node.name in self.structure.floating
+        whole, is_floating = self.builder.tensors.of(tensor), node.name in self.structure.floating
         shares = []
         for rank, source in enumerate(self.share(node.input[0], split._replace(axis=axis), user)):
             info, others = self.shares.info(whole, split, rank), node.input[1:]
             if node.op == "Reshape":
-                others = [self.draft.constant(info.shape, self.draft.tensors.of(others[0]).dtype)]
-            copy = altered(node, [source, *others], self.draft.name_for(node.op))
-            place = None if is_floating else self.place(user, rank)
-            shares.append(self.draft.add(copy, [info], place))
+                others = [
+                    self.builder.constant(info.shape, self.builder.tensors.of(others[0]).dtype)
+                ]
+            copy = altered(node, [source, *others], self.builder.name_for(node.op))
+            shard = None if is_floating else self.shard(user, rank)
+            shares.append(self.builder.add(copy, [info], shard))
         return shares
 
     def _of_weight(self, op: LabelledOp, labels: Labels, position: int) -> Iterator[SplitChoice]:
@@ -116,7 +118,7 @@ class TensorSpreader(Spreader):
 
     def _shape(self, node: tf.NodeDef) -> Sizes | None:
         """Of its one result or of its variable, if that is known in full."""
-        outputs = self.draft.tensors.outputs[node.name]
+        outputs = self.builder.tensors.outputs[node.name]
         if node.op in facts.VARIABLES:
             shape = tf.TensorShape(node.attr["shape"].shape)
         else:
@@ -126,7 +128,7 @@ class TensorSpreader(Spreader):
     def _slices(self, node: tf.NodeDef, split: Split, size: int) -> list[str]:
         value = tf.make_ndarray(node.attr["value"].tensor) if node.op == "Const" else None
         sizes = [self.shares.size(size, split.groups.planned, rank) for rank in range(self.count)]
-        [whole], shares = self.draft.tensors.outputs[node.name], []
+        [whole], shares = self.builder.tensors.outputs[node.name], []
         for rank, (start, stop) in enumerate(itertools.pairwise([0, *itertools.accumulate(sizes)])):
             name = f"{node.name}/npu_axis_{split.axis}_from_{start}_to_{stop}"
             if value is None:
@@ -136,5 +138,5 @@ class TensorSpreader(Spreader):
                     name, np.take(value, range(start, stop), split.axis), whole.dtype
                 )
             info = whole if node.op == "VarHandleOp" else self.shares.info(whole, split, rank)
-            shares.append(self.draft.add(piece, [info._replace(dtype=whole.dtype)], None))
+            shares.append(self.builder.add(piece, [info._replace(dtype=whole.dtype)], None))
         return shares

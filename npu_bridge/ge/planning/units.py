@@ -27,7 +27,7 @@ class Units:
     traffic: NDArray[np.float64]
 
 
-def line_up(program: Program, structure: GraphStructure, tensors: Tensors) -> Units:
+def find_units(program: Program, structure: GraphStructure, tensors: Tensors) -> Units:
     anchors = _anchors(program, structure, tensors)
     numbers = {anchor: number for number, anchor in enumerate(sorted(set(anchors)))}
     units: list[list[str]] = [[] for _ in numbers]
@@ -48,7 +48,7 @@ def line_up(program: Program, structure: GraphStructure, tensors: Tensors) -> Un
 def _anchors(program: Program, structure: GraphStructure, tensors: Tensors) -> list[int]:
     """For each atom, the atom by which it stands.
 
-    A gradient stands by its forward op, and all that is tied to a variable by the first of it.
+    A gradient goes with its forward op, and all users of a written variable with the first one.
     """
     atoms, atom_of = structure.atoms, structure.atom_of
     anchors = list(range(len(atoms)))
@@ -65,7 +65,7 @@ def _anchors(program: Program, structure: GraphStructure, tensors: Tensors) -> l
             anchors[index] = (min if Role.GRADIENT in roles[name] else max)(earlier, default=index)
 
     tied: UnionFind[int] = UnionFind()
-    for users in structure.ties.values():
+    for users in structure.resource_users.values():
         for user in users:
             tied.union(atom_of[users[0]], atom_of[user])
     firsts: dict[int, int] = {}

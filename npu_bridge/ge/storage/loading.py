@@ -20,21 +20,21 @@ from npu_bridge.base.locks import lock_folder
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.ge.errors import GeError, as_ge_error
 from npu_bridge.ge.execution import Inputs, Stores
-from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.parts import join
 from npu_bridge.ge.program import Input, Program, Shard, ShardLayout, in_working_order
+from npu_bridge.ge.session_graph import SessionGraph
 from npu_bridge.ge.storage import manifest
 from npu_bridge.ge.storage.folder import MANIFEST, committed
 from npu_bridge.ge.storage.weights_file import read_weights
 from npu_bridge.ge.store import Store
-from npu_bridge.ge.variables import Holding
+from npu_bridge.ge.variables import VariableSlice
 from npu_bridge.options import rules
 
 
 class ShardedModel:
-    """The graphs of a folder. `load_sharded` makes it. Calls from several threads take turns."""
+    """The graphs of a folder. `load_sharded` makes it. Calls from threads run one at a time."""
 
-    def __init__(self, graphs: Iterable[HeldGraph]) -> None:
+    def __init__(self, graphs: Iterable[SessionGraph]) -> None:
         self._graphs = {graph.original_id: graph for graph in graphs}
         self._lock = threading.Lock()
         weakref.finalize(self, _release, self._graphs).atexit = False
@@ -97,18 +97,18 @@ def _verify(folder: Path, record: manifest.Record) -> None:
             raise GeError(f"{what} is damaged: it is not as it was saved.")
 
 
-def _load(folder: Path, record: manifest.Record, stores: Stores) -> HeldGraph:
+def _load(folder: Path, record: manifest.Record, stores: Stores) -> SessionGraph:
     paths = [committed(folder, name) for name in record["files"]]
     parts = [tf.GraphDef.FromString(p.read_bytes()) for p in paths if p.suffix == ".pb"]
     nodes = join(node for part in parts for node in part.node)
     layout = ShardLayout(**{**record["layout"], "devices": tuple(record["layout"]["devices"])})
-    places = {
-        name: Shard(*node.attr[manifest.PLACE_TAG].list.i)
+    shards = {
+        name: Shard(*node.attr[manifest.SHARD_TAG].list.i)
         for name, node in nodes.items()
-        if manifest.PLACE_TAG in node.attr
+        if manifest.SHARD_TAG in node.attr
     }
-    for place in places.values():
-        runtime.get_device(layout.device_of(place))
+    for shard in shards.values():
+        runtime.get_device(layout.device_of(shard))
     program = Program(
         {},
         tf.GraphDef(library=parts[0].library, versions=parts[0].versions),
@@ -116,27 +116,27 @@ def _load(folder: Path, record: manifest.Record, stores: Stores) -> HeldGraph:
         tuple(record["outputs"]),
         tuple(record["targets"]),
         layout,
-        places,
+        shards,
     )
     program = dataclasses.replace(program, nodes=in_working_order(nodes, program.roots))
     weights = (read_weights(path, nodes) for path in paths if path.suffix != ".pb")
     _assemble((pair for pairs in weights for pair in pairs), stores)
-    return HeldGraph(record["name"], record["id"], program, stores, record["precision_mode"])
+    return SessionGraph(record["name"], record["id"], program, stores, record["precision_mode"])
 
 
-def _assemble(slices: Iterable[tuple[Holding, NDArray[Any]]], stores: Stores) -> None:
+def _assemble(slices: Iterable[tuple[VariableSlice, NDArray[Any]]], stores: Stores) -> None:
     """A graph that holds a slice of a variable holds all the others too."""
     wholes: dict[str, NDArray[Any]] = {}
-    for holding, value in slices:
-        if holding.name not in wholes:
-            shape: Any = holding.whole_shape
-            wholes[holding.name] = np.empty(shape, holding.dtype) if holding.region else value
-            stores.of(holding).update({holding.name: wholes[holding.name]})
-        if wholes[holding.name] is not value:
-            wholes[holding.name][(*holding.region, ...)] = value
+    for held, value in slices:
+        if held.name not in wholes:
+            shape: Any = held.whole_shape
+            wholes[held.name] = np.empty(shape, held.dtype) if held.region else value
+            stores.of(held).update({held.name: wholes[held.name]})
+        if wholes[held.name] is not value:
+            wholes[held.name][(*held.region, ...)] = value
 
 
-def _release(graphs: dict[int, HeldGraph]) -> None:
+def _release(graphs: dict[int, SessionGraph]) -> None:
     while graphs:
         graph = graphs.popitem()[1]
         graph.unload(keep_variables=False)

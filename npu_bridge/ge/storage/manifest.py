@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, get_origin, get_type_hints
 
 from npu_bridge.base.files import write_json
 from npu_bridge.base.messages import show
@@ -13,8 +13,8 @@ from npu_bridge.ge.storage.folder import MANIFEST, committed
 from npu_bridge.options import files
 
 FORMAT_VERSION = 1
-#: On each node that does not float, the four numbers of its `Place`.
-PLACE_TAG = "_npu_place"
+#: On each node that does not float, the four numbers of its `Shard`.
+SHARD_TAG = "_npu_place"
 GRAPH_SUFFIX, WEIGHTS_SUFFIX = ".pb", ".weights.npz"
 _FILE_NAME = re.compile(r"\w[\w.+-]*(\.pb|\.weights\.npz)")
 
@@ -35,16 +35,10 @@ class Record(TypedDict):
     files: dict[str, str]
 
 
-_TYPES: dict[str, Any] = {
-    "id": int,
-    "name": str,
-    "save": int,
-    "inputs": list,
-    "outputs": list,
-    "targets": list,
-    "layout": dict,
-    "precision_mode": str | None,
-    "files": dict,
+#: The class of each field, for `isinstance`.
+_TYPES = {
+    key: get_origin(hint) if get_origin(hint) in (list, dict) else hint
+    for key, hint in get_type_hints(Record).items()
 }
 
 

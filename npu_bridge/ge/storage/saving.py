@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 from npu_bridge.base import files
 from npu_bridge.base.locks import lock_folder
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.ge.held import HeldGraph
 from npu_bridge.ge.parts import cut_out
 from npu_bridge.ge.program import Shard
+from npu_bridge.ge.session_graph import SessionGraph
 from npu_bridge.ge.storage import manifest
 from npu_bridge.ge.storage.folder import MANIFEST, committed, replacing_files
 from npu_bridge.ge.storage.weights_file import write_weights
 from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import infer_tensors
-from npu_bridge.ge.variables import holding_of
+from npu_bridge.ge.variables import slice_of
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.options import rules
@@ -40,7 +40,7 @@ def checked_folder(file_path: object) -> Path | None:
     return folder
 
 
-def save(folder: Path, graphs: Sequence[HeldGraph]) -> None:
+def save(folder: Path, graphs: Sequence[SessionGraph]) -> None:
     """Graphs that were saved there before stay, but for those of the same id and name."""
     folder.mkdir(exist_ok=True)
     with lock_folder(folder):
@@ -62,7 +62,9 @@ def save(folder: Path, graphs: Sequence[HeldGraph]) -> None:
             manifest.write_manifest(staging, kept + records)
 
 
-def _refuse_to_overwrite_others(folder: Path, graphs: Sequence[HeldGraph], own: list[str]) -> None:
+def _refuse_to_overwrite_others(
+    folder: Path, graphs: Sequence[SessionGraph], own: list[str]
+) -> None:
     results = [name for graph in graphs for name in graph.results()]
     suffixes = (manifest.GRAPH_SUFFIX, manifest.WEIGHTS_SUFFIX)
     for name in map("".join, itertools.product(results, suffixes)):
@@ -73,7 +75,7 @@ def _refuse_to_overwrite_others(folder: Path, graphs: Sequence[HeldGraph], own: 
             )
 
 
-def _write(folder: Path, graph: HeldGraph, number: int) -> manifest.Record:
+def _write(folder: Path, graph: SessionGraph, number: int) -> manifest.Record:
     program, digests = graph.program, dict[str, str]()
     for name, nodes in _results(graph):
         graph_path = folder / (name + manifest.GRAPH_SUFFIX)
@@ -96,27 +98,27 @@ def _write(folder: Path, graph: HeldGraph, number: int) -> manifest.Record:
     )
 
 
-def _results(graph: HeldGraph) -> Iterator[tuple[str, list[tf.NodeDef]]]:
+def _results(graph: SessionGraph) -> Iterator[tuple[str, list[tf.NodeDef]]]:
     program = graph.program
     tensors = infer_tensors(program)
     structure = GraphStructure(program, tensors)
-    places = {n: program.places.get(n, Shard()) for n in program.nodes if n in structure.atom_of}
-    for name, place in graph.results().items():
-        members = [member for member in places if place in (None, places[member])]
-        piece_of = dict.fromkeys(places) if place is None else places
+    shards = {n: program.shards.get(n, Shard()) for n in program.nodes if n in structure.atom_of}
+    for name, shard in graph.results().items():
+        members = [member for member in shards if shard in (None, shards[member])]
+        piece_of = dict.fromkeys(shards) if shard is None else shards
         nodes = {n.name: n for n in cut_out(program, structure, tensors, members, piece_of)}
         for member in members:
-            nodes[member].attr[manifest.PLACE_TAG].list.i[:] = places[member]
-        if place in (None, Shard()):  # Inputs that nothing reads must be somewhere.
+            nodes[member].attr[manifest.SHARD_TAG].list.i[:] = shards[member]
+        if shard in (None, Shard()):  # Inputs that nothing reads must be somewhere.
             roots = [root for root in program.roots if root in structure.floating]
             for root in (*structure.floating_sources(roots), *roots):
                 nodes.setdefault(root, program.nodes[root])
         yield name, list(nodes.values()) or [make_node("npu_idle", "NoOp")]
 
 
-def _values(graph: HeldGraph, nodes: list[tf.NodeDef]) -> Iterator[tuple[str, NDArray[Any]]]:
+def _values(graph: SessionGraph, nodes: list[tf.NodeDef]) -> Iterator[tuple[str, NDArray[Any]]]:
     for node in nodes:
         if node.op in facts.VARIABLES:
-            holding = holding_of(node)
-            if (value := graph.stores.of(holding).share_of(holding)) is not None:
+            held = slice_of(node)
+            if (value := graph.stores.of(held).share_of(held)) is not None:
                 yield node.name, value

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from npu_bridge.base import files
-from npu_bridge.ge.variables import Holding, holding_of
+from npu_bridge.ge.variables import VariableSlice, slice_of
 from npu_bridge.graph.nodes import Nodes
 
 
 def write_weights(path: Path, values: Iterable[tuple[str, NDArray[Any]]]) -> None:
     """Each is named after its variable's node. Strings are the bytes of a ``TensorProto``."""
-    with files.drafting(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with files.atomic_path(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, value in values:
             if value.dtype.kind == "O":
                 value = np.frombuffer(tf.make_tensor_proto(value).SerializeToString(), np.uint8)
@@ -27,11 +27,11 @@ def write_weights(path: Path, values: Iterable[tuple[str, NDArray[Any]]]) -> Non
                 np.save(file, value, allow_pickle=False)
 
 
-def read_weights(path: Path, nodes: Nodes) -> Iterator[tuple[Holding, NDArray[Any]]]:
+def read_weights(path: Path, nodes: Nodes) -> Iterator[tuple[VariableSlice, NDArray[Any]]]:
     with np.load(path, allow_pickle=False) as archive:
         for name in archive.files:
-            holding, value = holding_of(nodes[name]), archive[name]
-            if holding.dtype.kind == "O":
-                yield holding, tf.make_ndarray(TensorProto.FromString(value.tobytes()))
+            held, value = slice_of(nodes[name]), archive[name]
+            if held.dtype.kind == "O":
+                yield held, tf.make_ndarray(TensorProto.FromString(value.tobytes()))
             else:
-                yield holding, value.view(holding.dtype)  # NumPy stores bfloat16 as raw bytes.
+                yield held, value.view(held.dtype)  # NumPy stores bfloat16 as raw bytes.

@@ -72,7 +72,9 @@ def parse(arguments: Sequence[str]) -> Flags:
         parser.add_argument(f"--{name}", metavar="X", help=text)
     for name in NO_EFFECT:
         parser.add_argument(f"--{name}", nargs="?", const="true", help=argparse.SUPPRESS)
-    given, unknown = parser.parse_known_args([_spelt(w.strip()) for w in arguments if w.strip()])
+    given, unknown = parser.parse_known_args(
+        [_normalized(w.strip()) for w in arguments if w.strip()]
+    )
     for word in unknown:
         if not word.strip("-") or not word.startswith("-"):
             log.warn(f"atc ignores {show(word)}, which belongs to no flag.")
@@ -85,7 +87,7 @@ def parse(arguments: Sequence[str]) -> Flags:
     return flags
 
 
-def _spelt(word: str) -> str:
+def _normalized(word: str) -> str:
     return re.sub(r"^--?([a-z][\w-]+)", lambda flag: f"--{flag[1].replace('-', '_')}", word)
 
 

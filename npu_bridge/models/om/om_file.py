@@ -26,6 +26,7 @@ MAGIC = b"npu_bridge offline model\n"
 #: How a model that is compiled for a card starts.
 CARDS_MAGIC = b"IMOD"
 _RECIPE, _GRAPH = "model.json", "graph.pb"
+_DAMAGE = (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError, OverflowError)
 
 
 class Description(NamedTuple):
@@ -56,7 +57,7 @@ def write(path: str | os.PathLike[str], description: Description, graph: bytes) 
     """The same model always gives the same bytes."""
     members: dict[str, Any] = {key: f"{key}.txt" for key in description.texts}
     recipe = dataclasses.replace(description.recipe, model=_GRAPH, **members)
-    with files.replacing(path) as file:
+    with files.atomic_file(path) as file:
         file.write(MAGIC)
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_RECIPE), json.dumps(recipe.to_json(), indent=2))
@@ -80,14 +81,7 @@ def unpack(data: bytes, what: str) -> tuple[Description, bytes]:
             names = {key: getattr(recipe, key) for key in FILE_KEYS if getattr(recipe, key)}
             texts = {key: member(name).decode() for key, name in names.items()}
             return Description(recipe, texts), member(recipe.model, len(data))
-    except (
-        zipfile.BadZipFile,
-        KeyError,
-        ValueError,
-        EOFError,
-        RuntimeError,
-        OverflowError,
-    ) as error:
+    except _DAMAGE as error:
         raise ValueError(
             f"{what} is damaged, cut short or from a later release ({brief(error)}). Convert it "
             "again with atc."

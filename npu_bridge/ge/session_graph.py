@@ -13,7 +13,7 @@ from npu_bridge.ge.program import Program, Shard
 
 
 @dataclass(eq=False)
-class HeldGraph:
+class SessionGraph:
     name: str
     original_id: int
     program: Program
@@ -32,7 +32,7 @@ class HeldGraph:
         # One cluster, in which each device is an item with one chip.
         return {
             f"{self.name}_0_{layout.device_of(p)}_0_{p.virtual_stage}_{self.original_id}": p
-            for p in layout.places()
+            for p in layout.shards()
         }
 
     def run(self, inputs: Inputs) -> list[NDArray[Any]]:
@@ -44,6 +44,6 @@ class HeldGraph:
         """Give its devices' memory back. It is loaded again if it is run."""
         if self._executable is not None:
             if keep_variables:
-                self._executable.hand_over()
+                self._executable.save_variables()
             self._executable.close()
             self._executable = None

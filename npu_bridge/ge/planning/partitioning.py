@@ -7,19 +7,19 @@ graph, and only its efficiency depends on what the rules know.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.ge.planning.draft import Draft, Known
+from npu_bridge.ge.planning.builder import ProgramBuilder, TypedProgram
 from npu_bridge.ge.planning.labels import LabelledOp, Labels, Sizes, labels_of
 from npu_bridge.ge.planning.shares import Groups, Shares, Split
 from npu_bridge.ge.program import Shard
 from npu_bridge.ge.structure import GraphStructure
 from npu_bridge.ge.tensors import TensorInfo
 from npu_bridge.graph import facts
-from npu_bridge.graph.nodes import altered, data_inputs, node_name
+from npu_bridge.graph.nodes import altered, control_inputs, data_inputs, node_name
 
 #: Stands for a size that no input decides. It is a prime, and so matches nothing by chance.
 _UNKNOWN_SIZE = 1_000_003
@@ -30,17 +30,17 @@ class SplitChoice(NamedTuple):
     groups: Groups
 
 
-class Spreader:
+class Partitioner:
     """A subclass says where splits begin."""
 
     #: The field of a `Shard` that tells the copies apart.
     direction: str
 
-    def __init__(self, known: Known, count: int) -> None:
-        self.program, self.count = known.program, count
-        self.structure = GraphStructure(*known)
-        self.draft = Draft(known, self.direction)
-        self.shares = Shares(self.draft, count)
+    def __init__(self, typed: TypedProgram, count: int) -> None:
+        self.program, self.count = typed.program, count
+        self.structure = GraphStructure(*typed)
+        self.builder = ProgramBuilder(typed, self.direction)
+        self.shares = Shares(self.builder, count)
         #: The split that a tensor offers to the ops that read it.
         self.offered: dict[str, Split] = {}
         #: The products and convolutions that could not be split.
@@ -49,7 +49,7 @@ class Spreader:
         self._forms: dict[str, dict[Split | None, list[str]]] = {}
         self._copies: dict[str, list[str]] = {}
 
-    def spread(self) -> Known:
+    def partition(self) -> TypedProgram:
         for name, node in self.program.nodes.items():
             if name in self.structure.floating:
                 continue
@@ -57,7 +57,7 @@ class Spreader:
                 self._keep(node)
             elif not self._take_shape(node):
                 self._copy(node)
-        return self.draft.finish(
+        return self.builder.finish(
             outputs=tuple(self.whole(tensor)[0] for tensor in self.program.outputs),
             targets=tuple(c for t in self.program.targets for c in self._copies.get(t, [t])),
         )
@@ -72,7 +72,7 @@ class Spreader:
     def cut(self, tensor: str, split: Split, user: str) -> list[str]:
         """Each rank's share of a tensor that it does not yet have in this form."""
         wholes = enumerate(self.whole(tensor))
-        return [self.shares.cut(t, split, rank, self.place(user, rank)) for rank, t in wholes]
+        return [self.shares.cut(t, split, rank, self.shard(user, rank)) for rank, t in wholes]
 
     def share(self, tensor: str, split: Split, user: str) -> list[str]:
         forms = self._forms_of(tensor)
@@ -84,18 +84,18 @@ class Spreader:
         forms = self._forms_of(tensor)
         if None not in forms:
             split, shares = next((key, value) for key, value in forms.items() if key)
-            info, places = self.draft.tensors.of(tensor), self.places(node_name(tensor))
-            forms[None] = [self.shares.all_gather(shares, split.axis, info, p) for p in places]
+            info, shards = self.builder.tensors.of(tensor), self.shards(node_name(tensor))
+            forms[None] = [self.shares.all_gather(shares, split.axis, info, p) for p in shards]
         return forms[None]
 
     def is_whole(self, tensor: str) -> bool:
         return None in self._forms_of(tensor)
 
-    def place(self, name: str, rank: int) -> Shard:
-        return self.program.places[name]._replace(**{self.direction: rank})
+    def shard(self, name: str, rank: int) -> Shard:
+        return self.program.shards[name]._replace(**{self.direction: rank})
 
-    def places(self, name: str) -> list[Shard]:
-        return [self.place(name, rank) for rank in range(self.count)]
+    def shards(self, name: str) -> list[Shard]:
+        return [self.shard(name, rank) for rank in range(self.count)]
 
     def constant(self, tensor: str) -> list[int]:
         node = self.program.nodes[node_name(tensor)]
@@ -112,32 +112,33 @@ class Spreader:
         return (
             len(structure.atoms[structure.atom_of[node.name]]) > 1
             or node.op in facts.STATEFUL
-            or bool(self.draft.tensors.library.called_by(node))
-            or not self.draft.tensors.outputs[node.name]
-            or any(node_name(source) in structure.ties for source in node.input)
+            or bool(self.builder.tensors.library.called_by(node))
+            or not self.builder.tensors.outputs[node.name]
+            or any(node_name(source) in structure.resource_users for source in node.input)
         )
 
     def _keep(self, node: tf.NodeDef) -> None:
         """The first rank runs it, and the others receive what they need."""
         inputs = [self.whole(source)[0] for source in data_inputs(node)]
-        after = [f"^{copy}" for name in _awaited(node) for copy in self._copies.get(name, [name])]
-        self.draft.nodes[node.name] = altered(node, [*inputs, *after])
-        self._note_unsplit(node)
+        awaited = map(node_name, control_inputs(node))
+        after = [f"^{copy}" for name in awaited for copy in self._copies.get(name, [name])]
+        self.builder.nodes[node.name] = altered(node, [*inputs, *after])
+        self._record_unsplit(node)
 
     def _take_shape(self, node: tf.NodeDef) -> bool:
         """The shape of a split tensor needs no gathering."""
         if node.op != "Shape" or self.is_whole(node.input[0]):
             return False
         split, shares = next((k, v) for k, v in self._forms[node.input[0]].items() if k)
-        infos = self.draft.tensors.outputs[node.name]
+        infos = self.builder.tensors.outputs[node.name]
         shapes = [self._add_copy(node, rank, [share], infos) for rank, share in enumerate(shares)]
-        shapes, places = [f"{name}:0" for name in shapes], enumerate(self.places(node.name))
-        wholes = [self.shares.whole_shape(shapes, split.axis, *place) for place in places]
+        shapes, shards = [f"{name}:0" for name in shapes], enumerate(self.shards(node.name))
+        wholes = [self.shares.whole_shape(shapes, split.axis, *shard) for shard in shards]
         self._forms[f"{node.name}:0"] = {None: wholes}
         return True
 
     def _copy(self, node: tf.NodeDef) -> None:
-        sources, infos = data_inputs(node), self.draft.tensors.outputs[node.name]
+        sources, infos = data_inputs(node), self.builder.tensors.outputs[node.name]
         input_splits, output_splits = self._find_splits(node)
         columns = [
             self.share(source, input_splits[i], node.name)
@@ -152,41 +153,44 @@ class Spreader:
                 outputs[index] = self.shares.info(infos[index], split, rank)
             reshapes = node.op == "Reshape" and output_splits
             if reshapes:
-                place, split = self.place(node.name, rank), output_splits[0]
-                inputs[1] = self.shares.shape_of_share(inputs[1], infos[0], split, rank, place)
+                shard, split = self.shard(node.name, rank), output_splits[0]
+                inputs[1] = self.shares.shape_of_share(inputs[1], infos[0], split, rank, shard)
             copies.append(self._add_copy(node, rank, inputs, outputs))
             if reshapes:
-                self.draft.nodes[copies[-1]].attr["Tshape"].type = tf.int32.as_datatype_enum
+                self.builder.nodes[copies[-1]].attr["Tshape"].type = tf.int32.as_datatype_enum
 
         for index in range(len(infos)):
             tensor, results = f"{node.name}:{index}", [f"{copy}:{index}" for copy in copies]
             if index in output_splits:
                 self.offered[tensor] = output_splits[index]
             elif input_splits and not output_splits:
-                results = [self.shares.all_reduce(results, p) for p in self.places(node.name)]
+                results = [self.shares.all_reduce(results, p) for p in self.shards(node.name)]
             self._forms[tensor] = {output_splits.get(index): results}
         if not input_splits:
-            self._note_unsplit(node)
+            self._record_unsplit(node)
 
     def _add_copy(
         self, node: tf.NodeDef, rank: int, inputs: list[str], outputs: list[TensorInfo]
     ) -> str:
-        after = [self._copies[n][rank] if n in self._copies else n for n in _awaited(node)]
+        awaited = map(node_name, control_inputs(node))
+        after = [self._copies[n][rank] if n in self._copies else n for n in awaited]
         name = f"{node.name}/npu_{self.direction}_{rank}"
         copy = altered(node, [*inputs, *(f"^{other}" for other in after)], name)
-        self.draft.add(copy, outputs, self.place(node.name, rank))
+        self.builder.add(copy, outputs, self.shard(node.name, rank))
         self._copies.setdefault(node.name, []).append(name)
         return name
 
     def _find_splits(self, node: tf.NodeDef) -> tuple[dict[int, Split], dict[int, Split]]:
         """The splits of its inputs and of its outputs, by their positions."""
-        sources, tensors = data_inputs(node), self.draft.tensors
+        sources, tensors = data_inputs(node), self.builder.tensors
         inputs = [_probed(tensors.of(source)) for source in sources]
         outputs = [_probed(info) for info in tensors.outputs[node.name]]
         if None in inputs or None in outputs[:1]:
             return {}, {}
-        known = [[shape or () for shape in shapes] for shapes in (inputs, outputs)]
-        op = LabelledOp(node, known[0], known[1], lambda position: self.constant(sources[position]))
+        shapes = [[shape or () for shape in side] for side in (inputs, outputs)]
+        op = LabelledOp(
+            node, shapes[0], shapes[1], lambda position: self.constant(sources[position])
+        )
         labels = labels_of(op)
         if labels is None:
             return {}, {}
@@ -202,14 +206,9 @@ class Spreader:
                 return before, after
         return {}, {}
 
-    def _note_unsplit(self, node: tf.NodeDef) -> None:
-        is_heavy = node.op in facts.CUBE
-        if is_heavy or self.draft.tensors.library.called_by(node):
+    def _record_unsplit(self, node: tf.NodeDef) -> None:
+        if node.op in facts.CUBE or self.builder.tensors.library.called_by(node):
             self.unsplit.append(node.name.partition("/npu_")[0])
-
-
-def _awaited(node: tf.NodeDef) -> Sequence[str]:
-    return [source[1:] for source in node.input if source.startswith("^")]
 
 
 def _probed(info: TensorInfo) -> Sizes | None:
