@@ -1,1 +1,1 @@
-"""What every layer needs, and what imports none of them."""
+"""Helpers that every layer uses, and that import no other layer."""

@@ -1,4 +1,4 @@
-"""What is wrong with a script, in a form that ``npu-bridge check`` can sort."""
+"""Warnings about a script, with the kind and remedy that ``npu-bridge check`` reports."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _REFUSED = "_npu_refuses_option"
 
 
 class Kind(enum.Enum):
-    """The values are those of a check's report."""
+    """The kinds of diagnostic. Each value is the kind's name in a check's report."""
 
     OPTION = "option"
     OPTION_CONFLICT = "option-conflict"
@@ -42,7 +42,7 @@ def warn(
 
 @contextmanager
 def checking_options() -> Iterator[None]:
-    """Mark what is raised inside as an option's refusal. It keeps the type that scripts catch."""
+    """Mark a `TypeError` or `ValueError` raised inside as a bad option, for `refuses_option`."""
     try:
         yield
     except (TypeError, ValueError) as error:

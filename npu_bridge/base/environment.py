@@ -10,7 +10,7 @@ DEFAULT_JOB_ID = "10086"
 
 
 def variable(name: str, given: Mapping[str, str] | None = None) -> str:
-    """Empty if it is unset or blank. `given` stands in for the process's variables."""
+    """Return a variable's stripped value, or "" if unset. It is read from `given`, if any."""
     return (os.environ if given is None else given).get(name, "").strip()
 
 
@@ -22,7 +22,7 @@ def export(**values: str) -> None:
     os.environ.update(values)
 
 
-def become(wanted: Mapping[str, str]) -> None:
+def replace_all(wanted: Mapping[str, str]) -> None:
     """Make the environment equal to `wanted`, and touch only the variables that differ."""
     for name in os.environ.keys() - wanted.keys():
         del os.environ[name]

@@ -11,29 +11,29 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-#: Matches the names of drafts. A draft ends in the suffix of its file, by which writers may go.
-DRAFT = r"\..*\.[0-9a-f]{8}\.part"
+#: Matches temporary files' names. The final file's suffix follows, since writers may go by it.
+TEMPORARY_NAME = r"\..*\.[0-9a-f]{8}\.part"
 
 
 @contextmanager
-def drafting(path: str | os.PathLike[str], *, syncs: bool = True) -> Iterator[Path]:
-    """Give a name to write to. Once that file is whole and on the disk, it takes the name `path`.
+def atomic_path(path: str | os.PathLike[str], *, syncs: bool = True) -> Iterator[Path]:
+    """Yield a temporary path to write to, and then rename that file to `path`.
 
     After a failure, such as a full disk, `path` is as it was, and the error names it. Unless it
     `syncs`, the file is safe from a kill but not from a loss of power.
     """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part{target.suffix[:20]}")
+    temp = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part{target.suffix[:20]}")
     try:
         if target.exists() and not target.is_file():  # Such as /dev/stdout.
             yield Path(path)
             return
-        yield draft
+        yield temp
         if syncs:
-            _sync(draft)
+            _sync(temp)
         with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
-        draft.replace(target)
+            shutil.copymode(target, temp)
+        temp.replace(target)
         if syncs:
             sync_folder(target.parent)
     except OSError as error:
@@ -42,18 +42,18 @@ def drafting(path: str | os.PathLike[str], *, syncs: bool = True) -> Iterator[Pa
         raise OSError(error.errno, os.strerror(error.errno), os.fspath(path)) from None
     finally:
         with suppress(OSError):
-            draft.unlink()
+            temp.unlink()
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], *, syncs: bool = True) -> Iterator[BinaryIO]:
-    """As `drafting`, with the file open."""
-    with drafting(path, syncs=syncs) as draft, draft.open("wb") as file:
+def atomic_file(path: str | os.PathLike[str], *, syncs: bool = True) -> Iterator[BinaryIO]:
+    """Like `atomic_path`, but yield the file, open for writing bytes."""
+    with atomic_path(path, syncs=syncs) as temp, temp.open("wb") as file:
         yield file
 
 
 def write_bytes(path: str | os.PathLike[str], content: bytes) -> None:
-    with replacing(path) as file:
+    with atomic_file(path) as file:
         file.write(content)
 
 
@@ -66,7 +66,7 @@ def write_json(path: str | os.PathLike[str], content: Any) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Put the renames in `folder` on the disk, where the file system can."""
+    """Flush the renames in `folder` to the disk, where the file system can."""
     with suppress(OSError):
         _sync(folder)
 

@@ -1,7 +1,7 @@
-"""Locks on files and folders that end with their process, and never meet a lock of the user's.
+"""Locks on files and folders, which end with their process and never block a user's own lock.
 
-Users lock with ``flock(1)``, so these are record locks, which are independent of that. A folder
-can only have shared ones. So a holder marks a byte, and then looks for the marks of others.
+Users lock with ``flock(1)``, so these are record locks, which are independent of it. A folder can
+only have shared record locks. So a holder locks one byte, and then checks that nobody else has.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from math import inf
 
-#: The byte that a writer marks. Readers mark the next. No user's record starts this far out.
+#: Writers lock this byte, and readers the next. No user's record lock starts this far out.
 _WRITER = 2**62
 _RECORD = struct.Struct("hhqqi")  # struct flock
 _POLL_SECONDS = 0.01
-#: Not the module's generator, which is the script's to seed.
+#: Not the global generator, which the script may have seeded.
 _jitter = random.SystemRandom()
 #: The descriptor that holds each lock, by the thread and the folder's device and inode.
 _held: dict[tuple[int, int, int], int] = {}
@@ -30,7 +30,7 @@ _held: dict[tuple[int, int, int], int] = {}
 def lock_folder(
     folder: str | os.PathLike[str], *, shared: bool = False, timeout: float = inf
 ) -> Iterator[bool]:
-    """Hold the lock of `folder`, which a thread may take again. Gives False if it has none.
+    """Hold the lock of `folder`, which is reentrant. Yields False if it cannot have one.
 
     Raises:
         TimeoutError: Another has held it for `timeout` seconds.
@@ -58,29 +58,31 @@ def lock_folder(
 
 
 def try_lock(descriptor: int, *, shared: bool = False) -> bool:
-    """Lock what is open for reading until it is closed, unless another descriptor has the lock."""
-    _mark(descriptor, fcntl.F_RDLCK, _WRITER + shared)
-    if _is_marked(descriptor, _WRITER) or (not shared and _is_marked(descriptor, _WRITER + 1)):
-        _mark(descriptor, fcntl.F_UNLCK, _WRITER + shared)
+    """Try to lock a file or folder that is open for reading. Closing it releases the lock."""
+    _lock_byte(descriptor, fcntl.F_RDLCK, _WRITER + shared)
+    if _is_locked_by_another(descriptor, _WRITER) or (
+        not shared and _is_locked_by_another(descriptor, _WRITER + 1)
+    ):
+        _lock_byte(descriptor, fcntl.F_UNLCK, _WRITER + shared)
         return False
     return True
 
 
-def _mark(descriptor: int, kind: int, byte: int) -> None:
+def _lock_byte(descriptor: int, kind: int, byte: int) -> None:
     fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _RECORD.pack(kind, os.SEEK_SET, byte, 1, 0))
 
 
-def _is_marked(descriptor: int, byte: int) -> bool:
-    question = _RECORD.pack(fcntl.F_WRLCK, os.SEEK_SET, byte, 1, 0)
-    kind, _, start, _, _ = _RECORD.unpack(fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, question))
+def _is_locked_by_another(descriptor: int, byte: int) -> bool:
+    query = _RECORD.pack(fcntl.F_WRLCK, os.SEEK_SET, byte, 1, 0)
+    kind, _, start, _, _ = _RECORD.unpack(fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, query))
     return bool(kind != fcntl.F_UNLCK and start == byte)
 
 
-def _let_go_in_child() -> None:
-    """A loader that is forked during a save must not keep the lock alive."""
+def _release_in_child() -> None:
+    """Release the locks in a forked child, such as a data loader started during a save."""
     with open(os.devnull) as nothing:
         while _held:
             os.dup2(nothing.fileno(), _held.popitem()[1], inheritable=False)
 
 
-os.register_at_fork(after_in_child=_let_go_in_child)
+os.register_at_fork(after_in_child=_release_in_child)

@@ -1,4 +1,4 @@
-"""The wording that errors share. None quotes more than a short piece of its input."""
+"""Helpers that word error messages. None quotes more than a short piece of its input."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_LONGEST_QUOTE = 400
+_MAX_QUOTE = 400
 _repr = reprlib.Repr()
 _repr.maxstring = _repr.maxother = 200
 
 
 def brief(text: object) -> str:
-    """For another library's error, which may repeat all of its input."""
-    whole, half = str(text), _LONGEST_QUOTE // 2
-    return whole if len(whole) <= _LONGEST_QUOTE else f"{whole[:half]}...{whole[-half:]}"
+    """Shorten long text, such as another library's error, by cutting out its middle."""
+    whole, half = str(text), _MAX_QUOTE // 2
+    return whole if len(whole) <= _MAX_QUOTE else f"{whole[:half]}...{whole[-half:]}"
 
 
 def show(value: object) -> str:
@@ -37,7 +37,7 @@ def count(number: int, noun: str) -> str:
 
 
 def paragraph(text: str) -> str:
-    """Indented, and wrapped so that no name or path is broken."""
+    """Indent and wrap `text`, without breaking a name or a path."""
     wrapped = textwrap.fill(text, 98, break_long_words=False, break_on_hyphens=False)
     return textwrap.indent(wrapped, "  ")
 

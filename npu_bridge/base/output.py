@@ -1,4 +1,4 @@
-"""The folders and tables of profiles and dumps."""
+"""Creates the folders and CSV files of profiles and dumps."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ def make_unique_folder(parent: Path, stem: str) -> Path:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    """Write a CSV file. Text that a spreadsheet would take for a formula gets a leading ``'``."""
     text = io.StringIO()
-    csv.writer(text).writerows([header, *(map(_inert, row) for row in rows)])
+    csv.writer(text).writerows([header, *(map(_escape_formula, row) for row in rows)])
     files.write_text(path, text.getvalue())
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell

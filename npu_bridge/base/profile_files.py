@@ -127,12 +127,12 @@ def write_trace(folder: Path, device: int, slices: Sequence[Slice]) -> None:
 
 
 def read_summary(path: Path) -> Profile:
-    """Every failure is a `ValueError` that names the file."""
+    """Read profile.json. Every failure is a `ValueError` that names the file."""
     return stored.checked(Profile, stored.read(path, FORMAT_VERSION), f"{show(str(path))}: profile")
 
 
 def read_trace(path: Path) -> list[Slice]:
-    """Every failure is a `ValueError` that names the file."""
+    """Read the bars of trace.json. Every failure is a `ValueError` that names the file."""
     where = f"{show(str(path))}: traceEvents"
     try:
         bars = [

@@ -23,7 +23,7 @@ _field_types = functools.cache(typing.get_type_hints)
 
 
 def read(path: Path, format_version: int) -> dict[str, Any]:
-    """Every failure is a `ValueError` that names the file."""
+    """Read a JSON object of `format_version`. Every failure is a `ValueError` naming the file."""
     name = repr(str(path))
     try:
         if path.stat().st_size > _MAX_FILE_SIZE:

@@ -1,4 +1,4 @@
-"""Tables for a terminal or a page, and the frame of a page. Users' text stays text in both."""
+"""Renders tables as text or HTML, and wraps HTML in a page. Both escape users' text."""
 
 from __future__ import annotations
 
@@ -50,12 +50,12 @@ class Table(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """A name must not be able to steer the terminal."""
+    """Escape the characters that a terminal would take as commands."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def html_page(title: str, style: str, body: str) -> str:
-    """One file, with no script and nothing to fetch."""
+    """Return a self-contained page, with no script and nothing to fetch."""
     return f"""<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">

@@ -24,11 +24,11 @@ def main(arguments: list[str]) -> int:
         parser.error("say where the copy goes with -o DST, or ask for --diff")
     if importlib.util.find_spec("libcst") is None:
         parser.error("this needs libcst. Install npu_bridge with its extra [convert].")
-    from npu_bridge.convert.destination import free_place
+    from npu_bridge.convert.destination import check_destination
     from npu_bridge.convert.project import Conversion
 
     try:
-        destination = None if options.diff else free_place(options.source, options.output)
+        destination = None if options.diff else check_destination(options.source, options.output)
         conversion = Conversion(options.source)
         if destination is not None:
             conversion.write(destination)

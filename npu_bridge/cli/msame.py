@@ -96,7 +96,7 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _jobs(listed: str, model_name: str) -> list[tuple[str, Sequence[Path]]]:
-    """The outputs of files are named after the model, and those of folders after each file."""
+    """List each run's name and files. It is named after the model, or after a folder's file."""
     paths = [Path(word.strip()) for word in listed.split(",") if word.strip()]
     for path in paths:
         if not path.exists():
@@ -115,7 +115,7 @@ def _jobs(listed: str, model_name: str) -> list[tuple[str, Sequence[Path]]]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Only the ``.bin`` files, if it has any."""
+    """List a folder's files: only the ``.bin`` ones, if it has any."""
     found = sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith("."))
     found = [path for path in found if path.suffix.lower() == ".bin"] or found
     if len({path.stem for path in found}) < len(found):
@@ -146,7 +146,7 @@ def _numbers(flag: str, text: str) -> list[int]:
 
 
 def _text(output: NDArray[Any]) -> Iterator[bytes]:
-    """A line for each run of the last axis, with six significant digits."""
+    """Yield a line for each run of the last axis, with six significant digits."""
     form = "{:d} " if output.dtype.kind in "biu" else "{:g} "
     for row in output.reshape(-1, output.shape[-1] if output.size and output.ndim else 1):
         yield f"{''.join(map(form.format, row.tolist()))}\n".encode()

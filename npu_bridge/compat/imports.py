@@ -10,13 +10,13 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 SearchPath = Sequence[str] | None
-#: Takes what a finder does, and gives None to leave the name to the next rule.
+#: Takes a finder's arguments, and returns a spec, or None to leave the name to the next rule.
 Rule = Callable[[str, SearchPath], ModuleSpec | None]
 #: Gives the module that stands behind a dotted name, or None to leave the name to Python.
 Resolver = Callable[[str], ModuleType | None]
 
 
-class _Hook(MetaPathFinder):
+class _RuleFinder(MetaPathFinder):
     def __init__(self) -> None:
         self.rules: list[Rule] = []
 
@@ -29,8 +29,8 @@ class _Hook(MetaPathFinder):
         return None
 
 
-class _Swap(Loader):
-    """Python hands out whatever is in ``sys.modules`` once a module has been executed."""
+class _AliasLoader(Loader):
+    """Loads another module under this name, by putting that one in ``sys.modules``."""
 
     def __init__(self, load: Callable[[str], ModuleType]) -> None:
         self._load = load
@@ -41,12 +41,12 @@ class _Swap(Loader):
         vars(module).update(vars(real))  # For a caller of importlib.util, who keeps this one.
 
 
-_hook = _Hook()
+_hook = _RuleFinder()
 _resolvers: dict[str, Resolver] = {}
 
 
 def add_rule(rule: Rule) -> None:
-    """Rules are asked in the order in which they were added."""
+    """Add a rule to the import hook. Rules are tried in the order in which they were added."""
     if rule not in _hook.rules:
         _hook.rules.append(rule)
     if _hook not in sys.meta_path:
@@ -61,11 +61,11 @@ def found_by_python(name: str, path: SearchPath) -> ModuleSpec | None:
 
 
 def is_importing() -> bool:
-    """For a rule: false if the caller only asks ``find_spec``, and so expects no error."""
+    """Whether a rule was called by an import, and not by a ``find_spec`` that expects no error."""
     return sys._getframe(4).f_code.co_name == "_find_and_load_unlocked"
 
 
-def before_first(matches: Callable[[str], bool], action: Callable[[], None]) -> None:
+def before_first_import(matches: Callable[[str], bool], action: Callable[[], None]) -> None:
     """Call `action` ahead of the first import that `matches`."""
     is_waiting = True
 
@@ -85,7 +85,7 @@ def before_first(matches: Callable[[str], bool], action: Callable[[], None]) -> 
             return None
         # The caller may only want to know where the package is, so the action waits for a load.
         spec = PathFinder.find_spec(name, path) or ModuleSpec(name, None)
-        spec.loader = _Swap(load)
+        spec.loader = _AliasLoader(load)
         return spec
 
     add_rule(rule)
@@ -102,7 +102,7 @@ def _redirected(name: str, path: SearchPath) -> ModuleSpec | None:
     while package and package not in _resolvers:
         package = package.rpartition(".")[0]
     module = _resolvers[package](name) if package else None
-    return None if module is None else ModuleSpec(name, _Swap(lambda _: module))
+    return None if module is None else ModuleSpec(name, _AliasLoader(lambda _: module))
 
 
 def alias(name: str, real: str) -> None:
@@ -110,7 +110,7 @@ def alias(name: str, real: str) -> None:
     redirect(name, lambda asked: importlib.import_module(real + asked.removeprefix(name)))
 
 
-def stand_in(name: str, ours: str) -> None:
+def alias_if_missing(name: str, ours: str) -> None:
     """Make the module `name`, and all below it, mean `ours`, unless the real one is installed."""
 
     def rule(asked: str, path: SearchPath) -> ModuleSpec | None:
@@ -122,14 +122,16 @@ def stand_in(name: str, ours: str) -> None:
         else:
             applies = sys.modules[name].__name__ == ours and bool(importlib.util.find_spec(target))
         return (
-            ModuleSpec(asked, _Swap(lambda _: importlib.import_module(target))) if applies else None
+            ModuleSpec(asked, _AliasLoader(lambda _: importlib.import_module(target)))
+            if applies
+            else None
         )
 
     add_rule(rule)
 
 
 def attribute_of_parent(name: str) -> ModuleType | None:
-    """The resolver for which ``import a.b`` means the attribute ``b`` of ``a``."""
+    """Resolve ``import a.b`` to the attribute ``b`` of ``a``."""
     parent, _, child = name.rpartition(".")
     found = getattr(sys.modules.get(parent), child, None)
     return found if isinstance(found, ModuleType) else None

@@ -40,16 +40,16 @@ def _recorded_in(folder: Path) -> set[Path]:
 
 @functools.cache
 def _editable_libraries() -> set[Path]:
-    """The project that holds the main script is the user's, even if it is installed."""
+    """Return the folders of editable installs, except the one that holds the main script."""
     from urllib.parse import unquote, urlsplit
 
-    notes = (
-        note
+    records = (
+        record
         for entry in sys.path
-        for note in Path(entry).glob("*.dist-info/direct_url.json")
-        if not note.parent.name.startswith("npu_bridge-")
+        for record in Path(entry).glob("*.dist-info/direct_url.json")
+        if not record.parent.name.startswith("npu_bridge-")
     )
-    sources = (json.loads(note.read_bytes()) for note in notes)
+    sources = (json.loads(record.read_bytes()) for record in records)
     editable = (source["url"] for source in sources if source.get("dir_info", {}).get("editable"))
     main = sys.modules["__main__"]
     script = Path(getattr(main, "__file__", None) or "-")

@@ -34,7 +34,7 @@ REGISTRY: list[Patch] = []
 
 
 def patch(when: When, target: str, effect: str) -> Callable[[Callable[[], T]], Callable[[], T]]:
-    """List the function that patches `target`. A second call of it does nothing."""
+    """Register the decorated function as a patch of `target`, and make it run only once."""
     REGISTRY.append(Patch(when, target, effect))
     return functools.cache
 
@@ -51,7 +51,7 @@ def wrap(owner: Any, name: str, ours: Callable[..., Any]) -> None:
 
 
 def set_members(kind: type, **members: object) -> None:
-    """On a type written in C. Its flag that forbids this is lifted meanwhile."""
+    """Set members of a type written in C, by briefly clearing its immutable flag."""
     import ctypes
 
     flags_offset = object.__basicsize__ + 19 * ctypes.sizeof(ctypes.c_void_p)

@@ -1,4 +1,4 @@
-"""Loads TensorFlow without its notes on oneDNN, CPU features and a missing GPU.
+"""Loads TensorFlow without its notices about oneDNN, CPU features and a missing GPU.
 
 Some are printed before its log is set up, so no level hides them.
 """
@@ -27,7 +27,7 @@ _NOISE = (
 
 
 def import_tensorflow() -> ModuleType:
-    """A level of 0 that the user has set shows all. The default level hides only INFO lines."""
+    """Import TensorFlow without its INFO lines, unless ``TF_CPP_MIN_LOG_LEVEL`` is 0."""
     if "tensorflow" in sys.modules or environment.variable(_LEVEL) == "0":
         return importlib.import_module("tensorflow")
     environment.export(**{_LEVEL: environment.variable(_LEVEL) or "1"})
@@ -41,7 +41,7 @@ def import_tensorflow() -> ModuleType:
 
 @contextmanager
 def _without_noise() -> Iterator[None]:
-    """The filter is a process of its own, so that the last words of a crash still get out."""
+    """Filter standard error, in a separate process so that a crash's message still gets out."""
     with ExitStack() as stack:
         try:
             saved = os.dup(2)

@@ -1,4 +1,4 @@
-"""Lists what no rule ports, and what would change the model's results."""
+"""Reports the calls that no rule ports, and those that would change the model's results."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from npu_bridge.convert.calls import SourceCall, SourceFile
 from npu_bridge.convert.report import CHANGES_RESULTS
 
 _ONE_DEVICE = "Build the model once, use NPUDistributedOptimizer, and start a rank for each device."
-#: A pattern of canonical names, by any path to them, what is wrong with them, and the remedy.
+#: Each row has a pattern of canonical names, what is wrong with them, and the remedy.
 _ADVICE = (
     (
         r"hvd(\..*)?",
@@ -84,14 +84,14 @@ def on_references(file: SourceFile) -> None:
             continue
         for pattern, fault, remedy in _ADVICE:
             if re.fullmatch(pattern, name):
-                file.tell(node, f"{name} {fault}", remedy)
+                file.report(node, f"{name} {fault}", remedy)
         parent = file.names.parents.get(file.names.parents.get(node, node))
         if isinstance(parent, cst.ClassDef) and re.fullmatch(
             r"tf\.(estimator\..*Estimator|Session)", name
         ):
             helper = "npu_config_proto" if name == "tf.Session" else "npu_run_config_init"
             message = f"A subclass of {name} is left as it is, and takes the device by default."
-            file.tell(node, message, f"Pass its config through {helper}.")
+            file.report(node, message, f"Pass its config through {helper}.")
 
 
 def on_call(file: SourceFile, original: cst.Call) -> None:
@@ -101,7 +101,7 @@ def on_call(file: SourceFile, original: cst.Call) -> None:
     is_a_datasets = ".data." in name if name else True
     drops = SourceCall(original, _BATCHERS[method]).given("drop_remainder") or cst.Name("False")
     if is_a_datasets and original.args and not matchers.matches(drops, matchers.Name("True")):
-        file.tell(
+        file.report(
             original.func.attr,
             f"{method}() may give a short last batch, and a card compiles for one shape. To drop "
             "it would lose examples, and so change an evaluation.",

@@ -1,4 +1,4 @@
-"""What a rule works with: one call, and the file around it."""
+"""The two objects that a rule works with: a call, and the file that holds it."""
 
 from __future__ import annotations
 
@@ -26,27 +26,27 @@ class SourceFile:
         self.references = dict(self.names.references())
         self.uses_horovod = any(name.startswith("hvd.") for name in self.references.values())
         self.items: list[Item] = []
-        #: The names that the new code needs, and what it calls each.
-        self.needs: dict[str, str] = {}
+        #: Maps each name that the new code must import to its local name.
+        self.needed_imports: dict[str, str] = {}
         #: The nodes that the new code no longer has.
         self.replaced: set[cst.CSTNode] = set()
         self._positions = wrapper.resolve(metadata.PositionProvider)
 
-    def need(self, name: str) -> str:
-        """Import one of the adapter's names. It gets another if the script has its own."""
-        if name not in self.needs:
+    def import_name(self, name: str) -> str:
+        """Import one of the adapter's names. Returns it, or an alias if the name is in use."""
+        if name not in self.needed_imports:
             local = name
-            while self.names.meanings(local) - {name, f"npu.{name}"}:
+            while self.names.bound_to(local) - {name, f"npu.{name}"}:
                 local += "_"
-            self.needs[name] = local
-        return self.needs[name]
+            self.needed_imports[name] = local
+        return self.needed_imports[name]
 
     def code(self, template: str, **parts: Any) -> cst.BaseExpression:
-        """In `template`, ``{part}`` is one of `parts`, and ``$name`` a name to import."""
-        text = re.sub(r"\$(\w+)", lambda match: self.need(match[1]), template)
+        """Parse `template`, where ``{part}`` is one of `parts`, and ``$name`` gets imported."""
+        text = re.sub(r"\$(\w+)", lambda match: self.import_name(match[1]), template)
         return parse_template_expression(text, **parts)
 
-    def tell(self, node: cst.CSTNode, message: str, remedy: str, kind: str = NOT_PORTED) -> None:
+    def report(self, node: cst.CSTNode, message: str, remedy: str, kind: str = NOT_PORTED) -> None:
         self.items.append(Item(str(self.path), self.line_of(node), kind, message, remedy))
 
     def line_of(self, node: cst.CSTNode) -> int:
@@ -59,15 +59,15 @@ class SourceFile:
 
 
 class SourceCall:
-    """Questions are about the call as read. Edits go to `node`, whose inner calls are ported."""
+    """A call to port: `original` as it was read, and `node` with the edits so far."""
 
     def __init__(self, original: cst.Call, parameters: str, node: cst.Call | None = None) -> None:
-        """`parameters` are those that can be given by position."""
         self.original, self.node = original, node or original
-        self._parameters = parameters.split()
+        #: Those that can be given by position.
+        self.parameters = parameters.split()
 
     @property
-    def is_opaque(self) -> bool:
+    def has_star_args(self) -> bool:
         """Whether ``*`` or ``**`` hides arguments."""
         return any(argument.star for argument in self.original.args)
 
@@ -92,36 +92,37 @@ class SourceCall:
         self.node = self.node.with_changes(args=arguments)
 
     def name_arguments(self, first: int = 0) -> None:
-        """For a new function that has them in another order."""
+        """Pass the arguments from `first` on by keyword, for a function with another order."""
         named = [
             argument
             if argument.keyword or index < first
-            else argument.with_changes(keyword=cst.Name(self._parameters[index]), equal=_TIGHT)
+            else argument.with_changes(keyword=cst.Name(self.parameters[index]), equal=_TIGHT)
             for index, argument in enumerate(self.node.args)
         ]
         self.node = self.node.with_changes(args=named)
 
     def keep_only(self, name: str) -> None:
-        """As the one argument, by position."""
+        """Drop every argument but `name`, and pass that by position."""
         argument = self.node.args[self._keywords(self.node).index(name)]
         changes: dict[str, Any] = {"keyword": None, "equal": cst.MaybeSentinel.DEFAULT}
         if _ends_in_line(argument):
             changes["comma"] = cst.MaybeSentinel.DEFAULT
         self.node = self.node.with_changes(args=[argument.with_changes(**changes)])
 
-    def to(self, function: cst.BaseExpression) -> cst.Call:
+    def with_function(self, function: cst.BaseExpression) -> cst.Call:
         return self.node.with_changes(func=function)
 
     def _keywords(self, call: cst.Call) -> list[str]:
-        by_position = [*self._parameters, *[""] * len(call.args)]
+        by_position = [*self.parameters, *[""] * len(call.args)]
         return [
             argument.keyword.value if argument.keyword else "" if argument.star else name
             for argument, name in zip(call.args, by_position, strict=False)
         ]
 
 
-#: Gives what takes the place of a call, or None to leave it.
-Rule = Callable[[SourceFile, cst.Call, cst.Call], cst.BaseExpression | None]
+#: The parameters that a function takes by position, and what ports its call. That returns the
+#: call's replacement, or None to leave it.
+Rule = tuple[str, Callable[[SourceFile, SourceCall], cst.BaseExpression | None]]
 
 
 def _ends_in_line(argument: cst.Arg) -> bool:
@@ -130,7 +131,7 @@ def _ends_in_line(argument: cst.Arg) -> bool:
 
 
 def _with_last(arguments: list[cst.Arg], new: cst.Arg) -> list[cst.Arg]:
-    """On a line of its own, if the others have theirs."""
+    """Append an argument, on a line of its own if the others have their own lines."""
     if not arguments:
         return [new]
     *others, last = arguments

@@ -1,4 +1,4 @@
-"""Puts the copy in its place, whole or not at all, and clears what a killed run left there."""
+"""Writes the converted copy atomically, and cleans up after a run that was killed."""
 
 from __future__ import annotations
 
@@ -11,44 +11,46 @@ from pathlib import Path
 
 from npu_bridge.base.messages import must_be, show
 
-_DRAFT = ".npu-bridge-convert.part"
-#: In a draft. A live run holds its lock, and lists there the entries that it is about to move.
+_STAGING = ".npu-bridge-convert.part"
+#: A file in the staging folder. A running convert locks it, and lists the entries that it moves.
 _JOURNAL = "journal"
 
 
-def free_place(origin: Path, destination: str) -> Path:
-    """Where the copy of `origin` goes. Raises a `ValueError` if anything would be lost."""
-    place = Path(os.path.realpath(destination))
-    if place.is_relative_to(os.path.realpath(origin)):
+def check_destination(origin: Path, destination: str) -> Path:
+    """Return where the copy of `origin` goes, or raise a `ValueError` if anything would be lost."""
+    target = Path(os.path.realpath(destination))
+    if target.is_relative_to(os.path.realpath(origin)):
         raise ValueError(must_be("DST", "outside SRC, which never changes", destination))
-    if place.is_dir():
-        _require_empty(place)
-    elif os.path.lexists(place) and not (
-        place.is_file() and origin.is_file() and not place.stat().st_size
+    if target.is_dir():
+        _require_empty(target)
+    elif os.path.lexists(target) and not (
+        target.is_file() and origin.is_file() and not target.stat().st_size
     ):
         raise ValueError(must_be("DST", "new or empty", destination))
     elif destination.endswith(os.sep) and origin.is_file():
-        return place / origin.name
-    return place
+        return target / origin.name
+    return target
 
 
 @contextmanager
-def filling(place: Path, *, is_file: bool) -> Iterator[Path]:
-    """Give a folder to fill. Its entries then move into `place`, if that is a folder.
+def atomic_folder(target: Path, *, is_file: bool) -> Iterator[Path]:
+    """Yield a folder to fill, and then move its entries into `target`, if that is a folder.
 
-    Otherwise it becomes `place`, or if `is_file`, its one entry does.
+    Otherwise it becomes `target`, or if `is_file`, its one entry does.
     """
-    is_into_folder = place.is_dir()
-    draft = place / _DRAFT if is_into_folder else place.with_name(f".{place.name[:50]}{_DRAFT}")
-    draft.mkdir(0o700, parents=True, exist_ok=True)
-    with open(draft / _JOURNAL, "ab", buffering=0) as journal:
+    is_into_folder = target.is_dir()
+    staging = (
+        target / _STAGING if is_into_folder else target.with_name(f".{target.name[:50]}{_STAGING}")
+    )
+    staging.mkdir(0o700, parents=True, exist_ok=True)
+    with open(staging / _JOURNAL, "ab", buffering=0) as journal:
         try:
             fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise ValueError(f"Another convert is writing to {show(str(place))}.") from None
-        copy = draft / "copy"
+            raise ValueError(f"Another convert is writing to {show(str(target))}.") from None
+        copy = staging / "copy"
         try:
-            for leftover in (*(_require_empty(place) if is_into_folder else ()), copy):
+            for leftover in (*(_require_empty(target) if is_into_folder else ()), copy):
                 _remove(leftover)
             journal.truncate(0)
             copy.mkdir()
@@ -58,28 +60,28 @@ def filling(place: Path, *, is_file: bool) -> Iterator[Path]:
                 journal.write(b"\0".join(os.fsencode(entry.name) for entry in entries))
                 try:
                     for entry in entries:
-                        entry.rename(place / entry.name)
+                        entry.rename(target / entry.name)
                 except BaseException:
-                    for moved in _moved_into(place):
+                    for moved in _moved_into(target):
                         _remove(moved)
                     raise
             else:
-                (entries[0] if is_file else copy).rename(place)
+                (entries[0] if is_file else copy).rename(target)
         finally:
-            shutil.rmtree(draft)
+            shutil.rmtree(staging)
 
 
 def _require_empty(folder: Path) -> list[Path]:
-    """It may hold what a killed run had moved there, which is the result."""
+    """Raise unless `folder` holds only what a killed run moved there, and return those entries."""
     moved = _moved_into(folder)
-    if others := sorted({*os.listdir(folder)} - {_DRAFT, *(entry.name for entry in moved)}):
+    if others := sorted({*os.listdir(folder)} - {_STAGING, *(entry.name for entry in moved)}):
         raise ValueError(f"{must_be('DST', 'new or empty', str(folder))}, with {show(others)}")
     return moved
 
 
 def _moved_into(folder: Path) -> list[Path]:
     """The entries that an unfinished run has moved there, and that nobody has changed since."""
-    journal = folder / _DRAFT / _JOURNAL
+    journal = folder / _STAGING / _JOURNAL
     if not journal.is_file():
         return []
     names, written = os.fsdecode(journal.read_bytes()).split("\0"), journal.stat().st_mtime_ns

@@ -27,20 +27,22 @@ _WITHOUT_KERAS_SESSION = (
 
 
 def _imported(node: cst.Import | cst.ImportFrom) -> list[str]:
-    if isinstance(node, cst.Import):
-        return [alias.evaluated_name for alias in node.names]
     return [name for _, name in bindings(node)]
 
 
 class Imports:
-    """Says what goes in front of which statement of the file as it was read."""
+    """Decides which imports to add to a file, where, and which to remove."""
 
     def __init__(self, file: SourceFile, module: cst.Module) -> None:
         self._file, self._module = file, module
         self._all = [n for n in file.names.parents if isinstance(n, cst.Import | cst.ImportFrom)]
 
     def insertions(self) -> dict[cst.CSTNode, list[str]]:
-        """The import comes just ahead of TensorFlow's, and so after what a script sets for that."""
+        """Map statements to the lines that go in front of them.
+
+        The new import comes just before TensorFlow's, and so after any variables that the script
+        sets for TensorFlow.
+        """
         file = self._file
         loaders = [node for node in self._all if self._loads(node)]
         by_scope: dict[Any, list[cst.CSTNode]] = {}
@@ -49,7 +51,7 @@ class Imports:
         at_top = [s for scope, s in by_scope.items() if isinstance(scope, metadata.GlobalScope)]
         anchors = [min(statements, key=file.line_of) for statements in at_top or by_scope.values()]
         starts_keras = bool(at_top) and self._starts_keras()
-        start = [f"{file.need('set_keras_session_npu_config')}()"] if starts_keras else []
+        start = [f"{file.import_name('set_keras_session_npu_config')}()"] if starts_keras else []
         found = {anchor: self._lines(is_at_top=bool(at_top)) for anchor in anchors}
         if start and (first := self._first_after_libraries(anchors[0])):
             found.setdefault(first, []).extend(start)
@@ -59,17 +61,18 @@ class Imports:
         file = self._file
         own = {node: name for node, name in file.references.items() if "()" not in name}
         left = (node for node, name in own.items() if name.partition(".")[0] == "hvd")
+        bound = (name or "horovod" for name, _ in bindings(node))
         return (
             all(name.startswith("horovod") and is_library(name) for name in _imported(node))
             and all(map(file.is_replaced, left))
-            and not any(file.modules.is_taken(file.path, name) for name, _ in bindings(node))
+            and not any(file.modules.is_exported(file.path, name) for name in bound)
         )
 
     def _loads(self, node: cst.Import | cst.ImportFrom) -> bool:
         return self._file.modules.loads_tensorflow(_imported(node), self._file.path)
 
     def _statement_of(self, node: cst.CSTNode) -> cst.CSTNode:
-        """The outermost in its scope, so that the new import is under no condition."""
+        """Return the outermost statement around `node` in its function or module."""
         parents = self._file.names.parents
         while not isinstance(parents[node], cst.Module) and not (
             isinstance(parents[node], cst.IndentedBlock)
@@ -85,8 +88,8 @@ class Imports:
         has_import = any(name.startswith(NPU_INIT) for name in imported)
         missing = {
             name: local
-            for name, local in sorted(file.needs.items())
-            if not (file.names.meanings(local) and name in ("tf", "atexit") and is_at_top)
+            for name, local in sorted(file.needed_imports.items())
+            if not (file.names.bound_to(local) and name in ("tf", "atexit") and is_at_top)
             if f"{NPU_INIT}.{name}" not in imported
         }
         lines = (
@@ -102,24 +105,24 @@ class Imports:
         return lines if has_import else [*lines, f"import {NPU_INIT}"]
 
     def _can_take_a_star(self) -> bool:
-        """Whether the usual form leaves every name of this file, and of its users, as it was."""
+        """Whether a star import would rebind no name of this file, or of those that import it."""
         file = self._file
         return (
-            all(name == local for name, local in file.needs.items())
-            and all(file.names.meanings(name, at_top=True) <= {name} for name in _COMMON_NAMES)
+            all(name == local for name, local in file.needed_imports.items())
+            and all(file.names.bound_to(name, at_top=True) <= {name} for name in _COMMON_NAMES)
             and not file.modules.stars(file.path)
-            and "*" not in file.modules.taken[file.path]
+            and "*" not in file.modules.exported[file.path]
         )
 
     def _starts_keras(self) -> bool:
-        """Only a main file may: to replace Keras's session later would lose its weights."""
+        """Whether to set Keras's session here. Only a main file may, or weights could be lost."""
         file = self._file
         names = set(file.references.values())
         has_own = matchers.Name("set_keras_session_npu_config") | matchers.Name("set_session")
         return (
             any(name.startswith("tf.keras.") and name.endswith(_MODELS) for name in names)
             and not any(name.endswith(_WITHOUT_KERAS_SESSION) for name in names)
-            and not file.modules.taken[file.path]
+            and not file.modules.exported[file.path]
             and not matchers.findall(self._module, has_own)
         )
 
@@ -141,7 +144,7 @@ def _as(text: str, name: str, local: str) -> str:
 
 
 def in_front_of(statement: Any, lines: Sequence[str]) -> list[Any]:
-    """A new import joins the group of `statement`, which keeps the comment right above it."""
+    """Put `lines` before `statement`, which keeps the comment right above it."""
     new: list[Any] = [cst.parse_statement(line) for line in lines]
     blanks = [i for i, line in enumerate(statement.leading_lines) if line.comment is None]
     if new and blanks and isinstance(new[0].body[0], cst.Import | cst.ImportFrom):

@@ -1,4 +1,4 @@
-"""What the files of a project import from each other."""
+"""Follows the imports between the files of a project."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from pathlib import PurePath
 
 from npu_bridge.convert.spellings import NPU_INIT, is_library
 
-_MOST_HOPS = 20
+_MAX_HOPS = 20
 
 
-def _imports(tree: ast.AST) -> Iterator[tuple[str, str]]:
-    """Each name that an import binds, or a star, with the dotted name that it stands for."""
+def imports_in(tree: ast.AST) -> Iterator[tuple[str, str]]:
+    """Yield each name that an import binds, "*" or "" for ``import a``, with the dotted name."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from ((alias.asname or "", alias.name) for alias in node.names)
@@ -23,7 +23,7 @@ def _imports(tree: ast.AST) -> Iterator[tuple[str, str]]:
 
 
 def _aliases(tree: ast.Module) -> Iterator[tuple[str, str]]:
-    """Such as ``K = tf.keras.backend``."""
+    """Yield the assignments that only rename an attribute, such as ``K = tf.keras.backend``."""
     for node in tree.body:
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Attribute):
             yield from ((ast.unparse(target), ast.unparse(node.value)) for target in node.targets)
@@ -31,19 +31,19 @@ def _aliases(tree: ast.Module) -> Iterator[tuple[str, str]]:
 
 class Modules:
     def __init__(self, trees: Mapping[PurePath, ast.Module]) -> None:
-        """The paths are relative to the project's folder."""
-        self._imports = {file: list(_imports(tree)) for file, tree in trees.items()}
+        """Index `trees`, whose paths are relative to the project's folder."""
+        self._imports = {file: list(imports_in(tree)) for file, tree in trees.items()}
         self._locate = functools.cache(self._search)
         self._aliases = {file: dict(_aliases(tree)) for file, tree in trees.items()}
-        #: What other files take from each: names, a star, or "" for the module itself.
-        self.taken: dict[PurePath, set[str]] = {file: set() for file in trees}
+        #: What other files import from each: names, a star, or "" for the module itself.
+        self.exported: dict[PurePath, set[str]] = {file: set() for file in trees}
         for file, imports in self._imports.items():
             for _, name in imports:
                 if found := self._locate(name, file):
-                    self.taken[found[0]].add(".".join(found[1]))
+                    self.exported[found[0]].add(".".join(found[1]))
 
-    def is_taken(self, file: PurePath, name: str) -> bool:
-        return not self.taken[file].isdisjoint({name, "*"})
+    def is_exported(self, file: PurePath, name: str) -> bool:
+        return not self.exported[file].isdisjoint({name, "*"})
 
     def stars(self, file: PurePath) -> list[str]:
         """The modules that it imports with a star, each with its final dot."""
@@ -53,7 +53,7 @@ class Modules:
         return [name for _, name in self._imports[file]]
 
     def loads_tensorflow(self, names: Iterable[str], file: PurePath) -> bool:
-        """Whether to import `names` does, by itself or through other files of the project."""
+        """Whether importing `names` loads TensorFlow, directly or through the project's files."""
         return any(name.startswith(NPU_INIT) or self._reaches_library(name, file) for name in names)
 
     def _reaches_library(self, name: str, file: PurePath) -> bool:
@@ -66,7 +66,7 @@ class Modules:
                 pending += [(other, found[0]) for other in self.imported_by(found[0])]
         return False
 
-    def follow(self, name: str, file: PurePath, hops: int = _MOST_HOPS) -> str:
+    def follow(self, name: str, file: PurePath, hops: int = _MAX_HOPS) -> str:
         """The library's name behind one such as ``utils.tf.Session``."""
         found = self._locate(name, file)
         if not (found and found[1] and hops):

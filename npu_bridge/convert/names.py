@@ -1,7 +1,8 @@
-"""What the names in one file stand for."""
+"""Resolves the names in one file to the library names that they stand for."""
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
@@ -9,37 +10,22 @@ from typing import Any
 
 import libcst as cst
 from libcst import metadata
-from libcst.helpers import get_full_name_for_node
 
-from npu_bridge.convert.modules import Modules
+from npu_bridge.convert.modules import Modules, imports_in
 from npu_bridge.convert.spellings import NPU_INIT, canonical, is_library
 
 
-def _is_of_self(node: cst.CSTNode) -> bool:
+def _is_self_attribute(node: cst.CSTNode) -> bool:
     return isinstance(node, cst.Attribute) and getattr(node.value, "value", None) == "self"
 
 
-def bindings(node: cst.Import | cst.ImportFrom) -> Iterator[tuple[str, str]]:
-    """Each name that it binds, or a star, with the dotted name that it stands for."""
-    if isinstance(node, cst.Import):
-        for alias in node.names:
-            package = alias.evaluated_name.partition(".")[0]
-            yield (
-                alias.evaluated_alias or package,
-                alias.evaluated_name if alias.asname else package,
-            )
-        return
-    module = "." * len(node.relative)
-    module += f"{get_full_name_for_node(node.module)}." if node.module else ""
-    if isinstance(node.names, cst.ImportStar):
-        yield "*", f"{module}*"
-        return
-    for alias in node.names:
-        yield alias.evaluated_alias or alias.evaluated_name, module + alias.evaluated_name
+def bindings(node: cst.CSTNode) -> list[tuple[str, str]]:
+    """Return what `imports_in` gives for one import statement."""
+    return list(imports_in(ast.parse(cst.Module([]).code_for_node(node))))
 
 
 class Names:
-    """It takes the nodes of the file as it was read."""
+    """Resolves the names of a file. Its methods take nodes of the original tree."""
 
     def __init__(self, wrapper: cst.MetadataWrapper, file: PurePath, modules: Modules) -> None:
         self._file, self._modules = file, modules
@@ -47,18 +33,18 @@ class Names:
         self.parents = wrapper.resolve(metadata.ParentNodeProvider)
         self._all_scopes = {scope for scope in self.scopes.values() if scope is not None}
         self._variables: dict[frozenset[Any], str | None] = {}
-        self._of_self: dict[str, list[cst.BaseExpression | None]] = defaultdict(list)
+        self._self_attributes: dict[str, list[cst.BaseExpression | None]] = defaultdict(list)
         for node in self.parents:
-            if isinstance(node, cst.AssignTarget) and _is_of_self(node.target):
+            if isinstance(node, cst.AssignTarget) and _is_self_attribute(node.target):
                 attribute = cst.ensure_type(node.target, cst.Attribute)
-                self._of_self[attribute.attr.value].append(self._assigned_to(attribute))
+                self._self_attributes[attribute.attr.value].append(self._assigned_to(attribute))
 
     def of(self, node: cst.CSTNode | None) -> str:
-        """The canonical name, with ``()`` for the result of a call. Empty if it is not known."""
-        return canonical(self._raw(node) or "")
+        """Return the canonical name, with ``()`` for a call's result, or "" if it is not known."""
+        return canonical(self._dotted_name(node) or "")
 
     def value(self, node: cst.BaseExpression | None) -> cst.BaseExpression | None:
-        """For a variable that is assigned once, its value. Otherwise `node` itself."""
+        """Return the value of a variable that is assigned once, or else `node` itself."""
         values = [self._value_of(each) for each in self._assignments(node)]
         return values[0] if len(values) == 1 and values[0] is not None else node
 
@@ -70,7 +56,7 @@ class Names:
         target = parent.targets[0].target
         if len(parent.targets) > 1 or not isinstance(target, cst.Name):
             return None
-        if self._modules.is_taken(self._file, target.value):
+        if self._modules.is_exported(self._file, target.value):
             return None
         accesses = {access for each in self._assignments(target) for access in each.references}
         return [self.parents[access.node] for access in accesses]
@@ -83,32 +69,35 @@ class Names:
             if name := self.of(node):
                 yield node, name
 
-    def meanings(self, name: str, at_top: bool = False) -> set[str]:
-        """All that `name` is bound to, anywhere in the file. An empty one is the script's own."""
+    def bound_to(self, name: str, at_top: bool = False) -> set[str]:
+        """Return all that `name` is bound to in the file, with "" for the script's own values."""
         scopes = {scope.globals if at_top else scope for scope in self._all_scopes}
         assignments = {each for scope in scopes for each in scope.assignments[name]}
         own = (each for each in assignments if isinstance(each, metadata.Assignment))
         return {canonical(self._bound_by(each) or "") for each in own}
 
-    def _raw(self, node: cst.CSTNode | None) -> str | None:
-        """None for what says nothing either way: a circle, or the None of a failed import."""
+    def _dotted_name(self, node: cst.CSTNode | None) -> str | None:
+        """Return the name before `canonical`, or "" if it is unknown.
+
+        None means no information: a circular assignment, or the None that follows a failed import.
+        """
         if isinstance(node, cst.Name) and node.value == "None":
             return None
         if isinstance(node, cst.Call):
-            called = self._raw(node.func)
+            called = self._dotted_name(node.func)
             return called and f"{called}()"
-        if isinstance(node, cst.Attribute) and _is_of_self(node):
-            return self._agreed(self._of_self[node.attr.value], self._raw)
+        if isinstance(node, cst.Attribute) and _is_self_attribute(node):
+            return self._common_name(self._self_attributes[node.attr.value], self._dotted_name)
         if isinstance(node, cst.Attribute):
-            owner = self._raw(node.value)
+            owner = self._dotted_name(node.value)
             return owner and self._modules.follow(f"{owner}.{node.attr.value}", self._file)
         if not isinstance(node, cst.Name):
             return ""
         if assignments := self._assignments(node):
-            return self._agreed(assignments, self._bound_by)
+            return self._common_name(assignments, self._bound_by)
         return self._from_a_star(node.value)
 
-    def _agreed(self, values: list[Any], meaning: Callable[[Any], str | None]) -> str | None:
+    def _common_name(self, values: list[Any], meaning: Callable[[Any], str | None]) -> str | None:
         """What a variable stands for, if all of its `values` stand for the same."""
         variable = frozenset(values)
         if variable not in self._variables:
@@ -131,10 +120,10 @@ class Names:
 
     def _bound_by(self, assignment: Any) -> str | None:
         if isinstance(assignment, metadata.ImportAssignment):
-            assert isinstance(assignment.node, cst.Import | cst.ImportFrom)
-            name = dict(bindings(assignment.node)).get(assignment.name, "")
-            return name and self._modules.follow(name, self._file)
-        return self._raw(self._value_of(assignment))
+            # A name that is not listed is the package of a plain ``import a.b``.
+            name = dict(bindings(assignment.node)).get(assignment.name, assignment.name)
+            return self._modules.follow(name, self._file)
+        return self._dotted_name(self._value_of(assignment))
 
     def _value_of(self, assignment: Any) -> cst.BaseExpression | None:
         return self._assigned_to(assignment.node) if hasattr(assignment, "node") else None

@@ -17,12 +17,12 @@ from typing import Any, cast
 
 from npu_bridge.base.messages import brief, must_be
 from npu_bridge.convert import source, unfollowed
-from npu_bridge.convert.destination import filling
+from npu_bridge.convert.destination import atomic_folder
 from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.report import NOT_PARSED, NOT_PORTED, Item, PortReport
 from npu_bridge.convert.spellings import NPU_INIT
 
-MOST_BYTES, MOST_DEPTH = 2 * 1024**2, 150
+MAX_BYTES, MAX_DEPTH = 2 * 1024**2, 150
 _LEFT_OUT = {".git", ".hg", ".svn", "__pycache__"}
 #: For other kinds of file: what to look for, what that means, and the remedy.
 _MENTIONS = {
@@ -56,12 +56,12 @@ class Conversion:
             if loads_tensorflow := modules.loads_tensorflow(modules.imported_by(path), path):
                 self._port(path, sources[path], modules)
             for line, message in unfollowed.in_any_file(tree, loads_tensorflow):
-                self._list(path, line, NOT_PORTED, message, unfollowed.REMEDY)
+                self._report(path, line, NOT_PORTED, message, unfollowed.REMEDY)
         for path in self._entries:
-            self._look_into(path)
+            self._report_other_file(path)
 
     def patch(self) -> bytes:
-        """For ``patch -p1`` or ``git apply``, in the source's folder."""
+        """Return the changes as a diff, for ``patch -p1`` or ``git apply`` in the source."""
         lines: list[bytes] = []
         for path, contents in self._changes.items():
             old, new = (io.BytesIO(content).readlines() for content in contents)
@@ -74,16 +74,16 @@ class Conversion:
         return b"".join(line if line.endswith(b"\n") else line + end for line in lines)
 
     def write(self, destination: Path) -> None:
-        """All of it or nothing. `destination` has passed `free_place`."""
+        """Write the copy, whole or not at all, to a `destination` from `check_destination`."""
         folders = [PurePath()] if self._origin.is_dir() and not destination.is_dir() else []
         folders += (p for p in self._entries if not self._is_link(p) and (self._root / p).is_dir())
         modes = {path: stat.S_IMODE((self._root / path).stat().st_mode) for path in folders}
-        with filling(destination, is_file=self._origin.is_file()) as draft:
+        with atomic_folder(destination, is_file=self._origin.is_file()) as staging:
             for path in self._entries:
-                self._copy(path, draft / path)
+                self._copy(path, staging / path)
             # A folder that is read-only can be neither moved nor cleared away.
             for path, mode in modes.items():
-                (draft / path).chmod(mode | stat.S_IRWXU)
+                (staging / path).chmod(mode | stat.S_IRWXU)
         for path, mode in reversed(modes.items()):
             (destination / path).chmod(mode)
 
@@ -102,10 +102,12 @@ class Conversion:
                     yield from [path, *self._walk(path)]
                 else:
                     message = "A virtual environment, a socket or a pipe is not copied."
-                    self._list(path, 1, NOT_PORTED, message, "Make it again, if the job needs it.")
+                    self._report(
+                        path, 1, NOT_PORTED, message, "Make it again, if the job needs it."
+                    )
             except OSError as error:
                 message = f"This cannot be read, and is not copied: {error.strerror}."
-                self._list(path, 1, NOT_PORTED, message, "Copy it yourself, if the job needs it.")
+                self._report(path, 1, NOT_PORTED, message, "Copy it yourself, if the job needs it.")
 
     def _is_link(self, path: PurePath) -> bool:
         return self._origin.is_dir() and (self._root / path).is_symlink()
@@ -121,23 +123,23 @@ class Conversion:
 
     def _read(self, path: PurePath) -> bytes:
         with (self._root / path).open("rb") as stream:
-            return stream.read(MOST_BYTES + 1)
+            return stream.read(MAX_BYTES + 1)
 
     def _parsed(self, path: PurePath, content: bytes) -> ast.Module | None:
         try:
-            if len(content) > MOST_BYTES:
-                raise ValueError(f"it has more than {MOST_BYTES:,} bytes")
+            if len(content) > MAX_BYTES:
+                raise ValueError(f"it has more than {MAX_BYTES:,} bytes")
             if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 raise ValueError("it is saved as UTF-16, which Python does not read")
             tree = _compile(content, ast.PyCF_ONLY_AST)
             level: list[ast.AST] = [tree]
-            for _ in range(MOST_DEPTH):
+            for _ in range(MAX_DEPTH):
                 level = [child for node in level for child in ast.iter_child_nodes(node)]
             if level:
-                raise ValueError(f"it is nested more than {MOST_DEPTH} deep")
+                raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
             _compile(content)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            self._list_unparsed(path, error)
+            self._report_unparsed(path, error)
             return None
         return cast(ast.Module, tree)
 
@@ -145,31 +147,33 @@ class Conversion:
         try:
             ported, items = source.port(content, path, modules)
         except Exception as error:  # libcst has many kinds, and no one file may stop the rest.
-            self._list_unparsed(path, error)
+            self._report_unparsed(path, error)
             return
         try:
             _compile(ported)
         except (SyntaxError, ValueError, RecursionError) as error:
             cause = brief(getattr(error, "msg", error))
             message = f"Its port would not compile, so this file is copied as it is: {cause}."
-            self._list(path, 1, NOT_PORTED, message, "Port it by hand.")
+            self._report(path, 1, NOT_PORTED, message, "Port it by hand.")
             return
         self.report.items += items
         if ported != content:
             self._changes[path] = content, ported
             self.report.ported.append(str(path))
 
-    def _look_into(self, path: PurePath) -> None:
+    def _report_other_file(self, path: PurePath) -> None:
         file = self._root / path
         if self._is_link(path):
             if not self._leads_inside(path) and (path.suffix == ".py" or any(file.glob("*.py"))):
                 message = "This is a link to code outside the project, which is not ported."
-                self._list(path, 1, NOT_PORTED, message, "Convert that too, and link to its copy.")
+                self._report(
+                    path, 1, NOT_PORTED, message, "Convert that too, and link to its copy."
+                )
         elif path.suffix.lower() in _MENTIONS and file.is_file():
             pattern, message, remedy = _MENTIONS[path.suffix.lower()]
             lines = enumerate(self._read(path).splitlines(), 1)
             if line := next((number for number, text in lines if re.search(pattern, text)), None):
-                self._list(path, line, NOT_PORTED, message, remedy)
+                self._report(path, line, NOT_PORTED, message, remedy)
 
     def _leads_inside(self, link: PurePath) -> bool:
         return Path(os.path.realpath(self._root / link)).is_relative_to(self._root.resolve())
@@ -189,15 +193,15 @@ class Conversion:
         else:
             shutil.copy2(file, copy)
 
-    def _list_unparsed(self, path: PurePath, error: BaseException) -> None:
+    def _report_unparsed(self, path: PurePath, error: BaseException) -> None:
         cause = brief(getattr(error, "msg", None) or str(error) or "it is nested too deep")
         if "encoding declaration" in cause or isinstance(error, UnicodeDecodeError):
             cause = f"it is not saved as UTF-8, and declares no other encoding ({cause})"
         message = f"This file could not be parsed, and is copied as it is: {cause}."
         remedy = "If the job uses it, make it valid Python 3 and convert again, or port it by hand."
-        self._list(path, getattr(error, "lineno", None) or 1, NOT_PARSED, message, remedy)
+        self._report(path, getattr(error, "lineno", None) or 1, NOT_PARSED, message, remedy)
 
-    def _list(self, path: PurePath, line: int, kind: str, message: str, remedy: str) -> None:
+    def _report(self, path: PurePath, line: int, kind: str, message: str, remedy: str) -> None:
         self.report.items.append(Item(str(path), line, kind, message, remedy))
 
 

@@ -14,7 +14,7 @@ NOT_PORTED, CHANGES_RESULTS, NOT_PARSED = "not-ported", "changes-results", "not-
 
 @dataclass(frozen=True, order=True)
 class Item:
-    """Its file is relative to the source's folder, and its line is the source's."""
+    """A place for the user to look at. Its file is relative to the source's folder."""
 
     file: str
     line: int

@@ -11,7 +11,7 @@ from typing import Any
 import libcst as cst
 
 from npu_bridge.convert import advice, unfollowed
-from npu_bridge.convert.calls import SourceFile
+from npu_bridge.convert.calls import SourceCall, SourceFile
 from npu_bridge.convert.imports import Imports, in_front_of
 from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.report import Item
@@ -27,7 +27,7 @@ def port(source: bytes, path: PurePath, modules: Modules) -> tuple[bytes, list[I
     module.visit(_Porter(file))
     advice.on_references(file)
     unfollowed.in_ported_file(file)
-    if not file.needs and not any(map(is_library, modules.imported_by(path))):
+    if not file.needed_imports and not any(map(is_library, modules.imported_by(path))):
         return source, file.items
     ported = module.visit(_Porter(file, Imports(file, module)))
     return _patched(source, module.bytes, ported.bytes), file.items
@@ -58,8 +58,8 @@ class _Porter(cst.CSTTransformer):
 
     def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.BaseExpression:
         advice.on_call(self._file, original_node)
-        rule = RULES.get(self._file.names.of(original_node.func))
-        ported = rule(self._file, original_node, updated_node) if rule else None
+        parameters, rule = RULES.get(self._file.names.of(original_node.func), ("", None))
+        ported = rule and rule(self._file, SourceCall(original_node, parameters, updated_node))
         if ported is None:
             return updated_node
         return ported.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
@@ -72,46 +72,40 @@ class _Porter(cst.CSTTransformer):
         self._file.replaced.add(original_node)
         return cst.Name("None", updated_node.lpar, updated_node.rpar)
 
-    def leave_IndentedBlock(
-        self, original_node: cst.IndentedBlock, updated_node: cst.IndentedBlock
-    ) -> cst.IndentedBlock:
-        return updated_node.with_changes(
-            body=self._statements(original_node.body, updated_node.body)
-        )
+    def leave_IndentedBlock(self, original_node: Any, updated_node: Any) -> Any:
+        body = self._statements(original_node.body, updated_node.body)
+        return updated_node.with_changes(body=body)
 
-    def leave_Module(self, original_node: cst.Module, updated_node: cst.Module) -> cst.Module:
-        return updated_node.with_changes(
-            body=self._statements(original_node.body, updated_node.body)
-        )
+    leave_Module = leave_IndentedBlock
 
     def _statements(self, originals: Sequence[Any], ported: Sequence[Any]) -> list[Any]:
         body: list[Any] = []
-        gone, left_over = None, list[cst.EmptyLine]()
+        removed, left_over = None, list[cst.EmptyLine]()
         for original, statement in zip(originals, ported, strict=True):
             statement = statement.with_changes(leading_lines=[*left_over, *statement.leading_lines])
             *new, statement = in_front_of(statement, self._insertions.get(original, ()))
             body += new
-            if self._is_gone(original):
+            if self._is_removed(original):
                 comment = statement.trailing_whitespace.comment
                 own = [cst.EmptyLine(comment=comment)] if comment else []
-                gone, left_over = statement, [*statement.leading_lines, *own]
+                removed, left_over = statement, [*statement.leading_lines, *own]
                 continue
             body.append(
                 self._in_own_graph(statement) if self._called_by(original) == "init" else statement
             )
             left_over = []
-        if gone and (not body or any(line.comment for line in left_over)):
+        if removed and (not body or any(line.comment for line in left_over)):
             body.append(cst.SimpleStatementLine([cst.Pass()], left_over))
         return body
 
-    def _is_gone(self, statement: cst.CSTNode) -> bool:
+    def _is_removed(self, statement: cst.CSTNode) -> bool:
         only = _only_part(statement)
         if isinstance(only, cst.Import | cst.ImportFrom):
             return self._imports is not None and self._imports.is_unused_horovod(only)
         return self._called_by(statement) == "shutdown"
 
     def _called_by(self, statement: cst.CSTNode) -> str | None:
-        """The function of Horovod's whose ported call is all that `statement` holds."""
+        """Return the name of the Horovod function, if `statement` is just a ported call of it."""
         call = getattr(_only_part(statement), "value", None)
         if (
             isinstance(_only_part(statement), cst.Expr)
@@ -121,7 +115,7 @@ class _Porter(cst.CSTTransformer):
         return None
 
     def _in_own_graph(self, statement: cst.SimpleStatementLine) -> cst.With:
-        """An op's seed follows from the ops before it, so the script's graph must get none."""
+        """Run `statement` in a new graph. Extra ops in the script's graph would shift its seeds."""
         scope = cst.WithItem(self._file.code("$tf.Graph().as_default()"))
         block = cst.IndentedBlock([statement.with_changes(leading_lines=())])
         return cst.With([scope], block, leading_lines=statement.leading_lines)

@@ -1,4 +1,4 @@
-"""The one name for each thing that TensorFlow 1 offers under several."""
+"""Maps the several import paths of a TensorFlow 1 name to one canonical name."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ _REWRITES = [
 
 @functools.cache
 def canonical(name: str) -> str:
-    """As ``tf.Session``, ``hvd.rank``, ``hvd.keras.rank``, ``slim.conv2d`` or ``npu.NAME``."""
+    """Return the canonical form, such as ``tf.Session``, ``hvd.rank`` or ``npu.NAME``."""
     for pattern, replacement in _REWRITES:
         name = pattern.sub(replacement, name)
     return name

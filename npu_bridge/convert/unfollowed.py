@@ -52,25 +52,25 @@ def in_ported_file(file: SourceFile) -> None:
             continue
         parent = names.parents[node]
         if isinstance(parent, _HOLDERS) and not _is_used_as_type(file, parent):
-            file.tell(
+            file.report(
                 node, f"{name} is passed on as a value, and its call is not followed.", REMEDY
             )
     for call in (node for node in names.parents if isinstance(node, cst.Call)):
         function = call.func
         if isinstance(function, cst.Name) and function.value == "getattr" and call.args:
             if (owner := names.of(call.args[0].value)) and _may_be_ported(owner, call):
-                file.tell(call, f"This looks a name up in {owner}, and is not followed.", REMEDY)
+                file.report(call, f"This looks a name up in {owner}, and is not followed.", REMEDY)
         elif (
             isinstance(function, cst.Attribute)
             and function.attr.value in _PORTED
             and not names.of(function)
         ):
             message = f"It is not known whether this is TensorFlow's {function.attr.value}."
-            file.tell(call, message, REMEDY)
+            file.report(call, message, REMEDY)
 
 
 def _is_used_as_type(file: SourceFile, node: cst.CSTNode) -> bool:
-    """In ``isinstance``, a subscript, or a class's bases, which have advice of their own."""
+    """Whether `node` is in an ``isinstance`` call, a subscript or a class's bases."""
     while isinstance(node, cst.Arg | cst.Element | cst.Tuple):
         node = file.names.parents[node]
     if isinstance(node, cst.Call):

@@ -1,6 +1,6 @@
-"""What happens inside each interpreter that the launcher starts.
+"""Prepares each interpreter that the launcher starts.
 
-TensorFlow 1 arrives with the first import that could see it. Until then a script can set
+TensorFlow 1 is enabled by the first import that needs it. Until then a script can set
 ``TF_CPP_MIN_LOG_LEVEL`` or its thread counts, and a one-line helper never pays for TensorFlow.
 """
 
@@ -16,8 +16,8 @@ from npu_bridge.compat import imports, libraries
 from npu_bridge.compat.libraries import python_names
 from npu_bridge.launch import defaults
 
-#: Names a function to call at the start of each interpreter, as ``module:function``. That gives a
-#: second one, which is called once TensorFlow is on.
+#: Names a function to call at the start of each interpreter, as ``module:function``. It returns a
+#: second function, which is called once TensorFlow is enabled.
 STARTUP_VARIABLE = "NPU_BRIDGE_STARTUP"
 _TENSORFLOW_PACKAGES = {
     "hccl",
@@ -28,8 +28,8 @@ _TENSORFLOW_PACKAGES = {
     "tf_keras",
     "tf_slim",
 }
-#: The parts of this package that turn nothing on by themselves, only by what they go on to import.
-_PARTS_THAT_WAIT = (
+#: Importing these parts of this package does not enable TensorFlow, unless they import it.
+_LAZY_PARTS = (
     *("__main__", "acl", "base", "check", "cli", "convert", "compat.libraries", "compat.quiet"),
     *("ge", "inference", "launch", "log", "models", "options", "runtime"),
 )
@@ -37,26 +37,26 @@ _PARTS_THAT_WAIT = (
 
 def prepare() -> None:
     defaults.apply()
-    defaults.heed_later_exports()
+    defaults.track_exports()
     python_names.restore()
-    libraries.amend_on_import()
-    imports.stand_in("mindspore_lite", "npu_bridge.inference.lite")
+    libraries.patch_on_import()
+    imports.alias_if_missing("mindspore_lite", "npu_bridge.inference.lite")
     for name in ("horovod", "moxing"):
-        imports.stand_in(name, f"npu_bridge.launch.packages.{name}")
-    then = pkgutil.resolve_name(name)() if (name := variable(STARTUP_VARIABLE)) else None
-    imports.before_first(_needs_tensorflow, functools.partial(_enable_tensorflow, then))
+        imports.alias_if_missing(name, f"npu_bridge.launch.packages.{name}")
+    callback = pkgutil.resolve_name(name)() if (name := variable(STARTUP_VARIABLE)) else None
+    imports.before_first_import(_needs_tensorflow, functools.partial(_enable_tensorflow, callback))
 
 
 def _needs_tensorflow(name: str) -> bool:
     # This package counts too: enabling from the middle of its own imports would be circular.
     package, _, part = name.partition(".")
     if package == "npu_bridge":
-        return not any(f"{part}.".startswith(f"{waiting}.") for waiting in _PARTS_THAT_WAIT)
+        return not any(f"{part}.".startswith(f"{lazy}.") for lazy in _LAZY_PARTS)
     return name in _TENSORFLOW_PACKAGES
 
 
-def _enable_tensorflow(then: Callable[[], None] | None) -> None:
+def _enable_tensorflow(callback: Callable[[], None] | None) -> None:
     defaults.apply()  # The script may have chosen a device by now.
     importlib.import_module("npu_bridge.estimator")
-    if then is not None:
-        then()
+    if callback is not None:
+        callback()

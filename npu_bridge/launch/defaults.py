@@ -1,4 +1,4 @@
-"""Defaults for the variables that describe a job, which scripts read without one."""
+"""Defaults for job variables such as ``RANK_ID``, which scripts expect to be set."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ import os
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
-from npu_bridge.base.environment import DEFAULT_JOB_ID, become, export, snapshot, variable
+from npu_bridge.base.environment import DEFAULT_JOB_ID, export, replace_all, snapshot, variable
 from npu_bridge.compat import patches
 
-#: Lists the values that are ours, as "NAME=value ...".
+#: The variable that lists which values are defaults, as "NAME=value ...".
 _RECORD = "NPU_BRIDGE_DEFAULTS"
 
 
 def set_defaults(environment: MutableMapping[str, str]) -> None:
     """Give each unset or blank variable a value that agrees with those that are set.
 
-    Earlier defaults are made again: a shell script may have exported ``DEVICE_ID=3`` since.
+    Earlier defaults are recomputed: a shell script may have exported ``DEVICE_ID=3`` since.
     """
     for entry in environment.pop(_RECORD, "").split():
         name, _, value = entry.partition("=")
@@ -29,16 +29,16 @@ def set_defaults(environment: MutableMapping[str, str]) -> None:
 
 
 def apply() -> None:
-    """To this process."""
+    """Set the defaults in this process's environment."""
     variables = snapshot()
     set_defaults(variables)
-    become(variables | {_RECORD: ""})  # Or the defaults themselves would count as exports.
-    become(variables)
+    replace_all(variables | {_RECORD: ""})  # Or the defaults themselves would count as exports.
+    replace_all(variables)
 
 
 @patches.patch(patches.When.LAUNCHED, "`os.putenv`", "Tells a script's exports from the defaults")
-def heed_later_exports() -> None:
-    """A variable that this process sets is no default any more, even if its value is the same."""
+def track_exports() -> None:
+    """Stop treating a variable as a default once the script sets it, even to the same value."""
 
     def put(stock: Callable[..., None], name: Any, value: Any) -> None:
         stock(name, value)
@@ -67,7 +67,7 @@ def _defaults(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _rank(given: Mapping[str, str]) -> int | None:
-    """None if the variables do not tell it, and the ranks must find it out among themselves."""
+    """Return the rank, or None if the ranks must agree on it among themselves."""
     size = _number(given, "RANK_SIZE", "CM_WORKER_SIZE")
     if size <= 1:
         return 0
@@ -83,6 +83,6 @@ def _rank(given: Mapping[str, str]) -> int | None:
 
 
 def _number(given: Mapping[str, str], *names: str) -> int:
-    """The first of `names` that holds a number, or 0."""
+    """Return the value of the first of `names` that holds a number, or 0."""
     texts = (given.get(name, "") for name in names)
     return next((int(text) for text in texts if text.isascii() and text.isdigit()), 0)

@@ -1,9 +1,10 @@
-"""What the table says of one option."""
+"""The record that declares one option: its default, its rule, its meaning and its status."""
 
 from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 from typing import Any
 
 from npu_bridge.base.diagnostics import checking_options
@@ -38,14 +39,18 @@ def option(
     default: Any,
     rule: ValueRule,
     meaning: str,
-    status: OptionStatus = OptionStatus.NO_EFFECT,
     *,
+    status: OptionStatus = OptionStatus.NO_EFFECT,
     only_with: tuple[str, ...] = (),
     nullable: bool = True,
 ) -> Any:
     """Declare a dataclass field that is an option."""
     declaration = Declaration(default, rule, meaning, status, only_with, nullable)
     return dataclasses.field(default=default, metadata={Declaration: declaration})
+
+
+#: Declare an option that has an effect here.
+emulated = functools.partial(option, status=OptionStatus.EMULATED)
 
 
 def declarations(table: type[Any]) -> dict[str, Declaration]:

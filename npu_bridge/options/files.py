@@ -66,21 +66,21 @@ def parse_json(text: str, what: str, *, strict: bool = False) -> Any:
             f"{what} is too deep. Nesting passes the limit of {MAX_DEPTH} levels."
         ) from None
     except pyjson5.Json5DecoderException as error:
-        cause, position = _in_plain_words(str(error.message))
+        cause, position = _cause_and_position(str(error.message))
     except json.JSONDecodeError as error:
         cause, position = error.msg.removesuffix(" at"), error.pos
     else:
         _refuse_repeats(text, what)
         return value
-    place = json.JSONDecodeError(cause, text, position)
+    where = json.JSONDecodeError(cause, text, position)
     raise ValueError(
-        f"{what} is not valid JSON: {cause} at line {place.lineno}, column {place.colno} "
+        f"{what} is not valid JSON: {cause} at line {where.lineno}, column {where.colno} "
         f"(position {position})."
     )
 
 
 def with_lower_keys(content: Mapping[str, Any], what: str) -> dict[str, Any]:
-    """For an object whose keys are read in any letter case, and with stray spaces."""
+    """Return `content` with its keys stripped and in lower case. Conflicting keys are an error."""
     fields: dict[str, Any] = {}
     for key, value in content.items():
         name = key.strip().lower()
@@ -91,15 +91,15 @@ def with_lower_keys(content: Mapping[str, Any], what: str) -> dict[str, Any]:
 
 
 def _refuse_repeats(text: str, what: str) -> None:
-    """pyjson5 keeps only the last value of a key, and has no hook that would show the others."""
+    """Raise if an object gives one key two values. pyjson5 would silently keep the last."""
     seen: dict[tuple[int, str], tuple[int, slice]] = {}
-    for owner, key, place in _members(text):
+    for owner, key, span in _members(text):
         (name,) = pyjson5.decode(f"{{{key[0]}: 0}}")
         earlier = seen.get((owner, name))
-        seen[owner, name] = key.start(), place
+        seen[owner, name] = key.start(), span
         if earlier is None or _COMMENT_KEY.fullmatch(name):
             continue
-        if pyjson5.decode(text[earlier[1]], MAX_DEPTH) != pyjson5.decode(text[place], MAX_DEPTH):
+        if pyjson5.decode(text[earlier[1]], MAX_DEPTH) != pyjson5.decode(text[span], MAX_DEPTH):
             first, second = (text.count("\n", 0, end) + 1 for end in (earlier[0], key.start()))
             raise ValueError(
                 f"{what} gives the key {show(name)} two different values, at line {first} and at "
@@ -125,8 +125,8 @@ def _members(text: str) -> Iterator[tuple[int, re.Match[str], slice]]:
         previous = token
 
 
-def _in_plain_words(message: str) -> tuple[str, int]:
-    """The cause and the position in one such as ``Expected b'colon' near 27, found U+0032``."""
+def _cause_and_position(message: str) -> tuple[str, int]:
+    """Parse a message of pyjson5, such as ``Expected b'colon' near 27, found U+0032``."""
     near = re.search(r"(?: starting)? near ([0-9]+)", message)
     cause = re.sub(r"b'(\w+)'", r"\1", message.replace(near[0], "") if near else message)
     cause = re.sub(r"U\+([0-9a-f]+)", lambda match: repr(chr(int(match[1], 16))), cause)

@@ -114,7 +114,7 @@ class DumpConfig(OptionGroup):
 @_suggests_keywords
 @dataclasses.dataclass
 class DynamicInputConfig(OptionGroup):
-    """The shapes, or gears, that inputs may take. It is ignored if any argument is None."""
+    """The fixed choice of shapes ("gears") for the inputs. Ignored if any argument is None."""
 
     input_shape: str | None
     dynamic_dims: str | None

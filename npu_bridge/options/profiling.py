@@ -23,7 +23,7 @@ _KEYS: dict[str, ValueRule] = {
 
 
 class ProfilingSettings(NamedTuple):
-    """What checked options ask of the profiler."""
+    """What the profiler is to record, and where."""
 
     output: str
     #: Whether to write the timeline and the table of ops.
@@ -34,8 +34,8 @@ class ProfilingSettings(NamedTuple):
     bp_point: str
 
 
-def to_request(text: str | None) -> ProfilingSettings:
-    """Read the result of `to_json`. If no trace is turned on, each that is not turned off is."""
+def to_settings(text: str | None) -> ProfilingSettings:
+    """Read the result of `to_json`. If no trace is "on", all that are not "off" are recorded."""
     settings = json.loads(text or "{}")
     task = {settings.get(key) for key in ("task_trace", "op_trace", "task_time")}
     training = {settings.get("training_trace")}

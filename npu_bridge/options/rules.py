@@ -153,7 +153,7 @@ class Path(Text):
 
 
 class InputFile(Path):
-    """A file that tunes the device. One that is missing is worth a warning, and no more."""
+    """The path of a file that tunes the device. A missing file only gets a warning."""
 
     def __init__(self) -> None:
         super().__init__("the path of a file")

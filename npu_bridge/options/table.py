@@ -1,6 +1,6 @@
 """The table of options. Each is declared here, once, under its ``parameter_map`` key.
 
-An option with no status given has no effect on a CPU.
+One that is declared with `option`, and not with `emulated`, has no effect on a CPU.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 
 from npu_bridge.options import formats
-from npu_bridge.options.declaration import OptionStatus, declarations, option
+from npu_bridge.options.declaration import declarations, emulated, option
 from npu_bridge.options.rules import (
     ByteCount,
     Choice,
@@ -19,8 +19,6 @@ from npu_bridge.options.rules import (
     Path,
     Text,
 )
-
-EMULATED = OptionStatus.EMULATED
 
 _PRECISION_MODES = Choice(
     "allow_mix_precision",
@@ -48,71 +46,62 @@ _ANY_DUMP = ("enable_dump", "enable_dump_debug")
 class _Keywords:
     """The options that are also keywords of `NPURunConfig`."""
 
-    iterations_per_loop: int = option(
-        1, Integer(1), "Training steps that one run takes", EMULATED, nullable=False
+    iterations_per_loop: int = emulated(
+        1, Integer(1), "Training steps in each `Session.run`", nullable=False
     )
-    graph_run_mode: int = option(
+    graph_run_mode: int = emulated(
         1,
         Integer(0, 1),
         "1 for training, 0 for inference: `check` assumes that mode's default precision",
-        EMULATED,
         nullable=False,
     )
-    session_device_id: int | None = option(
-        None, Integer(), "The device to use, whatever the environment says", EMULATED
+    session_device_id: int | None = emulated(
+        None, Integer(), "The device to use, whatever the environment says"
     )
-    variable_placement: str = option(
-        "Device", Choice("Device", "Host"), "Whose memory holds the variables", EMULATED
+    variable_placement: str = emulated(
+        "Device", Choice("Device", "Host"), "Where the variables are stored"
     )
 
     # Precision
-    precision_mode: str | None = option(
-        None, _PRECISION_MODES, "Which float32 ops are lowered", EMULATED
+    precision_mode: str | None = emulated(
+        None, _PRECISION_MODES, "Which float32 ops run in 16 bits"
     )
-    precision_mode_v2: str | None = option(
-        None, _PRECISION_MODES_V2, "Newer names for the same policies", EMULATED
+    precision_mode_v2: str | None = emulated(
+        None, _PRECISION_MODES_V2, "Newer names for `precision_mode`'s values"
     )
-    modify_mixlist: str | None = option(
-        None, InputFile(), "Moves op types between mixed precision lists", EMULATED
+    modify_mixlist: str | None = emulated(
+        None, InputFile(), "Moves op types between mixed precision lists"
     )
-    customize_dtypes: str | None = option(
-        None, InputFile(), "Pins the types of chosen ops", EMULATED
+    customize_dtypes: str | None = emulated(None, InputFile(), "Sets the data types of chosen ops")
+    op_precision_mode: str | None = option(
+        None, InputFile(), "Chooses fast or exact kernels, op by op"
     )
-    op_precision_mode: str | None = option(None, InputFile(), "Fast or exact kernel, op by op")
     op_select_implmode: str | None = option(None, _KERNEL_PREFERENCES, "Fast or exact kernels")
     optypelist_for_implmode: str | None = option(None, Text(), "Op types for op_select_implmode")
-    enable_reduce_precision: bool = option(False, Flag(), "Not read by a card either")
-    deterministic: int = option(0, IntegerFlag(), "Gives equal bits from run to run", EMULATED)
+    enable_reduce_precision: bool = option(False, Flag(), "Ignored, also by a card")
+    deterministic: int = emulated(0, IntegerFlag(), "Makes results repeat exactly")
 
     # Memory and shapes
-    graph_memory_max_size: int | None = option(
-        None, ByteCount(), "Budget for activations", EMULATED
-    )
-    variable_memory_max_size: int | None = option(
-        None, ByteCount(), "Budget for variables", EMULATED
-    )
-    dynamic_input: bool = option(False, Flag(), "Input shapes may change between runs", EMULATED)
+    graph_memory_max_size: int | None = emulated(None, ByteCount(), "Memory limit for activations")
+    variable_memory_max_size: int | None = emulated(None, ByteCount(), "Memory limit for variables")
+    dynamic_input: bool = emulated(False, Flag(), "Input shapes may change between runs")
     dynamic_graph_execute_mode: str = option(
         "dynamic_execute",
         Choice("dynamic_execute", "lazy_recompile"),
-        "Compile for a range, or for each shape",
+        "Compiles once for a range of shapes, or again for each shape",
         only_with=_DYNAMIC,
     )
-    dynamic_inputs_shape_range: str | None = option(
-        None,
-        formats.SHAPE_RANGES,
-        "Bounds of the changing dimensions",
-        EMULATED,
-        only_with=_DYNAMIC,
+    dynamic_inputs_shape_range: str | None = emulated(
+        None, formats.SHAPE_RANGES, "Bounds of the changing dimensions", only_with=_DYNAMIC
     )
 
     # Collectives and time limits
-    hccl_timeout: int | None = option(None, Integer(), "Seconds a collective may wait", EMULATED)
+    hccl_timeout: int | None = emulated(None, Integer(), "Seconds a collective may wait")
     hcom_parallel: bool = option(True, Flag(), "Overlaps collectives with computation")
     hcom_multi_mode: bool = option(False, Flag(), "A mode of the collective library")
     HCCL_algorithm: str | None = option(None, Text(), "The algorithm of collectives")
-    is_tailing_optimization: bool = option(False, Flag(), "Shortens a step's last transfer")
-    local_rank_id: int | None = option(None, Integer(0, 7), "This process's place on its server")
+    is_tailing_optimization: bool = option(False, Flag(), "Speeds up the last gradient transfer")
+    local_rank_id: int | None = option(None, Integer(0, 7), "This process's rank on its server")
     local_device_list: str | None = option(None, formats.DEVICE_LIST, "This server's devices")
     es_cluster_config: str | None = option(None, InputFile(), "The embedding service's cluster")
     op_wait_timeout: int | None = option(None, Integer(), "Seconds an op may wait to start")
@@ -164,8 +153,8 @@ class _Keywords:
     debug_dir: str | None = option(None, Path(), "Folder for kernel debugging output")
 
     # Tuning. The last three are from older releases.
-    aoe_mode: str | None = option(None, Choice("1", "2", "4", "mdat"), "The tuning job")
-    aoe_config_file: str | None = option(None, InputFile(), "Narrows what is tuned")
+    aoe_mode: str | None = option(None, Choice("1", "2", "4", "mdat"), "What to tune")
+    aoe_config_file: str | None = option(None, InputFile(), "Limits which ops are tuned")
     work_path: str | None = option(None, Path(), "Scratch folder for tuning")
     distribute_config: str | None = option(None, InputFile(), "Tuning across machines")
     auto_tune_mode: str | None = option(None, formats.TUNERS, "Older kernel tuning")
@@ -177,53 +166,51 @@ class _Keywords:
 class OptionTable(_Keywords):
     """Every option."""
 
-    use_off_line: bool = option(True, Flag(), "False leaves the graph to the host", EMULATED)
+    use_off_line: bool = emulated(True, Flag(), "False runs the graph on the host")
 
     # ProfilingConfig
-    profiling_mode: bool = option(False, Flag(), "Turns profiling on", EMULATED)
-    profiling_options: str | None = option(
+    profiling_mode: bool = emulated(False, Flag(), "Turns profiling on")
+    profiling_options: str | None = emulated(
         None,
         Text("a JSON object as text"),
         "What to trace, and where to write it",
-        EMULATED,
         only_with=("profiling_mode",),
     )
 
     # DumpConfig
-    enable_dump: bool = option(False, Flag(), "Saves the tensors of ops", EMULATED)
-    enable_dump_debug: bool = option(False, Flag(), "Saves those of ops that overflow", EMULATED)
-    dump_path: str | None = option(None, Path(), "Folder for dumps", EMULATED, only_with=_ANY_DUMP)
-    dump_step: str | None = option(
-        None, formats.DUMP_STEPS, "Steps to dump", EMULATED, only_with=_DUMP
-    )
-    dump_mode: str = option(
+    enable_dump: bool = emulated(False, Flag(), "Dumps the tensors of ops to files")
+    enable_dump_debug: bool = emulated(False, Flag(), "Dumps only ops that overflow")
+    dump_path: str | None = emulated(None, Path(), "Folder for dumps", only_with=_ANY_DUMP)
+    dump_step: str | None = emulated(None, formats.DUMP_STEPS, "Steps to dump", only_with=_DUMP)
+    dump_mode: str = emulated(
         "output",
         Choice("input", "output", "all"),
-        "Side of an op to dump",
-        EMULATED,
+        "Whether to dump an op's inputs or outputs",
         only_with=_DUMP,
     )
-    dump_debug_mode: str = option(
+    dump_debug_mode: str = emulated(
         "all",
         Choice("aicore_overflow", "atomic_overflow", "all"),
         "Kind of overflow to catch",
-        EMULATED,
         only_with=("enable_dump_debug",),
     )
-    dump_data: str = option(
+    dump_data: str = emulated(
         "tensor",
         Choice("tensor", "stats"),
-        "Whole tensors, or statistics",
-        EMULATED,
+        "Whether to dump whole tensors or only statistics",
         only_with=_ANY_DUMP,
     )
-    dump_layer: str | None = option(None, Text(), "Ops to dump", EMULATED, only_with=_ANY_DUMP)
+    dump_layer: str | None = emulated(None, Text(), "Ops to dump", only_with=_ANY_DUMP)
 
     # DynamicInputConfig
-    input_shape: str | None = option(None, formats.GEAR_SHAPES, "Inputs that have gears", EMULATED)
-    dynamic_dims: str | None = option(None, formats.GEARS, "Allowed values of each -1", EMULATED)
-    dynamic_node_type: int | None = option(
-        None, Integer(0, 1), "Gears are for a dataset (0) or placeholders (1)", EMULATED
+    input_shape: str | None = emulated(None, formats.GEAR_SHAPES, "Input shapes; -1 may vary")
+    dynamic_dims: str | None = emulated(
+        None,
+        formats.GEARS,
+        "Sets of values for the -1s in `input_shape`; each set is called a gear",
+    )
+    dynamic_node_type: int | None = emulated(
+        None, Integer(0, 1), "Whether those inputs come from a dataset (0) or placeholders (1)"
     )
 
     # MemoryConfig
@@ -237,12 +224,12 @@ class OptionTable(_Keywords):
     )
     experimental_logical_device_id: str | None = option(None, Text(), "The device for SINGLE")
     experimental_model_deploy_mode: str | None = option(None, Text(), "Deployment scheme")
-    experimental_model_deploy_devicelist: str | None = option(None, Text(), "Its devices")
+    experimental_model_deploy_devicelist: str | None = option(None, Text(), "Devices to deploy on")
     experimental_accelerate_train_mode: str | None = option(
         None, formats.ACCELERATION_MODE, "Starts training in mixed precision"
     )
-    enable_graph_parallel: bool = option(False, Flag(), "Partitions the model")
-    graph_parallel_option_path: str | None = option(None, InputFile(), "How to partition it")
+    enable_graph_parallel: bool = option(False, Flag(), "Splits the model over devices")
+    graph_parallel_option_path: str | None = option(None, InputFile(), "How to split the model")
     graph_compiler_cache_dir: str | None = option(None, Path(), "Folder of the graph cache")
     resource_config_path: str | None = option(None, InputFile(), "Describes the hardware")
     graph_slice: str | None = option(
@@ -252,12 +239,12 @@ class OptionTable(_Keywords):
     # Only in a parameter_map. The last two are from older releases.
     graph_exec_timeout: int = option(600000, Integer(-1), "Milliseconds a graph may run")
     const_input: str | None = option(None, Text(), "Inputs to treat as constants")
-    lower_functional_ops: bool = option(False, Flag(), "Lowers If and While to v1 control flow")
-    in_out_pair: str | None = option(None, Text(), "Node ranges to place in mixed mode")
-    in_out_pair_flag: bool = option(True, Flag(), "Whether those go on the device")
+    lower_functional_ops: bool = option(False, Flag(), "Turns If and While into v1 ops")
+    in_out_pair: str | None = option(None, Text(), "Ranges of nodes, for `mix_compile_mode`")
+    in_out_pair_flag: bool = option(True, Flag(), "Whether `in_out_pair` runs on the device")
     job: str = option("localhost", Text(), "The cluster job's name")
-    task_index: int = option(0, Integer(), "Index within that job")
-    min_group_size: bool | None = option(None, Flag(), "Not read by a card either")
+    task_index: int = option(0, Integer(), "This task's index in `job`")
+    min_group_size: bool | None = option(None, Flag(), "Ignored, also by a card")
     fp_point: str | None = option(None, Text(), "Now a key of profiling_options")
     bp_point: str | None = option(None, Text(), "Now a key of profiling_options")
 

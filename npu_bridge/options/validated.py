@@ -96,7 +96,7 @@ class Options(OptionTable):
                 raise ValueError(must_be("dump_path", "a folder when a dump is enabled", path))
             _warn_if_missing("dump_path", path)
         if self.profiling_mode:
-            output = profiling.to_request(self.profiling_options).output
+            output = profiling.to_settings(self.profiling_options).output
             _warn_if_missing("profiling_options['output']", output)
         if self.aoe_mode and self.work_path:
             _warn_if_missing("work_path", self.work_path)

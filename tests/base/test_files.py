@@ -40,7 +40,7 @@ def test_a_link_and_a_mode_stay(tmp_path):
 
 
 def test_two_writers_of_one_file_do_not_mix(tmp_path):
-    with files.replacing(tmp_path / "a") as first:
+    with files.atomic_file(tmp_path / "a") as first:
         first.write(b"first")
         files.write_bytes(tmp_path / "a", b"the second")
     assert (tmp_path / "a").read_bytes() == b"first"

@@ -11,9 +11,10 @@ MARKER = "<!-- Generated from here on: python -m tests.compat.docs_table -->\n"
 
 def refreshed(page):
     for name in (
+        "estimator",
         "training.keras.dropout",
         "launch.activation",
-        "check.inspection",
+        "check.script.frameworks",
         "launch.packages.moxing",
     ):
         importlib.import_module(f"npu_bridge.{name}")

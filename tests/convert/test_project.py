@@ -57,7 +57,7 @@ def test_any_layout_of_a_call_keeps_its_comments_and_compiles(convert, seed):
         (SESSION.encode("utf-16"), 1, "UTF-16"),
         (SESSION.encode() + b"x = '\xe9'\n", 3, "utf-8"),
         (SESSION.encode() + b"x = " + b"1+" * 5000 + b"1", 1, "nested|recursion"),
-        (SESSION.encode() + b"#" * project.MOST_BYTES, 1, "bytes"),
+        (SESSION.encode() + b"#" * project.MAX_BYTES, 1, "bytes"),
     ],
     ids=["python-2", "utf-16", "undeclared", "deep", "large"],
 )
@@ -223,7 +223,7 @@ def test_an_edit_after_a_killed_run_is_kept(convert, capsys):
 
 def test_a_live_run_is_not_cleared_away(convert, capsys):
     convert({"job.py": SESSION})
-    with destination.filling(Path("again").absolute(), is_file=False) as draft:
+    with destination.atomic_folder(Path("again").absolute(), is_file=False) as draft:
         (draft / "first").touch()
         with pytest.raises(SystemExit, match="2"):
             cli.main(["convert", "source", "-o", "again"])

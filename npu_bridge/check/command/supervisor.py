@@ -1,4 +1,4 @@
-"""The command's side of a check: it has the script run behind a guard, and gathers the reports."""
+"""Runs the job behind a guard, and gathers its processes' reports."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import npu_bridge
-from npu_bridge.base.environment import become, snapshot, variable
+from npu_bridge.base.environment import snapshot, variable
 from npu_bridge.base.messages import must_be
 from npu_bridge.check.command.project_settings import ProjectSettings
 from npu_bridge.check.report import protocol
@@ -24,7 +24,7 @@ from npu_bridge.check.sandbox.guard import Command
 from npu_bridge.launch.activation import STARTUP_VARIABLE
 from npu_bridge.launch.command import prepare
 
-#: The first that the machine allows is used.
+#: The first guard that the machine allows is used.
 _GUARDS = ("overlay", "landlock")
 
 
@@ -34,41 +34,43 @@ class UnprotectedError(RuntimeError):
 
 def check(
     words: Sequence[str],
-    policy: ProjectSettings,
+    settings: ProjectSettings,
     *,
     keep: Path | None = None,
     unprotected: bool = False,
 ) -> Report:
-    """`words` are the launcher's. All that the script prints goes to standard error."""
+    """Check the command `words`, as ``npu-bridge run`` takes it. Its output goes to stderr."""
     if keep is not None and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
         raise ValueError(must_be("--keep", "a folder that is new or empty", str(keep)))
     private = _private_folder()
     try:
         reports = private / "reports"
         reports.mkdir()
-        line, environment = _prepare(list(words), reports / "cache")
-        if _is_out_of_reach(line):
+        # The launcher must not fill a cache in the working folder.
+        is_inside = _is_in_project(variable("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        line, environment = prepare(list(words), reports / "cache" if is_inside else None)
+        if _skips_startup_code(line):
             raise ValueError("Python's -E, -I and -S would run the script in full, and unchecked")
-        if policy.ranks is not None:
-            line = [sys.executable, "-m", "npu_bridge", "run", "-n", str(policy.ranks), *words]
+        if settings.ranks is not None:
+            line = [sys.executable, "-m", "npu_bridge", "run", "-n", str(settings.ranks), *words]
         environment |= {
             STARTUP_VARIABLE: "npu_bridge.check.script.process:start",
             protocol.FOLDER_VARIABLE: str(reports),
-            protocol.STEPS_VARIABLE: str(policy.steps),
+            protocol.STEPS_VARIABLE: str(settings.steps),
             "NPU_BRIDGE_PRECISION": "device",
         }
         command = Command(line, environment, os.getcwd(), str(private))
         guards = ["none"] if unprotected else _GUARDS
-        outcome = _run_guarded(command, guards, keep, policy.time_limit)
+        outcome = _run_guarded(command, guards, keep, settings.time_limit)
         report = protocol.receive(reports, outcome["prefix"])
         report.guard = outcome["guard"]
         if outcome["is_late"]:
-            message = f"The job was ended at its time limit of {policy.time_limit:g} s."
+            message = f"The job was ended at its time limit of {settings.time_limit:g} s."
             remedy = "Raise the limit, lower --steps, or give the script less data."
             report.add(Finding("time-limit", ERROR, message, remedy))
-        status = 0 if protocol.cuts(reports) else outcome["status"]
-        is_shortened = protocol.is_marked(reports, protocol.SHORTENED)
-        return policy.applied_to(protocol.conclude(report, status, is_shortened))
+        status = 0 if protocol.count_stops(reports) else outcome["status"]
+        is_shortened = protocol.has_flag(reports, protocol.SHORTENED)
+        return settings.applied_to(protocol.conclude(report, status, is_shortened))
     finally:
         # TemporaryDirectory would follow a working copy's links to change their modes.
         shutil.rmtree(private, ignore_errors=True)
@@ -86,21 +88,7 @@ def _private_folder() -> Path:
     return Path(os.path.realpath(tempfile.mkdtemp(prefix="npu-bridge-check-", dir=parent)))
 
 
-def _prepare(words: list[str], spare_cache: Path) -> tuple[list[str], dict[str, str]]:
-    """Have the launcher prepare the command, without filling a cache in the working folder."""
-    if not _is_in_project(variable("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):
-        return prepare(words)
-    before = snapshot()
-    become(before | {"XDG_CACHE_HOME": str(spare_cache)})
-    try:
-        line, environment = prepare(words)
-    finally:
-        become(before)
-    del environment["XDG_CACHE_HOME"]
-    return line, environment | {name: before[name] for name in before.keys() & {"XDG_CACHE_HOME"}}
-
-
-def _is_out_of_reach(command: list[str]) -> bool:
+def _skips_startup_code(command: list[str]) -> bool:
     """Whether `command` starts a Python that ignores the launcher's start-up code."""
     flags = itertools.takewhile(lambda word: word.startswith("-") and word != "-m", command[1:])
     is_python = Path(command[0]).name.startswith("python")
@@ -117,7 +105,7 @@ def _run_guarded(
         "time_limit": time_limit,
     }
     for guard in guards:
-        outcome = _ask_runner(task | {"guard": guard})
+        outcome = _call_runner(task | {"guard": guard})
         if "errno" in outcome:
             raise OSError(outcome["errno"], os.strerror(outcome["errno"]), outcome["file"])
         if "unavailable" not in outcome:
@@ -129,11 +117,11 @@ def _run_guarded(
     )
 
 
-def _ask_runner(task: dict[str, Any]) -> dict[str, Any]:
+def _call_runner(task: dict[str, Any]) -> dict[str, Any]:
     stdin = os.dup(0)
     try:
         runner = subprocess.Popen(
-            [sys.executable, "-m", "npu_bridge.check.sandbox.runner"],
+            [sys.executable, "-m", "npu_bridge.check.command.runner"],
             cwd=Path(npu_bridge.__file__).parents[1],  # The user's modules must not hide ours.
             env=snapshot() | {"NPU_BRIDGE_PREFIX": ""},
             stdin=subprocess.PIPE,

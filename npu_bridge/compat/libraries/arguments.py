@@ -15,13 +15,13 @@ from npu_bridge.compat.libraries import bindings
 Stock = Callable[..., Any]
 
 
-def amend_numpy(np: Any) -> None:
+def patch_numpy(np: Any) -> None:
     for name in ("array", "asarray", "asanyarray"):
         bindings.replace(np, name, _converting_as_before(getattr(np, name)))
     # Such functions as reshape, delete and array_split take their lists through this.
-    bindings.amend(np._core.fromnumeric, "_array_converter", _with_lists_as_arrays)
+    bindings.wrap(np._core.fromnumeric, "_array_converter", _with_lists_as_arrays)
     quantiles = "percentile quantile nanpercentile nanquantile"
-    amendments: dict[str, bindings.Amendment] = {
+    wrappers: dict[str, bindings.Wrapper] = {
         "histogram histogram2d histogramdd": bindings.renaming({"normed": "density"}),
         "linspace": _linspace,
         "loadtxt": _loadtxt,
@@ -32,18 +32,18 @@ def amend_numpy(np: Any) -> None:
         "sum": _sum,
         "unravel_index": bindings.renaming({"dims": "shape"}),
     }
-    for names, ours in amendments.items():
+    for names, ours in wrappers.items():
         for name in names.split():
             bindings.replace(np, name, bindings.Proxy(getattr(np, name), ours))
 
 
-def amend_yaml(yaml: Any) -> None:
+def patch_yaml(yaml: Any) -> None:
     def load(stock: Stock, stream: Any, Loader: type | None = None) -> Any:
         return stock(stream, Loader or yaml.FullLoader)
 
     if hasattr(yaml, "FullLoader"):
         for name in ("load", "load_all"):
-            bindings.amend(yaml, name, load)
+            bindings.wrap(yaml, name, load)
 
 
 def _with_lists_as_arrays(stock: Stock, *values: Any) -> Any:
@@ -67,7 +67,7 @@ def _stack(stock: Stock, *args: Any, **kwargs: Any) -> Any:
 
 
 def _sum(stock: Stock, a: Any, *args: Any, **kwargs: Any) -> Any:
-    """A generator went to Python's own ``sum``."""
+    """Also sum a generator, with Python's own ``sum``."""
     if not isinstance(a, GeneratorType):
         return stock(a, *args, **kwargs)
     if (out := kwargs.get("out")) is None:
@@ -77,7 +77,7 @@ def _sum(stock: Stock, a: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _converting_as_before(convert: Stock) -> Stock:
-    """Ragged rows became objects, ``copy=False`` allowed a copy, and integers wrapped around."""
+    """Wrap `convert` to accept ragged rows, copy despite ``copy=False``, and wrap integers."""
 
     @functools.wraps(convert)
     def converting(*args: Any, **kwargs: Any) -> Any:
@@ -101,7 +101,7 @@ def _converting_as_before(convert: Stock) -> Stock:
 
 
 def _is_for_a_library() -> bool:
-    """NumPy's own functions, such as ``save`` and ``array_split``, act for their caller."""
+    """Whether the first caller outside NumPy is a library, and not a script."""
     frame = sys._getframe()
     inside = ("numpy.", f"{__package__}.")
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(inside):
@@ -110,7 +110,7 @@ def _is_for_a_library() -> bool:
 
 
 def _loadtxt(stock: Stock, fname: Any, *args: Any, **kwargs: Any) -> Any:
-    """A delimiter could be long. MovieLens, for one, separates its columns with ``::``."""
+    """Also accept a delimiter of several characters, such as MovieLens's ``::``."""
     delimiter, unit_separator = kwargs.get("delimiter"), "\x1f"
     if not isinstance(delimiter, str) or len(delimiter) < 2:
         return stock(fname, *args, **kwargs)

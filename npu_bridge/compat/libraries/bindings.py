@@ -1,4 +1,4 @@
-"""Amends a library's function in every module that has it, so that each import path gets it."""
+"""Patches a library's function in every module that has it, so that each import path gets it."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from types import ModuleType
 from typing import Any
 
 #: Takes the stock function, and then the arguments of the call.
-Amendment = Callable[..., Any]
+Wrapper = Callable[..., Any]
 
 
 class Proxy:
-    """Stands for a function written in C.
+    """Wraps a function written in C.
 
     It equals that function, by which NumPy dispatches to other kinds of array, and it does not
     become a method when a class holds it. wrapt's proxies would look like dicts to pandas.
@@ -22,7 +22,7 @@ class Proxy:
 
     autograph_info__ = None  # AutoGraph calls such an object as it is.
 
-    def __init__(self, stock: Callable[..., Any], ours: Amendment) -> None:
+    def __init__(self, stock: Callable[..., Any], ours: Wrapper) -> None:
         functools.update_wrapper(self, stock)
         self._stock, self._ours = stock, ours
 
@@ -46,21 +46,21 @@ class Proxy:
 
 
 def replace(owner: Any, name: str, ours: Any) -> None:
-    """Set a member of a class or a module. The latter's whole package then has `ours` instead."""
+    """Set a member of a class, or replace a module's member throughout its package."""
     if isinstance(owner, ModuleType):
         for names, key in _bindings(owner, getattr(owner, name)):
             names[key] = ours
     setattr(owner, name, ours)
 
 
-def amend(owner: Any, name: str, ours: Amendment) -> None:
+def wrap(owner: Any, name: str, ours: Wrapper) -> None:
     stock = getattr(owner, name)
 
     @functools.wraps(stock)
-    def amended(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         return ours(stock, *args, **kwargs)
 
-    replace(owner, name, amended)
+    replace(owner, name, wrapper)
 
 
 def add_name(module: ModuleType, old: str, member: Any) -> None:
@@ -71,8 +71,8 @@ def add_name(module: ModuleType, old: str, member: Any) -> None:
             names.setdefault(old, member)
 
 
-def renaming(keywords: dict[str, str | None]) -> Amendment:
-    """`keywords` gives for each old one today's, or None if it changed no result."""
+def renaming(keywords: dict[str, str | None]) -> Wrapper:
+    """Return a wrapper that maps old keywords to today's, and drops those that map to None."""
 
     def call(stock: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         pairs = ((keywords.get(keyword, keyword), value) for keyword, value in kwargs.items())
@@ -82,7 +82,7 @@ def renaming(keywords: dict[str, str | None]) -> Amendment:
 
 
 def _bindings(module: ModuleType, member: Any) -> Iterator[tuple[dict[str, Any], str]]:
-    """Among loaded modules. One that loads later takes the member from these."""
+    """Yield each namespace and name that holds `member`, in the package's loaded modules."""
     package = module.__name__.partition(".")[0]
     for name, other in list(sys.modules.items()):
         if name.startswith(package) and name.partition(".")[0] == package:

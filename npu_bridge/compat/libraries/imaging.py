@@ -25,18 +25,18 @@ MULTICHANNEL = {
 }
 
 
-def amend_fonts(fonts: Any) -> None:
+def patch_fonts(fonts: Any) -> None:
     for kind in (fonts.FreeTypeFont, fonts.ImageFont):
         kind.getsize = lambda self, text, *args, **kwargs: self.getbbox(text)[2:]
 
 
-def amend_drawing(drawing: Any) -> None:
+def patch_drawing(drawing: Any) -> None:
     drawing.ImageDraw.textsize = lambda self, text, font=None, *args, **kwargs: self.textbbox(
         (0, 0), text, font, None, *args, **kwargs
     )[2:]
 
 
-def amend_canvas(backend: Any) -> None:
+def patch_canvas(backend: Any) -> None:
     import numpy as np
 
     canvas = backend.FigureCanvasAgg
@@ -44,14 +44,14 @@ def amend_canvas(backend: Any) -> None:
     canvas.set_window_title = lambda self, title: self.manager.set_window_title(title)
 
 
-def amend_color_maps(cm: Any) -> None:
+def patch_color_maps(cm: Any) -> None:
     def get_cmap(name: Any = None, lut: int | None = None) -> Any:
         return importlib.import_module("matplotlib.pyplot").get_cmap(name, lut)
 
     vars(cm).setdefault("get_cmap", get_cmap)
 
 
-def amend_imageio(imageio: Any) -> None:
+def patch_imageio(imageio: Any) -> None:
     def read(stock: Callable[..., Any], *args: Any, as_gray: bool = False, **kwargs: Any) -> Any:
         return stock(*args, **kwargs | ({"mode": "F"} if as_gray else {}))
 
@@ -63,15 +63,15 @@ def amend_imageio(imageio: Any) -> None:
         return stock(uri, [_storable(uri, frame) for frame in ims], *args, **kwargs)
 
     for name, ours in (("imread", read), ("imwrite", _write_image), ("mimwrite", write_frames)):
-        bindings.amend(imageio.v2, name, ours)
+        bindings.wrap(imageio.v2, name, ours)
     imports.alias("imageio.core.functions", "imageio.v2")
 
 
-def amend_io(io: Any) -> None:
+def patch_io(io: Any) -> None:
     def save(stock: Callable[..., Any], fname: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
         return _write_image(stock, fname, arr, *args, **kwargs)
 
-    bindings.amend(io, "imsave", save)
+    bindings.wrap(io, "imsave", save)
 
 
 def _write_image(stock: Callable[..., Any], uri: Any, im: Any, *args: Any, **kwargs: Any) -> Any:
@@ -79,7 +79,7 @@ def _write_image(stock: Callable[..., Any], uri: Any, im: Any, *args: Any, **kwa
 
 
 def _storable(uri: Any, image: Any) -> Any:
-    """Any numbers were stretched to bytes, and a last axis of 1 was dropped."""
+    """Convert an image as old imageio did: scale it to bytes, and drop a last axis of 1."""
     name = str(uri).lower()
     if not name.endswith(_EIGHT_BIT_FILES):
         return image
@@ -91,34 +91,34 @@ def _storable(uri: Any, image: Any) -> Any:
     return importlib.import_module("imageio.core").image_as_uint(pixels, bitdepth=8)
 
 
-def amend_color(color: Any) -> None:
+def patch_color(color: Any) -> None:
     def label2rgb(
         stock: Callable[..., Any], *args: Any, kind: str = "overlay", **kwargs: Any
     ) -> Any:
-        """No label was the background, and any other kind than an overlay meant an average."""
+        """Use the old defaults: no background label, and an average for any unknown `kind`."""
         defaults = {"bg_label": -1} if len(args) < 5 else {}
         return stock(*args, kind=kind if kind == "overlay" else "avg", **defaults | kwargs)
 
-    bindings.amend(color, "label2rgb", label2rgb)
+    bindings.wrap(color, "label2rgb", label2rgb)
 
 
-def amend_segmentation(segmentation: Any) -> None:
+def patch_segmentation(segmentation: Any) -> None:
     def slic(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return stock(*args, **{"start_label": 0} | kwargs)
 
-    bindings.amend(segmentation, "slic", slic)
+    bindings.wrap(segmentation, "slic", slic)
 
 
-def amend_metrics(metrics: Any) -> None:
+def patch_metrics(metrics: Any) -> None:
     def similarity(stock: Callable[..., Any], im1: Any, im2: Any, **options: Any) -> Any:
         if im1.dtype.kind == "f" and options.get("data_range") is None:
             options["data_range"] = 2  # Floats were taken to run from -1 to 1.
         return stock(im1, im2, **options)
 
-    bindings.amend(metrics, "structural_similarity", similarity)
+    bindings.wrap(metrics, "structural_similarity", similarity)
 
 
-def amend_measure(measure: Any) -> None:
+def patch_measure(measure: Any) -> None:
     def metric(name: str, *old_positions: str) -> Callable[..., Any]:
         def compare(first: Any, second: Any, *args: Any, **kwargs: Any) -> Any:
             function = getattr(importlib.import_module("skimage.metrics"), name)
@@ -148,4 +148,4 @@ def accept_multichannel(package: Any) -> None:
         return stock(*args, **kwargs)
 
     for name in MULTICHANNEL.get(package.__name__, "").split():
-        bindings.amend(package, name, call)
+        bindings.wrap(package, name, call)

@@ -17,7 +17,7 @@ from npu_bridge.compat.installed import is_library
 from npu_bridge.compat.libraries import arguments, bindings
 from npu_bridge.compat.patches import set_members
 
-#: A removed name: today's.
+#: Maps a removed name to today's.
 _RENAMED = {
     "Inf": "inf",
     "Infinity": "inf",
@@ -51,7 +51,7 @@ _parse_text = np.fromstring
 
 
 class _Casts:
-    """``np.cast[dtype](values)``."""
+    """Implements ``np.cast[dtype](values)``."""
 
     def __getitem__(self, dtype: Any) -> Any:
         return lambda values: np.asarray(values).astype(dtype)
@@ -88,7 +88,7 @@ def _fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "")
 
 
 def restore() -> None:
-    arguments.amend_numpy(np)
+    arguments.patch_numpy(np)
     bindings.replace(np, "fromstring", _fromstring)
     names = vars(np)
     for old, new in _RENAMED.items():
@@ -131,7 +131,7 @@ def restore() -> None:
         newbyteorder=lambda self, order="S": self.view(self.dtype.newbyteorder(order)),
         itemset=_itemset,
         __bool__=lambda self, stock=np.ndarray.__bool__: self.size > 0 and stock(self),
-        **{name: _of_one_element(name) for name in ("__int__", "__float__", "__complex__")},
+        **{name: _converting_one_element(name) for name in ("__int__", "__float__", "__complex__")},
     )
     for kind in (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32):
         _widen_beside_python_numbers(kind, np.int64, (*_OPERATORS, "lshift"))
@@ -146,20 +146,23 @@ def _tostring(array: Any, order: Any = "C") -> bytes:
     return array.tobytes(order)
 
 
-def _itemset(array: Any, *place_and_value: Any) -> None:
-    *place, value = place_and_value
-    index = place[0] if len(place) == 1 else tuple(place) or 0
+def _itemset(array: Any, *indices_and_value: Any) -> None:
+    *indices, value = indices_and_value
+    index = indices[0] if len(indices) == 1 else tuple(indices) or 0
     (array if isinstance(index, tuple) else array.flat)[index] = value
 
 
-def _of_one_element(conversion: str) -> Any:
-    """NumPy now converts only an array without axes to a number."""
+def _converting_one_element(conversion: str) -> Any:
+    """Wrap a conversion to a number, so that it takes any array of one element again."""
     convert = getattr(np.ndarray, conversion)
     return lambda array: convert(np.asarray(array).reshape(()) if array.size == 1 else array)
 
 
 def _widen_beside_python_numbers(kind: type, wide: type, operators: tuple[str, ...]) -> None:
-    """In a script, ``total = 0; total += pixel`` took 64 bits. Now it keeps the pixel's 8."""
+    """Make a script's arithmetic between `kind` and a Python number give `wide`, as in 1.18.
+
+    Otherwise ``total = 0; total += pixel`` keeps the pixel's 8 bits, and overflows.
+    """
 
     def widening(name: str) -> Any:
         stock, widened = getattr(kind, name), getattr(wide, name)

@@ -35,7 +35,10 @@ _PACKAGES = IN_THE_EXTRA | _table(_OTHERS)
 
 
 def explain_missing(name: str, path: imports.SearchPath) -> ModuleSpec | None:
-    """Only for known modules: any other name may be a script's own, or a stranger's package."""
+    """Raise an error with the pip command, if `name` is a known module that is not installed.
+
+    Any other name may be a script's own module, or an unrelated package on PyPI.
+    """
     remedy = _remedy(name)
     if remedy and imports.is_importing() and not imports.found_by_python(name, path):
         raise ModuleNotFoundError(f"No module named {name!r}. {remedy}", name=name)

@@ -7,7 +7,7 @@ from typing import Any
 from npu_bridge.compat.libraries import bindings
 
 
-def amend(pd: Any) -> None:
+def restore(pd: Any) -> None:
     def append_rows(
         self: Any,
         other: Any,
@@ -49,7 +49,7 @@ def amend(pd: Any) -> None:
         return stock(*args, **kwargs)
 
     for name in ("read_csv", "read_table"):
-        bindings.amend(pd, name, read)
+        bindings.wrap(pd, name, read)
     for kind, append in ((pd.DataFrame, append_rows), (pd.Series, append_values)):
         removed = {"append": append, "as_matrix": as_matrix, "iteritems": kind.items}
         for name, method in removed.items():

@@ -23,7 +23,7 @@ from npu_bridge.compat.patches import When, patch, set_members, wrap
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 
 
-def _amend_random(random: Any) -> None:
+def _patch_random(random: Any) -> None:
     def sample(stock: Any, self: Any, population: Any, k: int, **options: Any) -> Any:
         is_set = isinstance(population, collections.abc.Set)
         return stock(self, tuple(population) if is_set else population, k, **options)
@@ -40,10 +40,10 @@ def _amend_random(random: Any) -> None:
             other = int(random() * (last + 1))
             x[last], x[other] = x[other], x[last]
 
-    amendments: dict[str, Any] = {"sample": sample, "seed": seed, "shuffle": shuffle}
+    wrappers: dict[str, Any] = {"sample": sample, "seed": seed, "shuffle": shuffle}
     if sys.version_info >= (3, 12):
-        amendments["randrange"] = _with_whole_floats
-    for name, ours in amendments.items():
+        wrappers["randrange"] = _with_whole_floats
+    for name, ours in wrappers.items():
         wrap(random.Random, name, ours)
         setattr(random, name, getattr(random._inst, name))
 
@@ -55,23 +55,23 @@ def _with_whole_floats(stock: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _open(stock: Any, file: Any, mode: Any = "r", *args: Any, **kwargs: Any) -> Any:
-    """``U`` asked for universal newlines, which are the default."""
+    """Also accept the mode ``U``, for universal newlines, which are now the default."""
     if isinstance(mode, str) and "U" in mode:
         mode = "r" + mode.replace("U", "").replace("r", "")
     return stock(file, mode, *args, **kwargs)
 
 
-def _amend_configparser(configparser: Any) -> None:
+def _patch_configparser(configparser: Any) -> None:
     vars(configparser).setdefault("SafeConfigParser", configparser.ConfigParser)
     configparser.RawConfigParser.readfp = configparser.RawConfigParser.read_file
 
 
-def _amend_elements(tree: Any) -> None:
+def _patch_elements(tree: Any) -> None:
     set_members(tree.Element, getchildren=lambda self: list(self), getiterator=tree.Element.iter)
     tree.ElementTree.getiterator = tree.ElementTree.iter
 
 
-def _amend_platform(platform: Any) -> None:
+def _patch_platform(platform: Any) -> None:
     def linux_distribution() -> tuple[str, ...]:
         release = platform.freedesktop_os_release()
         return tuple(release.get(key, "") for key in ("NAME", "VERSION_ID", "VERSION_CODENAME"))
@@ -79,34 +79,34 @@ def _amend_platform(platform: Any) -> None:
     platform.dist = platform.linux_distribution = linux_distribution
 
 
-def _of_standard_library(amend: Callable[[Any], None]) -> Callable[[Any], None]:
-    """Not of a script's own random.py."""
+def _of_standard_library(apply: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Return an import hook that calls `apply`, but not for a script's own ``random.py``."""
     folder = os.path.dirname(os.__file__)
 
     def hook(module: Any) -> None:
         if getattr(module, "__file__", folder).startswith(folder):
-            amend(module)
+            apply(module)
 
     return hook
 
 
-_AMENDMENTS: dict[str, Callable[[Any], None]] = {
+_PATCHES: dict[str, Callable[[Any], None]] = {
     "array": lambda array: set_members(
         array.array, tostring=array.array.tobytes, fromstring=array.array.frombytes
     ),
     "base64": lambda base64: vars(base64).update(
         encodestring=base64.encodebytes, decodestring=base64.decodebytes
     ),
-    "configparser": _amend_configparser,
+    "configparser": _patch_configparser,
     "fractions": lambda fractions: setattr(fractions, "gcd", math.gcd),
     "html.parser": lambda parser: setattr(
         parser.HTMLParser, "unescape", staticmethod(parser.unescape)
     ),
     "json": lambda json: wrap(json.JSONDecoder, "__init__", bindings.renaming({"encoding": None})),
-    "platform": _amend_platform,
-    "random": _amend_random,
+    "platform": _patch_platform,
+    "random": _patch_random,
     "threading": lambda threading: setattr(threading.Thread, "isAlive", threading.Thread.is_alive),
-    "xml.etree.ElementTree": _amend_elements,
+    "xml.etree.ElementTree": _patch_elements,
 }
 
 
@@ -131,8 +131,8 @@ def restore() -> None:
     vars(inspect).setdefault(
         "getargspec", lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4])
     )
-    for name, amend in _AMENDMENTS.items():
-        wrapt.register_post_import_hook(_of_standard_library(amend), name)
+    for name, apply in _PATCHES.items():
+        wrapt.register_post_import_hook(_of_standard_library(apply), name)
     if sys.version_info >= (3, 12):
         sys.modules.setdefault("imp", imp_module())
     if sys.version_info >= (3, 14):

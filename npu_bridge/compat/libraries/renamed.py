@@ -96,8 +96,8 @@ MODULES = {*_NAMES, *_MODULES, *_KEYWORDS, *_POSITIONS}
 
 def restore(module: Any) -> None:
     name = module.__name__
-    for old, place in _NAMES.get(name, {}).items():
-        bindings.add_name(module, old, pkgutil.resolve_name(place))
+    for old, path in _NAMES.get(name, {}).items():
+        bindings.add_name(module, old, pkgutil.resolve_name(path))
     for old, new in _MODULES.get(name, {}).items():
         imports.alias(f"{name}.{old}", new)
         if name == "sklearn.externals":  # Scripts use these as attributes too.
@@ -106,13 +106,13 @@ def restore(module: Any) -> None:
         owner, member = _owner_of(module, path)
         current = inspect.signature(getattr(owner, member)).parameters
         gone = {old: new for old, new in keywords.items() if old not in current}
-        bindings.amend(owner, member, bindings.renaming(gone))
+        bindings.wrap(owner, member, bindings.renaming(gone))
     for path, order in _POSITIONS.get(name, {}).items():
-        bindings.amend(*_owner_of(module, path), _naming_positions(order.split()))
+        bindings.wrap(*_owner_of(module, path), _naming_positions(order.split()))
 
 
 def find_files_made_private() -> None:
-    """Such as ``sklearn.metrics.classification`` and ``numpy.lib.function_base``."""
+    """Let now private modules, such as ``numpy.lib.function_base``, import by their old names."""
     for package, pattern in (("sklearn", "{}._{}"), ("numpy.lib", "{}._{}_impl")):
         imports.redirect(package, functools.partial(_private_file, pattern))
 
@@ -124,7 +124,7 @@ def _private_file(pattern: str, name: str) -> ModuleType | None:
     return importlib.import_module(private) if has_moved else None
 
 
-def _naming_positions(order: list[str]) -> bindings.Amendment:
+def _naming_positions(order: list[str]) -> bindings.Wrapper:
     def accepting(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if len(args) > len(order):
             return function(*args, **kwargs)

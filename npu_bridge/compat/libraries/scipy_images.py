@@ -27,7 +27,7 @@ def imsave(name: Any, arr: Any, format: str | None = None) -> None:
 
 
 def imresize(arr: Any, size: Any, interp: str = "bilinear", mode: str | None = None) -> Any:
-    """`size` is a percentage if an integer, a factor if a float, or else (height, width)."""
+    """Resize by a percentage (an integer `size`), by a factor (a float), or to (height, width)."""
     image = toimage(arr, mode=mode)
     if isinstance(size, numbers.Real):
         factor = float(size) / 100 if isinstance(size, numbers.Integral) else float(size)
@@ -71,7 +71,7 @@ def toimage(
     mode: str | None = None,
     channel_axis: int | None = None,
 ) -> Any:
-    """A Pillow image. Except in the modes "F", "I" and "1", it holds ``bytescale(arr)``."""
+    """Make a Pillow image. Except in the modes "F", "I" and "1", it holds ``bytescale(arr)``."""
     data = np.asarray(arr)
     if np.iscomplexobj(data) or data.ndim not in (2, 3):
         raise ValueError(f"arr must be real, with 2 or 3 axes. Received: {data.dtype}{data.shape}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -22,23 +23,7 @@ from npu_bridge.compat.tf1 import missing
 #: The release that the Ascend adapter requires, and so the one that scripts test for.
 SCRIPT_VERSION = "1.15.0"
 
-_VARIABLE_PARAMETERS = (
-    "initial_value",
-    "trainable",
-    "collections",
-    "validate_shape",
-    "caching_device",
-    "name",
-    "variable_def",
-    "dtype",
-    "expected_shape",
-    "import_scope",
-    "constraint",
-    "use_resource",
-    "synchronization",
-    "aggregation",
-    "shape",
-)
+_VARIABLE_PARAMETERS = list(inspect.signature(tf.compat.v1.Variable.__init__).parameters)[1:]
 
 
 @patch(
@@ -51,9 +36,10 @@ def install() -> None:
     _restore_variable_parameters()
     for message in (tf.AttrValue, tf.ConfigProto, tf.OptimizerOptions, RewriterConfig):
         _accept_bool_as_int(message)
-    _show_scripts_their_version()
+    _report_version_1_15()
     _leave_control_inputs_unchanged()
-    _parse_examples_as_a_vector()
+    # Version 1's function looks this name up on each call. Version 2's API keeps the original.
+    wrap(parsing_ops, "parse_example_v2", _parse_vector)
     _ignore_the_determinism_variable()
     BaseResourceVariable.initialized_value = _initialized_value
     for loss in ("sigmoid", "softmax", "sparse_softmax"):
@@ -104,8 +90,8 @@ def _accept_bool_as_int(message: Any) -> None:
     message.__setattr__ = __setattr__
 
 
-def _show_scripts_their_version() -> None:
-    """Scripts choose the 1.x or the 2.x API by the version. Libraries need the installed one."""
+def _report_version_1_15() -> None:
+    """Make ``tf.__version__`` 1.15 for scripts, and the installed version for libraries."""
     installed = tf.__version__
 
     def version_lookup(module: str, attribute: str) -> object:
@@ -125,7 +111,7 @@ def _show_scripts_their_version() -> None:
 
 
 def _leave_control_inputs_unchanged() -> None:
-    """TensorFlow now marks an op that becomes a control input, then warns that the op changed."""
+    """Stop TensorFlow from marking control inputs, and then warning that those ops changed."""
     set_attr = tf.Operation._set_attr
 
     def _set_attr(self: tf.Operation, attr_name: str, attr_value: tf.AttrValue) -> None:
@@ -136,20 +122,14 @@ def _leave_control_inputs_unchanged() -> None:
     tf.Operation._set_attr = _set_attr
 
 
-def _parse_examples_as_a_vector() -> None:
-    """``parse_example`` took only vectors, so features had a rank even if the input had none."""
-    parse = parsing_ops.parse_example_v2
-
-    def parse_example_v2(serialized: Any, *args: Any, **kwargs: Any) -> Any:
-        if tf.is_symbolic_tensor(serialized) and serialized.shape.rank is None:
-            serialized = tf.ensure_shape(serialized, [None])
-        return parse(serialized, *args, **kwargs)
-
-    # Version 1's function looks this name up on each call. Version 2's API keeps the original.
-    parsing_ops.parse_example_v2 = parse_example_v2
+def _parse_vector(stock: Callable[..., Any], serialized: Any, *args: Any, **kwargs: Any) -> Any:
+    """Take input of unknown rank as a vector, as 1.15 did, so that the features have a rank."""
+    if tf.is_symbolic_tensor(serialized) and serialized.shape.rank is None:
+        serialized = tf.ensure_shape(serialized, [None])
+    return stock(serialized, *args, **kwargs)
 
 
 def _ignore_the_determinism_variable() -> None:
-    """It chose among a GPU's kernels. Now it also makes every random op without a seed raise."""
+    """Ignore ``TF_DETERMINISTIC_OPS``, which now makes every random op without a seed raise."""
     if variable("TF_DETERMINISTIC_OPS") or not config.is_op_determinism_enabled():
         config.disable_op_determinism()

@@ -18,7 +18,7 @@ def start() -> None:
 
 
 def stop() -> bytes:
-    """The trace, in the format that today's TensorBoard reads."""
+    """Stop profiling, and return the trace in the format that today's TensorBoard reads."""
     tf.compat.v2.profiler.experimental.stop()
     with _running.pop() as folder:
         return next(Path(folder).rglob("*.xplane.pb")).read_bytes()

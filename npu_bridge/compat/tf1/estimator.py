@@ -25,7 +25,9 @@ _TPU_OPTIMIZERS = (
 )
 
 
-@patch(When.TENSORFLOW_1, "`tf.estimator`", "Is Estimator 2.15, with the modules that it needs")
+@patch(
+    When.TENSORFLOW_1, "`tf.estimator`", "Is Estimator 2.15, with the TensorFlow modules it needs"
+)
 def install() -> None:
     _restore_export_tables()
     _restore_removed_modules()
@@ -73,7 +75,7 @@ def _restore_removed_modules() -> None:
 
 
 def _keep_v2_names() -> None:
-    """Estimator and parts of Keras say ``import tensorflow as tf`` and mean version 2."""
+    """Point ``tf`` at ``compat.v2`` inside Estimator and Keras, which expect version 2."""
     importlib.import_module(f"{_PACKAGE}.keras_lib")  # Otherwise loaded on first use.
     v2 = tf.compat.v2
     for name, module in list(sys.modules.items()):

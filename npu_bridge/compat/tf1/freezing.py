@@ -16,7 +16,7 @@ from npu_bridge.compat.patches import When, patch, wrap
 
 
 class _ReferenceVariable(converter._VarHandle):
-    """Its constant has the type that its users already take."""
+    """A reference variable. Its consumers already take the constant's type, and stay as is."""
 
     def add_outgoing_edge(self, edge: Any) -> None:
         pass
@@ -64,7 +64,7 @@ _KINDS = {
 }
 
 
-@patch(When.TENSORFLOW_1, "`convert_variables_to_constants`", "Freezes what 1.15 froze")
+@patch(When.TENSORFLOW_1, "`convert_variables_to_constants`", "Freezes every graph that 1.15 did")
 def install() -> None:
     def new(stock: Callable[..., Any], node: Any, *args: Any, **kwargs: Any) -> Any:
         return _KINDS.get(node.op, stock)(node, *args, **kwargs)

@@ -40,7 +40,7 @@ def tag_scope(name: str, text: str) -> AbstractContextManager[None]:
 
 
 def uses_onednn(dtype: tf.DType = tf.float32) -> bool:
-    """TensorFlow decides by the CPU, and by ``TF_ENABLE_ONEDNN_OPTS``."""
+    """Whether oneDNN has kernels for `dtype` here. ``TF_ENABLE_ONEDNN_OPTS`` and the CPU decide."""
     from tensorflow.python.util import _pywrap_util_port
 
     features = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
@@ -61,7 +61,7 @@ def has_function(graph: tf.Graph, name: str) -> bool:
 
 
 def function_of(graph: tf.Graph, name: str) -> Any:
-    """A ``FunctionDef`` that is not cached, since it may hold large constants."""
+    """Return a ``FunctionDef``, without caching it, since it may hold large constants."""
     return graph._functions[name].definition
 
 
@@ -89,7 +89,7 @@ def register_py_func(function: Callable[..., Any]) -> str:
 
 
 def initialized_keras_variables() -> list[tf.Variable]:
-    """In the order in which they were made."""
+    """Return the variables that Keras has initialized, in the order in which they were made."""
     from tf_keras.src import backend
 
     variables = backend._get_variables(backend.get_graph())
@@ -110,13 +110,13 @@ def keras_model_to_estimator(**arguments: Any) -> Any:
 
 
 def keras_optimizer_settings(optimizer: Any) -> list[Any]:
-    """The learning rate and its like, by their names."""
+    """Return the hyperparameters, such as the learning rate, sorted by name."""
     settings = getattr(optimizer, "_optimizer", optimizer)._hyper
     return [settings[name] for name in sorted(settings)]
 
 
 def create_slots(optimizer: Any, variables: Sequence[tf.Variable]) -> None:
-    """With the rest of its state, if it is a Keras optimizer."""
+    """Create an optimizer's slots, and for a Keras optimizer the rest of its state too."""
     is_keras = hasattr(type(optimizer), "_create_all_weights")
     (optimizer._create_all_weights if is_keras else optimizer._create_slots)(variables)
 
@@ -146,7 +146,7 @@ def step_suffix(saver: tf.train.Saver, step: int) -> str:
 
 
 def keras_model_class() -> type:
-    """The one that Keras's models have in graph mode."""
+    """Return the class that Keras's models have in graph mode."""
     return importlib.import_module("tf_keras.src.engine.training_v1").Model
 
 
@@ -171,7 +171,7 @@ def function_as_graph(graph_def: tf.GraphDef, name: str) -> tuple[tf.GraphDef, s
 
 
 def keys_restored_by(saver: tf.train.Saver, graph: tf.Graph) -> set[str]:
-    """From its ops, since an imported saver knows no variables."""
+    """Return the checkpoint keys that `saver`'s ops read. An imported saver lists no variables."""
     scope = saver.saver_def.restore_op_name.rpartition("/")[0]
     readers = (op for op in graph.get_operations() if op.type == "RestoreV2")
     keys = (tf.get_static_value(op.inputs[1]) for op in readers if op.name.startswith(f"{scope}/"))

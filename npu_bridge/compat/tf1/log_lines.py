@@ -1,4 +1,4 @@
-"""Keeps TensorFlow's log lines to those of 1.15, each as often. Test scripts count them."""
+"""Makes TensorFlow log the lines that 1.15 did, once each, since test scripts count them."""
 
 from __future__ import annotations
 
@@ -44,9 +44,9 @@ def _log(*args: Any, **kwargs: Any) -> None:
     absl gives the root logger a handler if it has none. Every TensorFlow line would then appear
     twice, and the script's own ``logging.basicConfig`` would do nothing.
     """
-    was_bare = not logging.root.handlers
+    had_no_handler = not logging.root.handlers
     _absl_log(*args, **kwargs)
-    if was_bare:
+    if had_no_handler:
         caller = sys._getframe(1)
         while caller.f_globals is vars(absl_logging) and caller.f_back:
             caller = caller.f_back

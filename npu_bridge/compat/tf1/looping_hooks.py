@@ -1,4 +1,4 @@
-"""Makes TensorFlow's hooks right for a monitored session whose runs take several steps each."""
+"""Makes TensorFlow's hooks count steps correctly when each run is a loop of several steps."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class LoopResult(NamedTuple):
 
 
 class Looping(Protocol):
-    """The part of a session that takes its steps."""
+    """What the hooks need to know of a session that runs loops of steps."""
 
     @property
     def last_loop(self) -> LoopResult | None:
@@ -49,13 +49,13 @@ class _Run:
 
     @property
     def steps(self) -> int:
-        """How many it will take, or has taken."""
+        """The number of steps that the run will take, or has taken."""
         return self.expected_steps if not self.has_started else self.loop.steps if self.loop else 1
 
 
 @dataclass
 class _Schedule:
-    """When a step timer is due. Counting from the step at which it last fired would drift."""
+    """Tracks when a step timer is due. Counting from the step at which it fired would drift."""
 
     #: The first step at which the timer is due and has not fired. None until it has fired.
     due: int | None = None
@@ -66,7 +66,7 @@ class _Schedule:
     counts_runs: bool = False
 
     def last_step(self, step: int, run: _Run) -> int:
-        """The last step of `run`, of which the hook has named `step`."""
+        """Return the last step of `run`, for the `step` that a hook has asked about."""
         return step + run.steps - 1 if step == self.asked and self.was_asked_before_run else step
 
 
@@ -74,7 +74,7 @@ _current_run: contextvars.ContextVar[_Run | None] = contextvars.ContextVar("run"
 
 
 def install(looping_of: Callable[[Any], Looping | None], on_skip: Callable[[], None]) -> None:
-    """Patch the hooks of each session for which `looping_of` gives something."""
+    """Patch the hooks. `looping_of` gives a session's `Looping`, or None to leave it alone."""
 
     def initialize(stock: Stock, hooked: Any, sess: Any, hooks: Any) -> None:
         hooked._npu_looping, hooked._npu_expected_steps = looping_of(sess), {}
@@ -84,7 +84,7 @@ def install(looping_of: Callable[[Any], Looping | None], on_skip: Callable[[], N
 
     def count_steps(stock: Stock, hook: Any, *args: Any, **kwargs: Any) -> None:
         if (run := _current_run.get()) and run.looping.has_just_skipped():
-            hook._last_global_step = None  # Or it would blame the script for the global step.
+            hook._last_global_step = None  # Otherwise it warns that the global step is stuck.
             on_skip()
         stock(hook, *args, **kwargs)
 
@@ -111,9 +111,8 @@ def _run(stock: Stock, hooked: Any, fetches: Any, *args: Any, **kwargs: Any) -> 
     token = _current_run.set(run)
     try:
         return stock(hooked, fetches, *args, **kwargs)
-    except (
-        tf.errors.OutOfRangeError
-    ):  # No hook has seen this loop's loss, and one saves at the end.
+    except tf.errors.OutOfRangeError:
+        # No hook has seen this loop's loss, and one saves at the end.
         scalars = run.loop.scalars if run and run.loop else {}
         for hook in filter(_raises_for_nan, hooked._hooks):
             if (name := getattr(hook._loss_tensor, "name", "")) in scalars:

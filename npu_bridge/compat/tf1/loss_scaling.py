@@ -129,7 +129,7 @@ class LossScaleOptimizer(OptimizerWrapper):
         return tf.group(step, rescale)
 
     def variables(self) -> list[tf.Variable]:
-        """With the manager's, since Keras initializes only the variables listed here."""
+        """Return the optimizer's and the manager's variables. Keras initializes only these."""
         return [*super().variables(), *self._manager_state().values()]
 
     def _manager_state(self) -> dict[str, tf.Variable]:

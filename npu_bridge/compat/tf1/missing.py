@@ -12,7 +12,7 @@ from typing import NoReturn
 from npu_bridge.compat import imports
 from npu_bridge.compat.patches import When, patch
 
-#: Where the modules of the 1.x API are: what scripts call them.
+#: Maps the packages that hold the 1.x API to the names that scripts use for them.
 _API_PACKAGES = {
     "tensorflow._api.v2.compat.v1": "tensorflow",
     "tf_keras.api._v1.keras": "tensorflow.keras",
@@ -24,7 +24,7 @@ def message(name: str) -> str:
 
 
 def not_found(fullname: str) -> ModuleNotFoundError:
-    """Callers such as ``pydoc.locate`` know by its `name` that the module itself is missing."""
+    """Return the error for a missing module, with the `name` that ``pydoc.locate`` checks."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     names = (f.f_code.co_name for f in frames if "importlib._bootstrap" in f.f_code.co_filename)
     # With a name, "from a import b" would put Python's own message in place of this.
@@ -58,7 +58,9 @@ def _explain_missing(fullname: str, path: imports.SearchPath) -> ModuleSpec | No
     return spec
 
 
-@patch(When.TENSORFLOW_1, "TensorFlow's modules", "Name what is not provided")
+@patch(
+    When.TENSORFLOW_1, "TensorFlow's modules", "Say which name is not provided, if one is missing"
+)
 def install() -> None:
     imports.add_rule(_explain_missing)
     for name, module in list(sys.modules.items()):

@@ -15,7 +15,7 @@ _ESTIMATOR = "tensorflow_estimator.python.estimator"
 
 # In these tables a name that starts with a dot is below tensorflow.python.
 
-#: 1.15's module: today's.
+#: Maps a module of 1.15 to today's.
 _MODULES = {
     "tensorflow_core": "tensorflow",
     "tensorflow.tools.graph_transforms": "npu_bridge.compat.tf1.graph_transforms",

@@ -15,7 +15,7 @@ GradsAndVars = Iterable[tuple[Any, Any]]
 
 
 class SavedAsInner(DelegatingTrackableMixin):
-    """In an object's checkpoint, the wrapper is its inner optimizer, so either loads both."""
+    """Checkpoints a wrapper as its inner optimizer, so that each loads the other's checkpoint."""
 
     def __init__(self, inner: Any) -> None:
         # A script's own wrapper may never have called its base's __init__.

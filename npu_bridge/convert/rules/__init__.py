@@ -1,4 +1,4 @@
-"""What becomes of each call, by its canonical name. A subject has one file, and one row here."""
+"""The rule for each call, by its canonical name. Each subject has a file, and a row here."""
 
 from npu_bridge.convert.calls import Rule
 from npu_bridge.convert.rules import devices, estimators, horovod, loss_scaling, sessions

@@ -1,20 +1,18 @@
-"""An Estimator and its RunConfig become the adapter's, as a pair or not at all.
+"""Replaces an Estimator and its RunConfig with the adapter's, as a pair or not at all.
 
 A stock Estimator drops an ``NPURunConfig``'s options, and an ``NPUEstimator`` takes no other. Where
-the pair is not in plain sight, the Estimator stays, and its config asks for the device.
+the pair cannot be traced, the Estimator stays, and its config asks for the device.
 """
 
 from __future__ import annotations
 
-import functools
-
 import libcst as cst
 
 from npu_bridge.convert.calls import Rule, SourceCall, SourceFile
-from npu_bridge.convert.rules.sessions import through
+from npu_bridge.convert.rules.sessions import wrap_argument
 
 _ESTIMATOR = "model_fn model_dir config params warm_start_from"
-#: Those that ``NPURunConfig`` has too.
+#: The parameters of ``RunConfig`` that ``NPURunConfig`` has too.
 _RUN_CONFIG = (
     "model_dir tf_random_seed save_summary_steps save_checkpoints_steps save_checkpoints_secs "
     "session_config keep_checkpoint_max keep_checkpoint_every_n_hours log_step_count_steps"
@@ -34,17 +32,17 @@ _OTHERS = {
 }
 
 
-def _takers(
+def _calls_taking(
     file: SourceFile, value: cst.BaseExpression, function: str, parameters: str, name: str
 ) -> list[SourceCall]:
     """The calls of `function` that get `value` for `name`. Empty if anything else does."""
     calls = []
     for use in file.names.uses(value) or ():
-        taker = file.names.parents[use]
-        if not (isinstance(use, cst.Arg) and isinstance(taker, cst.Call)):
+        outer = file.names.parents[use]
+        if not (isinstance(use, cst.Arg) and isinstance(outer, cst.Call)):
             return []
-        calls.append(SourceCall(taker, parameters))
-        if file.names.of(taker.func) != function or calls[-1].given(name) is not use.value:
+        calls.append(SourceCall(outer, parameters))
+        if file.names.of(outer.func) != function or calls[-1].given(name) is not use.value:
             return []
     return calls
 
@@ -53,20 +51,20 @@ def _is_paired(file: SourceFile, config: cst.BaseExpression | None) -> bool:
     if not isinstance(config, cst.Call) or file.names.of(config.func) != "tf.estimator.RunConfig":
         return False
     call = SourceCall(config, _RUN_CONFIG)
-    estimators = _takers(file, config, "tf.estimator.Estimator", _ESTIMATOR, "config")
+    estimators = _calls_taking(file, config, "tf.estimator.Estimator", _ESTIMATOR, "config")
     return (
         set(call.keywords) <= set(_RUN_CONFIG.split())
         and bool(estimators)
         and all(
-            _is_plain(file, each) and file.names.value(each.given("config")) is config
+            _can_be_replaced(file, each) and file.names.value(each.given("config")) is config
             for each in estimators
         )
     )
 
 
-def _is_plain(file: SourceFile, estimator: SourceCall) -> bool:
-    """Among ranks, the adapter's Estimator saves and broadcasts by rules of its own."""
-    return not estimator.is_opaque and not file.uses_horovod
+def _can_be_replaced(file: SourceFile, estimator: SourceCall) -> bool:
+    """Whether it can become an ``NPUEstimator``, which among ranks saves by rules of its own."""
+    return not estimator.has_star_args and not file.uses_horovod
 
 
 def _with_stock_defaults(call: SourceCall) -> None:
@@ -76,70 +74,66 @@ def _with_stock_defaults(call: SourceCall) -> None:
         call.set("save_checkpoints_secs", cst.Integer("600"))
 
 
-def _run_config(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    if not _is_paired(file, original):
+def _run_config(file: SourceFile, call: SourceCall) -> cst.Call | None:
+    if not _is_paired(file, call.original):
         return None
-    call = SourceCall(original, _RUN_CONFIG, node)
     call.name_arguments()
     _with_stock_defaults(call)
-    return call.to(file.code("$NPURunConfig"))
+    return call.with_function(file.code("$NPURunConfig"))
 
 
-def _estimator(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = SourceCall(original, _ESTIMATOR, node)
+def _estimator(file: SourceFile, call: SourceCall) -> cst.Call | None:
     config = call.given("config")
-    if config is None and _is_plain(file, call):
+    if config is None and _can_be_replaced(file, call):
         fresh = SourceCall(cst.ensure_type(file.code("$NPURunConfig()"), cst.Call), "")
         _with_stock_defaults(fresh)
         call.set("config", fresh.node)
-    elif call.is_opaque or not (
+    elif call.has_star_args or not (
         _is_paired(file, file.names.value(config)) or file.names.of(config) == "npu.NPURunConfig()"
     ):
-        return through(file, call, "config", "npu_run_config_init")
+        return _wrap_config(file, call)
     call.name_arguments(first=4)
-    return call.to(file.code("$NPUEstimator"))
+    return call.with_function(file.code("$NPUEstimator"))
 
 
-def _other(
-    parameters: str, file: SourceFile, original: cst.Call, node: cst.Call
-) -> cst.Call | None:
-    return through(file, SourceCall(original, parameters, node), "config", "npu_run_config_init")
+def _wrap_config(file: SourceFile, call: SourceCall) -> cst.Call | None:
+    return wrap_argument(file, call, "config", "npu_run_config_init")
 
 
-def _tpu_estimator(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call:
-    """Off the TPU it is a plain Estimator, which still gives each input its batch size."""
-    call = SourceCall(original, _TPU_ESTIMATOR, node)
-    through(file, call, "config", "npu_run_config_init")
+def _tpu_estimator(file: SourceFile, call: SourceCall) -> cst.Call:
+    """Turn the TPU off. That leaves a plain Estimator, which still passes the batch sizes on."""
+    _wrap_config(file, call)
     for switch in ("use_tpu", "eval_on_tpu", "export_to_tpu"):
-        if call.given(switch) or not call.is_opaque:
+        if call.given(switch) or not call.has_star_args:
             call.set(switch, cst.Name("False"))
-    if call.is_opaque and not call.given("use_tpu"):
-        file.tell(original, "use_tpu may be hidden behind * or **.", "Pass use_tpu=False.")
+    if call.has_star_args and not call.given("use_tpu"):
+        file.report(call.original, "use_tpu may be hidden behind * or **.", "Pass use_tpu=False.")
     return call.node
 
 
-def _tpu_resolver(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Name | None:
-    if _takers(file, original, "tf.estimator.tpu.RunConfig", "", "cluster"):
+def _tpu_resolver(file: SourceFile, call: SourceCall) -> cst.Name | None:
+    if _calls_taking(file, call.original, "tf.estimator.tpu.RunConfig", "", "cluster"):
         return cst.Name("None")
-    file.tell(original, "This looks for a TPU over the network.", "Remove it, with its uses.")
+    file.report(
+        call.original, "This looks for a TPU over the network.", "Remove it, with its uses."
+    )
     return None
 
 
-def _cross_shard(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = SourceCall(original, "opt", node)
+def _cross_shard(file: SourceFile, call: SourceCall) -> cst.Call | None:
     if call.keywords != ["opt"]:
         remedy = "Use NPUDistributedOptimizer, which takes the mean over all ranks."
-        file.tell(original, "CrossShardOptimizer has arguments that only a TPU has.", remedy)
+        file.report(call.original, "CrossShardOptimizer has arguments that only a TPU has.", remedy)
         return None
     call.keep_only("opt")
-    return call.to(file.code("$NPUDistributedOptimizer"))
+    return call.with_function(file.code("$NPUDistributedOptimizer"))
 
 
 RULES: dict[str, Rule] = {
-    "tf.estimator.Estimator": _estimator,
-    "tf.estimator.RunConfig": _run_config,
-    **{name: functools.partial(_other, parameters) for name, parameters in _OTHERS.items()},
-    "tf.estimator.tpu.TPUEstimator": _tpu_estimator,
-    "tf.estimator.tpu.CrossShardOptimizer": _cross_shard,
-    "tf.distribute.cluster_resolver.TPUClusterResolver": _tpu_resolver,
+    "tf.estimator.Estimator": (_ESTIMATOR, _estimator),
+    "tf.estimator.RunConfig": (_RUN_CONFIG, _run_config),
+    **{name: (parameters, _wrap_config) for name, parameters in _OTHERS.items()},
+    "tf.estimator.tpu.TPUEstimator": (_TPU_ESTIMATOR, _tpu_estimator),
+    "tf.estimator.tpu.CrossShardOptimizer": ("opt", _cross_shard),
+    "tf.distribute.cluster_resolver.TPUClusterResolver": ("", _tpu_resolver),
 }

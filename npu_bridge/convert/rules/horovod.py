@@ -1,4 +1,4 @@
-"""Horovod's ranks, optimizer and collectives become the adapter's."""
+"""Replaces Horovod's ranks, optimizer and collectives with the adapter's."""
 
 from __future__ import annotations
 
@@ -47,14 +47,11 @@ _TEMPLATES = {
 }
 
 
-def _by_template(
-    parameters: str, template: str, file: SourceFile, original: cst.Call, node: cst.Call
-) -> cst.BaseExpression | None:
-    call = SourceCall(original, parameters, node)
-    if set(call.keywords) - _WITHOUT_EFFECT != set(parameters.split()):
+def _by_template(template: str, file: SourceFile, call: SourceCall) -> cst.BaseExpression | None:
+    if set(call.keywords) - _WITHOUT_EFFECT != set(call.parameters):
         return None
-    _drop_all_but(file, call, *parameters.split())
-    return file.code(template, **{name: call.ported(name) for name in parameters.split()})
+    _drop_all_but(file, call, *call.parameters)
+    return file.code(template, **{name: call.ported(name) for name in call.parameters})
 
 
 def _drop_all_but(file: SourceFile, call: SourceCall, *kept: str) -> None:
@@ -63,7 +60,7 @@ def _drop_all_but(file: SourceFile, call: SourceCall, *kept: str) -> None:
 
 
 def _reduction(file: SourceFile, call: SourceCall, data: str) -> str | None:
-    """Mean or sum. None if the call asks for something else, or hides what."""
+    """Return "mean" or "sum", or None if the call asks for another or an unknown reduction."""
     op = file.names.of(call.given("op")).rpartition(".")[2] if call.given("op") else "Average"
     average = getattr(call.given("average") or cst.Name("True"), "value", None)
     others = set(call.keywords) - _WITHOUT_EFFECT - {"op", "average", "compression"}
@@ -76,56 +73,55 @@ def _drop_compression(file: SourceFile, call: SourceCall, data: str) -> None:
     compression = call.given("compression")
     if compression and not file.names.of(compression).endswith("Compression.none"):
         message = "Values now travel uncompressed, and so keep more digits."
-        file.tell(compression, message, "None.", CHANGES_RESULTS)
+        file.report(compression, message, "None.", CHANGES_RESULTS)
     _drop_all_but(file, call, data)
     call.keep_only(data)
 
 
-def _optimizer(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = SourceCall(original, "optimizer name", node)
+def _optimizer(file: SourceFile, call: SourceCall) -> cst.Call | None:
     if _reduction(file, call, "optimizer") != "mean":
         return None
     _drop_compression(file, call, "optimizer")
-    names = (file.names.of(original.func), *file.references.values())
+    names = (file.names.of(call.original.func), *file.references.values())
     may_be_from_keras = any(
         name.startswith(("hvd.keras.", "tf.keras.optimizers")) for name in names
     )
     wrapper = (
         "npu_distributed_optimizer_wrapper" if may_be_from_keras else "NPUDistributedOptimizer"
     )
-    return call.to(file.code(f"${wrapper}"))
+    return call.with_function(file.code(f"${wrapper}"))
 
 
-def _broadcast_hook(
-    file: SourceFile, original: cst.Call, node: cst.Call
-) -> cst.BaseExpression | None:
+def _broadcast_hook(file: SourceFile, call: SourceCall) -> cst.BaseExpression | None:
     template = "$NPUBroadcastGlobalVariablesHook({root_rank}, $get_npu_rank_id())"
-    if ported := _by_template("root_rank", template, file, original, node):
+    if ported := _by_template(template, file, call):
         message = "On a card, the adapter's hook copies only the trainable variables."
         remedy = "To resume a job there, let every rank restore the checkpoint."
-        file.tell(original, message, remedy, CHANGES_RESULTS)
+        file.report(call.original, message, remedy, CHANGES_RESULTS)
     return ported
 
 
-def _allreduce(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = SourceCall(original, "tensor average", node)
+def _allreduce(file: SourceFile, call: SourceCall) -> cst.Call | None:
     if (reduction := _reduction(file, call, "tensor")) is None:
         return None
     _drop_compression(file, call, "tensor")
     if reduction == "sum":
         call.set("reduction", cst.SimpleString('"sum"'))
-    return call.to(file.code("$npu_allreduce"))
+    return call.with_function(file.code("$npu_allreduce"))
 
 
 def is_compression(name: str) -> bool:
-    """A value that only Horovod's own calls take."""
+    """Whether `name` is one of Horovod's compression settings."""
     return name.startswith("hvd.") and name.endswith(("Compression.none", "Compression.fp16"))
 
 
 RULES: dict[str, Rule] = {
-    **{name: functools.partial(_by_template, *row) for name, row in _TEMPLATES.items()},
-    "hvd.DistributedOptimizer": _optimizer,
-    "hvd.keras.DistributedOptimizer": _optimizer,
-    "hvd.allreduce": _allreduce,
-    "hvd.BroadcastGlobalVariablesHook": _broadcast_hook,
+    **{
+        name: (parameters, functools.partial(_by_template, template))
+        for name, (parameters, template) in _TEMPLATES.items()
+    },
+    "hvd.DistributedOptimizer": ("optimizer name", _optimizer),
+    "hvd.keras.DistributedOptimizer": ("optimizer name", _optimizer),
+    "hvd.allreduce": ("tensor average", _allreduce),
+    "hvd.BroadcastGlobalVariablesHook": ("root_rank", _broadcast_hook),
 }

@@ -1,4 +1,7 @@
-"""Loss scaling must heed the device's overflow flag, since an overflow there gives no inf."""
+"""Replaces loss scaling with the adapter's, which reads the device's overflow flag.
+
+An overflow on the device gives no inf, so TensorFlow's own loss scaling would miss it.
+"""
 
 from __future__ import annotations
 
@@ -19,18 +22,14 @@ _DEFAULTS = {"initial_loss_scale": "2**15", "increment_period": "2000", "multipl
 _NUMBER = matchers.Integer() | matchers.Float() | matchers.BinaryOperation()
 
 
-def _manager(name: str, file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call:
-    return node.with_changes(func=file.code(f"${name}"))
+def _manager(name: str, file: SourceFile, call: SourceCall) -> cst.Call:
+    return call.with_function(file.code(f"${name}"))
 
 
-def _finished(file: SourceFile, call: SourceCall) -> cst.Call:
+def _to_npu_optimizer(file: SourceFile, call: SourceCall) -> cst.Call:
     if file.uses_horovod:
         call.set("is_distributed", file.code("$get_npu_rank_size() > 1"))
-    return call.to(file.code("$NPULossScaleOptimizer"))
-
-
-def _contrib_optimizer(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call:
-    return _finished(file, SourceCall(original, "opt loss_scale_manager", node))
+    return call.with_function(file.code("$NPULossScaleOptimizer"))
 
 
 def _exponential(file: SourceFile, call: SourceCall | None = None) -> cst.BaseExpression:
@@ -53,35 +52,35 @@ def _serves_only_optimizers(file: SourceFile, scale: cst.BaseExpression | None) 
     """Whether it is a ``LossScale`` that can become a manager, which has other methods."""
     if not isinstance(scale, cst.Call) or file.names.of(scale.func) not in (_FIXED, _DYNAMIC):
         return False
-    takers = [file.names.parents[use] for use in file.names.uses(scale) or ()]
+    callers = [file.names.parents[use] for use in file.names.uses(scale) or ()]
     return (
-        bool(takers)
-        and not SourceCall(scale, "").is_opaque
+        bool(callers)
+        and not SourceCall(scale, "").has_star_args
         and all(
-            isinstance(taker, cst.Call)
-            and file.names.of(taker.func) in _OPTIMIZERS
-            and file.names.value(SourceCall(taker, "opt loss_scale").given("loss_scale")) is scale
-            for taker in takers
+            isinstance(caller, cst.Call)
+            and file.names.of(caller.func) in _OPTIMIZERS
+            and file.names.value(SourceCall(caller, "opt loss_scale").given("loss_scale")) is scale
+            for caller in callers
         )
     )
 
 
-def _loss_scale(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.BaseExpression | None:
-    if not _serves_only_optimizers(file, original):
+def _dynamic_scale(file: SourceFile, call: SourceCall) -> cst.BaseExpression | None:
+    return _exponential(file, call) if _serves_only_optimizers(file, call.original) else None
+
+
+def _fixed_scale(file: SourceFile, call: SourceCall) -> cst.Call | None:
+    if not _serves_only_optimizers(file, call.original):
         return None
-    if file.names.of(original.func) == _DYNAMIC:
-        return _exponential(file, SourceCall(original, " ".join(_DEFAULTS), node))
-    call = SourceCall(original, "loss_scale_value", node)
     call.keep_only("loss_scale_value")
-    return call.to(file.code("$FixedLossScaleManager"))
+    return call.with_function(file.code("$FixedLossScaleManager"))
 
 
-def _optimizer(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = SourceCall(original, "opt loss_scale", node)
+def _optimizer(file: SourceFile, call: SourceCall) -> cst.Call | None:
     scale = file.names.value(call.given("loss_scale"))
     is_dynamic = isinstance(scale, cst.SimpleString) and scale.raw_value == "dynamic"
     manager = None
-    if call.is_opaque or not call.given("opt"):
+    if call.has_star_args or not call.given("opt"):
         pass
     elif scale is None or is_dynamic:
         manager = _exponential(file)
@@ -90,8 +89,8 @@ def _optimizer(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call
     elif _serves_only_optimizers(file, scale):
         manager = call.ported("loss_scale")
     if manager is None:
-        file.tell(
-            original,
+        file.report(
+            call.original,
             "This loss scale is known only when the script runs. As it is, it never sees an "
             "overflow on the device, where values saturate.",
             "Use NPULossScaleOptimizer, with a FixedLossScaleManager or an "
@@ -100,23 +99,26 @@ def _optimizer(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call
         return None
 
     message = "Unlike TensorFlow's, the adapter's loss scaling does not count a skipped step."
-    file.tell(
-        original, message, "None, unless a schedule must follow the batches.", CHANGES_RESULTS
+    file.report(
+        call.original, message, "None, unless a schedule must follow the batches.", CHANGES_RESULTS
     )
-    if file.names.of(original.func) == _REWRITE:
+    if file.names.of(call.original.func) == _REWRITE:
         message = "The loss scaling is ported, but mixed precision has not been turned on."
         remedy = "Set the option precision_mode to allow_mix_precision, and run npu-bridge check."
-        file.tell(original, message, remedy, CHANGES_RESULTS)
+        file.report(call.original, message, remedy, CHANGES_RESULTS)
     ported = file.code("_({opt}, {manager})", opt=call.ported("opt"), manager=manager)
-    return _finished(file, SourceCall(cst.ensure_type(ported, cst.Call), "opt loss_scale_manager"))
+    return _to_npu_optimizer(
+        file, SourceCall(cst.ensure_type(ported, cst.Call), "opt loss_scale_manager")
+    )
 
 
 RULES: dict[str, Rule] = {
     **{
-        f"{_CONTRIB}.{name}": functools.partial(_manager, name)
+        f"{_CONTRIB}.{name}": ("", functools.partial(_manager, name))
         for name in ("FixedLossScaleManager", "ExponentialUpdateLossScaleManager")
     },
-    f"{_CONTRIB}.LossScaleOptimizer": _contrib_optimizer,
-    **dict.fromkeys((_FIXED, _DYNAMIC), _loss_scale),
-    **dict.fromkeys(_OPTIMIZERS, _optimizer),
+    f"{_CONTRIB}.LossScaleOptimizer": ("opt loss_scale_manager", _to_npu_optimizer),
+    _FIXED: ("loss_scale_value", _fixed_scale),
+    _DYNAMIC: (" ".join(_DEFAULTS), _dynamic_scale),
+    **dict.fromkeys(_OPTIMIZERS, ("opt loss_scale", _optimizer)),
 }

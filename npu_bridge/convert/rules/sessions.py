@@ -1,8 +1,6 @@
-"""Every way to open a session gets a config that asks for the device."""
+"""Gives each call that opens a session a config that asks for the device."""
 
 from __future__ import annotations
-
-import functools
 
 import libcst as cst
 
@@ -32,13 +30,15 @@ _OPENERS = {
 }
 
 
-def through(file: SourceFile, call: SourceCall, parameter: str, helper: str) -> cst.Call | None:
+def wrap_argument(
+    file: SourceFile, call: SourceCall, parameter: str, helper: str
+) -> cst.Call | None:
     """Pass an argument through one of the adapter's helpers, which also make a missing one."""
     given = call.given(parameter)
     if file.names.of(given) == f"npu.{helper}()":
         return None
-    if given is None and call.is_opaque:
-        file.tell(
+    if given is None and call.has_star_args:
+        file.report(
             call.original,
             f"The arguments behind * or ** may hold a {parameter}, so none was added. The import "
             "of npu_init still sends this to the device.",
@@ -52,17 +52,14 @@ def through(file: SourceFile, call: SourceCall, parameter: str, helper: str) -> 
     return call.node
 
 
-def _opener(
-    parameters: str, file: SourceFile, original: cst.Call, node: cst.Call
-) -> cst.Call | None:
+def _config_rule(parameters: str) -> Rule:
     *before, config = parameters.split()
-    call = SourceCall(original, parameters if before else "", node)
-    return through(file, call, config, "npu_config_proto")
+    by_position = parameters if before else ""
+    return by_position, lambda file, call: wrap_argument(file, call, config, "npu_config_proto")
 
 
-def _monitored(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call | None:
-    call = SourceCall(original, "session_creator", node)
-    if call.given("session_creator") or call.is_opaque:
+def _monitored(file: SourceFile, call: SourceCall) -> cst.Call | None:
+    if call.given("session_creator") or call.has_star_args:
         return None
     call.set(
         "session_creator", file.code("$tf.train.ChiefSessionCreator(config=$npu_config_proto())")
@@ -70,12 +67,12 @@ def _monitored(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call
     return call.node
 
 
-def _clear_keras(file: SourceFile, original: cst.Call, node: cst.Call) -> cst.Call:
-    return node.with_changes(func=file.code("$npu_clear_session"))
+def _clear_keras(file: SourceFile, call: SourceCall) -> cst.Call:
+    return call.with_function(file.code("$npu_clear_session"))
 
 
 RULES: dict[str, Rule] = {
-    **{name: functools.partial(_opener, parameters) for name, parameters in _OPENERS.items()},
-    "tf.train.MonitoredSession": _monitored,
-    "tf.keras.backend.clear_session": _clear_keras,
+    **{name: _config_rule(parameters) for name, parameters in _OPENERS.items()},
+    "tf.train.MonitoredSession": ("session_creator", _monitored),
+    "tf.keras.backend.clear_session": ("", _clear_keras),
 }

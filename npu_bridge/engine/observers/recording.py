@@ -26,7 +26,7 @@ class Recorder:
     def __init__(self, options: Options, device_id: int) -> None:
         self._profiler: Profiler | None = None
         if options.profiling_mode:
-            self._profiler = Profiler(profiling.to_request(options.profiling_options), device_id)
+            self._profiler = Profiler(profiling.to_settings(options.profiling_options), device_id)
         kinds = ((options.enable_dump, False), (options.enable_dump_debug, True))
         self._dumpers = [
             Dumper(options, device_id, only_overflows=only_overflows)

@@ -18,7 +18,7 @@ from npu_bridge.graph.nodes import Nodes
 
 
 def write_weights(path: Path, values: Iterable[tuple[str, NDArray[Any]]]) -> None:
-    """Each is named after its variable's node. Strings are the bytes of a ``TensorProto``."""
+    """Write each value under its node's name. Strings are the bytes of a ``TensorProto``."""
     with files.atomic_path(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, value in values:
             if value.dtype.kind == "O":

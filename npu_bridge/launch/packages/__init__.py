@@ -1,1 +1,1 @@
-"""Packages that scripts assume. The launcher gives each, unless the real one is installed."""
+"""Packages that the launcher provides to scripts, unless the real ones are installed."""

@@ -42,7 +42,7 @@ class Description(NamedTuple):
 
     @contextlib.contextmanager
     def options(self) -> Iterator[Options]:
-        """The files that they name last as long as the context."""
+        """Give the model's options. The files that they name last as long as the context."""
         with contextlib.ExitStack() as stack:
             paths = {}
             for key in self.texts.keys() - {"insert_op_conf"}:
@@ -54,7 +54,7 @@ class Description(NamedTuple):
 
 
 def write(path: str | os.PathLike[str], description: Description, graph: bytes) -> None:
-    """The same model always gives the same bytes."""
+    """Write an ``.om`` file. The same model always gives the same bytes."""
     members: dict[str, Any] = {key: f"{key}.txt" for key in description.texts}
     recipe = dataclasses.replace(description.recipe, model=_GRAPH, **members)
     with files.atomic_file(path) as file:
@@ -67,7 +67,7 @@ def write(path: str | os.PathLike[str], description: Description, graph: bytes) 
 
 
 def unpack(data: bytes, what: str) -> tuple[Description, bytes]:
-    """Gives the serialized graph too. Each member's checksum is tested."""
+    """Read an ``.om``'s description and serialized graph, and test each member's checksum."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
 

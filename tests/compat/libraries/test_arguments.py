@@ -38,7 +38,7 @@ _STEPS = _descriptor.EnumValueDescriptor(name='TRAIN', index=0, number=0)
 def old_numpy():
     modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "numpy"]
     saved = [dict(vars(module)) for module in modules]
-    arguments.amend_numpy(np)
+    arguments.patch_numpy(np)
     yield
     for module, names in zip(modules, saved, strict=True):
         vars(module).update(names)
@@ -119,13 +119,13 @@ def test_an_amended_function_is_copied_and_pickled_as_itself(old_numpy, name):
 def test_yaml_load_needs_no_loader():
     yaml = types.SimpleNamespace(FullLoader="full")
     yaml.load = yaml.load_all = lambda stream, Loader: (stream, Loader)
-    arguments.amend_yaml(yaml)
+    arguments.patch_yaml(yaml)
     assert yaml.load("a: 1") == yaml.load_all("a: 1") == ("a: 1", "full")
     assert yaml.load("a: 1", Loader="safe") == ("a: 1", "safe")
 
 
 def test_removed_pandas_methods():
-    pandas_names.amend(pd)
+    pandas_names.restore(pd)
     table = pd.DataFrame({"a": [1], "b": ["x"]})
 
     grown = table.append({"a": 2, "b": "y"}, ignore_index=True).append([table, table])

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from tf_keras.api._v1.keras import layers
 from tf_keras.src.engine import functional, training, training_v1
 
-from npu_bridge.compat.patches import When, patch
+from npu_bridge.compat.patches import When, patch, wrap
 
-# In these tables a keyword of Keras 1 leads to today's.
+# These tables map a keyword of Keras 1 to today's.
 _MODEL = {"input": "inputs", "output": "outputs"}
 _WEIGHTS = {
     "init": "kernel_initializer",
@@ -51,20 +50,20 @@ _FIT_GENERATOR = {
 @patch(When.TENSORFLOW_1, "Keras's layers, models and optimizers", "Take the keywords of Keras 1")
 def install() -> None:
     for cls, keywords in _CONSTRUCTORS.items():
-        cls.__init__ = _renaming(cls.__init__, keywords)
-    layers.Conv2D.__init__ = _joining_rows_and_columns(layers.Conv2D.__init__)
+        wrap(cls, "__init__", _renaming(keywords))
+    wrap(layers.Conv2D, "__init__", _join_kernel_size)
     training.Model.__new__ = staticmethod(_choosing_functional(training.Model.__new__))
-    training_v1.Model.fit = _renaming(training_v1.Model.fit, _FIT)
-    training_v1.Model.fit_generator = _renaming(training_v1.Model.fit_generator, _FIT_GENERATOR)
+    wrap(training_v1.Model, "fit", _renaming(_FIT))
+    wrap(training_v1.Model, "fit_generator", _renaming(_FIT_GENERATOR))
 
 
-class _SameAsItsBase(type(layers.Conv2D)):  # type: ignore[misc]
+class _AnyConv2DIsAnInstance(type(layers.Conv2D)):  # type: ignore[misc]
     def __instancecheck__(cls, instance: object) -> bool:
         return type.__instancecheck__(layers.Conv2D if cls is StandaloneConv2D else cls, instance)
 
 
-class StandaloneConv2D(layers.Conv2D, metaclass=_SameAsItsBase):
-    """Under ``keras``, ``Conv2D(8, 3, 3)`` has a kernel of 3 by 3, as in Keras 2.2."""
+class StandaloneConv2D(layers.Conv2D, metaclass=_AnyConv2DIsAnInstance):
+    """``keras.layers.Conv2D``, in which ``Conv2D(8, 3, 3)`` has a 3x3 kernel, as in Keras 2.2."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if len(args) == 3 and isinstance(args[1], int) and isinstance(args[2], int):
@@ -87,16 +86,12 @@ def _rename(kwargs: Mapping[str, Any], keywords: Mapping[str, str]) -> dict[str,
     return {keywords.get(name, name): value for name, value in kwargs.items()}
 
 
-def _renaming(method: Callable[..., Any], keywords: Mapping[str, str]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return method(*args, **_rename(kwargs, keywords))
-
-    return wrapper
+def _renaming(keywords: Mapping[str, str]) -> Callable[..., Any]:
+    return lambda stock, *args, **kwargs: stock(*args, **_rename(kwargs, keywords))
 
 
 def _choosing_functional(new: Callable[..., Any]) -> Callable[..., Any]:
-    """``Model`` picks its class by the keywords. Those of a subclass are its own."""
+    """Wrap ``Model.__new__``, which picks a class by the keywords, to know Keras 1's too."""
 
     def __new__(cls: type, *args: Any, **kwargs: Any) -> Any:
         return new(cls, *args, **(_rename(kwargs, _MODEL) if cls is training.Model else kwargs))
@@ -104,15 +99,10 @@ def _choosing_functional(new: Callable[..., Any]) -> Callable[..., Any]:
     return __new__
 
 
-def _joining_rows_and_columns(init: Callable[..., None]) -> Callable[..., None]:
-    """In ``Conv2D(8, 3, 3)`` the last number is a stride, unless a keyword shows Keras 1."""
-
-    @functools.wraps(init)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        if "nb_row" in kwargs and "nb_col" in kwargs:
-            kwargs["kernel_size"] = kwargs.pop("nb_row"), kwargs.pop("nb_col")
-        elif len(args) == 3 and isinstance(args[1], int) and kwargs.keys() & _CONVOLUTION_2D:
-            args = (args[0], args[1:])
-        init(self, *args, **kwargs)
-
-    return __init__
+def _join_kernel_size(stock: Callable[..., None], self: Any, *args: Any, **kwargs: Any) -> None:
+    """Make Keras 1's rows and columns a ``kernel_size``, if a keyword shows a call of Keras 1."""
+    if "nb_row" in kwargs and "nb_col" in kwargs:
+        kwargs["kernel_size"] = kwargs.pop("nb_row"), kwargs.pop("nb_col")
+    elif len(args) == 3 and isinstance(args[1], int) and kwargs.keys() & _CONVOLUTION_2D:
+        args = (args[0], args[1:])
+    stock(self, *args, **kwargs)

@@ -13,11 +13,11 @@ from tf_keras.src.layers.normalization.batch_normalization import BatchNormaliza
 from tf_keras.src.layers.rnn.base_rnn import RNN
 from tf_keras.src.optimizers.legacy.optimizer_v2 import OptimizerV2
 
-from npu_bridge.compat.patches import When, patch
+from npu_bridge.compat.patches import When, patch, wrap
 from npu_bridge.compat.tf1.keras.paths import script_has_its_own_keras
 
 
-@patch(When.TENSORFLOW_1, "Keras's classes", "Have the members that scripts call and override")
+@patch(When.TENSORFLOW_1, "Keras's classes", "Have 1.15's members, such as `Layer.apply`")
 def install() -> None:
     base_layer.Layer.apply = base_layer_v1.Layer.apply = _apply
     sequential.Sequential.predict_classes = _predict_classes
@@ -33,7 +33,7 @@ def install() -> None:
     functional.Functional.input_spec = functional.Functional.input_spec.getter(
         lambda self: getattr(self, "_manual_input_spec", None)
     )
-    _name_cell_weights_after_the_layer()
+    wrap(RNN, "build", _build_in_layer_scope)
 
 
 def _apply(self: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -51,7 +51,7 @@ def _predict_classes(self: Any, x: Any, batch_size: int = 32, verbose: int = 0) 
 
 
 def _accept_moments_without_mask(cls: Any, /, **kwargs: Any) -> None:
-    """Cross-replica batch norms override ``_moments``, which has since gained a parameter."""
+    """Let a batch norm's subclass override ``_moments`` without its newer parameter ``mask``."""
     super(BatchNormalizationBase, cls).__init_subclass__(**kwargs)
     override = vars(cls).get("_moments")
     if override is None or "mask" in inspect.signature(override).parameters:
@@ -75,22 +75,16 @@ class _KerasShape:
         return tuple(tensor.shape.as_list())
 
 
-def _name_cell_weights_after_the_layer() -> None:
-    """Checkpoints of 1.15 say ``lstm/kernel``, where today's name is ``lstm/lstm_cell/kernel``."""
-    build_in_cell_scope = RNN.build
-
-    @functools.wraps(build_in_cell_scope)
-    def build(self: Any, input_shape: Any) -> None:
-        scope = tf.get_default_graph().get_name_scope()
-        if tf.executing_eagerly() or not scope or not isinstance(self.cell, base_layer.Layer):
-            return build_in_cell_scope(self, input_shape)
-        if isinstance(self.cell, tf.layers.Layer):  # Named by its variable scope.
-            return build_in_cell_scope(self, input_shape)
-        # The cell's name is opened as a scope, and a final slash re-enters an existing one.
-        name, self.cell._name = self.cell.name, f"{scope}/"
-        try:
-            return build_in_cell_scope(self, input_shape)
-        finally:
-            self.cell._name = name
-
-    RNN.build = build
+def _build_in_layer_scope(build: Any, self: Any, input_shape: Any) -> None:
+    """Name a cell's weights ``lstm/kernel``, as 1.15 did, and not ``lstm/lstm_cell/kernel``."""
+    scope = tf.get_default_graph().get_name_scope()
+    if tf.executing_eagerly() or not scope or not isinstance(self.cell, base_layer.Layer):
+        return build(self, input_shape)
+    if isinstance(self.cell, tf.layers.Layer):  # Named by its variable scope.
+        return build(self, input_shape)
+    # The cell's name is opened as a scope, and a final slash re-enters an existing one.
+    name, self.cell._name = self.cell.name, f"{scope}/"
+    try:
+        return build(self, input_shape)
+    finally:
+        self.cell._name = name

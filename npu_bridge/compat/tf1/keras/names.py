@@ -77,7 +77,7 @@ def set_policy(new_policy: Any) -> None:
 
 
 class LossScaleOptimizer(loss_scale_optimizer.LossScaleOptimizer):
-    """`loss_scale` is a number, ``"dynamic"`` or a ``tf.train.experimental.LossScale``."""
+    """1.15's Keras loss scaling, by a number, ``"dynamic"`` or a ``LossScale`` object."""
 
     def __init__(self, opt: Any, loss_scale: Any) -> None:
         scales = tf.train.experimental

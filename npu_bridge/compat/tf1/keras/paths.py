@@ -75,14 +75,14 @@ _MOVED = {
 #: The packages whose files had some of another package's public names.
 _PUBLIC_NAMES = {"engine": ("layers", "models", "utils"), "objectives": ("losses",)}
 
-#: The ways to what differs between Keras 2.2 and ``tf.keras``: ``Conv2D``, and those to a model.
+#: The modules that differ between Keras 2.2 and ``tf.keras``: in ``Conv2D``, or in their models.
 _STANDALONE = re.compile(
     r"(layers(\.convolutional)?)|models|engine(\.training|\.sequential)?|applications(\.\w+)?|"
 )
 
 _MODELS = ("Model", "Sequential", "load_model", "model_from_config", "model_from_json")
 
-#: These hand out the layers and cells of tensorflow.python.keras, so they must look again.
+#: These re-export layers and cells of tensorflow.python.keras, so they must be reloaded.
 _REEXPORTERS = (
     *(f"layers.{name}" for name in ("base", "convolutional", "core", "pooling", "layers")),
     "ops.rnn_cell_impl",
@@ -90,8 +90,8 @@ _REEXPORTERS = (
 )
 
 
-class _View(ModuleType):
-    """A path below ``keras``. It has the public names, then its files, then the private names."""
+class _KerasModule(ModuleType):
+    """A module below ``keras``. It looks in the public API, its submodules, then the sources."""
 
     def __init__(self, path: str, is_standalone: bool) -> None:
         self.__is_standalone = is_standalone
@@ -111,7 +111,7 @@ class _View(ModuleType):
             return api.__version__
         is_application = path.startswith("applications") and name[:1].isupper()
         if self.__is_standalone and (name in _MODELS or is_application):
-            progress.note_standalone_user(sys._getframe(1))
+            progress.record_standalone_user(sys._getframe(1))
         if not name.startswith("__"):
             for module in _public_modules(path):
                 member = getattr(module, name, None)
@@ -122,7 +122,7 @@ class _View(ModuleType):
                 if member is not None and not isinstance(member, ModuleType):
                     return member
             if _exists(child := _join(path, name)):
-                return _view(child, self.__is_standalone)
+                return _module(child, self.__is_standalone)
             for module in _sources(path):
                 if hasattr(module, name):
                     return getattr(module, name)
@@ -132,27 +132,27 @@ class _View(ModuleType):
         return sorted({*self.__all__, *vars(self)})
 
 
-_made_once = functools.cache(_View)
+_cached_module = functools.cache(_KerasModule)
 
 
-def _view(path: str, is_standalone: bool = False) -> _View:
-    return _made_once(path, is_standalone and bool(_STANDALONE.fullmatch(path)))
+def _module(path: str, is_standalone: bool = False) -> _KerasModule:
+    return _cached_module(path, is_standalone and bool(_STANDALONE.fullmatch(path)))
 
 
 def _standalone_resnet50(*args: Any, **kwargs: Any) -> Any:
-    """Its layers have other names and another order than today's, and so have its weight files."""
-    parts = {name: _view(name) for name in ("backend", "layers", "models", "utils")}
+    """Build Keras 2.2's ResNet50, whose weight files have other layer names than today's."""
+    parts = {name: _module(name) for name in ("backend", "layers", "models", "utils")}
     return importlib.import_module("keras_applications.resnet50").ResNet50(*args, **parts | kwargs)
 
 
 @patch(When.TENSORFLOW_1, "`keras`, `tensorflow.python.keras`", "Are `tf.keras`")
 def install() -> None:
     for is_standalone in (False, True):
-        keras_names.add_to_standalone(_view("", is_standalone))
-    _take_over(_PRIVATE)
-    sys.modules["tensorflow.python"].keras = _view("")  # type: ignore[attr-defined]
+        keras_names.add_to_standalone(_module("", is_standalone))
+    _replace_package(_PRIVATE)
+    sys.modules["tensorflow.python"].keras = _module("")  # type: ignore[attr-defined]
     if not script_has_its_own_keras():
-        _take_over("keras")
+        _replace_package("keras")
     # tensorflow.python.layers.normalization looks for it under this name.
     imports.alias("tf_keras.legacy_tf_layers", f"{_SOURCE}.legacy_tf_layers")
     for name in _REEXPORTERS:
@@ -165,12 +165,12 @@ def script_has_its_own_keras() -> bool:
     return bool(spec and spec.origin and not is_installed(spec.origin))
 
 
-def _take_over(root: str) -> None:
+def _replace_package(root: str) -> None:
     def resolve(name: str) -> ModuleType | None:
         path = name.removeprefix(root).lstrip(".")
-        return _view(path, root == "keras") if _exists(path) else None
+        return _module(path, root == "keras") if _exists(path) else None
 
-    # What only the old owner has stays, because its code may still import it.
+    # A module that only the old package has stays, because that package may still import it.
     for name in list(sys.modules):
         if (name == root or name.startswith(f"{root}.")) and resolve(name):
             del sys.modules[name]
@@ -186,8 +186,8 @@ def _exists(path: str) -> bool:
 
 
 def _is_source(path: str) -> bool:
-    place = _SOURCE_DIR.joinpath(*path.split("."))
-    return (place / "__init__.py").is_file() or place.with_suffix(".py").is_file()
+    location = _SOURCE_DIR.joinpath(*path.split("."))
+    return (location / "__init__.py").is_file() or location.with_suffix(".py").is_file()
 
 
 def _public(path: str) -> ModuleType | None:

@@ -1,8 +1,7 @@
-"""Lets layers and optimizers written for Keras 2.2 read and assign what they did there."""
+"""Gives subclasses of layers and optimizers the attributes and signatures of Keras 2.2."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -25,17 +24,17 @@ class _Sublayers:
 @patch(
     When.TENSORFLOW_1,
     "Keras's layers and optimizers",
-    "Let subclasses read and assign what they did",
+    "Let a subclass assign `name` and its weights, and take Keras 2.2's order of arguments",
 )
 def install() -> None:
     for layer in (base_layer.Layer, base_layer_v1.Layer):
         layer._layers = _Sublayers()
         layer.name = layer.name.setter(_set_name)
         layer.trainable_weights = layer.trainable_weights.setter(_set_trainable_weights)
-        layer.add_weight = _accepting_shape_first(layer.add_weight)
+        wrap(layer, "add_weight", _add_weight)
         wrap(layer, "add_update", lambda add, self, updates, inputs=None: add(self, updates))
     OptimizerV2.weights = OptimizerV2.weights.setter(_set_optimizer_weights)
-    OptimizerV2.get_updates = _accepting_constraints(OptimizerV2.get_updates)
+    wrap(OptimizerV2, "get_updates", _get_updates)
 
 
 def _set_name(layer: Any, name: str) -> None:
@@ -50,26 +49,16 @@ def _set_optimizer_weights(optimizer: Any, weights: Iterable[tf.Variable]) -> No
     optimizer._weights[:] = weights
 
 
-def _accepting_shape_first(add_weight: Callable[..., Any]) -> Callable[..., Any]:
-    """``add_weight(shape, name=...)``."""
-
-    @functools.wraps(add_weight)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and isinstance(args[0], tuple | list | tf.TensorShape):
-            return add_weight(self, shape=args[0], **kwargs)
-        return add_weight(self, *args, **kwargs)
-
-    return wrapper
+def _add_weight(stock: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:
+    """Also accept the shape first: ``add_weight(shape, name=...)``."""
+    if len(args) == 1 and isinstance(args[0], tuple | list | tf.TensorShape):
+        return stock(layer, shape=args[0], **kwargs)
+    return stock(layer, *args, **kwargs)
 
 
-def _accepting_constraints(get_updates: Callable[..., Any]) -> Callable[..., Any]:
-    """``get_updates(params, constraints, loss)``. The constraints belong to the weights now."""
-
-    @functools.wraps(get_updates)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 3:
-            params, _, loss = args
-            args = (loss, params)
-        return get_updates(self, *args, **kwargs)
-
-    return wrapper
+def _get_updates(stock: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+    """Also accept ``get_updates(params, constraints, loss)``. Weights now hold the constraints."""
+    if len(args) == 3:
+        params, _, loss = args
+        args = (loss, params)
+    return stock(optimizer, *args, **kwargs)

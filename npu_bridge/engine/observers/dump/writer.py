@@ -110,7 +110,7 @@ class StepWriter:
                     parts = [destination.stem(name, op_type), operand.side, str(operand.position)]
                     file_name = ".".join([*parts, *(f"i{index}" for index in iteration), "npy"])
                     # To wait for the disk at each of thousands would take most of a step's time.
-                    with files.replacing(self._folder / file_name, syncs=False) as file:
+                    with files.atomic_file(self._folder / file_name, syncs=False) as file:
                         np.save(file, array, allow_pickle=False)
                 self._rows.append(
                     {

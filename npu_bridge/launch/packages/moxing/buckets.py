@@ -20,7 +20,7 @@ def is_remote(url: object) -> bool:
 
 
 def local(url: Url) -> str:
-    """The path on this machine. It is text, since a `Path` drops a final slash and makes "" "."."""
+    """Return the local path for `url`, as text: a `Path` would drop a final slash."""
     given = os.fspath(url)
     if not given:
         raise FileNotFoundError(errno.ENOENT, "An empty path names no file or folder", given)
@@ -53,7 +53,7 @@ def names_folder(url: Url) -> bool:
 
 
 def writable(url: Url) -> str:
-    """The path of a file to write. A bucket has no real folders, so the file's are made for it."""
+    """Return the local path of a file to write, and create its folders, as a bucket would."""
     path = local(url)
     if names_folder(url) or os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, "A file cannot have a folder's name", os.fspath(url))

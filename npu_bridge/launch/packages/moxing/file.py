@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from npu_bridge.base.files import DRAFT
+from npu_bridge.base.files import TEMPORARY_NAME
 from npu_bridge.base.messages import must_be
 from npu_bridge.compat import patches
 from npu_bridge.compat.patches import When, patch
@@ -31,7 +31,7 @@ from npu_bridge.launch.packages.moxing.streams import opened
 MoxFileNotExistsException = FileNotFoundError
 MoxFileBaseException = MoxFileReadException = MoxFileWriteException = OSError
 
-_is_draft = re.compile(DRAFT).match
+_is_temporary = re.compile(TEMPORARY_NAME).match
 
 
 class FileStatistics(NamedTuple):
@@ -41,7 +41,7 @@ class FileStatistics(NamedTuple):
 
 
 def set_auth(*args: Any, **kwargs: Any) -> None:
-    """Local folders need no keys, and none is kept."""
+    """Do nothing: local folders need no keys."""
 
 
 def read(url: Url, binary: bool = False) -> Any:
@@ -100,7 +100,7 @@ def mk_dir(url: Url) -> None:
 
 
 def scan_dir(url: Url) -> Iterator[os.DirEntry[str]]:
-    entries = (entry for entry in os.scandir(local(url)) if not _is_draft(entry.name))
+    entries = (entry for entry in os.scandir(local(url)) if not _is_temporary(entry.name))
     return iter(sorted(entries, key=lambda entry: entry.name))
 
 
@@ -130,7 +130,7 @@ def walk(url: Url, *args: Any, **kwargs: Any) -> Iterator[tuple[str, list[str], 
         below = folder.removeprefix(top).lstrip("/")
         name = os.path.join(url, below) if below else os.fspath(url)
         local(name)  # With followlinks, it could have left.
-        yield name, folders, [file for file in files if not _is_draft(file)]
+        yield name, folders, [file for file in files if not _is_temporary(file)]
 
 
 def glob(url: Url, *, recursive: bool = False) -> list[str]:

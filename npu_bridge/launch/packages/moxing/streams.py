@@ -1,4 +1,4 @@
-"""Open files, whose writes reach an object whole or not at all."""
+"""Opens files so that a write to a bucket takes effect whole or not at all."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
-from npu_bridge.base.files import drafting
+from npu_bridge.base.files import atomic_path
 from npu_bridge.launch.packages.moxing.buckets import Url, is_remote, local, writable
 
 
@@ -34,15 +34,15 @@ def opened(url: Url, mode: str, *args: Any, **kwargs: Any) -> Iterator[IO[Any]]:
     else:
         if "x" in mode and os.path.exists(path):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), os.fspath(url))
-        with drafting(path, syncs=is_remote(url)) as draft:
+        with atomic_path(path, syncs=is_remote(url)) as temporary:
             if "r" in mode:
-                shutil.copyfile(path, draft)
-            with open(draft, mode, *args, **kwargs) as file:
+                shutil.copyfile(path, temporary)
+            with open(temporary, mode, *args, **kwargs) as file:
                 yield file
 
 
 class File:
-    """A file as `open` gives it. An object is replaced when it is closed, unless a write failed."""
+    """An open file. In a bucket, it replaces the object when closed, unless a write failed."""
 
     def __init__(self, name: Url, mode: str = "r", *args: Any, **kwargs: Any) -> None:
         if "b" not in mode and len(args) < 2:
@@ -65,7 +65,8 @@ class File:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Exception | KeyboardInterrupt):
-            self._abandon(RuntimeError())  # Drops a draft, and keeps the lines added to a log.
+            # This drops a new object, and keeps the lines added to a log.
+            self._close_after_error(RuntimeError())
         self.close()
 
     def __iter__(self) -> File:
@@ -85,10 +86,10 @@ class File:
             return method(*args, **kwargs)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
-                self._abandon(OSError())
+                self._close_after_error(OSError())
             raise
 
-    def _abandon(self, cause: Exception) -> None:
+    def _close_after_error(self, cause: Exception) -> None:
         """Close the file as `opened` does after `cause`. The script's own error goes on."""
         with suppress(OSError, type(cause)), self._stack:
             raise cause

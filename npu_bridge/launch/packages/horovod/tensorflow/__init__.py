@@ -13,14 +13,6 @@ from npu_bridge.launch.packages.horovod.tensorflow.optimizers import (  # noqa: 
     DistributedGradientTape,
     DistributedOptimizer,
 )
-from npu_bridge.launch.packages.horovod.tensorflow.reduction import (  # noqa: F401
-    Adasum,
-    Average,
-    Max,
-    Min,
-    Product,
-    Sum,
-)
 from npu_bridge.launch.packages.horovod.tensorflow.sync_batch_norm import (  # noqa: F401
     SyncBatchNormalization,
 )

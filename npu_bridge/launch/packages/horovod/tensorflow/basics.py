@@ -23,7 +23,7 @@ _is_initialized = False
 
 
 def init(comm: None = None) -> None:
-    """Collectives run on the device, so from here on every session does."""
+    """Start Horovod. Every later session runs on the device, where the collectives run."""
     global _is_initialized
     if comm is not None:
         raise ValueError(must_be("comm", "None, for all ranks", comm))

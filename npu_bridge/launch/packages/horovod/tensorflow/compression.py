@@ -1,4 +1,4 @@
-"""What a tensor is turned into for its transfer."""
+"""Horovod's compressors, which convert a tensor for its transfer."""
 
 from __future__ import annotations
 

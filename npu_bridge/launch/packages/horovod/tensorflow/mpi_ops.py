@@ -12,20 +12,17 @@ from npu_bridge.distributed import collectives, ranks
 from npu_bridge.launch.packages.horovod.tensorflow.basics import *  # noqa: F403
 from npu_bridge.launch.packages.horovod.tensorflow.basics import rank, size
 from npu_bridge.launch.packages.horovod.tensorflow.compression import Compression
-from npu_bridge.launch.packages.horovod.tensorflow.reduction import (  # noqa: F401
-    Adasum,
+from npu_bridge.launch.packages.horovod.tensorflow.reduction import (
     Average,
-    Max,
-    Min,
-    Product,
     ReduceOp,
     Reduction,
     Sum,
-    marked,
+    mark_reduced,
     scaled,
 )
 
 __all__ = [
+    *("Adasum", "Average", "Max", "Min", "Product", "Sum"),
     *("allgather", "allreduce", "alltoall", "broadcast", "grouped_allgather", "grouped_allreduce"),
     *("grouped_reducescatter", "join", "reducescatter"),
 ]
@@ -92,16 +89,16 @@ def grouped_allreduce(
             dense[index] = tf.convert_to_tensor(value)
     for index, result in zip(dense, reduce(*dense.values()) if dense else (), strict=True):
         results[index] = result
-    return marked(results)
+    return mark_reduced(results)
 
 
 def allreduce(tensor: Any, *args: Any, **kwargs: Any) -> Any:
-    """Takes the arguments of `grouped_allreduce`."""
+    """Reduce one tensor over the ranks. The other arguments are those of `grouped_allreduce`."""
     return grouped_allreduce([tensor], *args, **kwargs)[0]
 
 
 def allgather(tensor: Any, name: str | None = None, ignore_name_scope: bool = False) -> tf.Tensor:
-    """The ranks' rows, of which they may have different numbers."""
+    """Concatenate the ranks' rows. Each rank may have another number of them."""
     tensor = tf.convert_to_tensor(tensor)
     rows = tensor[None] if tensor.shape.rank == 0 else tensor
 
@@ -116,7 +113,7 @@ def allgather(tensor: Any, name: str | None = None, ignore_name_scope: bool = Fa
 def broadcast(
     tensor: Any, root_rank: int, name: str | None = None, ignore_name_scope: bool = False
 ) -> tf.Tensor:
-    """The root's value. A variable is read, not overwritten."""
+    """Return the root's value. A variable is read, not overwritten."""
     return _with_gradient(
         tensor,
         lambda x: collectives.broadcast([x], root_rank)[0],
@@ -136,7 +133,7 @@ def reducescatter(
     prescale_factor: float = 1.0,
     postscale_factor: float = 1.0,
 ) -> tf.Tensor:
-    """This rank's rows of the mean or sum. The first ranks get those that are left over."""
+    """Return this rank's rows of the mean or sum. The first ranks get any extra rows."""
     if op not in (Average, Sum):
         raise ValueError(must_be("op", "Average or Sum", op))
     reduction = Reduction(op, compression, True, prescale_factor, postscale_factor)
@@ -155,7 +152,7 @@ def reducescatter(
 def alltoall(
     tensor: Any, splits: Any = None, name: str | None = None, ignore_name_scope: bool = False
 ) -> Any:
-    """Send rank i ``splits[i]`` rows, or an equal share. With `splits`, count what came too."""
+    """Send rank i ``splits[i]`` rows, or an equal share. With `splits`, also return the counts."""
     tensor = tf.convert_to_tensor(tensor)
     count, row_shape = tf.shape(tensor)[0], tf.shape(tensor)[1:]
     sent = tf.fill([size()], count // size()) if splits is None else tf.cast(splits, tf.int32)

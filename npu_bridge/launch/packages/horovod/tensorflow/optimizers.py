@@ -1,4 +1,4 @@
-"""Horovod's optimizers and its tape. No gradient of one rank alone reaches the weights."""
+"""Horovod's optimizers and gradient tape, which reduce all gradients over the ranks."""
 
 from __future__ import annotations
 
@@ -52,12 +52,14 @@ class _Reducer:
         self._uses += 1
         return [g if m is None else m for g, m in zip(grads, self._mean(own), strict=True)]
 
-    def applying(
+    def wrap_apply(
         self, stock: Callable[..., Any], optimizer: Any, grads_and_vars: Any, *args: Any, **kw: Any
     ) -> Any:
         return stock(optimizer, reduced_pairs(self.before_applying, grads_and_vars), *args, **kw)
 
-    def updating(self, stock: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrap_get_updates(
+        self, stock: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         uses, updates = self._uses, stock(optimizer, *args, **kwargs)
         if uses == self._uses and ranks.get_rank_size() > 1:
             raise TypeError(
@@ -104,8 +106,8 @@ def DistributedOptimizer(
     if isinstance(optimizer, tf.train.Optimizer):
         return _DistributedOptimizer(optimizer, name, reducer)
     # Keras's loss scaling aggregates first, and then decides whether to apply.
-    ways = ("apply_gradients", "_aggregate_gradients", "aggregate_gradients")
-    others = {**dict.fromkeys(ways, reducer.applying), "get_updates": reducer.updating}
+    methods = ("apply_gradients", "_aggregate_gradients", "aggregate_gradients")
+    others = {**dict.fromkeys(methods, reducer.wrap_apply), "get_updates": reducer.wrap_get_updates}
     return make_reducing(optimizer, reducer, others)
 
 

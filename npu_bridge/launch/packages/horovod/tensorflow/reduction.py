@@ -26,7 +26,7 @@ class ReduceOp(enum.Enum):
 Average, Sum, Min, Max, Product, Adasum = ReduceOp
 
 _READS = ("VariableV2", "VarHandleOp", "ReadVariableOp")
-_DEEPEST_SEARCH = 50
+_MAX_DEPTH = 50
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,22 @@ class Reduction:
             elif value is not None:
                 tensor = scaled(tf.convert_to_tensor(value), self.prescale)
                 sent[index], contexts[index] = self.compression.compress(tensor)
-        apart = {
+        unsupported = {
             i for i in contexts if sent[i].dtype.is_integer or sent[i].dtype.base_dtype == tf.double
         }
         results = gradients.npu_allreduce(
-            [None if index in apart else value for index, value in enumerate(sent)], self.op.value
+            [None if index in unsupported else value for index, value in enumerate(sent)],
+            self.op.value,
         )
         for index, context in contexts.items():
-            whole = self._reduced_apart(sent[index]) if index in apart else results[index]
+            whole = (
+                self._reduce_unsupported(sent[index]) if index in unsupported else results[index]
+            )
             results[index] = scaled(self.compression.decompress(whole, context), self.postscale)
-        return marked(results)
+        return mark_reduced(results)
 
-    def _reduced_apart(self, tensor: tf.Tensor) -> tf.Tensor:
-        """A card's allreduce lacks float64 and unsigned types, and rounds an integer mean down."""
+    def _reduce_unsupported(self, tensor: tf.Tensor) -> tf.Tensor:
+        """Reduce float64 or integers, which a card's allreduce lacks or rounds in another way."""
         dtype = tensor.dtype.base_dtype
         if dtype == tf.float64:
             reduce = getattr(tf, f"reduce_{self.op.value}")
@@ -85,7 +88,7 @@ def scaled(tensor: tf.Tensor, factor: float) -> tf.Tensor:
     return tensor * factor
 
 
-def marked(results: list[Any]) -> list[Any]:
+def mark_reduced(results: list[Any]) -> list[Any]:
     """Record that every rank has these same values."""
     for result in results:
         is_sparse = isinstance(result, tf.IndexedSlices)
@@ -97,13 +100,13 @@ def marked(results: list[Any]) -> list[Any]:
 
 
 def are_reduced(values: Sequence[Any]) -> list[bool]:
-    """Whether each is known to follow from reduced tensors, with only constants and variables."""
+    """Whether each value is computed only from reduced tensors, constants and variables."""
     known: dict[tf.Operation, set[str]] = {}
 
     def sources(tensor: Any, depth: int) -> set[str]:
         if getattr(tensor, "is_same_on_all_ranks", False):
             return {"reduced"}
-        if not tf.is_symbolic_tensor(tensor) or depth > _DEEPEST_SEARCH:
+        if not tf.is_symbolic_tensor(tensor) or depth > _MAX_DEPTH:
             return {"own"}
         if (op := tensor.op) not in known:
             known[op] = {"own"}  # Also for a loop that comes back here.

@@ -11,7 +11,7 @@ from npu_bridge.launch.packages.horovod.tensorflow.mpi_ops import allreduce
 
 
 class SyncBatchNormalization(tf.keras.layers.BatchNormalization):
-    """Each rank's batch counts equally, whatever its size."""
+    """Normalizes by the statistics of all ranks. Each rank's batch counts equally."""
 
     def __init__(self, fused: bool | None = False, **kwargs: Any) -> None:
         if fused or fused is None:
@@ -24,7 +24,7 @@ class SyncBatchNormalization(tf.keras.layers.BatchNormalization):
         return mean, allreduce(own_variance + tf.square(own_mean - mean))
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> tf.Tensor:
-        """Unlike Keras's own layer, this one lists its updates for ``tf.train`` scripts."""
+        """Normalize, and add the updates to ``UPDATE_OPS``, which Keras's own layer does not."""
         outputs = super().call(inputs, training, mask)
         if not tf.executing_eagerly():
             listed = tf.get_collection_ref(tf.GraphKeys.UPDATE_OPS)

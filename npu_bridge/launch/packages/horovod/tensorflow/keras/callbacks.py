@@ -30,7 +30,7 @@ class BroadcastGlobalVariablesCallback(NPUBroadcastGlobalVariablesCallback):
 
 
 class MetricAverageCallback(tf.keras.callbacks.Callback):
-    """Later callbacks see each metric's mean over the ranks."""
+    """Replaces each metric in the logs with its mean over the ranks, for later callbacks."""
 
     def __init__(self, device: str = "") -> None:
         super().__init__()
@@ -127,10 +127,10 @@ class LearningRateScheduleCallback(tf.keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         if self.initial_lr is None:
             self.initial_lr = _get(self.model.optimizer.lr)
-        told = self.params
-        self._steps = self.steps_per_epoch or told.get("steps")
-        if not self._steps and told.get("samples") and told.get("batch_size"):
-            self._steps = math.ceil(told["samples"] / told["batch_size"])
+        params = self.params
+        self._steps = self.steps_per_epoch or params.get("steps")
+        if not self._steps and params.get("samples") and params.get("batch_size"):
+            self._steps = math.ceil(params["samples"] / params["batch_size"])
         if not (self._steps or self.staircase):
             raise ValueError(must_be("steps_per_epoch", "given for data of unknown length", None))
 

@@ -1,4 +1,4 @@
-"""The optimizer as Keras scripts call it, which is with another order of arguments."""
+"""Horovod's optimizer with Keras's order of arguments, and ``load_model``."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What Horovod does at once for a Keras script: it takes values, and adds nothing to the graph."""
+"""Horovod's collectives for Keras scripts. They run at once on values, outside the graph."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from npu_bridge.launch.packages.horovod.tensorflow.reduction import Average, Red
 __all__ = ["allgather", "allreduce", "broadcast", "broadcast_global_variables", "reducescatter"]
 
 
-def _at_once(collective: Callable[..., tf.Tensor], value: Any, *args: Any, **kwargs: Any) -> Any:
+def _eagerly(collective: Callable[..., tf.Tensor], value: Any, *args: Any, **kwargs: Any) -> Any:
     with eager_mode():
         return collective(np.asarray(value), *args, **kwargs).numpy()
 
@@ -31,19 +31,19 @@ def allreduce(
     compression: Any = Compression.none,
 ) -> Any:
     factors = prescale_factor, postscale_factor
-    return _at_once(mpi_ops.allreduce, value, average, "", "", compression, op, *factors)
+    return _eagerly(mpi_ops.allreduce, value, average, "", "", compression, op, *factors)
 
 
 def allgather(value: Any, name: str | None = None) -> Any:
-    return _at_once(mpi_ops.allgather, value)
+    return _eagerly(mpi_ops.allgather, value)
 
 
 def broadcast(value: Any, root_rank: int, name: str | None = None) -> Any:
-    return _at_once(mpi_ops.broadcast, value, root_rank)
+    return _eagerly(mpi_ops.broadcast, value, root_rank)
 
 
 def reducescatter(value: Any, name: str | None = None, op: ReduceOp = Average) -> Any:
-    return _at_once(mpi_ops.reducescatter, value, op=op)
+    return _eagerly(mpi_ops.reducescatter, value, op=op)
 
 
 def broadcast_global_variables(root_rank: int) -> None:
