@@ -29,11 +29,11 @@ RECORD = "build.json"
 
 # TensorFlow's inline functions must be compiled as in its own build, with NDEBUG.
 FLAGS = ["-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden"]
-# A fused multiply-add rounds differently, so it is used only where a kernel asks.
+# A fused multiply-add would round differently from TensorFlow's ops.
 SIMD_FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-ftree-vectorize"]
 VARIANTS = {"portable": []}
 if platform.machine() == "x86_64":
-    VARIANTS |= {"avx2": ["-mavx2", "-mf16c", "-mfma"], "avx512": ["-mavx512f"]}
+    VARIANTS |= {"avx2": ["-mavx2", "-mf16c"], "avx512": ["-mavx512f"]}
 
 
 class BuildFailure(Exception):

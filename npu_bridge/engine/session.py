@@ -73,9 +73,9 @@ class DeviceSession:
 
             self._observers.append(recorder := Recorder(options, device.id))
             settings = settings._replace(taps=recorder.taps)
-        if not target:
-            # Observers need every op's output, so do not fuse. Results are identical.
-            native.ask_for_kernels(config, fuses_ops=not self._observers)
+        # Observers need every op's output, so do not fuse for them. Results are identical.
+        if not (target or self._observers):
+            native.ask_for_chains(config)
         self._skips = SkipWatcher()
         self._observers.append(self._skips)
         self.device_graph = DeviceGraph(graph, settings, variables_in_collections)
@@ -158,7 +158,6 @@ class DeviceSession:
         for observer in self._observers:
             observer.close()
         self.memory.release()
-        native.trim_pool()
 
     def _admit(self, signature: Signature) -> RunSubgraph:
         """Give what a run needs, once the device has room for it."""
@@ -181,10 +180,7 @@ class DeviceSession:
             return self._plans[signature]
 
     def _with_first_run(self, plan: Step, subgraph: RunSubgraph) -> Step:
-        """Wrap a plan so that its first run tells the memory account the shapes that it is fed.
-
-        It may be the only one, as for initializers, so the pool does not keep what it used.
-        """
+        """Wrap a plan so that its first run tells the memory account the shapes that it is fed."""
 
         def first_run(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
             self._plans[subgraph.signature] = plan
@@ -192,10 +188,7 @@ class DeviceSession:
             self.memory.observe(
                 RunSubgraph(subgraph.device_graph, subgraph.signature), dict(shapes)
             )
-            try:
-                return plan(feeds, request)
-            finally:
-                native.trim_pool()
+            return plan(feeds, request)
 
         return first_run
 

@@ -10,9 +10,8 @@ import functools
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
@@ -31,26 +30,15 @@ FLUSHED = 3
 _VARIANTS = ("portable", "avx2", "avx512")  # CpuVariant in kernels/cpu_variant.h
 
 
-@dataclass(frozen=True)
-class _KernelLibrary:
+class _KernelLibrary(NamedTuple):
+    #: TensorFlow's generated wrappers of the ops.
     ops: Any
     functions: ctypes.CDLL
-
-    def variants(self) -> tuple[str, ...]:
-        return _VARIANTS[: self.functions.npu_bridge_best_variant() + 1]
-
-    def set_variant(self, name: str, argument: str) -> None:
-        if name not in self.variants():
-            raise ValueError(
-                f"{argument} must be one of {', '.join(self.variants())} on this CPU, got "
-                f"{show(name)}"
-            )
-        self.functions.npu_bridge_set_variant(_VARIANTS.index(name))
 
 
 def available() -> bool:
     """Whether the native kernels were built and have loaded."""
-    return isinstance(_load(), _KernelLibrary)
+    return unavailable_reason() is None
 
 
 def unavailable_reason() -> str | None:
@@ -61,16 +49,12 @@ def unavailable_reason() -> str | None:
 
 def variants() -> tuple[str, ...]:
     """The variants that this CPU can run, slowest first. Empty without the native kernels."""
-    library = _load()
-    return () if isinstance(library, str) else library.variants()
+    return _VARIANTS[: _functions().npu_bridge_best_variant() + 1] if available() else ()
 
 
 def variant() -> str | None:
     """The variant in use, or None without the native kernels."""
-    library = _load()
-    if isinstance(library, str):
-        return None
-    return _VARIANTS[library.functions.npu_bridge_active_variant()]
+    return _VARIANTS[_functions().npu_bridge_active_variant()] if available() else None
 
 
 def set_variant(name: str) -> None:
@@ -80,46 +64,32 @@ def set_variant(name: str) -> None:
         ValueError: This CPU has no such variant.
         RuntimeError: The native kernels are missing.
     """
-    library = _load()
-    if isinstance(library, str):
-        raise RuntimeError(f"There is no variant to choose without the native kernels: {library}")
-    library.set_variant(name, "name")
+    if reason := unavailable_reason():
+        raise RuntimeError(f"There is no variant to choose without the native kernels: {reason}")
+    _set_variant(_functions(), name, "name")
 
 
-def ask_for_kernels(config: tf.ConfigProto, *, fuses_ops: bool) -> None:
-    """For this package: have a session of `config` use the kernels that replace TensorFlow's."""
-    if available():  # The keys are those of kernels/session_keys.h.
-        config.device_count["npu_bridge_kernels"] = 0
-        config.device_count["npu_bridge_uniform"] = 0
-        if fuses_ops:
-            config.device_count["npu_bridge_chains"] = 0
+def ask_for_chains(config: tf.ConfigProto) -> None:
+    """Make a session of `config` fuse chains of elementwise ops. See kernels/chain_pass.cc."""
+    if available():
+        config.device_count["npu_bridge_chains"] = 0
 
 
 def limit_threads(count: int) -> int:
-    """For this package: cap the threads of each op that this thread runs. Gives the old cap."""
-    library = _load()
-    return count if isinstance(library, str) else library.functions.npu_bridge_limit_threads(count)
-
-
-def trim_pool() -> None:
-    """For this package: give the memory that no tensor uses back to the system."""
-    library = _load()
-    if isinstance(library, _KernelLibrary):
-        library.functions.npu_bridge_trim_pool()
+    """Cap the threads of each op that this thread runs, and return the previous cap."""
+    return _functions().npu_bridge_limit_threads(count) if available() else count
 
 
 def subnormal_switch() -> Callable[[int], int]:
-    """For this package: what sets how this thread treats subnormal numbers, and gives the old way.
+    """Return the function that sets how the calling thread treats subnormal numbers.
 
-    It takes `FLUSHED`, or what it gave before. The native kernels must be there.
+    It takes `FLUSHED` or an earlier setting, and returns the setting that it replaces.
     """
-    library = _load()
-    assert isinstance(library, _KernelLibrary)
-    return library.functions.npu_bridge_swap_subnormal_state
+    return _functions().npu_bridge_swap_subnormal_state
 
 
 def ops_or_warn() -> Any | None:
-    """For this package: the ops' generated wrappers, or None and the process's one warning."""
+    """Return the ops' generated wrappers. Without the library, warn once and return None."""
     library = _load()
     if isinstance(library, _KernelLibrary):
         return library.ops
@@ -129,6 +99,21 @@ def ops_or_warn() -> Any | None:
         f"--no-cache-dir."
     )
     return None
+
+
+def _functions() -> ctypes.CDLL:
+    library = _load()
+    assert isinstance(library, _KernelLibrary)
+    return library.functions
+
+
+def _set_variant(functions: ctypes.CDLL, name: str, argument: str) -> None:
+    usable = _VARIANTS[: functions.npu_bridge_best_variant() + 1]
+    if name not in usable:
+        raise ValueError(
+            f"{argument} must be one of {', '.join(usable)} on this CPU, got {show(name)}"
+        )
+    functions.npu_bridge_set_variant(usable.index(name))
 
 
 @functools.cache
@@ -144,14 +129,13 @@ def _load() -> _KernelLibrary | str:
         overflow.follow(library.functions.npu_bridge_set_overflow_gives_inf)
     except (tf.errors.OpError, OSError, AttributeError) as error:
         return f"the library did not load ({error})"
-    forced = environment.variable(_VARIANT_VARIABLE).lower()
-    if forced:
-        library.set_variant(forced, _VARIANT_VARIABLE)
+    if forced := environment.variable(_VARIANT_VARIABLE).lower():
+        _set_variant(library.functions, forced, _VARIANT_VARIABLE)
     return library
 
 
 def _build_problem() -> str | None:
-    """What setup.py's record of the build says against loading the library."""
+    """Check setup.py's record of the build, and return any reason not to load the library."""
     try:
         record = dict(json.loads((_FOLDER / "build.json").read_bytes()))
     except FileNotFoundError:

@@ -8,7 +8,7 @@
 
 namespace npu_bridge {
 
-// Worked out in double and rounded once. `_Coefficients` in _adamw_standard.py is the same.
+// Worked out in double and rounded once. `_Coefficients` in adamw/standard.py is the same.
 struct AdamWCoefficients {
   float beta1;
   float grad_share;  // 1 - beta1, with its sign turned to negate the gradient

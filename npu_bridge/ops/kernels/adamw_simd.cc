@@ -1,4 +1,4 @@
-// The AdamW loop. It keeps the order of operations of _adamw_standard.py, with no fused
+// The AdamW loop. It keeps the order of operations of adamw/standard.py, with no fused
 // multiply-add and no approximate root, so that every variant and the standard ops agree exactly.
 
 #include "adamw.h"

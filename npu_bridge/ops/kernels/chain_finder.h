@@ -1,4 +1,4 @@
-// Finds the chains of elementwise ops in the graph of one plan, and puts one node in place of each.
+// Finds the chains of elementwise ops in the graph of one plan, and replaces each with one node.
 #pragma once
 
 #include <map>
@@ -17,7 +17,7 @@ namespace npu_bridge {
 
 class ChainFinder {
  public:
-  explicit ChainFinder(tensorflow::Graph* graph) : graph_(graph), facts_(graph->num_node_ids()) {}
+  explicit ChainFinder(tensorflow::Graph* graph) : graph_(graph), info_(graph->num_node_ids()) {}
 
   absl::Status Rewrite() {
     std::vector<Node*> order;
@@ -26,7 +26,7 @@ class ChainFinder {
     for (Node* node : order) Visit(node);
     std::map<int, std::vector<Node*>> chains;
     for (Node* node : order) {
-      if (facts_[node->id()].opcode) chains[Root(node->id())].push_back(node);
+      if (info_[node->id()].opcode) chains[Root(node->id())].push_back(node);
     }
     for (const auto& [root, nodes] : chains) TF_RETURN_IF_ERROR(Replace(nodes));
     return absl::OkStatus();
@@ -36,11 +36,11 @@ class ChainFinder {
   using Node = tensorflow::Node;
   using Edge = tensorflow::Edge;
   // Longer chains would keep many tensors alive at once.
-  static constexpr int kMostLinks = 48;
+  static constexpr int kMostOps = 48;
 
   // Two nodes join only if both their depths and their conditions are equal. Every other edge leads
   // to a greater depth, so no path leaves a chain and comes back.
-  struct Facts {
+  struct NodeInfo {
     std::optional<Opcode> opcode;
     int depth = 0;
     // What decides whether and when it runs: branches, loops, and ops that may wait.
@@ -53,8 +53,8 @@ class ChainFinder {
         {"Add", Opcode::kAdd}, {"AddV2", Opcode::kAdd}, {"AddN", Opcode::kAddN},
         {"BiasAdd", Opcode::kBiasAdd}, {"Mul", Opcode::kMul}, {"Neg", Opcode::kNeg},
         {"RealDiv", Opcode::kDiv}, {"Relu", Opcode::kRelu}, {"ReluGrad", Opcode::kReluGrad},
-        {"Sqrt", Opcode::kSqrt},
-        {"Square", Opcode::kSquare}, {"SquaredDifference", Opcode::kSquaredDifference},
+        {"Sqrt", Opcode::kSqrt}, {"Square", Opcode::kSquare},
+        {"SquaredDifference", Opcode::kSquaredDifference},
         {"Sub", Opcode::kSub}, {"TanhGrad", Opcode::kTanhGrad},
         {"NpuRound", Opcode::kRoundHalf}, {"NpuClamp", Opcode::kClampHalf}};
     const auto listed = kListed.find(node.type_string());
@@ -72,50 +72,49 @@ class ChainFinder {
   }
 
   static bool MayWait(const Node& node) {
-    static const std::set<std::string> kPrompt = {
+    static const std::set<std::string> kNeverWait = {
         "IteratorGetNext", "IteratorV2", "NpuRound", "OneShotIterator", "RandomStandardNormal",
-        "RandomUniform",
-        "ReadVariableOp", "VarHandleOp", "VariableV2", "_Arg", "_NpuRandomUniform"};
-    return node.op_def().is_stateful() && !kPrompt.count(node.type_string());
+        "RandomUniform", "ReadVariableOp", "VarHandleOp", "VariableV2", "_Arg"};
+    return node.op_def().is_stateful() && !kNeverWait.count(node.type_string());
   }
 
   void Visit(Node* node) {
-    Facts& own = facts_[node->id()];
+    NodeInfo& own = info_[node->id()];
     own.opcode = OpcodeOf(*node);
     if (node->IsMerge() || node->IsEnter() || node->IsExit() || MayWait(*node)) {
-      own.conditions = {{node->id(), -1}};  // It stands for all before it.
+      own.conditions = {{node->id(), -1}};  // That implies the conditions of its inputs.
     } else {
       for (const Edge* edge : node->in_edges()) {
-        const auto& inherited = facts_[edge->src()->id()].conditions;
+        const auto& inherited = info_[edge->src()->id()].conditions;
         own.conditions.insert(inherited.begin(), inherited.end());
         if (edge->src()->IsSwitch()) own.conditions.insert({edge->src()->id(), edge->src_output()});
       }
     }
     const auto may_join = [&](const Edge* edge) {
-      const Facts& source = facts_[edge->src()->id()];
+      const NodeInfo& source = info_[edge->src()->id()];
       return own.opcode && source.opcode && !edge->IsControlEdge() &&
              source.conditions == own.conditions;
     };
     for (const Edge* edge : node->in_edges()) {
-      own.depth = std::max(own.depth, facts_[edge->src()->id()].depth + !may_join(edge));
+      own.depth = std::max(own.depth, info_[edge->src()->id()].depth + !may_join(edge));
     }
     std::set<int> roots;
     for (const Edge* edge : node->in_edges()) {
       const int source = edge->src()->id();
-      if (may_join(edge) && facts_[source].depth == own.depth) roots.insert(Root(source));
+      if (may_join(edge) && info_[source].depth == own.depth) roots.insert(Root(source));
     }
     int size = 1;
-    for (int root : roots) size += facts_[root].size;
-    if (size > kMostLinks) {
+    for (int root : roots) size += info_[root].size;
+    if (size > kMostOps) {
       ++own.depth;
       return;
     }
     own.size = size;
-    for (int root : roots) facts_[root].parent = node->id();
+    for (int root : roots) info_[root].parent = node->id();
   }
 
   int Root(int id) const {
-    while (facts_[id].parent >= 0) id = facts_[id].parent;
+    while (info_[id].parent >= 0) id = info_[id].parent;
     return id;
   }
 
@@ -136,15 +135,15 @@ class ChainFinder {
       }
     }
 
-    std::vector<int> links, results;
+    std::vector<int> instructions, results;
     std::vector<std::string> names;
     std::vector<std::tuple<int, Node*, int>> uses;
     for (Node* node : nodes) {
-      links.push_back(int(*facts_[node->id()].opcode));
+      instructions.push_back(int(*info_[node->id()].opcode));
       for (int position : {0, node->num_inputs() - 1}) {
         const Edge* edge = nullptr;
         TF_RETURN_IF_ERROR(node->input_edge(position, &edge));
-        links.push_back(values.at({edge->src(), edge->src_output()}));
+        instructions.push_back(values.at({edge->src(), edge->src_output()}));
       }
       const int value = values[{node, 0}] = inputs.size() + names.size();
       names.push_back(node->name());
@@ -162,7 +161,7 @@ class ChainFinder {
     TF_RETURN_IF_ERROR(tensorflow::NodeBuilder(names.back(), "_NpuChain")
                            .Input(inputs)
                            .Attr("M", int(results.size()))
-                           .Attr("links", links)
+                           .Attr("instructions", instructions)
                            .Attr("nodes", names)
                            .Attr("results", results)
                            .AssignedDevice(nodes.back()->assigned_device_name())
@@ -180,7 +179,7 @@ class ChainFinder {
   }
 
   tensorflow::Graph* graph_;
-  std::vector<Facts> facts_;
+  std::vector<NodeInfo> info_;
 };
 
 }  // namespace npu_bridge

@@ -1,4 +1,4 @@
-// Runs a chain of elementwise ops tile by tile, so that values in between stay in the first cache.
+// Runs a chain of elementwise ops tile by tile, so that values in between stay in the L1 cache.
 
 #include <cstring>
 #include <memory>
@@ -19,15 +19,16 @@ struct alignas(64) Tile {
   float values[kTile];
 };
 
-void SpreadInto(const Spread& spread, const float* from, int64_t begin, int size, float* to) {
+void BroadcastInto(const Broadcast& broadcast, const float* from, int64_t begin, int size,
+                   float* to) {
   while (size > 0) {
     int64_t offset = 0, rest = begin;
-    for (size_t axis = 0; axis < spread.sizes.size(); ++axis) {
-      offset += rest % spread.sizes[axis] * spread.strides[axis];
-      rest /= spread.sizes[axis];
+    for (size_t axis = 0; axis < broadcast.sizes.size(); ++axis) {
+      offset += rest % broadcast.sizes[axis] * broadcast.strides[axis];
+      rest /= broadcast.sizes[axis];
     }
-    const int run = std::min<int64_t>(size, spread.sizes[0] - begin % spread.sizes[0]);
-    if (spread.strides[0] == 0) {
+    const int run = std::min<int64_t>(size, broadcast.sizes[0] - begin % broadcast.sizes[0]);
+    if (broadcast.strides[0] == 0) {
       NPU_DISPATCH(Fill)(from[offset], to, run);
     } else {
       std::memcpy(to, from + offset, run * sizeof(float));
@@ -36,8 +37,8 @@ void SpreadInto(const Spread& spread, const float* from, int64_t begin, int size
   }
 }
 
-// Whether it has overflowed.
-bool RunLink(Opcode opcode, const float* a, const float* b, float* to, int size) {
+// Runs one op on one tile, and returns whether it overflowed.
+bool RunInstruction(Opcode opcode, const float* a, const float* b, float* to, int size) {
   if (opcode < Opcode::kRoundHalf) return NPU_DISPATCH(Elementwise)(opcode, a, b, to, size), false;
   const bool is_half = opcode == Opcode::kRoundHalf || opcode == Opcode::kClampHalf;
   const bool reports = opcode < Opcode::kClampHalf;
@@ -50,13 +51,13 @@ class ChainOp : public tensorflow::OpKernel {
   explicit ChainOp(tensorflow::OpKernelConstruction* context) : OpKernel(context) {
     std::vector<int> numbers;
     std::vector<std::string> nodes;
-    OP_REQUIRES_OK(context, context->GetAttr("links", &numbers));
+    OP_REQUIRES_OK(context, context->GetAttr("instructions", &numbers));
     OP_REQUIRES_OK(context, context->GetAttr("nodes", &nodes));
     OP_REQUIRES_OK(context, context->GetAttr("results", &chain_.outputs));
     chain_.inputs = context->num_inputs();
     for (size_t i = 0; i < nodes.size(); ++i) {
       const Opcode opcode = Opcode(numbers[3 * i]);
-      chain_.links.push_back({opcode, numbers[3 * i + 1], numbers[3 * i + 2], nodes[i]});
+      chain_.instructions.push_back({opcode, numbers[3 * i + 1], numbers[3 * i + 2], nodes[i]});
       if ((opcode == Opcode::kRoundHalf || opcode == Opcode::kRoundBFloat) && !flag_) {
         OP_REQUIRES_OK(context, FindFlag(context->resource_manager(), &flag_));
       }
@@ -83,7 +84,7 @@ class ChainOp : public tensorflow::OpKernel {
         } else {
           const int index = output - chain_.outputs.begin();
           OP_REQUIRES_OK(context, context->forward_input_or_allocate_output(
-                                      schedule->donors[value], index, shape, &tensor));
+                                      schedule->reusable_inputs[value], index, shape, &tensor));
         }
         memory[value] = static_cast<float*>(tensor->data());
       }
@@ -117,17 +118,17 @@ class ChainOp : public tensorflow::OpKernel {
     bool overflowed = false;
     for (int64_t start = begin; start < end; start += kTile) {
       const int size = std::min<int64_t>(kTile, end - start);
-      const auto place = [&](int value) {
+      const auto address = [&](int value) {
         return loop.tile[value] < 0 ? memory[value] + start : tiles[loop.tile[value]].values;
       };
-      for (const Spread& spread : loop.spreads) {
-        const bool is_scalar = spread.sizes.size() == 1;
+      for (const Broadcast& broadcast : loop.broadcasts) {
+        const bool is_scalar = broadcast.sizes.size() == 1;
         if (is_scalar && start > begin) continue;
-        SpreadInto(spread, memory[spread.value], start, size, place(spread.value));
+        BroadcastInto(broadcast, memory[broadcast.value], start, size, address(broadcast.value));
       }
       for (int value : loop.results) {
-        const Link& link = chain_.link(value);
-        overflowed |= RunLink(link.opcode, place(link.a), place(link.b), place(value), size);
+        const Instruction& op = chain_.producer(value);
+        overflowed |= RunInstruction(op.opcode, address(op.a), address(op.b), address(value), size);
       }
     }
     if (overflowed) flag_->raised = true;
@@ -139,13 +140,13 @@ class ChainOp : public tensorflow::OpKernel {
   std::shared_ptr<const Schedule> latest_;
 };
 
-// Only plan_pass.cc makes it. `links` has an opcode and two operands for each of `nodes`.
+// Only chain_pass.cc makes it. `instructions` has an opcode and two operands for each of `nodes`.
 REGISTER_OP("_NpuChain")
     .Input("inputs: N * float")
     .Output("outputs: M * float")
     .Attr("N: int >= 1")
     .Attr("M: int >= 0")
-    .Attr("links: list(int)")
+    .Attr("instructions: list(int)")
     .Attr("nodes: list(string)")
     .Attr("results: list(int)")
     .SetShapeFn(tensorflow::shape_inference::UnknownShape);

@@ -10,8 +10,7 @@ CpuVariant BestCpuVariant() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx512f")) return CpuVariant::kAvx512;
-  // Every such CPU has F16C.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return CpuVariant::kAvx2;
+  if (__builtin_cpu_supports("avx2")) return CpuVariant::kAvx2;  // Every such CPU has F16C.
 #endif
   return CpuVariant::kPortable;
 }

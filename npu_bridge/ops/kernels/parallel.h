@@ -15,24 +15,19 @@
 
 namespace npu_bridge {
 
-// The pool's size, or the limit that the calling thread has set itself.
-inline int UsableThreads(tensorflow::OpKernelContext* context) {
-  return std::min(context->device()->tensorflow_cpu_worker_threads()->num_threads,
-                  tensorflow::GetPerThreadMaxParallelism());
-}
-
 // Calls work(begin, end) on blocks that cover [0, size), and returns when all are done.
 //
 // The caller takes blocks too, and waits for blocks rather than for threads. So a pool that is
 // busy or slow to wake never makes the loop slower than one thread would be.
 template <typename Work>
-void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work& work,
-                  int64_t block_size = 32 * 1024) {
+void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work& work) {
+  constexpr int64_t kBlockSize = 32 * 1024;
   // The pool's threads flush subnormals; a result must not depend on which thread computed it.
   tensorflow::port::ScopedFlushDenormal flush;
 
   const auto& pool = *context->device()->tensorflow_cpu_worker_threads();
-  const int64_t threads = std::min<int64_t>(UsableThreads(context), size / block_size);
+  const int64_t threads = std::min<int64_t>(
+      {pool.num_threads, tensorflow::GetPerThreadMaxParallelism(), size / kBlockSize});
   if (threads <= 1) return work(0, size);
 
   struct Progress {
@@ -41,18 +36,18 @@ void ForEachBlock(tensorflow::OpKernelContext* context, int64_t size, const Work
     tensorflow::BlockingCounter unfinished;
   };
   // Shared, since a thread may start after this function has returned. It then finds no block.
-  const auto progress = std::make_shared<Progress>((size + block_size - 1) / block_size);
-  const auto take_blocks = [progress, size, block_size, work = &work] {
-    for (int64_t begin; (begin = progress->next.fetch_add(block_size)) < size;) {
-      (*work)(begin, std::min(begin + block_size, size));
+  const auto progress = std::make_shared<Progress>((size + kBlockSize - 1) / kBlockSize);
+  const auto take_blocks = [progress, size, work = &work] {
+    for (int64_t begin; (begin = progress->next.fetch_add(kBlockSize)) < size;) {
+      (*work)(begin, std::min(begin + kBlockSize, size));
       progress->unfinished.DecrementCount();
-      progress->done += std::min(block_size, size - begin);
+      progress->done += std::min(int64_t{kBlockSize}, size - begin);
     }
   };
   for (int64_t i = 1; i < threads; ++i) pool.workers->Schedule(take_blocks);
   take_blocks();
   // The last blocks mostly end sooner than a sleeping thread would wake.
-  for (int turn = 0; turn < 1000 && progress->done < size; ++turn) std::this_thread::yield();
+  for (int spin = 0; spin < 1000 && progress->done < size; ++spin) std::this_thread::yield();
   progress->unfinished.Wait();
 }
 

@@ -1,4 +1,4 @@
-"""Each kernel of ours that stands in for one of TensorFlow's, against a stock session."""
+"""The AdamW kernel in a device session, and a script's own float16 ops, against stock."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,9 @@ import tensorflow as tf
 
 from npu_bridge.optimizers import NPUAdamWOptimizer
 from tests.ops.support import needs_native
-from tests.support import assert_as_stock, device_session, ops_run_by, outcome
+from tests.support import assert_as_stock, device_session, ops_run_by
 
 pytestmark = [pytest.mark.usefixtures("graph"), needs_native]
-each_kind = pytest.mark.parametrize("use_resource", [False, True])
 ODD = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-42, 1e-20, 3e38, -3e38, 1e19])
 
 
@@ -18,18 +17,13 @@ def numbers(rng, shape):
     return np.where(rng.random(shape) < 0.05, rng.choice(ODD, shape), values)
 
 
-@each_kind
-@pytest.mark.parametrize(
-    ("optimizer", "kernel"), [(tf.train.AdamOptimizer, "ApplyAdam"), (NPUAdamWOptimizer, "AdamW")]
-)
-def test_an_update_gives_stock_bits_also_of_odd_values(
-    each_variant, use_resource, optimizer, kernel
-):
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_an_update_gives_stock_bits_also_of_odd_values(each_variant, use_resource):
     rng = np.random.default_rng(0)
     shapes = [(), (0,), (7,), (300, 256)]
     variables = [tf.Variable(numbers(rng, s), use_resource=use_resource) for s in shapes]
     grads = [tf.placeholder(tf.float32, shape) for shape in shapes]
-    step = optimizer(0.1).apply_gradients(zip(grads, variables, strict=True))
+    step = NPUAdamWOptimizer(0.1).apply_gradients(zip(grads, variables, strict=True))
     feeds = [{grad: numbers(rng, grad.shape.as_list()) for grad in grads} for _ in range(3)]
 
     def trained(session):
@@ -38,41 +32,9 @@ def test_an_update_gives_stock_bits_also_of_odd_values(
         return session.run(tf.global_variables()), {op for op in ran if op.startswith("Npu")}
 
     (ours, kernels), (stock, _) = trained(device_session()), trained(tf.Session())
-    assert kernels and all(kernel in op for op in kernels)
+    assert kernels and all("AdamW" in op for op in kernels)
     for actual, expected in zip(ours, stock, strict=True):
         np.testing.assert_array_equal(actual, expected)
-
-
-@each_kind
-@pytest.mark.parametrize("fault", ["gradient", "rate", "slot", "not initialized", "given twice"])
-def test_adam_fails_as_stock_does(use_resource, fault):
-    sizes = [3, 4 if fault == "slot" else 3, 3]
-    starts = [tf.placeholder_with_default(tf.ones(size), None) for size in sizes]
-    kind = {"validate_shape": False, "use_resource": use_resource}
-    var, m, v = variables = [tf.Variable(start, **kind) for start in starts]
-    grad = tf.placeholder_with_default(tf.ones(2 if fault == "gradient" else 3), None)
-    rate = tf.placeholder_with_default([0.1, 0.2] if fault == "rate" else 0.1, None)
-    handles = [
-        x.handle if use_resource else x for x in (var, m, m if fault == "given twice" else v)
-    ]
-    step = (tf.raw_ops.ResourceApplyAdam if use_resource else tf.raw_ops.ApplyAdam)(
-        **dict(zip(("var", "m", "v"), handles, strict=True)),
-        beta1_power=0.9,
-        beta2_power=0.99,
-        beta1=0.9,
-        beta2=0.99,
-        epsilon=1e-8,
-        lr=rate,
-        grad=grad,
-    )
-    known = variables[:2] if fault == "not initialized" else variables
-
-    def program(session):
-        session.run([variable.initializer for variable in known])
-        return outcome(session.run, step), session.run(known)
-
-    failure, _ = assert_as_stock(program)
-    assert isinstance(failure, type) == (fault != "given twice")
 
 
 def test_a_run_that_reaches_into_the_adamw_kernel_is_refused(graph):

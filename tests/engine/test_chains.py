@@ -1,4 +1,4 @@
-"""The kernels that are swapped into a plan, against a stock session."""
+"""Fused chains of elementwise ops, against a stock session."""
 
 import random
 
@@ -59,12 +59,3 @@ def test_a_chain_joins_nothing_across_a_branch_or_a_wait():
     fetches = [early, late, queue.enqueue(early), tf.cond(is_taken, lambda: early * x, lambda: x)]
     values = assert_as_stock(lambda session: session.run(fetches, {x: 1, is_taken: False}))
     assert values == [4, 16, None, 1]
-
-
-def test_the_random_stream_is_tensorflows_in_every_plan(each_variant):
-    size = tf.placeholder(tf.int32, [1])
-    noise = tf.random_uniform(size, seed=5)
-    runs = [(noise, 7), (noise + 1, 100_003), (noise, 0), (noise, 130)]
-    assert_as_stock(lambda session: [session.run(fetch, {size: [n]}) for fetch, n in runs])
-    with device_session() as session:
-        assert "_NpuRandomUniform" in ops_run_by(session, noise, {size: [1]})
