@@ -62,7 +62,7 @@ class Names:
         return [self.parents[access.node] for access in accesses]
 
     def references(self) -> Iterator[tuple[cst.CSTNode, str]]:
-        """Each whole dotted name that is read, with what it stands for."""
+        """Yield each whole dotted name that is read, with its canonical name."""
         for node in {access.node for scope in self._all_scopes for access in scope.accesses}:
             while isinstance(parent := self.parents.get(node), cst.Attribute):
                 node = parent

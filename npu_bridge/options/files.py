@@ -20,7 +20,7 @@ _TOKEN = re.compile(
     r"""|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s\ufeff/:,{}\[\]]+|[:,{}\[\]])""",
     re.DOTALL,
 )
-#: Keys such as ``_comment`` and ``//``, which stand in for comments in plain JSON.
+#: Keys such as ``_comment`` and ``//``, which serve as comments in plain JSON.
 _COMMENT_KEY = re.compile(r"[\W_]*(comments?[\W_]*)?", re.IGNORECASE)
 
 
@@ -108,7 +108,7 @@ def _refuse_repeats(text: str, what: str) -> None:
 
 
 def _members(text: str) -> Iterator[tuple[int, re.Match[str], slice]]:
-    """Each member of each object in valid JSON5: where the object starts, the key and the value."""
+    """Yield the object's offset, the key and the value's span for each member in valid JSON5."""
     starts: list[int] = []
     unfinished: dict[int, tuple[re.Match[str], int]] = {}
     tokens = (token for token in _TOKEN.finditer(text) if token[1])

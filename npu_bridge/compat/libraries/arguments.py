@@ -67,7 +67,7 @@ def _stack(stock: Stock, *args: Any, **kwargs: Any) -> Any:
 
 
 def _sum(stock: Stock, a: Any, *args: Any, **kwargs: Any) -> Any:
-    """Also sum a generator, with Python's own ``sum``."""
+    """Call ``np.sum``, or Python's own ``sum`` for a generator."""
     if not isinstance(a, GeneratorType):
         return stock(a, *args, **kwargs)
     if (out := kwargs.get("out")) is None:
@@ -110,7 +110,7 @@ def _is_for_a_library() -> bool:
 
 
 def _loadtxt(stock: Stock, fname: Any, *args: Any, **kwargs: Any) -> Any:
-    """Also accept a delimiter of several characters, such as MovieLens's ``::``."""
+    """Call ``np.loadtxt``, also with a long delimiter, such as MovieLens's ``::``."""
     delimiter, unit_separator = kwargs.get("delimiter"), "\x1f"
     if not isinstance(delimiter, str) or len(delimiter) < 2:
         return stock(fname, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""The names and habits of Python 3.7 that scripts rely on and later releases removed."""
+"""Restores the names and behaviour of Python 3.7 that later releases removed."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def _with_whole_floats(stock: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _open(stock: Any, file: Any, mode: Any = "r", *args: Any, **kwargs: Any) -> Any:
-    """Also accept the mode ``U``, for universal newlines, which are now the default."""
+    """Call ``open`` without the mode ``U``, since universal newlines are now the default."""
     if isinstance(mode, str) and "U" in mode:
         mode = "r" + mode.replace("U", "").replace("r", "")
     return stock(file, mode, *args, **kwargs)

@@ -1,6 +1,6 @@
 """What 1.15's ``tf.contrib`` had, so that a script can import a name that it never calls.
 
-Each row of contrib_names.tsv is a module and its entries:
+Each row of contrib_names.tsv is a module and its entries. A package with none needs no row.
 
 - ``name``: a function or class of its own;
 - ``name=``: the one that the top module, such as ``rnn``, has under that name;
@@ -65,7 +65,7 @@ def modules() -> list[str]:
 
 @functools.cache
 def entries(module: str) -> dict[str, str]:
-    """Each name of `module`, with the rest of its entry."""
+    """Map each name of `module` to the rest of its entry."""
     return dict(re.findall(r"(\w+)(\S*)", _rows().get(module, "")))
 
 

@@ -18,7 +18,7 @@ SUBMODULES = {"python.ops.crf": __name__}
 def crf_log_likelihood(
     inputs: Any, tag_indices: Any, sequence_lengths: Any, transition_params: Any = None
 ) -> tuple[tf.Tensor, Any]:
-    """Each row's log-probability, and the transitions, made as ``transitions`` if not given."""
+    """Return each row's log-likelihood, and the transitions, which are created if not given."""
     inputs = tf.convert_to_tensor(inputs)
     if transition_params is None:
         transition_params = tf.get_variable("transitions", [inputs.shape[2]] * 2)
@@ -70,7 +70,7 @@ def crf_log_norm(inputs: Any, sequence_lengths: Any, transition_params: Any) -> 
 def crf_decode(
     potentials: Any, transition_params: Any, sequence_length: Any
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each row's best tags, [batch, time] with zeros past its length, and their score."""
+    """Return each row's best tags, [batch, time] with zeros past its length, and their score."""
     steps, lengths = _time_major(potentials, sequence_length)
     transitions = tf.convert_to_tensor(transition_params)
     times = tf.range(tf.shape(steps)[0])

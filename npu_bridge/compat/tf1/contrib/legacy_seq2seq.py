@@ -264,7 +264,7 @@ def sequence_loss_by_example(
     softmax_loss_function: Function | None = None,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Each row's weighted cross-entropy, summed or averaged over the steps."""
+    """Return each row's weighted cross-entropy, summed or averaged over the steps."""
     if not len(logits) == len(targets) == len(weights):
         raise ValueError(
             "logits, targets and weights must have the same length, "

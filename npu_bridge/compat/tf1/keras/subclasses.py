@@ -50,14 +50,14 @@ def _set_optimizer_weights(optimizer: Any, weights: Iterable[tf.Variable]) -> No
 
 
 def _add_weight(stock: Callable[..., Any], layer: Any, *args: Any, **kwargs: Any) -> Any:
-    """Also accept the shape first: ``add_weight(shape, name=...)``."""
+    """Add a weight, also with the shape first: ``add_weight(shape, name=...)``."""
     if len(args) == 1 and isinstance(args[0], tuple | list | tf.TensorShape):
         return stock(layer, shape=args[0], **kwargs)
     return stock(layer, *args, **kwargs)
 
 
 def _get_updates(stock: Callable[..., Any], optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-    """Also accept ``get_updates(params, constraints, loss)``. Weights now hold the constraints."""
+    """Return the updates, also for the old ``get_updates(params, constraints, loss)``."""
     if len(args) == 3:
         params, _, loss = args
         args = (loss, params)

@@ -29,7 +29,7 @@ def local(url: Url) -> str:
             raise ValueError(must_be("url", "a local path, or start with obs:// or s3://", given))
         return given
     if not os.path.isdir(folder := variable(ROOT_VARIABLE)):
-        rule = f"the folder that stands in for the buckets, to use {show(url)}"
+        rule = f"the folder that holds the buckets, to use {show(url)}"
         raise ValueError(must_be(ROOT_VARIABLE, rule, folder))
     root, key = os.path.realpath(folder), given.partition("://")[2]
     path = f"{root}/{key}"

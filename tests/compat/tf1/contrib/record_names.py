@@ -44,4 +44,6 @@ assert tf.__version__.startswith("1.15"), "Only TensorFlow 1.15 may write the ta
 FOUND = dict(modules())
 print("# The modules, functions and classes of 1.15's tf.contrib. See contrib_names.py.")
 for path, module in FOUND.items():
-    print(path, " ".join(entries(path, module, FOUND.get(path.partition(".")[0]))), sep="\t")
+    row = " ".join(entries(path, module, FOUND.get(path.partition(".")[0])))
+    if row or not any(other.startswith(path + ".") for other in FOUND):
+        print(path, row, sep="\t")

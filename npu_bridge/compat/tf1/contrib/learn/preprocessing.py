@@ -86,7 +86,7 @@ class VocabularyProcessor:
         return self
 
     def transform(self, raw_documents: Iterable[str]) -> Iterator[NDArray[np.int64]]:
-        """Each document's ids, cut or padded with zeros to `max_document_length`."""
+        """Yield each document's ids, cut or padded with zeros to `max_document_length`."""
         for words in self._tokenizer(raw_documents):
             ids = [self.vocabulary_.get(word) for word in list(words)[: self.max_document_length]]
             yield np.array(ids + [0] * (self.max_document_length - len(ids)), np.int64)
@@ -111,6 +111,6 @@ class VocabularyProcessor:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        """Also find the classes under the module path that older saved vocabularies hold."""
+        """Find a class, also under the module path that older saved vocabularies hold."""
         is_ours = module == "npu_bridge.tf1.contrib.learn.preprocessing"
         return super().find_class(__name__ if is_ours else module, name)
