@@ -1,5 +1,9 @@
-"""``npu-bridge check``: runs a script for a few steps and says what a card would object to.
+"""``npu-bridge check``: runs a script for a few steps and reports what would go wrong on a card.
 
-`supervisor` is the command's side, and `watch` the script's. `sandbox` lies between them, and keeps
-the user's files as they are. Importing this loads no TensorFlow.
+- `command` reads the settings, starts the job and gathers its reports.
+- `sandbox` keeps the job from changing the user's files.
+- `script` runs inside the job's processes: it shortens loops and hooks into each step.
+- `probes` measure values inside a step, and `rules` turn what the hooks see into findings.
+- `report` holds the findings, and writes them as text, JSON, JUnit and SARIF.
+- `watch` offers the check as a function. Importing it loads no TensorFlow.
 """

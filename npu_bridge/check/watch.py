@@ -21,7 +21,7 @@ def check_in_process(
     time_limit: float | None = None,
     unprotected: bool = False,
 ) -> Report:
-    """Check `script`, and give the report.
+    """Check `script`, and return the report.
 
     The script runs in a new process, so nothing that the caller has imported or run can change it.
     What is not given here comes from ``pyproject.toml``.
@@ -29,9 +29,8 @@ def check_in_process(
     Raises:
         UnprotectedError: This machine cannot guard the user's files, and `unprotected` is not set.
     """
-
-    policy = ProjectSettings.of_project().given(steps=steps, ranks=ranks, time_limit=time_limit)
+    settings = ProjectSettings.of_project().given(steps=steps, ranks=ranks, time_limit=time_limit)
     if isinstance(arguments, str):
         raise TypeError(must_be("arguments", "a list of words", arguments))
     words = [os.fspath(script), *map(str, arguments)]
-    return supervisor.check(words, policy, unprotected=unprotected)
+    return supervisor.check(words, settings, unprotected=unprotected)

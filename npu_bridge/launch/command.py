@@ -11,10 +11,10 @@ from npu_bridge.base import environment
 from npu_bridge.launch import defaults, interpreters
 
 
-def prepare(words: list[str]) -> tuple[list[str], dict[str, str]]:
+def prepare(words: list[str], cache: Path | None = None) -> tuple[list[str], dict[str, str]]:
     variables = environment.snapshot()
     defaults.set_defaults(variables)
-    interpreters.add_to(variables)
+    interpreters.add_to(variables, cache)
     return command_line(words, variables["PATH"]), variables
 
 

@@ -17,27 +17,27 @@ from typing import IO, Any
 
 MAX_RANKS = 256
 
-# Ends the ranks when its input closes, which it does however the launcher ends.
+# Kills the ranks when its input closes, which happens however the launcher ends.
 _WATCHDOG = (
     'while read -r pid; do groups="$groups -$pid"; done; kill -s KILL -- $groups; rm -rf -- "$0"'
 )
-#: Seconds for the others to fail by themselves, and then to obey SIGTERM.
+#: After one rank fails: seconds for the others to fail by themselves, and then to obey SIGTERM.
 _GRACE, _TERM_GRACE = 2, 3
 _LONGEST_LINE = 1 << 16
 _printing = threading.Lock()
 
 
 def rank_environment(environment: Mapping[str, str], rank: int, size: int) -> dict[str, str]:
-    ours = dict.fromkeys(("RANK_ID", "DEVICE_ID", "DEVICE_INDEX", "ASCEND_DEVICE_ID"), str(rank))
-    ours["RANK_SIZE"] = str(size)
-    defaults = {"PYTHONUNBUFFERED": "1"} | (
-        {"NPU_BRIDGE_DEVICE_COUNT": str(size)} if size > 8 else {}
-    )
+    own = dict.fromkeys(("RANK_ID", "DEVICE_ID", "DEVICE_INDEX", "ASCEND_DEVICE_ID"), str(rank))
+    own["RANK_SIZE"] = str(size)
+    defaults = {"PYTHONUNBUFFERED": "1"}
+    if size > 8:
+        defaults["NPU_BRIDGE_DEVICE_COUNT"] = str(size)
     inherited = {k: v for k, v in environment.items() if k not in ("CM_WORKER_SIZE", "POD_NAME")}
-    # The launcher's record of its defaults would have them made again.
+    # These variables are no longer defaults, and must not be recomputed.
     recorded = inherited.get("NPU_BRIDGE_DEFAULTS", "").split()
-    ours["NPU_BRIDGE_DEFAULTS"] = " ".join(e for e in recorded if e.partition("=")[0] not in ours)
-    return defaults | inherited | ours
+    own["NPU_BRIDGE_DEFAULTS"] = " ".join(e for e in recorded if e.partition("=")[0] not in own)
+    return defaults | inherited | own
 
 
 def share_of_cores(cores: list[int], rank: int, size: int) -> list[int]:
@@ -47,10 +47,10 @@ def share_of_cores(cores: list[int], rank: int, size: int) -> list[int]:
 
 
 def run_ranks(command: list[str], environment: Mapping[str, str], size: int) -> int:
-    """Give the exit code of the first rank that failed, or 0."""
-    place = tempfile.mkdtemp(prefix="npu-bridge-")
+    """Run `size` ranks of `command`. Return the exit code of the first that failed, or 0."""
+    folder = tempfile.mkdtemp(prefix="npu-bridge-")
     watchdog = subprocess.Popen(
-        ["sh", "-c", _WATCHDOG, place],
+        ["sh", "-c", _WATCHDOG, folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -61,14 +61,17 @@ def run_ranks(command: list[str], environment: Mapping[str, str], size: int) -> 
     relays: list[threading.Thread] = []
     try:
         for rank in range(size):
-            variables = rank_environment(environment, rank, size) | {"NPU_BRIDGE_RENDEZVOUS": place}
+            variables = rank_environment(environment, rank, size)
+            variables["NPU_BRIDGE_RENDEZVOUS"] = folder
             ranks.append(_start(command, variables, rank, size))
             print(ranks[-1].pid, file=watchdog.stdin, flush=True)
-        relays = [relay for rank, process in enumerate(ranks) for relay in _relays(rank, process)]
+        relays = [
+            relay for rank, process in enumerate(ranks) for relay in _start_relays(rank, process)
+        ]
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, lambda number, frame: _signal_all(ranks, number))
-        culprit = _supervise(ranks, Path(place))
+        culprit = _supervise(ranks, Path(folder))
     finally:
         watchdog.communicate()
         for relay in relays:
@@ -96,19 +99,19 @@ def _start(
     )
 
 
-def _supervise(ranks: list[subprocess.Popen[bytes]], place: Path) -> int | None:
-    """Wait for all, or for a failure. Gives the first rank whose failure was its own."""
+def _supervise(ranks: list[subprocess.Popen[bytes]], folder: Path) -> int | None:
+    """Wait for the ranks. Return the first that failed by itself, and not through another."""
     failed: list[int] = []
     gone: set[int] = set()
 
     def wait(seconds: float | None) -> None:
-        """Without a limit, until the first failure."""
+        """Wait for all ranks to end, for `seconds` or, if that is None, until one fails."""
         deadline = time.monotonic() + (seconds or 0)
         while True:
             codes = [process.poll() for process in ranks]
             for rank in {rank for rank, code in enumerate(codes) if code is not None} - gone:
                 gone.add(rank)
-                (place / f"gone-{rank}.json").touch()  # For those that still wait to meet it.
+                (folder / f"gone-{rank}.json").touch()  # Tells ranks that wait for it.
             failed.extend(rank for rank, code in enumerate(codes) if code and rank not in failed)
             is_over = time.monotonic() > deadline if seconds else bool(failed)
             if is_over or None not in codes:
@@ -119,8 +122,8 @@ def _supervise(ranks: list[subprocess.Popen[bytes]], place: Path) -> int | None:
     if not failed:
         return None
     wait(_GRACE)
-    own = [rank for rank in failed if not any(place.rglob(f"follower-{rank}.json"))]
-    culprit = (own or failed)[0]
+    first_hand = [rank for rank in failed if not any(folder.rglob(f"follower-{rank}.json"))]
+    culprit = (first_hand or failed)[0]
     _signal_all(ranks, signal.SIGTERM)
     wait(_TERM_GRACE)
     return culprit
@@ -132,19 +135,19 @@ def _signal_all(ranks: list[subprocess.Popen[bytes]], number: int) -> None:
             os.killpg(process.pid, number)
 
 
-def _relays(rank: int, process: subprocess.Popen[bytes]) -> list[threading.Thread]:
+def _start_relays(rank: int, process: subprocess.Popen[bytes]) -> list[threading.Thread]:
     streams = ((process.stdout, sys.stdout), (process.stderr, sys.stderr))
-    mark = f"[rank {rank}] ".encode()
-    relays = [threading.Thread(target=_relay, args=(*s, mark), daemon=True) for s in streams]
+    prefix = f"[rank {rank}] ".encode()
+    relays = [threading.Thread(target=_relay, args=(*s, prefix), daemon=True) for s in streams]
     for relay in relays:
         relay.start()
     return relays
 
 
-def _relay(source: IO[bytes], sink: Any, mark: bytes) -> None:
-    def put(lines: list[bytes]) -> None:
+def _relay(source: IO[bytes], sink: Any, prefix: bytes) -> None:
+    def write(lines: list[bytes]) -> None:
         with _printing, contextlib.suppress(BrokenPipeError):
-            sink.buffer.write(b"".join(mark + line for line in lines))
+            sink.buffer.write(b"".join(prefix + line for line in lines))
             sink.buffer.flush()
 
     rest = b""
@@ -153,6 +156,6 @@ def _relay(source: IO[bytes], sink: Any, mark: bytes) -> None:
         end = max(rest.rfind(b"\n"), rest.rfind(b"\r", 0, -1)) + 1
         if not end and len(rest) > _LONGEST_LINE:
             rest, end = rest + b"\n", len(rest) + 1
-        put(rest[:end].splitlines(keepends=True))
+        write(rest[:end].splitlines(keepends=True))
         rest = rest[end:]
-    put([rest + b"\n"] if rest else [])
+    write([rest + b"\n"] if rest else [])

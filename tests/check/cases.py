@@ -1,4 +1,4 @@
-"""For each kind of finding, a script that has the fault and a twin that differs only in that."""
+"""For each kind of finding, a script that has the fault and a sound one that is otherwise equal."""
 
 MIXED = "precision_mode='allow_mix_precision'"
 STEP = "sgd.minimize(loss_of(tf.constant(DATA)))"
@@ -20,7 +20,7 @@ with session(iterations_per_loop=1000000) as sess:
     sess.run(loop, feeds)
 """
 
-# The kind, its grade, the script, and what stands for @ in the faulty one and in its twin.
+# The kind, its grade, the script, and what stands for @ in the faulty one and in the sound one.
 CASES = {
     "overflow": (
         "overflow",

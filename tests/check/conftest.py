@@ -82,15 +82,14 @@ def check(write_script, monkeypatch, tmp_path):
     """Inspect `PRELUDE` followed by the given source. It runs unguarded, in this process."""
 
     monkeypatch.setattr(locations, "is_users", lambda file: file.startswith(str(tmp_path)))
-    monkeypatch.setattr(
-        "npu_bridge.check.script.inspection._DEPLOYMENT", ()
-    )  # Other tests import them.
+    # Other tests import these modules.
+    monkeypatch.setattr("npu_bridge.check.script.inspection._DEPLOYMENT", ())
 
     def stop():
         raise Enough
 
     process = SimpleNamespace(
-        has_imported_adapter=True, stop=stop, note_first_session=Mock(), note_cut=Mock()
+        has_imported_adapter=True, stop=stop, on_first_session=Mock(), on_shortened=Mock()
     )
 
     def check(body, steps=3, keeps_folders=False):
@@ -111,7 +110,7 @@ def check(write_script, monkeypatch, tmp_path):
                 if not keeps_folders:
                     shutil.rmtree(folder)
         report = inspection.report()
-        report.add_unless_said(failures)
+        report.add_failures(failures)
         return protocol.conclude(report, status)
 
     return check
@@ -134,8 +133,8 @@ def guard(machine):
 def command(bare_command, machine, guard):
     """Runs the command on each kind of machine, and asserts that the right guard ran."""
 
-    def run(*arguments, **from_errors):
-        done = bare_command(*arguments, **{"preexec_fn": machine} | from_errors)
+    def run(*arguments, **settings):
+        done = bare_command(*arguments, **{"preexec_fn": machine} | settings)
         if done.stdout.startswith("{"):
             assert json.loads(done.stdout)["guard"] == guard, done.stderr
         else:
@@ -149,18 +148,18 @@ def command(bare_command, machine, guard):
 def bare_command(tmp_path, tmp_path_factory, monkeypatch, quick_interpreters):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
-    def run(*arguments, **from_errors):
+    def run(*arguments, **settings):
         words = [sys.executable, "-m", "npu_bridge", "check", *map(str, arguments)]
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-        from_errors = {"cwd": tmp_path, "timeout": 300} | pipes | from_errors
-        return subprocess.run(words, text=True, **from_errors)
+        settings = {"cwd": tmp_path, "timeout": 300} | pipes | settings
+        return subprocess.run(words, text=True, **settings)
 
     return run
 
 
 @pytest.fixture
 def contents():
-    """Gives the content, the mode, the owner and the time of all that is in a folder."""
+    """Returns a function that lists the content, mode, owner and time of all in a folder."""
 
     def describe(path):
         status = path.lstat()

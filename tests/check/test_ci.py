@@ -32,7 +32,9 @@ def exit_code(monkeypatch, tmp_path):
         place = SourceLine(str(tmp_path / "my job.py"), 7)
         findings = [Finding("host-op", "warning", ODD, "Do.", place, op) for op in ("a/x", "b/x")]
         report = Report([*findings, Finding("not-reached", "note", "Left.", "Do."), *more])
-        monkeypatch.setattr(supervisor, "check", lambda _, policy, **__: policy.applied_to(report))
+        monkeypatch.setattr(
+            supervisor, "check", lambda _, settings, **__: settings.applied_to(report)
+        )
         return cli.main(["check", *arguments, "job.py"])
 
     return run
@@ -73,11 +75,11 @@ def test_junit_and_sarif_hold_the_findings_as_text(exit_code):
 
 
 def test_sarif_has_what_github_requires_of_every_kind():
-    report = Report([Finding(kind, "note", "Oh.", "Do.") for kind in kinds.SOURCES])
+    report = Report([Finding(kind, "note", "Oh.", "Do.") for kind in kinds.KINDS])
     log = json.loads(ci_formats.sarif(report, ["true"]))
     assert log["$schema"].endswith("sarif-2.1.0.json")
     rules = log["runs"][0]["tool"]["driver"]["rules"]
-    assert [rule["id"] for rule in rules] == list(kinds.SOURCES)
+    assert [rule["id"] for rule in rules] == list(kinds.KINDS)
     for key in ("shortDescription", "fullDescription", "help"):
         assert all(0 < len(rule[key]["text"]) <= 1024 for rule in rules)
 
@@ -158,7 +160,7 @@ def test_the_time_limit_ends_a_job(command):
         ("def fn(features): assert False\ntf.estimator.Estimator(fn).train(batches)", False),
     ],
 )
-def test_which_failures_may_follow_from_a_cut(write_script, code, may_follow):
+def test_which_failures_may_follow_from_a_shortened_loop(write_script, code, may_follow):
     with (
         pytest.raises((AssertionError, OSError, RuntimeError, KeyError)) as caught,
         tf.Graph().as_default(),
@@ -167,7 +169,7 @@ def test_which_failures_may_follow_from_a_cut(write_script, code, may_follow):
     assert from_errors.may_need_more_training(caught.value) == may_follow
 
 
-def test_such_a_failure_after_a_cut_is_a_warning(command, write_script):
+def test_such_a_failure_after_a_shortened_loop_is_a_warning(command, write_script):
     start = "job = NPUEstimator(model_fn, 'm', NPURunConfig())\njob.train(batches, steps=900)\n"
     write_script(start + "assert job.evaluate(batches)['global_step'] == 900")
     report = json.loads(command("--json", "script.py").stdout)

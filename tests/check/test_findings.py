@@ -7,26 +7,26 @@ from pathlib import Path
 import pytest
 
 from npu_bridge.check.report.findings import Report
-from npu_bridge.check.report.kinds import SOURCES
+from npu_bridge.check.report.kinds import KINDS
 from tests.acl.calls import start_afresh
 from tests.check.cases import CASES, MIXED
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_fault_is_found_at_its_line_and_its_twin_is_clean(check, case):
+def test_a_fault_is_found_at_its_line_and_the_mended_script_is_clean(check, case):
     kind, grade, script, faulty, sound = CASES[case]
     report = check(script.replace("@", faulty))
     assert [(found.kind, found.grade) for found in report.findings] == [(kind, grade)]
-    assert report.has_errors == (grade == "error")
+    assert bool(report.failures("error")) == (grade == "error")
     if "# here" in script:
-        file, line = report.findings[0].place
+        file, line = report.findings[0].source_line
         assert Path(file).read_text().splitlines()[line - 1].endswith("# here")
     assert report.ok == (grade != "error")
     assert Report.from_json(report.to_json()) == report
 
-    twin = check(script.replace("@", sound))
-    assert twin.findings == []
-    assert twin.training_steps + twin.inference_steps >= 3
+    mended = check(script.replace("@", sound))
+    assert mended.findings == []
+    assert mended.training_steps + mended.inference_steps >= 3
 
 
 TESTED_ELSEWHERE = {
@@ -37,8 +37,8 @@ TESTED_ELSEWHERE = {
 
 def test_each_kind_has_a_source_a_case_and_a_row_in_the_manual(request):
     manual = (request.config.rootpath / "docs/check.md").read_text(encoding="utf-8")
-    assert {case[0] for case in CASES.values()} | TESTED_ELSEWHERE == set(SOURCES)
-    assert [kind for kind in SOURCES if f"`{kind}`" not in manual] == []
+    assert {case[0] for case in CASES.values()} | TESTED_ELSEWHERE == set(KINDS)
+    assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []
 
 
 @pytest.mark.parametrize("case", ["cancellation", "variance by squares, in a loop", "flushed"])

@@ -3,7 +3,7 @@
 import pytest
 
 from npu_bridge.check.rules.memory import Memory
-from npu_bridge.check.script import observers
+from npu_bridge.check.script import hooks
 
 JOB = """
 def fn(features, mode):
@@ -163,7 +163,7 @@ def test_a_short_last_batch_of_arrays_is_seen(check):
 
 
 def test_a_fault_of_a_rule_is_not_the_scripts(check, monkeypatch):
-    monkeypatch.setattr(observers, "RULES", [Memory])
+    monkeypatch.setattr(hooks, "RULES", [Memory])
     monkeypatch.setattr(Memory, "watch", lambda *_: 1 / 0)
     report = check(STEP + "train(step)")
     assert (report.training_steps, found(report)) == (3, [("check-crashed", "error")])

@@ -1,1 +1,1 @@
-"""The command's side of a check: its settings, and the supervision of the job."""
+"""The command's side of a check: it reads the settings, starts the job and ends it."""

@@ -1,4 +1,4 @@
-"""How a project wants its scripts checked: ``[tool.npu-bridge.check]`` in ``pyproject.toml``."""
+"""Reads a project's settings from ``[tool.npu-bridge.check]`` in ``pyproject.toml``."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from npu_bridge.base.messages import brief, must_be, show, suggestion
 from npu_bridge.check.report.findings import CRASH, ERROR, GRADES, Finding, Report
-from npu_bridge.check.report.kinds import SOURCES
+from npu_bridge.check.report.kinds import KINDS
 from npu_bridge.launch.ranks import MAX_RANKS
 from npu_bridge.options.rules import is_integer
 
@@ -26,7 +26,7 @@ _MOST_BYTES = 1024**2
 
 class Ignore(NamedTuple):
     kind: str
-    #: A pattern with the shell's wildcards, or None for all.
+    #: A pattern for the op's name, with the shell's wildcards. None matches every op.
     op: str | None = None
 
     def covers(self, finding: Finding) -> bool:
@@ -57,7 +57,7 @@ class ProjectSettings:
 
     @classmethod
     def of_project(cls) -> ProjectSettings:
-        """From the nearest ``pyproject.toml``, in the working folder or above it."""
+        """Read the nearest ``pyproject.toml``, in the working folder or above it."""
         candidates = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
         if (file := next(filter(Path.is_file, candidates), None)) is None:
             return cls()
@@ -71,43 +71,41 @@ class ProjectSettings:
             ignore = table.pop("ignore", [])
             if not isinstance(ignore, list):
                 raise ValueError(must_be("ignore", "a list", ignore))
-            values = {key.replace("-", "_"): _word(value) for key, value in table.items()}
+            values = {key.replace("-", "_"): _normalized(value) for key, value in table.items()}
             return cls(**values, ignore=tuple(map(_ignore, ignore)))
         except (ValueError, OSError, RecursionError) as error:
             raise ValueError(f"{file}: {brief(error)}") from None
 
     def given(self, **values: Any) -> ProjectSettings:
-        """With those of `values` that are not None."""
+        """Return a copy in which each of `values` that is not None replaces its setting."""
         return dataclasses.replace(self, **{k: v for k, v in values.items() if v is not None})
 
     def applied_to(self, report: Report) -> Report:
+        """Return `report` with the findings that `ignore` covers moved to ``ignored``."""
         ignored = [f for f in report.findings if any(rule.covers(f) for rule in self.ignore)]
         kept = [finding for finding in report.findings if finding not in ignored]
         return dataclasses.replace(report, findings=kept, ignored=ignored)
 
 
-def _word(value: Any) -> Any:
+def _normalized(value: Any) -> Any:
     return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
-
-
-def _tidy(table: dict[str, Any]) -> dict[str, Any]:
-    return {_word(key): value for key, value in table.items()}
 
 
 def _table(name: str, value: Any, keys: list[str] | None = None) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(must_be(name, "a table", value))
-    for key in _tidy(value):
+    table = {_normalized(key): entry for key, entry in value.items()}
+    for key in table:
         if keys and key not in keys:
             raise ValueError(f"{name} has no key {show(key)}.{suggestion(key, keys)}")
-    return _tidy(value)
+    return table
 
 
 def _ignore(entry: Any) -> Ignore:
     entry = {"kind": entry} if isinstance(entry, str) else entry
     table = _table("An entry of ignore", entry, ["kind", "op"])
-    kind, op = _word(table.get("kind")), table.get("op")
-    kinds = [known for known in SOURCES if known != CRASH]
+    kind, op = _normalized(table.get("kind")), table.get("op")
+    kinds = [known for known in KINDS if known != CRASH]
     if kind not in kinds:
         raise ValueError(must_be("kind", "a kind of finding", kind) + suggestion(str(kind), kinds))
     if op is not None and not isinstance(op, str):

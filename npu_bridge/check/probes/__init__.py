@@ -1,4 +1,5 @@
-"""What a check measures inside a step.
+"""Passes that measure the values inside a step.
 
-The model runs in float32, so one op's fault cannot hide the next one's, and the mend is whole.
+The model itself runs in float32. So one op's fault cannot hide the next one's, and the suggested
+``modify_mixlist`` covers all of them.
 """

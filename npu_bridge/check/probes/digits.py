@@ -1,7 +1,7 @@
 """Runs each op of the forward pass a second time, on the values that the device would give it.
 
-Those *shadows* are kept here and not in the graph, under the checksum of the true value. So they
-pass through loops, calls and reshapes unaided, and a tensor that is fed simply has none.
+These *device values* are kept outside the graph, keyed by the checksum of the float32 value. So
+they need no edges through loops, calls and reshapes, and a fed tensor simply has none.
 """
 
 from __future__ import annotations
@@ -28,9 +28,9 @@ from npu_bridge.ops.rounding import Floats, round_to
 
 _FLOAT = tf.float32.as_datatype_enum
 _KEEPS_CHECKSUM = facts.VIEWS | facts.CONTAINERS | facts.READS_NO_VALUES | facts.Ops("IdentityN")
-#: The oldest shadows are dropped beyond this. Their ops' inputs are then taken as freshly rounded.
+#: Beyond this the oldest device values are dropped, and their consumers round the float32 ones.
 _MAX_BYTES = 512 * 1024**2
-#: Of a larger tensor, only so many elements are compared.
+#: About this many elements of a larger tensor are compared.
 _SAMPLE = 1 << 16
 
 
@@ -42,32 +42,34 @@ class _ProbedInput(NamedTuple):
     is_computed: bool
 
 
-class Seen(NamedTuple):
-    #: The worst of each tensor.
+class StepDifferences(NamedTuple):
+    #: Each tensor's largest difference from float32.
     differences: dict[str, Difference]
-    #: How many of each op's true results are inf or NaN.
+    #: How many of each op's float32 results are inf or NaN.
     non_finite: dict[str, int]
 
 
 class DigitsProbe:
+    """Measures how far the results of each op in 16 bits are from those in float32."""
+
     def __init__(self) -> None:
         self._host_ops = HostOps()
         self._lock = threading.Lock()
-        self._shadows: OrderedDict[tuple[int, int], Floats] = OrderedDict()
+        self._device_values: OrderedDict[tuple[int, int], Floats] = OrderedDict()
         self._bytes = 0
-        self._seen = Seen({}, {})
+        self._this_step = StepDifferences({}, {})
 
-    def end_step(self) -> Seen:
+    def end_step(self) -> StepDifferences:
         with self._lock:
-            seen, self._seen = self._seen, Seen({}, {})
-            self._shadows.clear()
+            seen, self._this_step = self._this_step, StepDifferences({}, {})
+            self._device_values.clear()
             self._bytes = 0
         return seen
 
-    def shadow(
+    def add_rounded_copy(
         self, node: tf.NodeDef, scope: Scope, precision: Precision | None
     ) -> list[tf.NodeDef]:
-        """A pass. The op's users wait for its shadow."""
+        """A pass: add a copy of the op that takes device values. The op's consumers wait for it."""
         name, inlined = scope.prefix + node.name.removesuffix(RAW), scope.inlined
         original = inlined.nodes.get(name)
         if precision is None or original is None or original.op != node.op:
@@ -83,64 +85,69 @@ class DigitsProbe:
         if not positions or types[:1] != [_FLOAT]:
             return [node]
 
-        traits, plan = precision.analysis, precision.analysis.lowering(name)
+        analysis, lowering = precision.analysis, precision.analysis.lowering(name)
         inputs = [
             _ProbedInput(
                 tensor_name(source := original.input[position]),
-                traits[source].rounded_to,
-                plan.inputs.get(position) if plan else None,
+                analysis[source].rounded_to,
+                lowering.inputs.get(position) if lowering else None,
                 scope.roles[source] & (Role.LIVE | Role.VARIABLE) == Role.LIVE,
             )
             for position in positions
         ]
         floats = [_FLOAT] * len(positions)
         sources = [*(node.input[position] for position in positions), *control_inputs(node)]
-        take = functools.partial(self._take, inputs)
-        taken = self._host_ops.node(f"{node.name}/_npu_shadows", take, sources, floats, floats)
+        take = functools.partial(self._device_inputs, inputs)
+        taken = self._host_ops.node(f"{node.name}/_npu_inputs", take, sources, floats, floats)
         true = altered(node, node.input, f"{node.name}/_npu_true")
-        copy = altered(node, node.input, f"{node.name}/_npu_shadow")
+        copy = altered(node, node.input, f"{node.name}/_npu_copy")
         for index, position in enumerate(positions):
             copy.input[position] = f"{taken.name}:{index}"
-        judge = functools.partial(self._judge, name, plan.outputs.get(0) if plan else None)
+        compare = functools.partial(
+            self._compare, name, lowering.outputs.get(0) if lowering else None
+        )
         pair = [true.name, copy.name]
-        judged = self._host_ops.node(f"{node.name}/_npu_judge", judge, pair, [_FLOAT] * 2)
-        results = [*(f"{true.name}:{index}" for index in range(len(types))), f"^{judged.name}"]
+        compared = self._host_ops.node(f"{node.name}/_npu_compare", compare, pair, [_FLOAT] * 2)
+        results = [*(f"{true.name}:{index}" for index in range(len(types))), f"^{compared.name}"]
         end = make_node(node.name, "IdentityN", results, T=type_list(types))
-        return [taken, true, copy, judged, end]
+        return [taken, true, copy, compared, end]
 
-    def _take(self, inputs: list[_ProbedInput], *values: Floats) -> list[Floats]:
-        shadows = []
+    def _device_inputs(self, inputs: list[_ProbedInput], *values: Floats) -> list[Floats]:
+        results = []
         for each, value in zip(inputs, map(np.asarray, values), strict=True):
-            shadow = self._shadows.get(_key(value)) if each.is_computed and self._shadows else None
-            if shadow is None:
-                shadow = _rounded(value, None if each.held_as is each.taken_as else each.held_as)
-            if not each.is_computed:  # Its own size may be the cause.
-                self._note(each.tensor, Difference.between(_sample(value), _sample(value)))
-            shadows.append(_rounded(shadow.reshape(value.shape), each.taken_as))
-        return shadows
+            may_be_kept = each.is_computed and self._device_values
+            on_device = self._device_values.get(_key(value)) if may_be_kept else None
+            if on_device is None:
+                on_device = _rounded(value, None if each.held_as is each.taken_as else each.held_as)
+            if not each.is_computed:  # A variable's or a constant's size may cause the error.
+                self._record(each.tensor, Difference.between(_sample(value), _sample(value)))
+            results.append(_rounded(on_device.reshape(value.shape), each.taken_as))
+        return results
 
-    def _judge(self, name: str, dtype: tf.DType | None, true: Floats, raw: Floats) -> list[Floats]:
-        true, shadow = np.asarray(true), _rounded(np.asarray(raw), dtype)
-        if true.shape != shadow.shape:
+    def _compare(
+        self, name: str, dtype: tf.DType | None, true: Floats, raw: Floats
+    ) -> list[Floats]:
+        true, on_device = np.asarray(true), _rounded(np.asarray(raw), dtype)
+        if true.shape != on_device.shape:
             return []
-        seen = Difference.between(_sample(true), _sample(shadow))
+        seen = Difference.between(_sample(true), _sample(on_device))
         is_finite = np.isfinite(true)
-        seen.non_finite = int(np.count_nonzero(is_finite & ~np.isfinite(shadow)))
-        self._note(f"{name}:0", seen)
+        seen.non_finite = int(np.count_nonzero(is_finite & ~np.isfinite(on_device)))
+        self._record(f"{name}:0", seen)
         with self._lock:
             if not is_finite.all():
-                self._seen.non_finite[name] = int(true.size - np.count_nonzero(is_finite))
-            # Where the device rounds, an ordinary error is forgotten, so that none builds up.
+                self._this_step.non_finite[name] = int(true.size - np.count_nonzero(is_finite))
+            # Drop an ordinary rounding error, so that such errors do not add up over many ops.
             if seen.error > (FLOAT16_LIMIT / 4 if dtype else 0) or seen.underflows:
-                self._shadows[_key(true)] = np.array(shadow)
-                self._bytes += shadow.nbytes
-                while self._bytes > _MAX_BYTES and self._shadows:
-                    self._bytes -= self._shadows.popitem(last=False)[1].nbytes
+                self._device_values[_key(true)] = np.array(on_device)
+                self._bytes += on_device.nbytes
+                while self._bytes > _MAX_BYTES and self._device_values:
+                    self._bytes -= self._device_values.popitem(last=False)[1].nbytes
         return []
 
-    def _note(self, tensor: str, seen: Difference) -> None:
+    def _record(self, tensor: str, seen: Difference) -> None:
         with self._lock:
-            differences = self._seen.differences
+            differences = self._this_step.differences
             if tensor not in differences or seen.error > differences[tensor].error:
                 differences[tensor] = seen
 
@@ -154,7 +161,7 @@ def _sample(values: Floats) -> Floats:
 
 
 def _rounded(values: Floats, dtype: tf.DType | None) -> Floats:
-    """What is too large stays as it is: `ranges` reports that, and it would hide all else."""
+    """Round to `dtype`, but keep values that overflow: the range probe reports those."""
     if dtype is None:
         return values
     rounded = round_to(values, dtype)

@@ -23,10 +23,10 @@ _CANNOT_OVERFLOW = facts.MOVES | (facts.SELECTS - facts.Ops("Select")) | facts.S
 
 @dataclass
 class ValueRange:
-    """What a site has seen of finite values."""
+    """Statistics of the values at one point where the device rounds."""
 
     peak: float = 0.0
-    #: Of gradients: the sum of their sizes, of the squares of those, and of what float16 loses.
+    #: For gradients: the sums of the absolute values, of their squares, and of what float16 loses.
     magnitude: float = 0.0
     energy: float = 0.0
     lost: float = 0.0
@@ -54,7 +54,7 @@ class RangeProbe(HostRounder):
         super().__init__()
         self._lock = threading.Lock()
         self._this_step: dict[RoundingSite, ValueRange] = {}
-        #: Each site's place in the order of the data flow.
+        #: Each site's position in the order of the data flow.
         self.order: dict[RoundingSite, int] = {}
         #: The ops whose results the script itself declares float16.
         self.declared: set[str] = set()
@@ -66,16 +66,14 @@ class RangeProbe(HostRounder):
     def apply(self, site: RoundingSite, values: rounding.Floats) -> rounding.Floats:
         sizes = np.abs(values[np.isfinite(values)])
         seen = ValueRange(float(sizes.max(initial=0)), non_finite=values.size - sizes.size)
-        if (
-            site.is_gradient and site.dtype == tf.float16
-        ):  # bfloat16 reaches as far down as float32.
+        if site.is_gradient and site.dtype == tf.float16:  # bfloat16 has float32's range.
             seen.magnitude = float(sizes.sum(dtype=np.float64))
             seen.energy = float(np.einsum("i,i", sizes, sizes, dtype=np.float64))
             seen.lost = float(np.abs(flush_errors(sizes[sizes < LEAST_NORMAL])).sum())
         with self._lock:
             self._this_step.setdefault(site, ValueRange()).add(seen)
         if site.is_silent and seen.overflows(site.dtype):
-            # As on the device, or all that is computed from a mask would seem to overflow.
+            # Saturate as the device does, or all that follows a mask would seem to overflow.
             return rounding.saturate_to(values, site.dtype)[0]
         return values
 
@@ -84,10 +82,10 @@ class RangeProbe(HostRounder):
             seen, self._this_step = self._this_step, {}
         return seen
 
-    def watch_declared(
+    def measure_declared(
         self, node: tf.NodeDef, scope: Scope, precision: Precision | None
     ) -> list[tf.NodeDef]:
-        """A pass. A float16 op computes in float32, and is measured before it is cast back."""
+        """A pass: compute a float16 op in float32, and measure it before it is cast back."""
         name, inlined = scope.prefix + node.name, scope.inlined
         if name not in inlined.nodes or name in inlined.calls:
             return [node]

@@ -1,1 +1,1 @@
-"""Findings and their report: how they are made, sent to the command and written."""
+"""Findings and their report: how they are made, sent to the command and written out."""

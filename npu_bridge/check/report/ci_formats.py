@@ -1,4 +1,4 @@
-"""A report as JUnit's XML, and as SARIF 2.1.0 in the form that GitHub's code scanning reads."""
+"""Writes a report as JUnit XML, and as SARIF 2.1.0 as GitHub's code scanning reads it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 import npu_bridge
 from npu_bridge.base.environment import variable
 from npu_bridge.check.report.findings import CRASH, Finding, Report, describe
-from npu_bridge.check.report.kinds import SOURCES, TITLES
+from npu_bridge.check.report.kinds import KINDS
 
 _TOOL = "npu-bridge check"
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -22,7 +22,7 @@ _NOT_IN_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def junit(report: Report, command: str, level: str, seconds: float) -> str:
-    """A case for the run, and one for each finding. Those of `level` or worse fail."""
+    """Return XML with a case for the run and one for each finding. `level` or worse fails."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=_TOOL, time=f"{seconds:.3f}")
 
@@ -32,7 +32,9 @@ def junit(report: Report, command: str, level: str, seconds: float) -> str:
 
     case("run", "system-out", report.to_text().rpartition("\n\n")[2])
     for finding in [*report.worst_first(), *report.ignored]:
-        name = " ".join(str(part) for part in (finding.kind, finding.op, finding.place) if part)
+        name = " ".join(
+            str(part) for part in (finding.kind, finding.op, finding.source_line) if part
+        )
         if finding in report.ignored:
             case(name, "skipped", describe(finding))
         elif finding in report.failures(level):
@@ -49,7 +51,7 @@ def junit(report: Report, command: str, level: str, seconds: float) -> str:
 
 
 def sarif(report: Report, words: list[str]) -> str:
-    """The findings of the command `words`, less the ignored: GitHub reads no suppressions."""
+    """Return SARIF for the command `words`. GitHub would alert on ignored findings: omit them."""
     folder = Path.cwd()
     root = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), folder)
     files = [Path(os.path.realpath(file)) for file in _entry_files(words) if os.path.isfile(file)]
@@ -67,7 +69,7 @@ def sarif(report: Report, words: list[str]) -> str:
 
 
 def _entry_files(words: list[str]) -> Iterator[str]:
-    """The files that may stand for a command, best first."""
+    """Yield the files that may be a command's entry point, the likeliest first."""
     if "-c" in words[:2]:  # The words of a shell's command.
         words = " ".join(words).split()
     for before, word in zip(["", *words], words, strict=False):
@@ -81,28 +83,29 @@ def _entry_files(words: list[str]) -> Iterator[str]:
 
 
 def _rule(kind: str) -> dict[str, Any]:
-    description = f"{TITLES[kind]}. Source: {SOURCES[kind]}."
+    title, source = KINDS[kind]
+    description = f"{title}. Source: {source}."
     return {
         "id": kind,
-        "shortDescription": {"text": TITLES[kind]},
+        "shortDescription": {"text": title},
         "fullDescription": {"text": description},
         "help": {"text": f"{description} Each alert gives its remedy."},
     }
 
 
 def _result(finding: Finding, root: Path, entry: Path) -> dict[str, Any]:
-    """GitHub rejects a file with a result that has no location, and shows only the repository's."""
+    """Return a finding's SARIF result, located in the repository, as GitHub requires."""
     text = f"{finding.message} Remedy: {finding.remedy}"
     file, line = Path(os.path.realpath(finding.file or entry)), finding.line or 1
     if finding.file and not file.is_relative_to(root) and entry.is_relative_to(root):
-        text, file, line = f"{finding.place}: {text}", entry, 1
+        text, file, line = f"{finding.source_line}: {text}", entry, 1
     is_inside = file.is_relative_to(root)
     uri = urllib.parse.quote(bytes(file.relative_to(root))) if is_inside else file.as_uri()
-    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}
+    location = {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}
     return {
         "ruleId": finding.kind,
         "level": finding.grade,
         # In SARIF, a bracket could start a link.
         "message": {"text": re.sub(r"\[(?=[^]]*\]\()", r"\\[", text)},
-        "locations": [{"physicalLocation": place}],
+        "locations": [{"physicalLocation": location}],
     }

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from npu_bridge.base.messages import count, must_be, paragraph
-from npu_bridge.check.report.kinds import SOURCES
+from npu_bridge.check.report.kinds import KINDS
 from npu_bridge.compare.accuracy.mixlist import Mixlist
 from npu_bridge.graph.source_lines import SourceLine
 
-FORMAT_VERSION = 1
 ERROR, WARNING, NOTE = GRADES = ("error", "warning", "note")
+#: The phases of a job that run steps.
+TRAINING, EVALUATION, PREDICTION, INFERENCE = "training", "evaluation", "prediction", "inference"
 #: The kind of finding that stands for a fault of the check itself.
 CRASH = "check-crashed"
 
@@ -24,57 +25,61 @@ class Finding:
     grade: str
     message: str
     remedy: str
-    place: SourceLine | None = None
+    source_line: SourceLine | None = None
     #: The name of the op concerned.
     op: str | None = None
 
     @property
     def file(self) -> str | None:
-        return self.place.file if self.place else None
+        return self.source_line.file if self.source_line else None
 
     @property
     def line(self) -> int | None:
-        return self.place.line if self.place else None
+        return self.source_line.line if self.source_line else None
 
     @property
     def source(self) -> str:
-        """What the rule rests on."""
-        return SOURCES[self.kind]
+        """The evidence that this kind of finding rests on."""
+        return KINDS[self.kind][1]
 
 
 @dataclass
 class Report:
-    """It has the keys of the JSON report as its attributes."""
+    """The result of a check. Its attributes are the keys of the JSON report."""
 
     findings: list[Finding] = field(default_factory=list)
     training_steps: int = 0
     inference_steps: int = 0
     sessions: int = 0
-    #: The largest need of a session, and what the device has.
+    #: In bytes: the most that any session needs, and what the device has.
     memory_needed: int = 0
     memory_capacity: int = 0
     mixlist: Mixlist | None = None
     mixlist_path: str | None = None
-    #: In the order in which they first ran.
+    #: Such as "training" and "export", in the order in which they first ran.
     phases: list[str] = field(default_factory=list)
     #: The findings that ``pyproject.toml`` says to ignore.
     ignored: list[Finding] = field(default_factory=list)
     #: What kept the user's files as they were: "overlay", "landlock" or "none".
     guard: str = "none"
 
-    format_version: ClassVar[int] = FORMAT_VERSION
+    format_version: ClassVar[int] = 1
 
     def add(self, finding: Finding) -> None:
         if finding not in self.findings:
             self.findings.append(finding)
 
-    def add_unless_said(self, failures: list[Finding]) -> None:
-        """The error that refuses a session is found there, and again if it ends the script."""
-        said = {finding.message for finding in self.findings}
-        self.findings += [failure for failure in failures if failure.message not in said]
+    def add_failures(self, failures: list[Finding]) -> None:
+        """Add the `failures` whose message is new. A refused option may also end the script."""
+        known = {finding.message for finding in self.findings}
+        self.findings += [failure for failure in failures if failure.message not in known]
+
+    def add_phase(self, phase: str) -> None:
+        if phase not in self.phases:
+            self.phases.append(phase)
 
     def merge(self, other: Report) -> None:
-        """Take in the report of another process of the same job."""
+        """Add the report of another session or process of the same job."""
         for finding in other.findings:
             self.add(finding)
         self.training_steps += other.training_steps
@@ -87,23 +92,19 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return not self.has_errors
-
-    @property
-    def has_errors(self) -> bool:
-        return bool(self.failures(ERROR))
+        return not self.failures(ERROR)
 
     def failures(self, level: str) -> list[Finding]:
-        """The findings of this grade, or of a worse one."""
+        """Return the findings whose grade is `level` or worse."""
         if level not in GRADES:
             raise ValueError(must_be("level", f"one of {', '.join(GRADES)}", level))
         return [f for f in self.worst_first() if GRADES.index(f.grade) <= GRADES.index(level)]
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)
-        fields["findings"] = [_flat(finding) for finding in self.worst_first()]
-        fields["ignored"] = [_flat(finding) for finding in self.ignored]
-        content = {"format_version": FORMAT_VERSION, "ok": self.ok, **fields}
+        fields["findings"] = [_to_fields(finding) for finding in self.worst_first()]
+        fields["ignored"] = [_to_fields(finding) for finding in self.ignored]
+        content = {"format_version": self.format_version, "ok": self.ok, **fields}
         return json.dumps(content, indent=2)
 
     @classmethod
@@ -111,7 +112,7 @@ class Report:
         fields = json.loads(text)
         del fields["format_version"], fields["ok"]
         for key in ("findings", "ignored"):
-            fields[key] = [_nested(**finding) for finding in fields[key]]
+            fields[key] = [_from_fields(**finding) for finding in fields[key]]
         return cls(**fields)
 
     def to_text(self) -> str:
@@ -141,16 +142,16 @@ class Report:
         return sorted(self.findings, key=lambda finding: GRADES.index(finding.grade))
 
 
-def _flat(finding: Finding) -> dict[str, Any]:
+def _to_fields(finding: Finding) -> dict[str, Any]:
     keys = ("kind", "grade", "message", "remedy", "op", "file", "line", "source")
     return {key: getattr(finding, key) for key in keys}
 
 
-def _nested(file: str | None, line: int, source: str, **fields: Any) -> Finding:
-    return Finding(place=None if file is None else SourceLine(file, line), **fields)
+def _from_fields(file: str | None, line: int, source: str, **fields: Any) -> Finding:
+    return Finding(source_line=None if file is None else SourceLine(file, line), **fields)
 
 
 def describe(finding: Finding) -> str:
-    where = f"{finding.place}: " if finding.place else ""
+    where = f"{finding.source_line}: " if finding.source_line else ""
     texts = (finding.message, f"Remedy: {finding.remedy}", f"Source: {finding.source}.")
     return "\n".join([f"{where}{finding.grade} [{finding.kind}]", *map(paragraph, texts), ""])

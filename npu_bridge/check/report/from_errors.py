@@ -1,4 +1,4 @@
-"""The findings that come from the package's diagnostics, and from exceptions."""
+"""Makes findings from the package's diagnostics and from exceptions."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LOSES_ALL_OPTIONS = (diagnostics.Kind.STOCK_ESTIMATOR, diagnostics.Kind.MISSPEL
 _MISSING_FILE = re.compile("(?i)no such file|not a valid checkpoint|any matching files")
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _LONGEST_CAUSE = 1200
-_WRAPPING = re.compile(
+_TRACEBACK_PARTS = re.compile(
     r"""^Graph\ execution\ error:
     | ^Detected\ at\ node\ .*?^Node:\ [^\n]*
     | ^\s*in\ user\ code:
@@ -28,32 +28,32 @@ _WRAPPING = re.compile(
 
 
 def of_diagnostic(found: diagnostics.Diagnostic) -> Finding:
-    place = locations.naming(found.about or _option_in(found.message))
+    line = locations.line_naming(found.about or _option_in(found.message))
     grade = ERROR if found.kind in _LOSES_ALL_OPTIONS else WARNING
-    return Finding(found.kind.value, grade, found.message, found.remedy, place)
+    return Finding(found.kind.value, grade, found.message, found.remedy, line)
 
 
 def of_error(error: BaseException) -> Finding:
-    """The finding for an exception that ends the script, or that refuses it a session."""
+    """Return the finding for an exception that ends the script, or that refuses it a session."""
     stack = users_frames(traceback.extract_tb(error.__traceback__)) or locations.callers()
     # AutoGraph runs a copy of the script's function, and keeps the original's lines here.
     original = getattr(getattr(error, "ag_error_metadata", None), "translated_stack", ())
     stack = [*users_frames(reversed(original)), *stack]
     if diagnostics.refuses_option(error):
-        place = locations.naming(_option_in(str(error)), stack)
+        line = locations.line_naming(_option_in(str(error)), stack)
         if isinstance(error, TypeError) and _option_in(str(error)) not in str(error).split()[:1]:
-            place = next(iter(stack), None)  # A keyword that is no option.
-        return Finding("bad-option", ERROR, str(error), "Correct it, or remove it.", place)
-    op, place = getattr(error, "op", None), next(iter(stack), None)
+            line = next(iter(stack), None)  # A keyword that is no option.
+        return Finding("bad-option", ERROR, str(error), "Correct it, or remove it.", line)
+    op, line = getattr(error, "op", None), next(iter(stack), None)
     name = getattr(op, "name", None)
-    made_at = next(iter(users_frames(getattr(op, "traceback", None) or ())), place)
-    origin = f" The op {name} was made at {made_at}." if made_at != place else ""
+    made_at = next(iter(users_frames(getattr(op, "traceback", None) or ())), line)
+    origin = f" The op {name} was made at {made_at}." if made_at != line else ""
     return Finding(
         "script-failed",
         ERROR,
         f"The script failed with {type(error).__name__}: {_cause(error)}{origin}",
         "Mend this first: what would have run after it has not been checked.",
-        place,
+        line,
         name if isinstance(name, str) else None,
     )
 
@@ -65,7 +65,7 @@ def of_crash(error: BaseException) -> Finding:
 
 
 def may_need_more_training(error: BaseException) -> bool:
-    """Whether it is the script's own verdict on its results, or about a step's missing file."""
+    """Whether `error` may be due to short training: a missed target, or a missing checkpoint."""
     if _MISSING_FILE.search(str(error)):
         return bool(re.search(r"[-_.]\d+\b", str(error)))
     frames = traceback.extract_tb(error.__traceback__)
@@ -76,7 +76,7 @@ def may_need_more_training(error: BaseException) -> bool:
 
 
 def _follows_a_comparison(frame: traceback.FrameSummary) -> bool:
-    """As in ``if accuracy < 0.9: raise``."""
+    """Whether `frame` raises under a comparison, as in ``if accuracy < 0.9: raise``."""
     tree = locations.parsed(frame.filename) if is_users(frame.filename) else None
     return any(
         isinstance(statement, ast.Raise) and statement.lineno == frame.lineno
@@ -87,14 +87,14 @@ def _follows_a_comparison(frame: traceback.FrameSummary) -> bool:
 
 
 def _cause(error: BaseException) -> str:
-    """TensorFlow wraps a cause in tracebacks, and in the errors of each layer above it."""
+    """Return the error's message, without the tracebacks that TensorFlow wraps around it."""
     text = str(getattr(error, "message", error))
-    text = _WRAPPING.sub("", text.partition("Original stack trace for")[0])
+    text = _TRACEBACK_PARTS.sub("", text.partition("Original stack trace for")[0])
     text = " ".join(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))
     half = _LONGEST_CAUSE // 2
     return text if len(text) <= _LONGEST_CAUSE else f"{text[:half]} ... {text[-half:]}"
 
 
 def _option_in(message: str) -> str | None:
-    """The first option that `message` mentions. It only serves to find a line."""
+    """Return the first option that `message` mentions."""
     return next((word for word in re.findall(r"\w+", message) if word in OPTIONS), None)

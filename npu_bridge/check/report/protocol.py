@@ -1,4 +1,4 @@
-"""How the processes of a checked script report to the command, and how the reports add up."""
+"""Passes reports and flags between the job's processes and the command, through a folder."""
 
 from __future__ import annotations
 
@@ -20,34 +20,34 @@ from npu_bridge.check.report.findings import CRASH, ERROR, WARNING, Finding, Rep
 FOLDER_VARIABLE = "NPU_BRIDGE_CHECK_FOLDER"
 STEPS_VARIABLE = "NPU_BRIDGE_CHECK_STEPS"
 
-#: Marks in that folder: a loop has been cut short; the job is about to be killed.
-SHORTENED, OVER = "shortened", "over"
+#: Flags (empty files in that folder): a loop has been cut short; the job is about to be killed.
+SHORTENED, ENDING = "shortened", "ending"
 TO_PORT = (
     "Port it with npu-bridge convert. By hand, import npu_bridge.npu_init, or add an NpuOptimizer "
     "to the session's config."
 )
 
 _FAILURES = ("script-failed", "bad-option", "time-limit", CRASH)
-#: A shell reports a signal as a status from here on.
+#: A shell reports a signal as this status plus the signal's number.
 _KILLED = 128
 
 
-def mark(folder: Path, name: str) -> None:
+def set_flag(folder: Path, name: str) -> None:
     with contextlib.suppress(OSError):  # This process may have outlived the command.
         (folder / name).touch()
 
 
-def is_marked(folder: Path, name: str) -> bool:
+def has_flag(folder: Path, name: str) -> bool:
     return (folder / name).exists()
 
 
-def cuts(folder: Path) -> int:
-    """How often a script has been ended early. The ranks of one job count once."""
-    return next(number for number in itertools.count() if not is_marked(folder, f"cut-{number}"))
+def count_stops(folder: Path) -> int:
+    """Return how often the check has stopped a script. The ranks of one job count once."""
+    return next(number for number in itertools.count() if not has_flag(folder, f"stop-{number}"))
 
 
-def mark_cut(folder: Path, earlier: int) -> None:
-    mark(folder, f"cut-{earlier}")
+def record_stop(folder: Path, earlier: int) -> None:
+    set_flag(folder, f"stop-{earlier}")
 
 
 def send(folder: Path, report: Report, steps: rank_steps.RankSteps | None) -> None:
@@ -60,7 +60,7 @@ def send(folder: Path, report: Report, steps: rank_steps.RankSteps | None) -> No
 
 
 def receive(folder: Path, prefix: str) -> Report:
-    """`prefix` is what the script saw in front of the real paths."""
+    """Merge the reports in `folder`, and remove the working copy's `prefix` from their paths."""
 
     def texts(suffix: str) -> Iterator[tuple[str, str]]:
         for path in sorted(folder.glob(f"[0-9]*{suffix}")):
@@ -80,24 +80,25 @@ def receive(folder: Path, prefix: str) -> Report:
     )
     for finding in rank_steps.differences(steps):
         report.add(finding)
-    report.findings = list(_in_the_light_of_all(report))
+    report.findings = list(_reconciled(report))
     return report
 
 
-def _in_the_light_of_all(report: Report) -> Iterator[Finding]:
+def _reconciled(report: Report) -> Iterator[Finding]:
+    """Yield the findings, less those that other processes' results explain or contradict."""
     failures = [found for found in report.findings if found.kind == "script-failed"]
-    followers = [found for found in failures if "CollectiveError" in found.message]
+    secondary = [found for found in failures if "CollectiveError" in found.message]
     for finding in report.findings:
         if finding.kind == "no-device" and (report.training_steps or report.inference_steps):
             yield dataclasses.replace(finding, grade=WARNING)
         elif finding.kind == "not-trained" and report.training_steps:
             continue
-        elif finding not in followers or followers == failures:
+        elif finding not in secondary or secondary == failures:
             yield finding
 
 
-def after_a_cut(finding: Finding, grade: str) -> Finding:
-    """An evaluation, say, may fail only because the training before it was short."""
+def downgraded(finding: Finding, grade: str) -> Finding:
+    """Lower a script's failure to `grade`, since it may come from the shortened training."""
     if finding.kind != "script-failed":
         return finding
     remedy = (
@@ -107,15 +108,15 @@ def after_a_cut(finding: Finding, grade: str) -> Finding:
 
 
 def conclude(report: Report, status: int, is_shortened: bool = False) -> Report:
-    """Make sure that a script which failed, or ran no step, does not pass as clean."""
+    """Add a finding if the script failed or ran no step, and no finding says so yet."""
     kinds = {finding.kind for finding in report.findings}
     if not kinds.isdisjoint(_FAILURES):
         return report
     if status:
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         failure = Finding("script-failed", ERROR, f"The script {how}.", "See its output.")
-        is_a_verdict = is_shortened and 0 < status < _KILLED
-        report.add(after_a_cut(failure, WARNING) if is_a_verdict else failure)
+        may_need_more_steps = is_shortened and 0 < status < _KILLED
+        report.add(downgraded(failure, WARNING) if may_need_more_steps else failure)
     elif kinds & {"not-trained", "no-device"} or report.training_steps or report.inference_steps:
         pass
     elif report.sessions:

@@ -1,7 +1,8 @@
-"""Whether the ranks of a job run the same graph in each step. Only the command sees all of them."""
+"""Compares the graphs that a job's ranks run in each step."""
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from npu_bridge.graph.source_lines import SourceLine
 
 @dataclass
 class Root:
-    """An op that a step is asked for."""
+    """An op that a step fetches, and where the script builds it."""
 
     op: str
     type: str
@@ -23,7 +24,7 @@ class Root:
 
 @dataclass
 class StepSummary:
-    """One kind of step. Ranks may differ in their input pipelines and constants."""
+    """A digest of one step's ops, without the input pipeline and constants, which may differ."""
 
     digest: str
     size: int
@@ -37,18 +38,18 @@ class RankSteps:
     job: str
     rank: int
     digests: list[str] = field(default_factory=list)
-    outlines: dict[str, StepSummary] = field(default_factory=dict)
+    summaries: dict[str, StepSummary] = field(default_factory=dict)
 
 
 def differences(processes: Iterable[RankSteps]) -> Iterator[Finding]:
-    """`processes` are in the order in which they ended, since one job may follow another."""
+    """Yield each job's first difference. `processes` must be in the order in which they ended."""
     runs: dict[str, dict[int, list[RankSteps]]] = defaultdict(lambda: defaultdict(list))
     for process in processes:
         runs[process.job][process.rank].append(process)
     for by_rank in runs.values():
         for first, *others in zip(*(by_rank[rank] for rank in sorted(by_rank)), strict=False):
             found = (finding for other in others for finding in _between(first, other))
-            yield from filter(None, [next(found, None)])
+            yield from itertools.islice(found, 1)
 
 
 def _between(first: RankSteps, second: RankSteps) -> Iterator[Finding]:
@@ -56,8 +57,8 @@ def _between(first: RankSteps, second: RankSteps) -> Iterator[Finding]:
         if digests[0] == digests[1]:
             continue
         pair = zip((first, second), digests, strict=True)
-        (few, small), (rank, large) = sorted(
-            ((process.rank, process.outlines[digest]) for process, digest in pair),
+        (other, small), (rank, large) = sorted(
+            ((process.rank, process.summaries[digest]) for process, digest in pair),
             key=lambda each: each[1].size,
         )
         shared = {root.op for root in small.roots}
@@ -67,7 +68,7 @@ def _between(first: RankSteps, second: RankSteps) -> Iterator[Finding]:
             "ranks-differ",
             ERROR,
             f"The ranks run different graphs in step {step}: rank {rank} has "
-            f"{count(large.size, 'op')}, and rank {few} has {small.size:,}. "
+            f"{count(large.size, 'op')}, and rank {other} has {small.size:,}. "
             + (f"Only rank {rank} fetches {root.op} ({root.type}). " if extra else "")
             + "Cards that have compiled different graphs wait for each other for ever.",
             "Build and fetch the same on all ranks, summaries too, and let only one write it out.",

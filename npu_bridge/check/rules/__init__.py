@@ -1,4 +1,4 @@
-"""What a check looks for: one file for each rule, and one row here."""
+"""The rules of a check. Each has a file of its own, and a row in `RULES`."""
 
 from npu_bridge.check.rules.control_flow import ControlFlow
 from npu_bridge.check.rules.dataset_tables import DatasetTables

@@ -1,16 +1,14 @@
-"""Control flow of TensorFlow 1, on shapes that change from step to step."""
+"""Reports TensorFlow 1 control flow on shapes that change from step to step."""
 
 from __future__ import annotations
-
-from collections.abc import Iterable
 
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base import environment
 from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.declared_shapes import Inputs
-from npu_bridge.check.rules.input_shapes import look_at_inputs
-from npu_bridge.check.rules.rule import Look, Rule, Subject
+from npu_bridge.check.rules.input_shapes import watch_inputs
+from npu_bridge.check.rules.rule import Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.compare.accuracy.trace import FORWARD
 from npu_bridge.graph import facts
@@ -24,11 +22,7 @@ _REMEDY = (
 
 
 class ControlFlow(Rule):
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
-        self._finding: Finding | None = None
-
-    def watch(self, step: StepGraph) -> Look | None:
+    def watch(self, step: StepGraph) -> Watch | None:
         switches = [name for name, node in step.nodes.items() if _depends_on_shape(step, node)]
         if not switches or environment.variable("ENABLE_FORCE_V2_CONTROL") == "1":
             return None
@@ -36,16 +30,13 @@ class ControlFlow(Rule):
 
         def receive(fed: Inputs, read: Inputs) -> None:
             for tensor, shape in (*fed, *read):
-                if first.setdefault(tensor, list(shape)) != list(shape) and not self._finding:
+                if first.setdefault(tensor, list(shape)) != list(shape) and not self.found:
                     reached = step.downstream([node_name(tensor)])
                     if name := next((name for name in switches if name in reached), None):
                         change = f"{tensor}, which changes from {first[tensor]} to {list(shape)}"
-                        self._finding = self._describe(step, name, change)
+                        self.found.append(self._describe(step, name, change))
 
-        return look_at_inputs(step, receive)
-
-    def findings(self) -> Iterable[Finding]:
-        return filter(None, [self._finding])
+        return watch_inputs(step, receive)
 
     def _describe(self, step: StepGraph, name: str, change: str) -> Finding:
         options = self.options
@@ -56,16 +47,16 @@ class ControlFlow(Rule):
             "control flow on shapes that change, even with dynamic_input."
         )
         grade = ERROR if options.dynamic_input and is_compiled_once else WARNING
-        return Finding("v1-control-flow", grade, message, _REMEDY, step.place(name), shown(name))
+        return step.finding(name, "v1-control-flow", grade, message, _REMEDY)
 
 
 def _depends_on_shape(step: StepGraph, node: tf.NodeDef) -> bool:
-    """A loop may, by its length. A branch does only if it takes a tensor of open shape."""
+    """Whether `node` is a v1 loop's switch, or that of a branch on a tensor of unknown shape."""
     if node.op not in facts.SWITCHES or is_boundary(node) or node.name not in step.model:
         return False
     if step.subgraph.traced(node.name).phase != FORWARD:
         return False
-    if not tf.as_dtype(node.attr["T"].type).is_floating:  # The checks of shapes in tf.losses.
+    if not tf.as_dtype(node.attr["T"].type).is_floating:  # As in the asserts of tf.losses.
         return False
     if node.name in step.device_graph.inlined.frames or step.is_in_function(node.name):
         return True

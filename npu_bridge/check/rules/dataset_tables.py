@@ -1,4 +1,4 @@
-"""A lookup table inside a dataset, which a card fills on one side and reads on the other."""
+"""Reports a lookup table inside a dataset, which a card leaves uninitialized."""
 
 from __future__ import annotations
 
@@ -39,6 +39,6 @@ def _lookups(step: StepGraph) -> Iterator[Finding]:
                 f"{name} runs {lookup}. Without mix_compile_mode, a card stops there with "
                 '"Table not initialized".',
                 "Set mix_compile_mode, or look the values up before they go into the dataset.",
-                step.place(name),
+                step.source_line(name),
                 name,
             )

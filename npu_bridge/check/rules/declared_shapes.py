@@ -1,4 +1,7 @@
-"""The input shapes that a script declares, as ranges or as gears, and those that fall outside."""
+"""Compares input shapes with those that the options declare.
+
+A script declares either ranges of sizes, or *gears*: the vendor's word for a fixed list of shapes.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +41,7 @@ class Bounds(NamedTuple):
 
 
 def parse_ranges(text: str) -> dict[str, list[tuple[Bounds, ...]]]:
-    """For ``data`` and ``getnext``, the bounds of each input in a valid shape range option."""
+    """Parse ``dynamic_inputs_shape_range`` into the bounds of each input, by kind of input."""
     ranges: dict[str, list[tuple[Bounds, ...]]] = {}
     for part in text.replace(" ", "").split(";"):
         kind, _, shapes = part.partition(":")
@@ -50,7 +53,7 @@ def parse_ranges(text: str) -> dict[str, list[tuple[Bounds, ...]]]:
 
 
 def parse_gears(input_shape: str, dynamic_dims: str) -> list[list[Shape]]:
-    """For each gear, the shape of each input. The two options must be valid together."""
+    """Return the shape of each input for each gear. The options must already be validated."""
     patterns = [_integers(entry.rpartition(":")[2]) for entry in input_shape.split(";")]
 
     def filled(sizes: Iterator[int]) -> list[Shape]:
@@ -60,7 +63,7 @@ def parse_gears(input_shape: str, dynamic_dims: str) -> list[list[Shape]]:
 
 
 def options_of_run(options: Options, fetched: Iterable[tf.NodeDef]) -> Options:
-    """`options`, with what ``set_graph_exec_config`` has set on one of the nodes `fetched`."""
+    """Return `options`, with what ``set_graph_exec_config`` has set on a `fetched` node."""
     for node in fetched:
         if RUN_OPTIONS_TAG in node.attr:
             return dataclasses.replace(options, **json.loads(node.attr[RUN_OPTIONS_TAG].s))
@@ -83,7 +86,7 @@ def outside_declared(
 
 
 def _outside_ranges(kind: str, ranges: list[tuple[Bounds, ...]], inputs: Inputs) -> Iterator[str]:
-    if not inputs:  # A run without such inputs, as an initializer's is.
+    if not inputs:  # Such as in an initializer's run.
         return
     if len(inputs) != len(ranges):
         yield _miscount("dynamic_inputs_shape_range", len(ranges), kind, inputs)

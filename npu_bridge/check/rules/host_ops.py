@@ -1,4 +1,4 @@
-"""Ops that only the host can run, outside the input pipeline."""
+"""Reports ops outside the input pipeline that only the host can run."""
 
 from __future__ import annotations
 
@@ -24,27 +24,25 @@ class HostOpsRule(Rule):
             self.found += _host_ops(step)
 
     def watch_export(self, graph: StepGraph) -> None:
-        """A server may well parse its requests on the host. Python's code is in no export."""
-        said = {finding.op for finding in self.found}
-        for finding in _host_ops(graph, facts.CALLS_PYTHON):
-            if finding.op not in said:
-                self.found.append(finding)
+        """Report only calls of Python, which no export holds. A server may use other host ops."""
+        known = {finding.op for finding in self.found}
+        self.found += (f for f in _host_ops(graph, facts.CALLS_PYTHON) if f.op not in known)
 
 
 def _host_ops(step: StepGraph, only: facts.Ops | None = None) -> Iterator[Finding]:
-    """One finding for each line of the script that builds such ops."""
-    by_place: dict[SourceLine | None, list[tuple[str, str]]] = defaultdict(list)
+    """Yield one finding for each line of the script that builds such ops."""
+    by_line: dict[SourceLine | None, list[tuple[str, str]]] = defaultdict(list)
     for name, node in step.nodes.items():
         if name in step.model and _is_host_only(step, node) and (only is None or node.op in only):
-            by_place[step.place(name)].append((shown(name), node.op))
-    for place, ops in by_place.items():
+            by_line[step.source_line(name)].append((shown(name), node.op))
+    for line, ops in by_line.items():
         name, types = ops[0][0], ", ".join(dict.fromkeys(op for _, op in ops))
         yield Finding(
             "host-op",
             ERROR,
             f"Only the host can run {types} ({name}), which is outside the input pipeline.",
             "Move the work into the dataset, write it with numeric ops, or set mix_compile_mode.",
-            place,
+            line,
             name,
         )
 

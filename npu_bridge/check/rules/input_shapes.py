@@ -1,4 +1,4 @@
-"""Follows the shapes of a step's inputs from one step to the next."""
+"""Reports inputs whose shapes change between steps, or fall outside the declared ones."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from npu_bridge.check.report import locations
 from npu_bridge.check.report.findings import ERROR, NOTE, WARNING, Finding
-from npu_bridge.check.rules import declared_shapes, last_batch
-from npu_bridge.check.rules.rule import Look, Rule, Subject
+from npu_bridge.check.rules import last_batch
+from npu_bridge.check.rules.declared_shapes import Inputs, options_of_run, outside_declared
+from npu_bridge.check.rules.rule import CheckedSession, Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
@@ -23,10 +24,8 @@ _REMEDY = (
 )
 
 
-def look_at_inputs(
-    step: StepGraph, record: Callable[[declared_shapes.Inputs, declared_shapes.Inputs], None]
-) -> Look:
-    """`record` gets the shapes that each run is fed, and those that it reads from a pipeline."""
+def watch_inputs(step: StepGraph, record: Callable[[Inputs, Inputs], None]) -> Watch:
+    """Have `record` called after each run, with the shapes fed and those read from a pipeline."""
     graph, feeds = step.device_graph.graph, step.signature.feeds
     readers = (node.name for node in step.readers if not step.is_in_function(node.name))
     outputs = (t for name in readers for t in graph.get_operation_by_name(name).outputs)
@@ -40,38 +39,30 @@ def look_at_inputs(
         fed = [(feeds[index], np.shape(given[index])) for index in used]
         record(fed, list(zip(fetches, map(np.shape, values), strict=True)))
 
-    return Look(fetches, receive)
+    return Watch(fetches, receive)
 
 
 class InputShapes(Rule):
-    """Training and each kind of inference are compiled apart, so they may differ."""
+    """Compares shapes within training, and within each set of fetches: each is compiled apart."""
 
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
+    def __init__(self, checked: CheckedSession) -> None:
+        super().__init__(checked)
         self._first: dict[tuple[Hashable, str], tuple[int, ...]] = {}
         self._changes: dict[str, Finding] = {}
         self._may_change: dict[str, Finding] = {}
-        self._undeclared: Finding | None = None
-        self._looked_ahead: set[tuple[Hashable, str]] = set()
+        self._counted: set[tuple[Hashable, str]] = set()
 
-    def watch(self, step: StepGraph) -> Look:
+    def watch(self, step: StepGraph) -> Watch:
         roots = map(node_name, (*step.signature.fetches, *step.signature.targets))
         fetched = [step.nodes[name] for name in roots if name in step.nodes]
-        options = declared_shapes.options_of_run(self.options, fetched)
-        return look_at_inputs(step, functools.partial(self._record, step, options))
+        options = options_of_run(self.options, fetched)
+        return watch_inputs(step, functools.partial(self._record, step, options))
 
     def findings(self) -> Iterator[Finding]:
         yield from {**self._may_change, **self._changes}.values()
-        if self._undeclared is not None:
-            yield self._undeclared
+        yield from self.found
 
-    def _record(
-        self,
-        step: StepGraph,
-        options: Options,
-        fed: declared_shapes.Inputs,
-        read: declared_shapes.Inputs,
-    ) -> None:
+    def _record(self, step: StepGraph, options: Options, fed: Inputs, read: Inputs) -> None:
         if options.dynamic_input or options.dynamic_dims:
             self._compare_with_declared(options, fed, read)
             return
@@ -83,29 +74,25 @@ class InputShapes(Rule):
                     f"The shape of {name} changes from {list(first)} to {list(shape)} between "
                     "steps, but a card compiles a step for one set of shapes."
                 )
-                self._changes[op] = Finding(
-                    "changing-shape", WARNING, message, _REMEDY, step.place(op), op
-                )
+                self._changes[op] = step.finding(op, "changing-shape", WARNING, message, _REMEDY)
         for name, _ in read:
             op, declared = node_name(name), step.tensor(name).shape
-            if not declared.is_fully_defined() and (run, op) not in self._looked_ahead:
-                self._looked_ahead.add((run, op))
-                if finding := self._late_batch(step, op):
+            if not declared.is_fully_defined() and (run, op) not in self._counted:
+                self._counted.add((run, op))
+                if finding := self._short_last_batch(step, op):
                     self._may_change[op] = finding
             if not declared.is_fully_defined() and op not in self._may_change:
                 message = (
                     f"The shape of {name} is {declared}, so it may change later, as with a short "
                     "last batch."
                 )
-                self._may_change[op] = Finding(
-                    "unknown-shape", NOTE, message, _REMEDY, step.place(op), op
-                )
+                self._may_change[op] = step.finding(op, "unknown-shape", NOTE, message, _REMEDY)
 
-    def _late_batch(self, step: StepGraph, op: str) -> Finding | None:
+    def _short_last_batch(self, step: StepGraph, op: str) -> Finding | None:
         reader, kind = step.nodes[op], "unknown-shape"
         if facts.family(reader.op) == "QueueDequeueUpTo":
             fault = "ends on a short batch, unless the batch size divides its rows"
-        elif not (short := last_batch.of_reader(step, reader, self.subject.datasets)):
+        elif not (short := last_batch.of_reader(step, reader, self.checked.datasets)):
             return None
         elif short.rows is None:
             fault = f"ends on a short batch, unless {short.size} divides its uncounted rows"
@@ -113,16 +100,11 @@ class InputShapes(Rule):
             kind, (full, rest) = "changing-shape", divmod(short.rows, short.size)
             fault = f"ends on a short batch, number {full + 1:,}, with {rest} of {short.size} rows"
         message = f"The input of {op} {fault}. A card compiles a step for one set of shapes."
-        return Finding(kind, WARNING, message, _REMEDY, step.place(op), op)
+        return step.finding(op, kind, WARNING, message, _REMEDY)
 
-    def _compare_with_declared(
-        self, options: Options, fed: declared_shapes.Inputs, read: declared_shapes.Inputs
-    ) -> None:
-        if self._undeclared is None and (
-            faults := declared_shapes.outside_declared(options, fed, read)
-        ):
+    def _compare_with_declared(self, options: Options, fed: Inputs, read: Inputs) -> None:
+        if not self.found and (faults := " ".join(outside_declared(options, fed, read))):
             option = "dynamic_dims" if options.dynamic_dims else "dynamic_inputs_shape_range"
             remedy = f"Make {option} cover every shape, or pad the input to fit it."
-            self._undeclared = Finding(
-                "undeclared-shape", ERROR, " ".join(faults), remedy, locations.naming(option)
-            )
+            line = locations.line_naming(option)
+            self.found.append(Finding("undeclared-shape", ERROR, faults, remedy, line))

@@ -18,8 +18,8 @@ from npu_bridge.graph.nodes import data_inputs, node_name, tensor_name
 from npu_bridge.graph.walks import origin_of
 from npu_bridge.options import Options
 
-_COUNTING_SECONDS, _STRETCH = 5, 256
-#: Where each has its size among its inputs. ``drop_remainder`` is the last, if it has one.
+_COUNTING_SECONDS, _ROWS_PER_RUN = 5, 256
+#: The position of the batch size among each op's inputs. ``drop_remainder`` is the last input.
 _SIZE_AT = {
     **dict.fromkeys(("BatchDatasetV2", "PaddedBatchDatasetV2", "ParallelBatchDataset"), 1),
     **dict.fromkeys(("MapAndBatchDataset", "ExperimentalMapAndBatchDataset"), -3),
@@ -35,20 +35,20 @@ _KEEPS_BATCHES = _KEEPS_COUNT | facts.Ops(
 
 class ShortBatch(NamedTuple):
     size: int
-    #: Of the dataset before it is batched. None if they could not be counted.
+    #: The rows of the dataset before it is batched, or None if they could not be counted.
     rows: int | None
 
 
 def of_reader(
     step: StepGraph, reader: tf.NodeDef, datasets: dict[str, tuple[str, dict[str, Any]]]
 ) -> ShortBatch | None:
-    """None if no batch is short, or if the pipeline does not show it."""
+    """Return the short batch of `reader`'s dataset, or None if there is none that can be seen."""
     iterator = origin_of(step.device_graph.inlined.nodes, reader.input[0])
     if iterator.op != "OneShotIterator" and iterator.name not in datasets:
         return None
     try:
         whole = step.device_graph.graph.as_graph_def()
-    except ValueError:  # It passes 2 GB.
+    except ValueError:  # The graph is over 2 GB.
         return None
     if iterator.op == "OneShotIterator":
         whole, root = internals.function_as_graph(whole, iterator.attr["dataset_factory"].func.name)
@@ -59,24 +59,24 @@ def of_reader(
 def _of_dataset(whole: tf.GraphDef, root: str, fed: dict[str, Any]) -> ShortBatch | None:
     nodes = {node.name: node for node in whole.node}
 
-    def behind(source: str, passed: facts.Ops) -> tf.NodeDef:
+    def upstream(source: str, passed: facts.Ops) -> tf.NodeDef:
         node = nodes[node_name(source)]
-        return behind(node.input[0], passed) if node.op in passed else node
+        return upstream(node.input[0], passed) if node.op in passed else node
 
-    batcher = behind(root, _KEEPS_BATCHES)
+    batcher = upstream(root, _KEEPS_BATCHES)
     if batcher.op not in _SIZE_AT:
         return None
-    inputs, rows = data_inputs(batcher), behind(batcher.input[0], _KEEPS_COUNT)
-    end = behind(root, _KEEPS_COUNT)
+    inputs, rows = data_inputs(batcher), upstream(batcher.input[0], _KEEPS_COUNT)
+    end = upstream(root, _KEEPS_COUNT)
     part = tf.graph_util.extract_sub_graph(whole, [node_name(root)])
     kept = {node.name for node in part.node}
     fed = {name: value for name, value in fed.items() if node_name(name) in kept}
-    with tf.Graph().as_default() as graph, contextlib.closing(_Scratch(graph, fed)) as scratch:
+    with tf.Graph().as_default() as graph, contextlib.closing(_HostSession(graph, fed)) as session:
         tf.import_graph_def(part, name="")
         variants = [graph.get_tensor_by_name(tensor_name(name)) for name in (rows.name, end.name)]
         counts = [tf.raw_ops.DatasetCardinality(input_dataset=x).name for x in variants]
         try:
-            size, drops, count, batches = scratch.run(
+            size, drops, count, batches = session.run(
                 [inputs[_SIZE_AT[batcher.op]], inputs[-1], *counts]
             )
         except tf.errors.OpError:  # It needs the script's variables or tables.
@@ -85,18 +85,17 @@ def _of_dataset(whole: tf.GraphDef, root: str, fed: dict[str, Any]) -> ShortBatc
             return None
         if count == tf.data.experimental.UNKNOWN_CARDINALITY:
             bodies = (node for function in whole.library.function for node in function.node_def)
-            # To read a generator could use it up.
+            # Counting could exhaust a generator that the script still needs.
             is_generated = any(node.op == "GeneratorDataset" for node in bodies)
-            if is_generated or (count := scratch.count(variants[0])) is None:
+            if is_generated or (count := session.count(variants[0])) is None:
                 return ShortBatch(int(size), None)
     is_reached = batches < 0 or batches > count // size
-    return (
-        ShortBatch(int(size), int(count)) if count % size and count > size and is_reached else None
-    )
+    is_short = count % size and count > size
+    return ShortBatch(int(size), int(count)) if is_short and is_reached else None
 
 
-class _Scratch:
-    """A session on the host, of which the script and its report know nothing."""
+class _HostSession:
+    """Runs parts of a dataset on the host, unseen by the script and its report."""
 
     def __init__(self, graph: tf.Graph, fed: dict[str, Any]) -> None:
         self._fed = fed
@@ -110,16 +109,16 @@ class _Scratch:
 
     def count(self, variant: tf.Tensor) -> int | None:
         attrs = variant.op.node_def.attr
-        types = attrs["output_types"].list.type or [tf.string]  # The readers of files name none.
+        types = attrs["output_types"].list.type or [tf.string]  # File readers have no attribute.
         form = tuple(tf.TensorSpec(None, dtype) for dtype in types)
         rows = tf.data.experimental.from_variant(variant, form)
-        stretches = rows.map(lambda *_: 1).batch(_STRETCH).map(tf.size)
-        iterator = tf.data.make_initializable_iterator(stretches)
-        stretch, total, deadline = iterator.get_next().name, 0, time.monotonic() + _COUNTING_SECONDS
+        counts = rows.map(lambda *_: 1).batch(_ROWS_PER_RUN).map(tf.size)
+        iterator = tf.data.make_initializable_iterator(counts)
+        count, total, deadline = iterator.get_next().name, 0, time.monotonic() + _COUNTING_SECONDS
         try:
             self.run([], (iterator.initializer.name,))
             while time.monotonic() < deadline:
-                total += int(self.run([stretch])[0])
+                total += int(self.run([count])[0])
         except tf.errors.OutOfRangeError:
             return total
         except tf.errors.OpError:

@@ -1,4 +1,4 @@
-"""What a device loop runs over, and whether checkpoints fall between loops."""
+"""Reports inputs that a device loop cannot use, and checkpoints that fall inside a loop."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ class LoopsRule(Rule):
     def findings(self) -> Iterator[Finding]:
         yield from self.found
         size = self.options.iterations_per_loop
-        for interval, place in self.subject.checkpoint_intervals.items():
+        for interval, line in self.checked.checkpoint_intervals.items():
             if self._has_looped and interval % size:
                 message = (
                     f"iterations_per_loop={size} does not divide the {interval} steps between "
                     "checkpoints, which can only be saved between loops."
                 )
                 remedy = "Make save_checkpoints_steps a multiple of iterations_per_loop."
-                yield Finding("checkpoint-interval", WARNING, message, remedy, place)
+                yield Finding("checkpoint-interval", WARNING, message, remedy, line)
 
 
 def _inputs(step: StepGraph) -> Iterator[Finding]:
-    """For a step that a loop repeats. A fed scalar is a rate or a switch, and not data."""
+    """Report a repeated step's fed data and one-shot iterators. A fed scalar is not data."""
     fed = [step.tensor(name) for name in step.signature.feeds if step.uses(name)]
     scalar_ranks = (0, None) if step.readers else (0,)
     if data := [tensor.name for tensor in fed if tensor.shape.rank not in scalar_ranks]:
@@ -43,7 +43,7 @@ def _inputs(step: StepGraph) -> Iterator[Finding]:
             WARNING,
             f"Every step of a loop trains on the same batch, fed to {', '.join(data)}.",
             "Read the data with tf.data, or set iterations_per_loop to 1.",
-            locations.naming(None),
+            locations.current_line(),
             node_name(data[0]),
         )
     for name, node in step.nodes.items():
@@ -53,6 +53,6 @@ def _inputs(step: StepGraph) -> Iterator[Finding]:
                 ERROR,
                 "A card aborts when a loop reads a one-shot iterator.",
                 "Use make_initializable_iterator(), or return the dataset from input_fn.",
-                step.place(name),
+                step.source_line(name),
                 name,
             )

@@ -1,4 +1,4 @@
-"""Recognizes loss scaling in a step's graph, whoever wrote it."""
+"""Recognizes loss scaling in a step's graph, also where the script has written its own."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Scaling:
         self._step = step
         gradients = [name for name in step.nodes if Role.GRADIENT in step.roles[name]]
         after_gradients = step.downstream(gradients)
-        self._tests = [
+        self._inf_tests = [
             name
             for name, node in step.nodes.items()
             if node.op in ("IsFinite", "IsInf") and name in after_gradients
@@ -35,14 +35,15 @@ class Scaling:
         )
         #: The scale, if it is a variable and the step looks for overflow.
         self.dynamic_scale: tf.Tensor | None = None
-        if self._tests or self._reads_flag:
+        if self._inf_tests or self._reads_flag:
             self.dynamic_scale = next(self._variable_factors(gradients), None)
 
-    def blind_tests(self, is_assumed: bool) -> Iterator[Finding]:
-        """For a step whose gradients the device rounds to float16."""
-        if self._tests and not self._reads_flag and not runtime.overflow_gives_inf():
-            name = self._tests[0]
-            yield Finding(
+    def ineffective_tests(self, is_assumed: bool) -> Iterator[Finding]:
+        """Report a test for inf that never fires, because float16 gradients saturate."""
+        if self._inf_tests and not self._reads_flag and not runtime.overflow_gives_inf():
+            name = self._inf_tests[0]
+            yield self._step.finding(
+                name,
                 "loss-scaler",
                 WARNING if is_assumed or self.dynamic_scale is None else ERROR,
                 f"{shown(name)} tests gradients for inf, but on the device an overflow saturates "
@@ -50,23 +51,21 @@ class Scaling:
                 "down.",
                 "Use NPULossScaleOptimizer, read npu_get_float_status_v2(), or call "
                 "npu_plugin.set_device_sat_mode(1).",
-                self._step.place(name),
-                shown(name),
             )
 
     def _variable_factors(self, gradients: list[str]) -> Iterator[tf.Tensor]:
-        """The scalar variables, other than weights, that the backward pass multiplies by."""
+        """Yield the scalar variables, other than weights, that the backward pass multiplies by."""
         step = self._step
         for node in (step.nodes[name] for name in gradients):
             for source in data_inputs(node) if node.op == "Mul" else ():
-                if self._is_state(source) and not step.is_in_function(source):
+                if self._is_non_weight_variable(source) and not step.is_in_function(source):
                     tensor = step.tensor(source)
                     if tensor.shape.rank == 0:
                         yield tensor
 
-    def _is_state(self, source: str) -> bool:
+    def _is_non_weight_variable(self, source: str) -> bool:
         node = self._step.nodes.get(node_name(source))
         if node is not None and node.op in _PASSES_A_SCALE_ON:
-            return self._is_state(node.input[0])
+            return self._is_non_weight_variable(node.input[0])
         is_variable = node is not None and node.op in facts.VARIABLES
         return is_variable and Role.LIVE not in self._step.roles[source]

@@ -1,4 +1,4 @@
-"""A model that does not fit the device, or a limit in the options."""
+"""Reports a model that exceeds the device's memory, or a limit in the options."""
 
 from __future__ import annotations
 
@@ -12,6 +12,6 @@ class Memory(Rule):
     is_for_converted_models = True
 
     def findings(self) -> Iterator[Finding]:
-        for shortfall in self.subject.session.memory.needs().shortfalls():
+        for shortfall in self.checked.session.memory.needs().shortfalls():
             remedy = "Use a smaller batch or model, or raise the limit that it passes."
-            yield Finding("memory", ERROR, shortfall, remedy, self.subject.opened_at)
+            yield Finding("memory", ERROR, shortfall, remedy, self.checked.opened_at)

@@ -1,4 +1,4 @@
-"""Infs and NaNs in the forward pass, which the card's ops do not take."""
+"""Reports infs and NaNs in the forward pass, which the card's ops do not take."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.check.report.findings import WARNING, Finding
-from npu_bridge.check.rules.rule import Rule, Subject
+from npu_bridge.check.rules.rule import Rule
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.compare.accuracy.trace import FORWARD
 from npu_bridge.graph import facts
@@ -16,7 +16,7 @@ from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import is_abridged
 from npu_bridge.graph.roles import Role
 
-#: To these an inf is only the lack of a bound.
+#: These ops may take an inf, which to them only means no bound.
 _TAKES_BOUND = facts.Ops("""
     ClipByValue CombinedNonMaxSuppression Equal Greater GreaterEqual Less LessEqual Maximum Minimum
     NonMaxSuppression NotEqual
@@ -27,37 +27,26 @@ _NOT_TAKEN = "The card's ops take neither inf nor NaN."
 class NonFinite(Rule):
     is_for_converted_models = True
 
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
-        self._steps: list[StepGraph] = []
-
-    def watch(self, step: StepGraph) -> None:
-        self._steps.append(step)
-
     def findings(self) -> Iterator[Finding]:
-        for step in self._steps:
-            explained = step.downstream(self.subject.overflowing)
+        for step in self.checked.steps:
+            explained = step.downstream(self.checked.overflowing)
             for name, node in step.nodes.items():
                 if name in explained:
                     continue
-                finding = (
-                    _of_constant(step, node) if node.op == "Const" else self._of_op(step, node)
-                )
-                if finding:
+                inspect = _of_constant if node.op == "Const" else self._of_op
+                if finding := inspect(step, node):
                     explained |= step.downstream([name])
                     yield finding
 
     def _of_op(self, step: StepGraph, node: tf.NodeDef) -> Finding | None:
-        if not (number := self.subject.non_finite.get(node.name)):
+        if not (number := self.checked.non_finite.get(node.name)):
             return None
-        name = shown(node.name)
         message = (
-            f"{name} ({node.op}) is the first op with results that are inf or NaN: {number:,}."
+            f"{shown(node.name)} ({node.op}) is the first op with results that are inf or NaN: "
+            f"{number:,}. {_NOT_TAKEN}"
         )
         remedy = "Feed finite values, and keep those of a log or a divisor away from zero."
-        return Finding(
-            "non-finite", WARNING, f"{message} {_NOT_TAKEN}", remedy, step.place(node.name), name
-        )
+        return step.finding(node.name, "non-finite", WARNING, message, remedy)
 
 
 def _of_constant(step: StepGraph, constant: tf.NodeDef) -> Finding | None:
@@ -80,5 +69,5 @@ def _of_constant(step: StepGraph, constant: tf.NodeDef) -> Finding | None:
                 f"{odd.size:,} of {values.size:,} values are {odd[0]} or the like. {_NOT_TAKEN}"
             )
             remedy = "Use a finite value. For a mask, -1e4 fits float16."
-            return Finding("non-finite", WARNING, message, remedy, step.place(name), shown(name))
+            return step.finding(name, "non-finite", WARNING, message, remedy)
     return None

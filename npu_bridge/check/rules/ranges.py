@@ -1,4 +1,4 @@
-"""Values that are too large for 16 bits, and gradients that are too small."""
+"""Reports values that are too large for 16 bits, and gradients that are too small."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from npu_bridge.base.messages import count
 from npu_bridge.check.probes.ranges import ValueRange
 from npu_bridge.check.report.findings import ERROR, NOTE, WARNING, Finding
 from npu_bridge.check.rules.loss_scaling import Scaling
-from npu_bridge.check.rules.rule import Look, Rule, Subject
+from npu_bridge.check.rules.rule import CheckedSession, Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.compare.accuracy.blame import GRADIENT_LIMIT, loss_scale_for
@@ -28,38 +28,38 @@ _DECLARED_REMEDY = "The script declares it float16: cast to float32 for this par
 class Ranges(Rule):
     is_for_converted_models = True
 
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
-        #: A dynamic loss scale has been divided out of each peak.
+    def __init__(self, checked: CheckedSession) -> None:
+        super().__init__(checked)
+        #: Each site's values over all steps, divided by the dynamic loss scale if there is one.
         self._ranges: dict[RoundingSite, ValueRange] = {}
         self._steps: dict[RoundingSite, StepGraph] = {}
 
-    def watch(self, step: StepGraph) -> Look:
-        scaling, subject = Scaling(step), self.subject
+    def watch(self, step: StepGraph) -> Watch:
+        scaling, checked = Scaling(step), self.checked
         scale = scaling.dynamic_scale
 
         def receive(feeds: Sequence[Any], values: Sequence[Any]) -> None:
-            seen = subject.ranges.end_step()
+            seen = checked.ranges.end_step()
             for site, found in seen.items():
                 if site.node not in step.nodes:  # It ran with an initializer.
                     continue
                 if site.is_gradient and scale is not None:
-                    # The scale will find its level, but cannot go below 1.
+                    # A dynamic scale adapts, down to 1, so only the unscaled peak counts.
                     found = ValueRange(found.peak / max(float(values[0] if values else "inf"), 1.0))
                 self._ranges.setdefault(site, ValueRange()).add(found)
                 self._steps.setdefault(site, step)
                 if not (site.is_gradient or site.is_silent) and found.overflows(site.dtype):
-                    subject.overflowing.add(site.node)
+                    checked.overflowing.add(site.node)
                 if found.non_finite and self._is_declared(site) and not site.is_gradient:
-                    subject.non_finite[site.node] = found.non_finite
+                    checked.non_finite[site.node] = found.non_finite
             lowered = (site for site in seen if not self._is_declared(site))
             if any(site.is_gradient and site.dtype == tf.float16 for site in lowered):
-                self.found += scaling.blind_tests(subject.assumed_mode is not None)
+                self.found += scaling.ineffective_tests(checked.assumed_mode is not None)
 
-        return Look([scale.name] if scale is not None and step.can_fetch(scale) else [], receive)
+        return Watch([scale.name] if scale is not None and step.can_fetch(scale) else [], receive)
 
     def findings(self) -> list[Finding]:
-        order = self.subject.ranges.order
+        order = self.checked.ranges.order
         sites = sorted(self._ranges, key=order.__getitem__)
         large = [site for site in sites if self._ranges[site].overflows(site.dtype)]
         clamped = [site for site in large if site.is_silent]
@@ -75,8 +75,8 @@ class Ranges(Rule):
     ) -> Iterator[Finding]:
         if not sites:
             return
-        # What is computed from a large constant may be clamped in silence.
-        self._keep([*sites, *clamped])
+        # What is computed from a large constant may be clamped with no overflow flag.
+        self._keep_in_float32([*sites, *clamped])
         forward = [site for site in sites if not site.is_gradient]
         for site in self._first(forward) or sites[:1]:
             side = "An input" if site.is_input else "The result"
@@ -93,7 +93,7 @@ class Ranges(Rule):
                     f"Make the loss scale {2 ** int(excess).bit_length():,} times smaller if it is "
                     f"fixed, or let ExponentialUpdateLossScaleManager choose it. Or: {remedy}"
                 )
-            is_certain = self.subject.assumed_mode is None or self._is_declared(site)
+            is_certain = self.checked.assumed_mode is None or self._is_declared(site)
             yield self._finding(kind, ERROR if is_certain else WARNING, message, remedy, site)
 
     def _vanishing(self, gradients: list[RoundingSite]) -> Iterator[Finding]:
@@ -106,7 +106,7 @@ class Ranges(Rule):
         sites = list(filter(vanishes, [*entries, *cube] or gradients))
         if not sites:
             return
-        self._keep(list(filter(vanishes, gradients)))
+        self._keep_in_float32(list(filter(vanishes, gradients)))
         site, seen = sites[0], self._ranges[sites[0]]
         message = (
             f"The gradient at {shown(site.node)} ({site.op_type}) loses "
@@ -137,10 +137,10 @@ class Ranges(Rule):
         return self._finding("clamped-constant", NOTE, message, remedy, site)
 
     def _is_declared(self, site: RoundingSite) -> bool:
-        return site.node in self.subject.ranges.declared
+        return site.node in self.checked.ranges.declared
 
-    def _keep(self, sites: list[RoundingSite]) -> None:
-        self.subject.to_keep.update(site.op_type for site in sites if not self._is_declared(site))
+    def _keep_in_float32(self, sites: list[RoundingSite]) -> None:
+        self.checked.to_keep.update(site.op_type for site in sites if not self._is_declared(site))
 
     def _advice(self, site: RoundingSite, sites: list[RoundingSite]) -> str:
         if self._is_declared(site):
@@ -148,7 +148,7 @@ class Ranges(Rule):
         return mixlist.advice(each.op_type for each in sites if not self._is_declared(each))
 
     def _first(self, sites: list[RoundingSite]) -> list[RoundingSite]:
-        """Those of `sites` that follow none of the others."""
+        """Return the first few of `sites` that are not downstream of another."""
         first: list[RoundingSite] = []
         later: set[str] = set()
         for site in sites:
@@ -160,9 +160,8 @@ class Ranges(Rule):
     def _finding(
         self, kind: str, grade: str, message: str, remedy: str, site: RoundingSite
     ) -> Finding:
-        message += "" if self._is_declared(site) else self.subject.assumption
-        place = self._steps[site].place(site.node)
-        return Finding(kind, grade, message, remedy, place, shown(site.node))
+        message += "" if self._is_declared(site) else self.checked.assumption
+        return self._steps[site].finding(site.node, kind, grade, message, remedy)
 
 
 def _limit(site: RoundingSite) -> str:

@@ -1,4 +1,4 @@
-"""What a rule is given, and what it gives."""
+"""The base class of the rules, and the state that they share."""
 
 from __future__ import annotations
 
@@ -15,16 +15,18 @@ from npu_bridge.graph.source_lines import SourceLine
 
 
 @dataclass
-class Subject:
-    """One session of the checked script."""
+class CheckedSession:
+    """One session of the script, and what the hooks and rules have learnt about it."""
 
     session: DeviceSession
     opened_at: SourceLine | None
-    #: The card's default for the way in which the script runs, if the script names no mode.
+    #: The card's default precision mode, if the script names none.
     assumed_mode: str | None
     ranges: RangeProbe
     digits: DigitsProbe
-    #: Every how many steps a hook saves a checkpoint, and where the script says so.
+    #: Each distinct step of the model that has run.
+    steps: list[StepGraph] = field(default_factory=list)
+    #: The numbers of steps between checkpoints, and the line that sets each.
     checkpoint_intervals: dict[int, SourceLine | None] = field(default_factory=dict)
     #: The ops of the forward pass at which values overflow, and those that give inf or NaN.
     overflowing: set[str] = field(default_factory=set)
@@ -40,37 +42,37 @@ class Subject:
 
     @property
     def assumption(self) -> str:
-        """The end of a message about precision."""
+        """A sentence that says which precision mode was assumed, or nothing."""
         if self.assumed_mode is None:
             return ""
         return f" No precision_mode is set, so a card would use {self.assumed_mode} here."
 
 
-class Look(NamedTuple):
-    """After each run of a step, `receive` gets what that was fed and the values of `fetches`."""
+class Watch(NamedTuple):
+    """A rule's request to be called after each run, with the feeds and the values of `fetches`."""
 
     fetches: Sequence[str]
     receive: Callable[[Sequence[Any], Sequence[Any]], None]
 
 
 class Rule:
-    """Each session has one of each. A rule overrides the methods that it needs."""
+    """Looks for one kind of fault in one session. A rule overrides the methods that it needs."""
 
-    #: Whether it is also for a model that is loaded from a file, as through AscendCL.
+    #: Whether it also applies to a model that is loaded from a file, as through AscendCL.
     is_for_converted_models = False
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
-        self.options = subject.session.options
+    def __init__(self, checked: CheckedSession) -> None:
+        self.checked = checked
+        self.options = checked.session.options
         self.found: list[Finding] = []
 
-    def watch(self, step: StepGraph) -> Look | None:
-        """Called once for each kind of step of the model, before it first runs."""
+    def watch(self, step: StepGraph) -> Watch | None:
+        """Inspect a distinct step of the model, once, before it first runs."""
         return None
 
     def watch_export(self, graph: StepGraph) -> None:
-        """Called for what a SavedModel's signature or a frozen graph computes. It never runs."""
+        """Inspect what a SavedModel's signature or a frozen graph computes. It is never run."""
 
     def findings(self) -> Iterable[Finding]:
-        """Called when the script has stopped."""
+        """Return the findings. This is called when the script has stopped."""
         return self.found

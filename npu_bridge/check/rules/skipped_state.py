@@ -1,14 +1,13 @@
-"""State that a step still changes when loss scaling skips it."""
+"""Reports variables that a step still updates when loss scaling skips it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from npu_bridge.check.report.findings import NOTE, WARNING, Finding
-from npu_bridge.check.rules.rule import Rule, Subject
+from npu_bridge.check.rules.rule import CheckedSession, Rule
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.engine.observers import skips
-from npu_bridge.graph.inlined import shown
 
 _REMEDY = (
     "Keep the forward pass in range. Or make the updates only in a good step: build them in a "
@@ -17,8 +16,8 @@ _REMEDY = (
 
 
 class SkippedState(Rule):
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
+    def __init__(self, checked: CheckedSession) -> None:
+        super().__init__(checked)
         self._steps: dict[frozenset[str], tuple[StepGraph, dict[str, str]]] = {}
 
     def watch(self, step: StepGraph) -> None:
@@ -27,7 +26,7 @@ class SkippedState(Rule):
 
     def findings(self) -> Iterator[Finding]:
         for step, updates in self._steps.values():
-            after_overflow = step.downstream(self.subject.overflowing)
+            after_overflow = step.downstream(self.checked.overflowing)
             spoilt = {op: variable for op, variable in updates.items() if op in after_overflow}
             name = next(iter(spoilt or updates))
             effect = (
@@ -41,6 +40,4 @@ class SkippedState(Rule):
                 f"optimizer, such as batch norm's moving statistics. {effect}"
             )
             grade = WARNING if spoilt else NOTE
-            yield Finding(
-                "skipped-step-state", grade, message, _REMEDY, step.place(name), shown(name)
-            )
+            yield step.finding(name, "skipped-step-state", grade, message, _REMEDY)

@@ -1,4 +1,4 @@
-"""What a check needs to know of the part of a graph that one step runs."""
+"""The part of a graph that one step runs, with the queries that the rules need."""
 
 from __future__ import annotations
 
@@ -10,18 +10,19 @@ from collections.abc import Callable, Iterable
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.check.report import rank_steps
+from npu_bridge.check.report.findings import Finding
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
-from npu_bridge.graph.inlined import caller_of
+from npu_bridge.graph.inlined import caller_of, shown
 from npu_bridge.graph.nodes import data_inputs, node_name, tensor_name
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.source_lines import SourceLine
 from npu_bridge.graph.traversal import reachable
 from npu_bridge.graph.walks import needed_by
 
-#: These feed a model or report on it, and are no part of it. Nor is what only they need.
+#: Ops that feed the model or report on it. They, and what only they need, are outside it.
 _OUTSIDE_MODEL = facts.REPORTS | facts.CHECKPOINTS | facts.FILLS_INPUT | facts.READS_INPUT
-#: A hook that only reads a variable, or a value that the step has anyway, changes no graph.
+#: Ignored when ranks' graphs are compared, so that one rank may also fetch a variable's value.
 _NO_WORK = facts.PASSES_ON | facts.VARIABLES | facts.Ops("Const NoOp ReadVariableOp")
 
 
@@ -32,7 +33,7 @@ class StepGraph:
         self.signature = subgraph.signature
         self.roots = subgraph.roots
         self.roles = subgraph.device_graph.roles
-        #: The user's nodes that the step runs, in the graph's order and with calls opened up.
+        #: The user's nodes that the step runs, in the graph's order and with calls inlined.
         self.nodes = subgraph.ops
         self._users: dict[str, set[str]] = defaultdict(set)
         for name, node in self.nodes.items():
@@ -58,7 +59,7 @@ class StepGraph:
 
     @functools.cached_property
     def runs_model(self) -> bool:
-        """False for initializers, saves, and runs that only prepare data."""
+        """Whether the step runs the model, unlike an initializer, a save or data preparation."""
         if self.is_training:
             return True
         if not self.readers and not self.signature.fetches:
@@ -81,38 +82,41 @@ class StepGraph:
 
     @functools.cached_property
     def summary(self) -> rank_steps.StepSummary | None:
-        """None unless the step has a collective."""
+        """What is compared between ranks, or None if the step has no collective."""
         if not any(name in self.nodes for name in self.device_graph.inlined.collectives):
             return None
         run = self.upstream(self.roots, lambda node: node.op in facts.READS_INPUT)
         ops = sorted(f"{n} {self.nodes[n].op}" for n in run if self.nodes[n].op not in _NO_WORK)
         roots = [
-            rank_steps.Root(name, self.nodes[name].op, *(self.place(name) or (None, None)))
+            rank_steps.Root(name, self.nodes[name].op, *(self.source_line(name) or (None, None)))
             for name in dict.fromkeys(map(node_name, self.roots))
             if name in self.nodes
         ]
-        return rank_steps.StepSummary(
-            hashlib.sha256(repr(ops).encode()).hexdigest(), len(ops), roots
-        )
+        digest = hashlib.sha256(repr(ops).encode()).hexdigest()
+        return rank_steps.StepSummary(digest, len(ops), roots)
 
-    def place(self, name: str) -> SourceLine | None:
+    def source_line(self, name: str) -> SourceLine | None:
         return self.subgraph.source_line(name)
+
+    def finding(self, name: str, kind: str, grade: str, message: str, remedy: str) -> Finding:
+        """Return a finding about the op `name`, at the line that builds it."""
+        return Finding(kind, grade, message, remedy, self.source_line(name), shown(name))
 
     def downstream(
         self, names: Iterable[str], stop: Callable[[str], bool] = lambda name: False
     ) -> set[str]:
-        """`names`, and the nodes that use their values, but not beyond one that is a `stop`."""
+        """Return `names` and the nodes that depend on their values, not going past a `stop`."""
         return reachable(names, lambda name: () if stop(name) else self._users[name])
 
     def uses(self, source: str) -> bool:
         return bool(self._users[node_name(source)])
 
     def upstream(self, roots: Iterable[str], stop: Callable[[tf.NodeDef], bool]) -> set[str]:
-        """All that `roots` wait for, short of the nodes for which `stop` is true."""
+        """Return the nodes that `roots` depend on, short of those for which `stop` is true."""
         return needed_by(self.nodes, roots, self.signature.supplied, stop)
 
     def is_in_function(self, source: str) -> bool:
-        """Such a tensor is not one of the graph's."""
+        """Whether a tensor is inside a function, so that the graph cannot look it up."""
         return bool(caller_of(node_name(source)))
 
     def tensor(self, source: str) -> tf.Tensor:

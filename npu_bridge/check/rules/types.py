@@ -1,4 +1,4 @@
-"""Ops of the model in a type that the card's op lacks."""
+"""Reports ops of the model that compute in a type that the card's op lacks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import count
 from npu_bridge.check.report.findings import ERROR, WARNING, Finding
-from npu_bridge.check.rules.rule import Rule, Subject
+from npu_bridge.check.rules.rule import CheckedSession, Rule
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import card_ops, facts, tags
 from npu_bridge.graph.inlined import shown
@@ -26,17 +26,16 @@ _GIVES_INT32 = facts.Ops("ArgMax ArgMin")
 class Types(Rule):
     is_for_converted_models = True
 
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
+    def __init__(self, checked: CheckedSession) -> None:
+        super().__init__(checked)
         self._by_type: dict[str, dict[str, StepGraph]] = defaultdict(dict)
-        self._keeps_all = (
-            "origin" in f"{self.options.precision_mode}{self.options.precision_mode_v2}"
-        )
+        modes = f"{self.options.precision_mode} {self.options.precision_mode_v2}"
+        self._keeps_origin_dtype = "origin" in modes
 
     def watch(self, step: StepGraph) -> None:
         for name, node in step.nodes.items():
             is_on_device = name in step.model and tags.HOST_TAG not in node.attr
-            if is_on_device and (dtype := self._lacking(step, node)):
+            if is_on_device and (dtype := self._unsupported_type(step, node)):
                 self._by_type[dtype].setdefault(name, step)
 
     def watch_export(self, graph: StepGraph) -> None:
@@ -64,9 +63,9 @@ class Types(Rule):
                 f"{shown(name)} ({op}) computes in {dtype}, which the card's op lacks.{has} "
                 f"{where} This holds for {count(len(ops), 'op')} in all."
             )
-            yield Finding("unsupported-type", grade, message, remedy, step.place(name), shown(name))
+            yield step.finding(name, "unsupported-type", grade, message, remedy)
 
-    def _lacking(self, step: StepGraph, node: tf.NodeDef) -> str | None:
+    def _unsupported_type(self, step: StepGraph, node: tf.NodeDef) -> str | None:
         if node.op in _COMPUTES_NOTHING or Role.LIVE not in step.roles[node.name]:
             return None
         if "T" not in node.attr or not node.attr["T"].type:
@@ -77,6 +76,6 @@ class Types(Rule):
         if row is None or row.has(dtype) or dtype in ("string", "bool"):
             return None
         if dtype in ("float16", "float32"):  # The card casts between these by itself.
-            return dtype if dtype == "float32" and self._keeps_all else None
+            return dtype if dtype == "float32" and self._keeps_origin_dtype else None
         sources = (origin_of(step.device_graph.inlined.nodes, s) for s in data_inputs(node))
         return None if any(source.op in _GIVES_INT32 for source in sources) else dtype

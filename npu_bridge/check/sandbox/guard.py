@@ -1,4 +1,4 @@
-"""What the guards have in common."""
+"""The base class of the guards, and the helpers that they share."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 
 
 class Command(NamedTuple):
-    """What is to run."""
+    """The command that a guard runs."""
 
     words: list[str]
     environment: dict[str, str]
     folder: str
-    #: A temporary folder. Its ``reports`` is the one place where what the command writes is real.
+    #: A temporary folder. Only writes to its ``reports`` reach the real file system.
     private: str
 
     def paths(self) -> list[Path]:
-        """The absolute paths among the arguments, also after ``--flag=``."""
+        """Return the absolute paths among the arguments, also after ``--flag=``."""
         values = (word if word.startswith("/") else word.partition("=")[2] for word in self.words)
         return [Path(os.path.normpath(value)) for value in values if value.startswith("/")]
 
@@ -31,8 +31,8 @@ class Guard:
     """Runs a command unguarded. A subclass raises ``OSError`` if the machine does not allow it."""
 
     def __init__(self, command: Command, scratch: Path) -> None:
-        """`scratch` is an empty folder. No file of the user's is ever mounted below it."""
-        #: As it must be started.
+        """Set up the guard in `scratch`, an empty folder below which no user's file is mounted."""
+        #: The command to start. A guard may change its paths.
         self.command = command
         #: What the command sees in front of the real paths.
         self.prefix = ""
@@ -40,7 +40,7 @@ class Guard:
         self._call: Callable[[Callable[[], Any]], Any] = lambda function: function()
 
     def start(self, stdin: int, output: int) -> int:
-        """Start the command. Gives its process id."""
+        """Start the command, and return its process id."""
 
         def start() -> subprocess.Popen[bytes]:
             return subprocess.Popen(
@@ -54,11 +54,11 @@ class Guard:
                 preexec_fn=self._enter,
             )
 
-        self._process = self._call(start)  # Dropped, it would collect the exit status itself.
+        self._process = self._call(start)  # Kept, or its finalizer would reap the process.
         return int(self._process.pid)
 
     def written(self) -> Iterator[tuple[Path, Path]]:
-        """For each file that the command has written: the path that it meant, and where it is."""
+        """Yield each file that the command has written: the path that it meant, and where it is."""
         yield from ()
 
     def close(self) -> None:
@@ -70,14 +70,8 @@ class Guard:
 
 def libc(function: str, *arguments: Any) -> int:
     """Call the C library. Numbers are passed as longs, and paths as bytes."""
-    converted = [
-        ctypes.c_long(a)
-        if isinstance(a, int)
-        else os.fsencode(a)
-        if isinstance(a, str | Path)
-        else a
-        for a in arguments
-    ]
+    encoded = (os.fsencode(a) if isinstance(a, str | Path) else a for a in arguments)
+    converted = [ctypes.c_long(a) if isinstance(a, int) else a for a in encoded]
     result = int(getattr(ctypes.CDLL(None, use_errno=True), function)(*converted))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -91,7 +85,7 @@ def is_kernel_setting(path: Path) -> bool:
 
 
 def files_below(folder: Path) -> Iterator[Path]:
-    """The regular files in a tree. No link is followed."""
+    """Yield the regular files in a tree. No link is followed."""
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     return (path for path in paths if not os.path.islink(path) and os.path.isfile(path))
 

@@ -1,4 +1,4 @@
-"""Bars this process and its children from writing outside some folders. It takes no privilege."""
+"""Bars this process and its children from writing outside some folders. It needs no privilege."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _ASK_VERSION = _BENEATH = 1
 #: The first version that can bar truncating, from Linux 6.2.
 _NEEDED_VERSION = 3
 _WRITE_FILE, _TRUNCATE = 1 << 1, 1 << 14
-#: Those two, and every way to make, remove and move an entry of a folder.
+#: Writing, truncating, and every way to make, remove and move an entry of a folder.
 _ALL_WRITES = _WRITE_FILE | _TRUNCATE | sum(1 << bit for bit in range(4, 14))
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
 

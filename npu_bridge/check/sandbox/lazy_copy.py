@@ -18,8 +18,8 @@ from pathlib import Path
 from npu_bridge.check.sandbox.guard import files_below, libc, remove
 
 SYSTEM = tuple(Path("/", name) for name in ("bin", "dev", "proc", "sys", "usr"))
-#: A placeholder's target starts with this, so it is known also after the command has moved it.
-_MARK = "/./"
+#: A placeholder's target starts with this, so it is recognized even after it is moved.
+_PLACEHOLDER_PREFIX = "/./"
 _MOST_LINKS = 40
 _AT_CWD, _EXCHANGE = -100, 2
 _LARGEST_EARLY_COPY = 2**23
@@ -30,13 +30,13 @@ class LazyCopy:
         self.root, self._left_out = root, left_out
         #: When each file was copied, to tell those that are written later.
         self._copied: dict[Path, int] = {}
-        root.symlink_to(_MARK)
+        root.symlink_to(_PLACEHOLDER_PREFIX)
 
     def inside(self, path: Path) -> Path:
         return self.root / path.relative_to("/")
 
     def copy_trees(self, paths: list[Path], entries: int, size: int) -> None:
-        """Copy `paths`, and up to so many entries and bytes below them.
+        """Copy `paths`, and up to `entries` entries and `size` bytes below them.
 
         It goes breadth first, so that the limits fall on data and not on the scripts above it.
         """
@@ -89,7 +89,7 @@ class LazyCopy:
         return current
 
     def copy_file(self, copy: Path, limit: float, *, is_empty: bool = False) -> int:
-        """Replace a placeholder by its file, unless that has over `limit` bytes. Gives its size."""
+        """Replace a placeholder by its file, if that fits in `limit`. Return the bytes copied."""
         source = self._source(copy)
         if source is None or not source.is_file() or (size := source.stat().st_size) > limit:
             return 0
@@ -109,14 +109,18 @@ class LazyCopy:
             if self._copied.get(file) != file.stat().st_ctime_ns:
                 yield "/" / file.relative_to(self.root), file
 
-    def note_write(self, copy: Path) -> None:
+    def record_write(self, copy: Path) -> None:
         """Count a file as written, also if it was copied in the same tick of the clock."""
         self._copied.pop(copy, None)
 
     def _source(self, copy: Path) -> Path | None:
-        """What `copy` is a placeholder for. The folders above it must be resolved."""
+        """Return the real path of a placeholder, or None. The folders above must be resolved."""
         is_ours = os.path.islink(copy) and copy.is_relative_to(self.root)
-        return Path(target) if is_ours and (target := os.readlink(copy)).startswith(_MARK) else None
+        return (
+            Path(target)
+            if is_ours and (target := os.readlink(copy)).startswith(_PLACEHOLDER_PREFIX)
+            else None
+        )
 
     def _copy_folder(self, copy: Path, source: Path) -> None:
         """Replace a placeholder by a folder of placeholders. The user's links stay links."""
@@ -130,7 +134,7 @@ class LazyCopy:
                     link = entry.readlink()
                     (draft / entry.name).symlink_to(self.inside(link) if link.root else link)
                 elif entry not in self._left_out:
-                    (draft / entry.name).symlink_to(_MARK + str(entry)[1:])
+                    (draft / entry.name).symlink_to(_PLACEHOLDER_PREFIX + str(entry)[1:])
         draft.chmod(stat.S_IMODE(source.stat().st_mode) | stat.S_IRWXU)
         try:  # Another process may be reading through the placeholder.
             libc("renameat2", _AT_CWD, draft, _AT_CWD, copy, _EXCHANGE)

@@ -26,7 +26,7 @@ _SYSTEM = {Path("/", name) for name in ("boot", "dev", "etc", "nix", "snap", "us
 _LARGEST_COPY = 2**24
 #: With ``metacopy``, ``chmod -R`` copies no data into the layer.
 _PRIVILEGED_OPTIONS = "redirect_dir=on,metacopy=on,index=off"
-#: The search for the user's own folders reads so many folders, and so many entries of each.
+#: The search for the user's own folders reads this many folders, and entries of each.
 _SEARCHED_FOLDERS, _SEARCHED_ENTRIES = 2000, 1000
 
 
@@ -89,7 +89,7 @@ class Overlay(Guard):
                     _mount(scratch, self._inside(target), None, _BIND)
                     self._covered_settings.add(target)
                 elif target.is_relative_to(_CGROUPS) and not path.exists():
-                    self._lay_over(target, self._inside(target))
+                    self._mount_overlay(target, self._inside(target))
                     self._covered_settings.add(target)
         call.proceed()
 
@@ -100,7 +100,7 @@ class Overlay(Guard):
         lower, view = (self._layers / f"{next(self._numbers)}" for _ in range(2))
         (lower / "folder").mkdir(parents=True)
         view.mkdir()
-        self._lay_over(lower, view)
+        self._mount_overlay(lower, view)
         try:
             (view / "folder").rmdir()
             (view / "folder").mkdir()
@@ -108,7 +108,7 @@ class Overlay(Guard):
             libc("umount2", view, 0)
 
     def _cover(self, source: Path) -> None:
-        """Show `source` inside, with all that is mounted below it. Its mount point exists."""
+        """Make `source` and the mounts below it visible in the new root. Its mount point exists."""
         if source == _TERMINALS:
             self._bind(source, _RECURSIVE)
         elif source == _PROC:
@@ -125,7 +125,7 @@ class Overlay(Guard):
             self._cover_file(source)
         else:
             try:
-                self._uppers[source] = self._lay_over(source, self._inside(source))
+                self._uppers[source] = self._mount_overlay(source, self._inside(source))
             except OSError:
                 self._cover_in_pieces(source)
             else:
@@ -162,15 +162,15 @@ class Overlay(Guard):
                     self._bind(entry, is_read_only=True)
 
     def _cover_file(self, source: Path) -> None:
-        """Show a file that is a mount of its own, such as a container's ``/etc/hosts``."""
+        """Cover a file that is a mount of its own, such as a container's ``/etc/hosts``."""
         copy = self._layers / f"{next(self._numbers)}"
         if _copy_small_file(source, copy):
             _mount(copy, self._inside(source), None, _BIND)
         else:
             self._bind(source, is_read_only=True)
 
-    def _lay_over(self, source: Path, target: Path) -> Path:
-        """Mount an overlay of `source` on `target`. Gives the folder that takes the changes."""
+    def _mount_overlay(self, source: Path, target: Path) -> Path:
+        """Mount an overlay of `source` on `target`. Return the folder that takes the changes."""
         upper, work = (self._layers / f"{next(self._numbers)}" for _ in range(2))
         work.mkdir()
         foreign = sorted(folder for folder in self._foreign_folders if source in folder.parents)
@@ -237,7 +237,7 @@ def _enter_user_namespace() -> None:
 
 
 def _copy_small_file(source: Path, copy: Path) -> bool:
-    """Whether it was copied. Some files cannot be read, such as a mounted namespace."""
+    """Copy a file if it is small and readable, and return whether it was."""
     with contextlib.suppress(OSError):
         if source.is_file() and source.stat().st_size <= _LARGEST_COPY:
             shutil.copy2(source, copy)
@@ -246,7 +246,7 @@ def _copy_small_file(source: Path, copy: Path) -> bool:
 
 
 def _foreign_folders(named: list[Path]) -> set[Path]:
-    """Folders of other users or groups that this user may write to, or must pass to get to one.
+    """Return the folders of other owners that this user may write to, and those above them.
 
     The kernel copies nothing into a layer whose owner a user namespace does not know, so the layer
     gets these folders beforehand.

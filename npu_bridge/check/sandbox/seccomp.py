@@ -36,7 +36,7 @@ _LONGEST_PATH = 4096
 
 
 class InterceptedCall:
-    """A system call whose process waits for one answer."""
+    """A system call whose process is blocked until this one answers it."""
 
     def __init__(self, listener: int, notification: bytes, table: Mapping[int, Syscall]) -> None:
         self._listener = listener
@@ -46,7 +46,7 @@ class InterceptedCall:
         self.open_flags = self._argument("O", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
 
     def paths(self) -> Iterator[tuple[str, bool]]:
-        """Each path as this process can reach it, and whether its last link is followed."""
+        """Yield each path as this process can reach it, and whether its last link is followed."""
         exclusive = os.O_CREAT | os.O_EXCL
         is_refused = self.open_flags & os.O_NOFOLLOW or self.open_flags & exclusive == exclusive
         may_follow = not (is_refused or self._argument("A") & _AT_NOFOLLOW)
@@ -66,7 +66,7 @@ class InterceptedCall:
         self._send(0, 0, _CONTINUE)
 
     def skip(self, error: int = 0) -> None:
-        """Have the call do nothing, and give this ``errno``. With 0 it seems to succeed."""
+        """Have the call do nothing, and set this ``errno``. With 0 it seems to succeed."""
         self._send(0, error, 0)
 
     def carry_out(self, paths: list[Path]) -> None:
@@ -87,11 +87,10 @@ class InterceptedCall:
             self._send(result, 0, 0)
 
     def _hand_over(self, descriptor: int) -> int:
-        """Move a descriptor to the calling process. Gives its number there."""
+        """Move a descriptor to the calling process, and return its number there."""
         try:
-            request = struct.pack(
-                "=Q4I", self._id, 0, descriptor, 0, self.open_flags & os.O_CLOEXEC
-            )
+            flags = self.open_flags & os.O_CLOEXEC
+            request = struct.pack("=Q4I", self._id, 0, descriptor, 0, flags)
             return fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, bytearray(request))
         finally:
             os.close(descriptor)
@@ -112,7 +111,7 @@ class InterceptedCall:
 
 
 class Interceptor:
-    """Has `answer` see each call with one of `effects`, in the processes that `run` starts.
+    """Passes `answer` each call with one of `effects`, in the processes that `run` starts.
 
     Calls that would change the machine's name, clock, swap or modules are skipped. A filter holds
     for one thread and its children, so `run` has a thread of its own.
@@ -152,7 +151,7 @@ class Interceptor:
 
 
 def skip_calls(answers: Mapping[tuple[int, int], int]) -> None:
-    """Have the system calls with these numbers do nothing in this thread, and give an ``errno``."""
+    """Have the system calls with these numbers do nothing in this thread, and set an ``errno``."""
     _install(_skipping(answers), 0)
 
 
@@ -172,7 +171,7 @@ def _notifying(table: Mapping[int, Syscall]) -> list[_Instruction]:
     program = []
     for number, call in table.items():
         body = [(_RETURN, 0, 0, _NOTIFY)]
-        if "O" in call.signature:  # Opening a file to read it costs nothing.
+        if "O" in call.signature:  # Opening a file only to read it is not intercepted.
             flags = (_LOAD, 0, 0, 16 + 8 * call.signature.index("O"))
             body = [flags, (_IF_ANY_BIT, 0, 1, _WRITING), *body, (_RETURN, 0, 0, _ALLOW)]
         program += [(_IF_EQUAL, 0, len(body), number), *body]

@@ -91,12 +91,12 @@ SECCOMP, IO_URING_SETUP = (317, 277), (425, 425)
 
 
 def machine() -> int:
-    """Seccomp's number for this machine."""
+    """Return seccomp's number for this machine's architecture."""
     if platform.machine() not in _MACHINES:
         raise OSError(errno.ENOSYS, "It takes x86-64 or 64-bit Arm")
     return _MACHINES[platform.machine()]
 
 
 def number(numbers: tuple[int | None, int | None]) -> int | None:
-    """The one of `numbers` that holds on this machine."""
+    """Return the one of `numbers` that applies to this machine."""
     return numbers[list(_MACHINES.values()).index(machine())]

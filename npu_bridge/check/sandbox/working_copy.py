@@ -26,9 +26,9 @@ from npu_bridge.check.sandbox.guard import Command, Guard, files_below, is_kerne
 from npu_bridge.check.sandbox.lazy_copy import SYSTEM, LazyCopy
 from npu_bridge.check.sandbox.syscalls import Effect
 
-#: So much is copied before the command starts: of its folder and arguments, and of other folders.
+#: Limits on what is copied at the start: of the folder and the arguments, and of other folders.
 _MOST_BYTES, _MOST_ENTRIES, _MOST_OTHER_ENTRIES = 2**28, 20_000, 2000
-#: Programs name these outright. What the command makes there is real until it ends.
+#: Programs hard-code these folders. What the command creates there is real, until it ends.
 _SHARED = [Path(os.path.realpath(folder)) for folder in ("/tmp", "/var/tmp", "/dev/shm")]
 _PACKAGE = Path(npu_bridge.__file__).parent
 _INSTALLED = (*SYSTEM, Path(sys.prefix), _PACKAGE)
@@ -50,8 +50,8 @@ class WorkingCopy(Guard):
         temporary = Path(
             os.path.realpath(self._folder / (command.environment.get("TMPDIR") or "/tmp"))
         )
-        real_ranks = temporary / f"npu_bridge-{os.getuid()}"  # Where those of other jobs meet.
-        self._copy = LazyCopy(scratch / "root", {self._private, real_ranks})
+        rendezvous = temporary / f"npu_bridge-{os.getuid()}"  # Other jobs' rendezvous files.
+        self._copy = LazyCopy(scratch / "root", {self._private, rendezvous})
         self.prefix = str(self._copy.root)
         named = [self._folder, *filter(self._is_users, command.paths())]
         self._copy.copy_trees(named, _MOST_ENTRIES, _MOST_BYTES)
@@ -73,9 +73,8 @@ class WorkingCopy(Guard):
         yield from self._copy.written()
         for entry in self._made:
             if not entry.is_symlink():
-                yield from (
-                    (file, file) for file in ([entry] if entry.is_file() else files_below(entry))
-                )
+                for file in [entry] if entry.is_file() else files_below(entry):
+                    yield file, file
 
     def close(self) -> None:
         with self._lock:
@@ -151,18 +150,13 @@ class WorkingCopy(Guard):
     def _write(self, call: seccomp.InterceptedCall, paths: list[Path], follows: bool) -> None:
         first, is_open = paths[0], call.effect is Effect.OPEN
         if follows or (is_open and call.open_flags & os.O_NOFOLLOW):
-            self._copy.copy_file(
-                first, math.inf, is_empty=is_open and bool(call.open_flags & os.O_TRUNC)
-            )
-            self._copy.note_write(first)
+            truncates = is_open and bool(call.open_flags & os.O_TRUNC)
+            self._copy.copy_file(first, math.inf, is_empty=truncates)
+            self._copy.record_write(first)
         entries = {entry for path in paths if (entry := _shared_entry(path))}
         new = {entry for entry in entries if entry in paths and not os.path.lexists(entry)}
-        if (
-            is_open
-            and is_kernel_setting(first)
-            and os.path.isfile(first)
-            and os.access(first, os.W_OK)
-        ):
+        opens_setting = is_open and is_kernel_setting(first) and os.path.isfile(first)
+        if opens_setting and os.access(first, os.W_OK):
             call.carry_out([Path(os.devnull)])
         elif is_open and first.is_relative_to(f"/proc/{call.pid}") and os.path.isfile(first):
             call.carry_out(paths)
@@ -184,5 +178,5 @@ class WorkingCopy(Guard):
 
 
 def _shared_entry(path: Path) -> Path | None:
-    """The entry of a shared folder that `path` is, or lies in."""
+    """Return the entry of a shared folder that `path` is, or lies in."""
     return next((entry for entry in (path, *path.parents) if entry.parent in _SHARED), None)

@@ -1,1 +1,1 @@
-"""What runs inside a checked script's process: it cuts loops short and watches steps."""
+"""Runs inside a checked script's process: cuts its loops short and watches its steps."""

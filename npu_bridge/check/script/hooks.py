@@ -14,7 +14,7 @@ from npu_bridge.check.probes.ranges import RangeProbe
 from npu_bridge.check.report import from_errors, locations
 from npu_bridge.check.report.findings import Finding
 from npu_bridge.check.rules import RULES
-from npu_bridge.check.rules.rule import Look, Subject
+from npu_bridge.check.rules.rule import CheckedSession, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.check.script.step_budget import ScriptLoop, StepBudget
 from npu_bridge.engine import DeviceSession, device_session
@@ -27,9 +27,9 @@ from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
 
-#: A card's own, by ``graph_run_mode``: for inference, and for training.
+#: A card's default precision mode, by ``graph_run_mode``: for inference, and for training.
 _DEFAULT_MODES = ("force_fp16", "allow_fp32_to_fp16")
-_NO_OUTPUT: dict[str, Any] = dict.fromkeys(
+_NO_DUMPS_OR_PROFILES: dict[str, Any] = dict.fromkeys(
     ("enable_dump", "enable_dump_debug", "profiling_mode"), False
 )
 
@@ -59,10 +59,10 @@ class CountingHook:
         return self._budget.inside(loop)
 
     def close(self) -> None:
-        """Keep everything, since the findings outlast the session."""
+        """Do nothing: the findings are read after the session has closed."""
 
     def watch(self, subgraph: RunSubgraph, compile: Compile) -> Step:
-        """Count only training steps, since this session is on the host."""
+        """Return the step, counted if it trains. Inference on the host is not limited."""
         graph, step = StepGraph(subgraph), compile(subgraph.signature)
         return self._counted(graph, step) if graph.is_training else step
 
@@ -82,50 +82,54 @@ class CheckingHook(CountingHook):
     """Runs check's rules on each step of a session on the device."""
 
     def open(self, graph: tf.Graph, options: Options, **settings: Any) -> DeviceSession:
-        """Open the session with a card's default mode. One with no config is a loaded model's."""
-        options = dataclasses.replace(options, **_NO_OUTPUT)
+        """Open the session, with a card's default precision mode if the options name none."""
+        options = dataclasses.replace(options, **_NO_DUMPS_OR_PROFILES)
         if not (options.precision_mode or options.precision_mode_v2):
             self.assumed_mode = _DEFAULT_MODES[options.graph_run_mode]
             options = dataclasses.replace(options, precision_mode=self.assumed_mode)
         ranges, digits = RangeProbe(), DigitsProbe()
         self.rounder = ranges
-        self.probes = {"digits": digits.shadow, "declared ranges": ranges.watch_declared}
+        self.probes = {
+            "digits": digits.add_rounded_copy,
+            "declared ranges": ranges.measure_declared,
+        }
         session = super().open(graph, options, **settings)
-        self.subject = Subject(session, locations.naming(None), self.assumed_mode, ranges, digits)
-        is_model = settings.get("config") is None
-        self._rules = [r(self.subject) for r in RULES if r.is_for_converted_models or not is_model]
+        line = locations.current_line()
+        self.checked = CheckedSession(session, line, self.assumed_mode, ranges, digits)
+        is_model = settings.get("config") is None  # A model that is loaded from a file.
+        self._rules = [r(self.checked) for r in RULES if r.is_for_converted_models or not is_model]
         self._crashes: dict[object, Finding] = {}
-        #: The findings about the script's port, which hold once it has run a step.
-        self.about_port: list[Finding] = []
+        #: Reported only once the session has run a step.
+        self.porting_findings: list[Finding] = []
         return session
 
     @property
     def moves(self) -> Mapping[str, str]:
-        """What the script's own ``modify_mixlist`` does."""
-        precision = self.subject.session.device_graph.precision
+        """The list to which the script's own ``modify_mixlist`` moves each type of op."""
+        precision = self.checked.session.device_graph.precision
         return precision.policy.moves if precision else {}
 
     def findings(self) -> list[Finding]:
-        found = list(self.about_port) if self.loops_run else []
+        found = list(self.porting_findings) if self.loops_run else []
         for rule in self._rules:
-            with self._on_behalf_of(rule):
+            with self._catching_crash(rule):
                 found += rule.findings()
         return [*found, *self._crashes.values()]
 
-    def look_at_export(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-        """Check the form of an exported graph, which runs no step."""
-        device_graph = self.subject.session.device_graph
+    def check_export(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        """Run the rules on an exported graph, without running it."""
+        device_graph = self.checked.session.device_graph
         with device_graph.lock:
             device_graph.catch_up()
             known = tuple(name for name in outputs if node_name(name) in device_graph.inlined.nodes)
             graph = StepGraph(RunSubgraph(device_graph, Signature(tuple(inputs), known)))
             for rule in self._rules:
-                with self._on_behalf_of(rule):
+                with self._catching_crash(rule):
                     rule.watch_export(graph)
 
     @contextlib.contextmanager
-    def _on_behalf_of(self, rule: object) -> Iterator[None]:
-        """Record a rule's own exception as a crash, so that it does not pass for the script's."""
+    def _catching_crash(self, rule: object) -> Iterator[None]:
+        """Record a rule's exception as a crash of the check, and hide it from the script."""
         try:
             yield
         except Exception as error:
@@ -134,35 +138,37 @@ class CheckingHook(CountingHook):
     def watch(self, subgraph: RunSubgraph, compile: Compile) -> Step:
         graph = StepGraph(subgraph)
         if not graph.runs_model:
-            return self._noting_starts(graph, compile)
-        looks: dict[object, Look] = {}
+            return self._recording_datasets(graph, compile)
+        self.checked.steps.append(graph)
+        watches: dict[object, Watch] = {}
         for rule in self._rules:
-            with self._on_behalf_of(rule):
-                if look := rule.watch(graph):
-                    looks[rule] = look
+            with self._catching_crash(rule):
+                if watch := rule.watch(graph):
+                    watches[rule] = watch
 
         def receive(feeds: Sequence[Any], values: list[Any]) -> None:
             remaining = iter(values)
-            for rule, look in looks.items():
-                own = [next(remaining) for _ in look.fetches]
-                with self._on_behalf_of(rule):
-                    look.receive(feeds, own)
+            for rule, watch in watches.items():
+                own = [next(remaining) for _ in watch.fetches]
+                with self._catching_crash(rule):
+                    watch.receive(feeds, own)
 
-        fetches = [name for look in looks.values() for name in look.fetches]
+        fetches = [name for watch in watches.values() for name in watch.fetches]
         return self._counted(graph, also_fetching(subgraph.signature, compile, fetches, receive))
 
-    def _noting_starts(self, graph: StepGraph, compile: Compile) -> Step:
+    def _recording_datasets(self, graph: StepGraph, compile: Compile) -> Step:
+        """Return a step that records the dataset and feeds of each iterator that it initializes."""
         starts = [node for node in graph.nodes.values() if node.op == "MakeIterator"]
 
         def receive(feeds: Sequence[Any], values: list[Any]) -> None:
             fed = dict(zip(graph.signature.feeds, feeds, strict=False))
             for dataset, iterator in (node.input[:2] for node in starts):
-                self.subject.datasets[node_name(iterator)] = dataset, fed
+                self.checked.datasets[node_name(iterator)] = dataset, fed
 
         return also_fetching(graph.signature, compile, (), receive)
 
 
 def hook_of(session: Any) -> object:
-    """The hook of a script's ``Session`` or ``MonitoredSession``, if it has one."""
+    """Return the hook of a script's ``Session`` or ``MonitoredSession``, if it has one."""
     device = device_session(session)
     return None if device is None else device.hook

@@ -6,23 +6,24 @@ import contextlib
 import sys
 import threading
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from npu_bridge import engine, log, runtime
 from npu_bridge.base import diagnostics, environment
-from npu_bridge.check.report import from_errors, locations, rank_steps
-from npu_bridge.check.report.findings import ERROR, WARNING, Finding, Report
+from npu_bridge.check.report import from_errors, locations
+from npu_bridge.check.report.findings import ERROR, INFERENCE, TRAINING, WARNING, Finding, Report
+from npu_bridge.check.report.rank_steps import RankSteps
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.check.script import porting, unreached
-from npu_bridge.check.script.frameworks import Frameworks
+from npu_bridge.check.script.frameworks import FrameworkWrappers
 from npu_bridge.check.script.hooks import CheckingHook, CountingHook
-from npu_bridge.check.script.step_budget import INFERENCE, TRAINING, ScriptLoop, StepBudget
+from npu_bridge.check.script.step_budget import ScriptLoop, StepBudget
 from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.distributed.ranks import world_rank
 from npu_bridge.graph.source_lines import SourceLine
 from npu_bridge.options import Options, from_config_proto
 
-#: A script that has these may train on the host, and use the device for the finished model.
+#: A script that imports these may train on the host, and use the device only to deploy.
 _DEPLOYMENT = ("npu_bridge.acl", "npu_bridge.ge", "npu_bridge.inference")
 
 
@@ -32,80 +33,75 @@ class CheckedProcess(Protocol):
     @property
     def has_imported_adapter(self) -> bool: ...
 
-    def stop(self) -> None:
-        """Does not return."""
+    def stop(self) -> NoReturn: ...
 
-    def note_first_session(self) -> None: ...
+    def on_first_session(self) -> None: ...
 
-    def note_cut(self) -> None: ...
+    def on_shortened(self) -> None: ...
 
 
 class Inspection:
+    """Hooks into each session that the script opens, and builds this process's report."""
+
     def __init__(self, steps: int, process: CheckedProcess) -> None:
         self._process = process
-        self.budget = StepBudget(steps, self._end, process.note_cut)
-        self._so_far = Report()
+        self.budget = StepBudget(steps, self._end, process.on_shortened)
+        self._report = Report()
         self._hooks: list[CheckingHook] = []
-        self._idle_training: list[SourceLine | None] = []
+        self._idle_train_calls: list[SourceLine | None] = []
         self._lines_run: set[SourceLine] = set()
         self._has_trained_on_host = False
         self.has_sessions = False
         self.lock = threading.RLock()
-        #: None until a step with a collective has run.
-        self.steps: rank_steps.RankSteps | None = None
+        #: The steps with a collective that have run, if any.
+        self.steps: RankSteps | None = None
 
     def install(self) -> contextlib.ExitStack:
         """Start watching this process. Closing the result ends that."""
         undo = contextlib.ExitStack()
         undo.enter_context(engine.opening_with(self._open))
-        undo.enter_context(log.listening(self._hear))
-        Frameworks(self.budget, self).install(undo)
+        undo.enter_context(log.listening(self._record_warning))
+        FrameworkWrappers(self.budget, self._report, self._after_train).install(undo)
         return undo
 
-    def add(self, finding: Finding) -> None:
-        self._so_far.add(finding)
-
-    def note_phase(self, phase: str) -> None:
-        self._so_far.merge(Report(phases=[phase]))
-
-    def note_training_call(self) -> None:
-        if not self._so_far.training_steps and not self._has_trained_on_host:
+    def _after_train(self) -> None:
+        if not self._report.training_steps and not self._has_trained_on_host:
             self.budget.can_train = True
-            self._idle_training.append(locations.naming(None))
+            self._idle_train_calls.append(locations.current_line())
 
-    def note_end(self, stack: Sequence[SourceLine]) -> None:
-        """The script is being ended there."""
+    def record_unreached(self, stack: Sequence[SourceLine]) -> None:
+        """Report what the script would have gone on to do from `stack`, where it is stopped."""
         if finding := unreached.after(stack, self._lines_run):
-            self.add(finding)
+            self._report.add(finding)
 
     def report(self) -> Report:
         with self.lock:
             report = Report()
-            report.merge(self._so_far)
-            families: set[str] = set()
+            report.merge(self._report)
+            to_keep: set[str] = set()
             moves: dict[str, str] = {}
             for hook in self._hooks:
-                needs = hook.subject.session.memory.needs()
+                needs = hook.checked.session.memory.needs()
                 found = Report(hook.findings(), sessions=1)
                 found.memory_needed, found.memory_capacity = needs.total_bytes, needs.capacity
                 report.merge(found)
-                families |= hook.subject.to_keep
+                to_keep |= hook.checked.to_keep
                 moves |= hook.moves
-            report.mixlist = mixlist.keeping(families, moves)
-            if not report.training_steps and (finding := self._no_training()):
+            report.mixlist = mixlist.keeping(to_keep, moves)
+            if not report.training_steps and (finding := self._untrained_finding()):
                 report.add(finding)
             return report
 
-    def _no_training(self) -> Finding | None:
-        if self._idle_training:
+    def _untrained_finding(self) -> Finding | None:
+        if self._idle_train_calls:
             return Finding(
                 "not-trained",
                 ERROR,
                 "train() took no step on the device, so training has not been checked.",
                 "If the job has reached max_steps, raise that or name an empty model_dir.",
-                self._idle_training[0],
+                self._idle_train_calls[0],
             )
-        if self.budget.can_train and self._so_far.inference_steps and not self._has_trained_on_host:
+        if self.budget.can_train and self._report.inference_steps and not self._has_trained_on_host:
             return Finding(
                 "not-trained",
                 WARNING,
@@ -121,17 +117,18 @@ class Inspection:
         if options is not None:
             if settings["device"] is runtime.host_device():
                 return engine.DeviceSession(graph, options, **settings)
-            return self._open_checked(graph, options, **settings).subject.session
-        self.budget.note_session()
+            return self._open_checked(graph, options, **settings).checked.session
+        self.budget.count_session()
         try:
             if (options := from_config_proto(settings["config"])) is None:
                 return self._open_on_host(graph, **settings)
             hook = self._open_checked(graph, options, **settings)
         except (TypeError, ValueError) as error:
-            self.add(from_errors.of_error(error))  # The script may catch it.
+            self._report.add(from_errors.of_error(error))  # The script may catch it.
             raise
-        hook.about_port = porting.of_session(settings["config"], self._process.has_imported_adapter)
-        return hook.subject.session
+        has_import = self._process.has_imported_adapter
+        hook.porting_findings += porting.of_session(settings["config"], has_import)
+        return hook.checked.session
 
     def _open_on_host(self, graph: Any, config: Any, target: str) -> engine.DeviceSession | None:
         if target or any(name in sys.modules for name in _DEPLOYMENT):
@@ -144,48 +141,46 @@ class Inspection:
         hook.open(graph, options, **settings)
         with self.lock:
             self._hooks.append(hook)
-            self._note_use()
+            self._record_session()
         return hook
 
-    def _note_use(self) -> None:
+    def _record_session(self) -> None:
         if not self.has_sessions:
             self.has_sessions = True
-            self._process.note_first_session()
+            self._process.on_first_session()
 
     def _end(self, loop: ScriptLoop) -> None:
         with self.lock:
-            self.note_end(loop.stack)
+            self.record_unreached(loop.stack)
             self._process.stop()
 
-    def _hear(self, warning: object) -> None:
-        known = [finding.message for finding in self._so_far.findings]
+    def _record_warning(self, warning: object) -> None:
+        known = [finding.message for finding in self._report.findings]
         if not isinstance(warning, diagnostics.Diagnostic) or warning.message in known:
             return
-        # After a cut, training resumes at a step that the real job never starts from.
-        if warning.kind is not diagnostics.Kind.LOOP_SIZE or TRAINING not in self.budget.cut_phases:
-            self._so_far.add(from_errors.of_diagnostic(warning))
+        # After a shortened loop, training resumes at a step that the real job never has.
+        is_resumed = TRAINING in self.budget.shortened_phases
+        if not (is_resumed and warning.kind is diagnostics.Kind.LOOP_SIZE):
+            self._report.add(from_errors.of_diagnostic(warning))
 
     def _count(self, step: StepGraph, loop: ScriptLoop) -> None:
         with self.lock:
-            counts = self._so_far
             if step.summary is not None:
-                self.steps = self.steps or rank_steps.RankSteps(
-                    environment.variable("JOB_ID"), world_rank()
-                )
+                self.steps = self.steps or RankSteps(environment.variable("JOB_ID"), world_rank())
                 self.steps.digests.append(step.summary.digest)
-                self.steps.outlines[step.summary.digest] = step.summary
-            counts.training_steps += step.is_training
-            counts.inference_steps += not step.is_training
+                self.steps.summaries[step.summary.digest] = step.summary
+            self._report.training_steps += step.is_training
+            self._report.inference_steps += not step.is_training
             other = loop.phase if loop.phase and loop.phase != TRAINING else INFERENCE
-            self.note_phase(TRAINING if step.is_training else other)
+            self._report.add_phase(TRAINING if step.is_training else other)
             self._advance(step, loop)
 
     def _count_on_host(self, step: StepGraph, loop: ScriptLoop) -> None:
         with self.lock:
             if not self._has_trained_on_host:
                 self._has_trained_on_host = True
-                self.add(porting.training_on_host(next(iter(loop.stack), None)))
-                self._note_use()
+                self._report.add(porting.training_on_host(next(iter(loop.stack), None)))
+                self._record_session()
             self._advance(step, loop)
             is_unported = not self._hooks and not self._process.has_imported_adapter
             if is_unported and self.budget.is_done(loop):

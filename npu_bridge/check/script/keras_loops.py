@@ -1,4 +1,4 @@
-"""Cuts Keras's loops short, and looks at the batches that they then never get to."""
+"""Cuts Keras's loops short, and reports the short last batches that they then do not reach."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.check.report import locations
-from npu_bridge.check.report.findings import WARNING, Finding
+from npu_bridge.check.report.findings import EVALUATION, WARNING, Finding
 from npu_bridge.check.script.hooks import CheckingHook, hook_of
-from npu_bridge.check.script.step_budget import EVALUATION, StepBudget
+from npu_bridge.check.script.step_budget import StepBudget
 
 _DEFAULT_BATCH = 32
 
 
 class _TrueOnce:
-    """Keras reads ``stop_training`` to leave its batches, and then again to skip validation."""
+    """A ``stop_training`` that ends the batches, but is false when Keras decides on validation."""
 
     _is_read = False
 
@@ -27,7 +27,9 @@ class _TrueOnce:
         return not was_read
 
 
-class Cutter(tf.keras.callbacks.Callback):
+class BudgetCallback(tf.keras.callbacks.Callback):
+    """Stops ``fit`` and ``evaluate`` once they have spent their steps."""
+
     def __init__(self, budget: StepBudget) -> None:
         super().__init__()
         self._budget = budget
@@ -51,12 +53,12 @@ class Cutter(tf.keras.callbacks.Callback):
             self.model.stop_training = True
 
 
-def late_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]:
-    """The short last batches, after `steps`, for the arguments of ``fit`` or ``evaluate``."""
+def short_last_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]:
+    """Report each short batch that a call of ``fit`` or ``evaluate`` has after `steps`."""
     if tf.executing_eagerly():
         return
-    checking = hook_of(tf.keras.backend.get_session())
-    if not isinstance(checking, CheckingHook) or checking.subject.takes_any_shape:
+    hook = hook_of(tf.keras.backend.get_session())
+    if not isinstance(hook, CheckingHook) or hook.checked.takes_any_shape:
         return
     validation = call.get("validation_data")
     inputs = [call.get("x"), validation[0] if isinstance(validation, list | tuple) else validation]
@@ -70,12 +72,12 @@ def late_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]:
                     f"Batch {count:,} is short: it has {last} of {full} rows. A card compiles a "
                     "step for one set of shapes.",
                     "Make the number of rows a multiple of the batch size, or set dynamic_input.",
-                    locations.naming(None),
+                    locations.current_line(),
                 )
 
 
 def _batches(data: Any, size: int, split: float) -> Iterator[tuple[int, int, int]]:
-    """The rows of the first batch and of the last, and the number of batches."""
+    """Yield the sizes of the first and the last batch, and the number of batches."""
     if isinstance(data, tf.keras.utils.Sequence):
         first, last = (len(tf.nest.flatten(data[i])[0]) for i in (0, len(data) - 1))
         yield first, last, len(data)

@@ -1,4 +1,4 @@
-"""The script's side of a check. It loads TensorFlow only once the script has."""
+"""The check's entry point in each process of the job. It does not load TensorFlow itself."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from npu_bridge.base.environment import variable
-from npu_bridge.check.report import protocol
-from npu_bridge.check.report.findings import NOTE, WARNING, Finding, Report
+from npu_bridge.check.report import locations, protocol
+from npu_bridge.check.report.findings import NOTE, PREDICTION, WARNING, Finding, Report
 
 if TYPE_CHECKING:
     from npu_bridge.check.script.inspection import Inspection
@@ -29,7 +29,7 @@ class WatchedProcess:
     def __init__(self, folder: Path, steps: int) -> None:
         self._folder = folder
         self._steps = steps
-        self._earlier_cuts = protocol.cuts(folder)
+        self._earlier_stops = protocol.count_stops(folder)
         self._inspection: Inspection | None = None
         self._failures: list[Finding] = []
         self._stock_excepthook, sys.excepthook = sys.excepthook, self._excepthook
@@ -39,24 +39,24 @@ class WatchedProcess:
 
     @property
     def has_imported_adapter(self) -> bool:
-        """Whether the script has, by itself. The launcher imports all of it but ``npu_init``."""
+        """Whether the script itself has imported this package, and not only the launcher."""
         return self._has_seen_import or "npu_bridge.npu_init" in sys.modules
 
     def attach_to_tensorflow(self) -> None:
-        """TensorFlow 1 must be on."""
+        """Start the inspection. Call this once TensorFlow 1 is enabled."""
         from npu_bridge.check.script.inspection import Inspection
 
         self._inspection = Inspection(self._steps, self)
         self._inspection.install()
 
-    def note_first_session(self) -> None:
-        threading.Thread(target=self._follow_others, name="check", daemon=True).start()
+    def on_first_session(self) -> None:
+        threading.Thread(target=self._stop_with_the_job, name="check", daemon=True).start()
 
-    def note_cut(self) -> None:
-        protocol.mark(self._folder, protocol.SHORTENED)
+    def on_shortened(self) -> None:
+        protocol.set_flag(self._folder, protocol.SHORTENED)
 
     def stop(self) -> NoReturn:
-        """Not by an exception: a script could catch that, and train on."""
+        """Send the report and exit at once. The script could catch an exception, and train on."""
         import psutil
 
         assert self._inspection is not None
@@ -64,9 +64,9 @@ class WatchedProcess:
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
-            protocol.mark_cut(self._folder, self._earlier_cuts)
+            protocol.record_stop(self._folder, self._earlier_stops)
             self._send()
-            # A loader that lived on would hold the pipe in ``python train.py | tee log``.
+            # A data loader that lived on would hold the pipe in ``python train.py | tee log``.
             for child in psutil.Process().children(recursive=True):
                 with contextlib.suppress(psutil.Error):
                     child.kill()
@@ -78,36 +78,33 @@ class WatchedProcess:
             self._has_seen_import |= importer not in ("npu_bridge", "sitecustomize")
         return self._stock_import(name, globals, *args, **kwargs)
 
-    def _is_overtaken(self) -> bool:
-        """Whether a process that ran beside this one, such as another rank, has been ended."""
+    def _is_peer_stopped(self) -> bool:
+        """Whether the check has stopped a process that ran beside this one, such as a rank."""
         has_sessions = self._inspection is not None and self._inspection.has_sessions
-        return has_sessions and protocol.cuts(self._folder) > self._earlier_cuts
+        return has_sessions and protocol.count_stops(self._folder) > self._earlier_stops
 
-    def _follow_others(self) -> None:
-        from npu_bridge.check.report import locations
-
+    def _stop_with_the_job(self) -> None:
         assert self._inspection is not None
-        while not (self._is_overtaken() or protocol.is_marked(self._folder, protocol.OVER)):
+        while not (self._is_peer_stopped() or protocol.has_flag(self._folder, protocol.ENDING)):
             time.sleep(_POLL_SECONDS)
         main = sys._current_frames().get(threading.main_thread().ident or 0)  # noqa: SLF001
-        self._inspection.note_end(locations.callers(main))
+        self._inspection.record_unreached(locations.callers(main))
         self.stop()
 
     def _excepthook(self, kind: Any, error: BaseException, trace: Any) -> None:
         from npu_bridge.check.report import from_errors
-        from npu_bridge.check.script.step_budget import PREDICTION
 
-        if self._is_overtaken():  # A rank fails when another is gone.
+        if self._is_peer_stopped():  # A rank fails when another is gone.
             self.stop()
         self._stock_excepthook(kind, error, trace)
         finding = from_errors.of_error(error)
-        lacks_results = self._inspection and PREDICTION in self._inspection.budget.cut_phases
-        if self._earlier_cuts:
-            finding = protocol.after_a_cut(finding, NOTE)
-        elif protocol.is_marked(self._folder, protocol.SHORTENED) and (
+        lacks_results = self._inspection and PREDICTION in self._inspection.budget.shortened_phases
+        if self._earlier_stops:
+            finding = protocol.downgraded(finding, NOTE)
+        elif protocol.has_flag(self._folder, protocol.SHORTENED) and (
             lacks_results or from_errors.may_need_more_training(error)
         ):
-            finding = protocol.after_a_cut(finding, WARNING)
+            finding = protocol.downgraded(finding, WARNING)
         self._failures.append(finding)
 
     def _send(self) -> None:
@@ -118,11 +115,11 @@ class WatchedProcess:
             from npu_bridge.check.report import from_errors
 
             report = Report([from_errors.of_crash(error)])
-        report.add_unless_said(self._failures)
+        report.add_failures(self._failures)
         protocol.send(self._folder, report, inspection.steps if inspection else None)
 
 
 def start() -> Callable[[], None]:
-    """Start watching this process. Give what the launcher must call once TensorFlow is on."""
+    """Start watching this process. Return a function to call once TensorFlow is enabled."""
     folder, steps = variable(protocol.FOLDER_VARIABLE), variable(protocol.STEPS_VARIABLE)
     return WatchedProcess(Path(folder), int(steps)).attach_to_tensorflow

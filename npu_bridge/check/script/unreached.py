@@ -21,12 +21,12 @@ _TRIVIAL = re.compile(
 
 
 def after(stack: Sequence[SourceLine], lines_run: Collection[SourceLine]) -> Finding | None:
-    """`stack` is where the script was ended. `lines_run` have led to a step at some time."""
-    calls = [call for place in stack for call in _calls_left(place, lines_run)]
+    """Report the calls that follow `stack`, except on `lines_run`, which have led to a step."""
+    calls = [call for where in stack for call in _calls_left(where, lines_run)]
     work = [call for call in calls if _MODEL_WORK.search(call[1].rpartition(".")[2])]
     if not calls:
         return None
-    shown = list(dict.fromkeys(f"{name}() at {place}" for place, name in work or calls))
+    shown = list(dict.fromkeys(f"{name}() at {where}" for where, name in work or calls))
     more = " and more" * (len(shown) > _MOST_SHOWN)
     return Finding(
         "not-reached",
@@ -40,37 +40,39 @@ def after(stack: Sequence[SourceLine], lines_run: Collection[SourceLine]) -> Fin
 
 
 def _calls_left(
-    place: SourceLine, lines_run: Collection[SourceLine]
+    where: SourceLine, lines_run: Collection[SourceLine]
 ) -> Iterator[tuple[SourceLine, str]]:
-    tree = locations.parsed(place.file)
-    for statement, is_in_loop in _left(tree.body if tree else [], place.line, False):
+    tree = locations.parsed(where.file)
+    for statement, is_in_loop in _statements_left(tree.body if tree else [], where.line, False):
         for call in _calls_in(statement):
             name, lines = ast.unparse(call.func), range(call.lineno, (call.end_lineno or 0) + 1)
-            has_run = any(SourceLine(place.file, line) in lines_run for line in lines)
+            has_run = any(SourceLine(where.file, line) in lines_run for line in lines)
             # The rest of a loop's body has mostly run in the rounds before.
             is_routine = is_in_loop and not _MODEL_WORK.search(name.rpartition(".")[2])
             if not (has_run or is_routine or _TRIVIAL.search(name)):
-                yield SourceLine(place.file, call.lineno), name[-60:]
+                yield SourceLine(where.file, call.lineno), name[-60:]
 
 
-def _left(block: list[ast.stmt], line: int, is_in_loop: bool) -> list[tuple[ast.stmt, bool]]:
-    """The statements of the innermost function that may still run, and which are in a loop."""
-    holder = next((s for s in block if s.lineno <= line <= (s.end_lineno or 0)), None)
-    if holder is None:
+def _statements_left(
+    block: list[ast.stmt], line: int, is_in_loop: bool
+) -> list[tuple[ast.stmt, bool]]:
+    """Return the innermost function's statements that may still run, and which are in a loop."""
+    enclosing = next((s for s in block if s.lineno <= line <= (s.end_lineno or 0)), None)
+    if enclosing is None:
         return []
-    is_scope = isinstance(holder, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-    blocks = [getattr(holder, name, []) for name in ("body", "orelse", "finalbody")]
-    blocks += [handler.body for handler in getattr(holder, "handlers", ())]
-    repeats = not is_scope and (is_in_loop or isinstance(holder, ast.For | ast.While))
-    inner = [each for part in blocks for each in _left(part, line, repeats)]
-    if any(_is_function_around(node, line) for node in ast.walk(holder)):
+    is_scope = isinstance(enclosing, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    blocks = [getattr(enclosing, name, []) for name in ("body", "orelse", "finalbody")]
+    blocks += [handler.body for handler in getattr(enclosing, "handlers", ())]
+    repeats = not is_scope and (is_in_loop or isinstance(enclosing, ast.For | ast.While))
+    inner = [each for part in blocks for each in _statements_left(part, line, repeats)]
+    if any(_is_function_around(node, line) for node in ast.walk(enclosing)):
         return inner
-    if is_in_loop:  # There, only what is under a condition or after an inner loop may be new.
-        is_after_a_loop = any(isinstance(node, ast.For | ast.While) for node in ast.walk(holder))
-        others = (s for s in block if s is not holder)
+    if is_in_loop:  # Only a branch, or what follows an inner loop, may not have run yet.
+        is_after_a_loop = any(isinstance(node, ast.For | ast.While) for node in ast.walk(enclosing))
+        others = (s for s in block if s is not enclosing)
         new = (s for s in others if isinstance(s, ast.If) or (is_after_a_loop and s.lineno > line))
         return [*inner, *((statement, True) for statement in new)]
-    return [*inner, *((statement, False) for statement in block[block.index(holder) + 1 :])]
+    return [*inner, *((statement, False) for statement in block[block.index(enclosing) + 1 :])]
 
 
 def _is_function_around(node: ast.AST, line: int) -> bool:

@@ -1,7 +1,7 @@
-# A shell below the launcher reads this before its script.
+# Each shell that the launcher starts sources this before its script.
 #
 # A default in the environment could not be told from an export of the same value. So the variables
-# that stand in for each other are the shell's own here, until the script exports them.
+# that default to each other stay unexported here, until the script exports them.
 {
     for _npu_entry in ${NPU_BRIDGE_DEFAULTS-}; do
         case $_npu_entry in

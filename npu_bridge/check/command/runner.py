@@ -1,7 +1,7 @@
-"""The process that sets up a guard, runs the command behind it, and leaves nothing of it behind.
+"""The process that sets up a guard, runs the job behind it, and cleans up afterwards.
 
-It does so also when the check itself is killed. It reads its task from standard input, and answers
-on standard output, both in JSON.
+It cleans up even if the supervisor is killed. It reads its task from standard input and answers on
+standard output, both in JSON.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from typing import Any
 
 import psutil
 
-from npu_bridge.check.command.job_limits import JobLimits
+from npu_bridge.check.command.job_limits import JobLimits, notify
 from npu_bridge.check.sandbox.guard import Command, Guard, libc, remove
 from npu_bridge.check.sandbox.overlay import Overlay
 from npu_bridge.check.sandbox.working_copy import WorkingCopy
@@ -44,8 +44,7 @@ def main(task: dict[str, Any]) -> dict[str, Any]:
         except (OSError, RuntimeError) as error:
             return {"unavailable": getattr(error, "strerror", None) or str(error)}
         if guard.prefix:
-            notice = "this machine allows no overlay, so the script runs in a copy of its folder."
-            print(f"npu-bridge check: {notice}", file=sys.stderr, flush=True)
+            notify("this machine allows no overlay, so the script runs in a copy of its folder.")
         limits = JobLimits(Path(command.private, "reports"), task["time_limit"])
         status = _run(guard, task["stdin"], task["supervisor"], limits)
         if task["keep"]:
@@ -62,7 +61,7 @@ def main(task: dict[str, Any]) -> dict[str, Any]:
 
 
 def _remove_private(private: Path) -> None:
-    """Remove the check's folder. Not as one tree: here, real files are mounted below it."""
+    """Remove the check's folder entry by entry, since real files are mounted below it."""
     remove(private / "reports")
     for entry in private.iterdir():
         with contextlib.suppress(OSError):
@@ -85,7 +84,7 @@ def _run(guard: Guard, stdin: int, supervisor: int, limits: JobLimits) -> int:
 
 @contextlib.contextmanager
 def _output() -> Iterator[int]:
-    """A descriptor that leads to standard error: the terminal itself, or else a pipe.
+    """Yield a descriptor that leads to standard error: the terminal itself, or else a pipe.
 
     A file would not do. ``echo > /dev/stderr`` opens it again, and so is denied or empties it.
     """
@@ -112,7 +111,7 @@ def _output() -> Iterator[int]:
 
 
 def _wait(pid: int, supervisor: int, limits: JobLimits) -> int:
-    """Wait for the command and its background jobs. Gives the command's status."""
+    """Wait for the command and its background jobs, and return the command's status."""
     status: int | None = None
     while os.getppid() == supervisor:
         try:
@@ -130,11 +129,11 @@ def _wait(pid: int, supervisor: int, limits: JobLimits) -> int:
 
 def _kill_descendants() -> None:
     until = time.monotonic() + _KILL_SECONDS  # One that has changed its user cannot be killed.
-    while (family := psutil.Process().children(recursive=True)) and time.monotonic() < until:
-        for process in family:
+    while (descendants := psutil.Process().children(recursive=True)) and time.monotonic() < until:
+        for process in descendants:
             with contextlib.suppress(psutil.Error):
                 process.kill()
-        psutil.wait_procs(family, _POLL_SECONDS)
+        psutil.wait_procs(descendants, _POLL_SECONDS)
 
 
 def _keep(guard: Guard, folder: Path, destination: Path) -> None:
