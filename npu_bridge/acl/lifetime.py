@@ -39,7 +39,7 @@ _MUST_BE_DESTROYED = (AclModel, AclContext, AclStream, AclEvent, Desc, Dataset, 
 
 @returns_status
 def init(config_path: str | os.PathLike[str] | None = None) -> None:
-    """Once per process. The file holds a JSON object, whose settings have no effect here."""
+    """Start AscendCL, once per process. The file's JSON settings have no effect here."""
     process = state.current
     if process.phase is Phase.NEW and config_path is not None:
         _check_config(config_path)
@@ -66,7 +66,7 @@ def finalize() -> None:
 
 
 def get_soc_name() -> str:
-    """The chip that the adapter's training scripts were written for."""
+    """Return the chip that the adapter's training scripts were written for."""
     return "Ascend910"
 
 
@@ -79,7 +79,7 @@ def app_log(level: int, text: str) -> None:
 
 
 def start_afresh() -> None:
-    """For tests: release everything, and allow another `init`."""
+    """Release everything, and allow another `init`. It is for tests."""
     process = state.current
     process.closing = True
     _close(process)
@@ -137,7 +137,7 @@ def _leaked_handles(handles: Handles) -> list[str]:
 
 @atexit.register
 def _let_running_work_end() -> None:
-    """A thread that is still inside TensorFlow when the interpreter goes down can abort it."""
+    """Wait for running work at exit: a thread that is still in TensorFlow can abort Python."""
     process = state.current
     exiting.set()
     contexts = process.handles.of_kind(AclContext)

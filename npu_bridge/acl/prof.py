@@ -31,7 +31,7 @@ class _Config(Resource):
 
 @returns_status
 def init(result_path: str | os.PathLike[str]) -> None:
-    """The folder is made when there is something to write."""
+    """Set the folder for profiles, which is made when there is something to write."""
     path = os.fspath(result_path) if isinstance(result_path, str | os.PathLike) else ""
     if not path or "\0" in path or os.path.isfile(path):
         raise invalid("result_path", "the path of a folder", result_path)
@@ -51,7 +51,7 @@ def finalize() -> None:
 
 @returns_value(0)
 def create_config(device_list: list[int], metrics: int, events: int, data_types: int) -> int:
-    """Only the devices matter. The rest choose among a card's counters."""
+    """Choose the devices to profile. The other arguments select a card's counters: no effect."""
     ids = {runtime.get_device(number).id for number in each_of("device_list", device_list, integer)}
     return state.register(_Config(ids))
 

@@ -23,7 +23,7 @@ _BY_ADDRESS = 4
 
 
 def checked(result: Any) -> Any:
-    """The value of a call, if its status is 0."""
+    """Return the value of an `acl` call, or raise its error if its status is not 0."""
     *values, status = result if isinstance(result, tuple) else (result,)
     if status:
         raise ValueError(acl.get_recent_err_msg())
@@ -32,7 +32,7 @@ def checked(result: Any) -> Any:
 
 class AclProgram:
     def __init__(self, path: str, device: int, output_sizes: Sequence[int]) -> None:
-        """`output_sizes` enlarges the outputs' buffers."""
+        """Load the model. `output_sizes` enlarges the outputs' buffers."""
         with ExitStack() as stack:
             self._stack = stack
             checked(acl.init())
@@ -96,7 +96,7 @@ class AclProgram:
             checked(acl.destroy_tensor_desc(desc))
 
     def feed(self, paths: Sequence[Path]) -> None:
-        """With no paths, zeros. A file may also be as large as the largest gear."""
+        """Upload a file, or else zeros, to each input. A file may have the largest gear's size."""
         if paths and len(paths) != len(self._tensors):
             rule = f"one file or folder for each of {[tensor.name for tensor in self._tensors]}"
             raise ValueError(must_be("--input", rule, list(map(str, paths))))
@@ -111,7 +111,7 @@ class AclProgram:
             checked(acl.rt.memcpy(address, room, data.ctypes.data, data.size, _BY_ADDRESS))
 
     def run(self) -> float:
-        """Gives the seconds that it took."""
+        """Run the model, and return the seconds that it took."""
         start = time.perf_counter()
         checked(acl.mdl.execute(self._model, self._inputs, self._outputs))
         return time.perf_counter() - start

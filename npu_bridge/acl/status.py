@@ -22,7 +22,7 @@ MAX_SIZE = 2**64 - 1
 
 
 class Status(enum.IntEnum):
-    """Each is ``ACL_ERROR_`` and its name, in C."""
+    """The codes of failure. In C, each name starts with ``ACL_ERROR_``."""
 
     INVALID_PARAM = 100000
     UNINITIALIZE = 100001
@@ -145,12 +145,12 @@ def named(name: str, call: Callable[P, T]) -> Callable[P, T]:
 
 
 def returns_status(call: Callable[P, None]) -> Callable[P, int]:
-    """The call gives ``ret``."""
+    """Make a call return ``ret``."""
     return _with_status(call, lambda _: SUCCESS, lambda status: status)
 
 
 def releases(call: Callable[P, None]) -> Callable[P, int]:
-    """Like `returns_status`, for what a ``__del__`` may call while the interpreter goes down.
+    """Make a call return ``ret``, and do nothing if a ``__del__`` makes it while Python exits.
 
     Other threads are frozen by then, so a wait for one would never end.
     """
@@ -166,19 +166,19 @@ def releases(call: Callable[P, None]) -> Callable[P, int]:
 def returns_pair(
     failed: Callable[[], T],
 ) -> Callable[[Callable[P, T]], Callable[P, tuple[T, int]]]:
-    """The call gives ``value, ret``. `failed` makes the value that goes with a failure."""
+    """Make a call return ``value, ret``. `failed` makes the value that goes with a failure."""
     return lambda call: _with_status(call, lambda value: (value, SUCCESS), lambda s: (failed(), s))
 
 
 def returns_values(
     *failed: Any,
 ) -> Callable[[Callable[P, tuple[Any, ...]]], Callable[P, tuple[Any, ...]]]:
-    """The call gives several values, and then ``ret``."""
+    """Make a call return its values and then ``ret``. `failed` are those of a failure."""
     return lambda call: _with_status(call, lambda found: (*found, SUCCESS), lambda s: (*failed, s))
 
 
 def returns_value(failed: T) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """The call has no status. As in C a failure gives `failed`, and here also a warning."""
+    """Make a call without a status return `failed` on failure, as in C, and log a warning."""
 
     def warn(status: int) -> T:
         log.warn(recent.message)

@@ -30,7 +30,7 @@ class _OtherDataError(MismatchError):
 
 
 def compare(first: Path, second: Path) -> ComparisonReport:
-    """The reference is `first`, unless only that has a precision mode.
+    """Compare two dumps. The reference is `first`, unless only that has a precision mode.
 
     Raises:
         ValueError: A folder cannot be read, or the two do not belong together.
@@ -150,7 +150,7 @@ class _Comparison:
 
 
 def _after_jumps(graph: dict[str, Node]) -> set[str]:
-    """The ops whose shapes rounding may change, as it does those of the boxes that pass a test."""
+    """Find the ops whose shapes rounding may change, such as the boxes that pass a test."""
     found: set[str] = set()
     for name, node in graph.items():
         jumps = node.type in facts.JUMPS and node.type != "Cast"
@@ -165,7 +165,7 @@ def _constants(graph: dict[str, Node]) -> _Measurements:
 
 
 def _drifted(trace: Trace, graph: dict[str, Node], a: Index, b: Index, is_start: bool) -> list[str]:
-    """The weights that earlier steps may have moved apart. Other sources must be the same."""
+    """Find the weights that earlier steps may have moved apart. Other sources must be equal."""
     drifted = []
     for name, node in graph.items():
         is_weight = node.source == "weight" or (node.type in facts.VARIABLES and not is_start)
@@ -191,6 +191,7 @@ def _drifted(trace: Trace, graph: dict[str, Node], a: Index, b: Index, is_start:
 def _limit(index: Index, measured: _Measurements) -> float:
     changed = [seen for found in measured.values() for seen in found.values() if seen.error]
     rounded = [seen for seen in changed if seen.is_rounded and seen.size > 8]
+    # A dump without ops records no precision mode, so its values must show the type.
     looks_so = bool(rounded) and not any(seen.beyond_bfloat16 for seen in rounded)
     is_bfloat16 = re.search("bf(loat)?16", index.precision_mode or "") if index.ops else looks_so
     return blame.BFLOAT16_LIMIT if is_bfloat16 else blame.FLOAT16_LIMIT

@@ -52,12 +52,11 @@ class Node:
 class Index:
     step: int
     tensors: list[Row]
-    # A dump of release 0.2.0 has none of these.
+    # Dumps of earlier releases lack some or all of the rest.
     ops: list[Node] | None
     fed: dict[str, int] | None
     precision_mode: str | None
     mixlist: dict[str, str] | None
-    # Earlier releases wrote none of these.
     #: False if the step failed, or the disk was full.
     finished: bool | None
     dump_step: str | None
@@ -78,7 +77,7 @@ class DumpedSession(NamedTuple):
 
 
 def sessions_in(path: Path) -> list[DumpedSession]:
-    """`path` is a ``dump_path``, the folder of one session or that of one step."""
+    """Find the sessions in a ``dump_path``, in one session's folder or in one step's."""
     if not path.is_dir():
         raise ValueError(f"There is no folder {show(str(path))}.")
     if (path / _INDEX).exists():
@@ -106,7 +105,7 @@ def read_index(folder: Path) -> Index:
 
 
 def pieces(folder: Path, row: Row) -> Iterator[NDArray[Any]]:
-    """The elements of a row's array, in order."""
+    """Yield the elements of a row's array, chunk by chunk."""
     name = row.file or ""
     if Path(name).name != name:
         raise ValueError(must_be(f"A file in {show(str(folder / _INDEX))}", "a plain name", name))
@@ -134,6 +133,6 @@ def _session(folder: Path) -> DumpedSession:
 
 
 def _by_device_and_time(folder: Path) -> list[int]:
-    """The name is ``dump_<date>-<time>_npu<device>``, and a count if that was taken."""
+    """Give the sort key of ``dump_<date>-<time>_npu<device>``, which may end in a count."""
     numbers = [int(digits) for digits in re.findall("[0-9]+", folder.name)]
     return [*numbers[2:3], *numbers]

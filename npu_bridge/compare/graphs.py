@@ -38,7 +38,7 @@ def common_graph(first: Index, second: Index, notes: list[str]) -> dict[str, Nod
 
 
 def rows_by_tensor(index: Index, graph: dict[str, Node]) -> Rows:
-    """The input of one op is the output of another, and is taken once."""
+    """Index the rows by tensor. One that was dumped as an input and as an output is taken once."""
     rows: Rows = {}
     for row in sorted(index.tensors, key=lambda row: row.side != "output"):
         node, iteration = graph.get(row.op), tuple(row.iteration)
@@ -54,7 +54,7 @@ def rows_by_tensor(index: Index, graph: dict[str, Node]) -> Rows:
 
 
 def _require_same_model(first: dict[str, Node], second: dict[str, Node]) -> None:
-    """What follows the model may differ, as when only one run scales its loss."""
+    """Refuse graphs whose forward products differ. The rest may, as with a loss scale."""
     for graph, other in ((first, second), (second, first)):
         for name, node in graph.items():
             same = other.get(name)

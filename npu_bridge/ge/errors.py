@@ -21,7 +21,7 @@ class GeError(RuntimeError):
 
 @contextmanager
 def as_ge_error() -> Iterator[None]:
-    """Also a decorator. What the layers below raise becomes the `__cause__`."""
+    """Turn the lower layers' errors into `GeError`, in a ``with`` block or as a decorator."""
     try:
         yield
     except (ValueError, TypeError, OSError, runtime.DeviceError, tf.errors.OpError) as error:

@@ -43,6 +43,8 @@ class Stores:
 
 
 class _Part:
+    """One shard's session, with its copies of the variables."""
+
     def __init__(
         self, graph_def: tf.GraphDef, device: runtime.Device, options: Options, stores: Stores
     ) -> None:
@@ -87,7 +89,7 @@ class _Part:
 
 
 class Executable:
-    """Tensors pass between parts through the host, and segments run one after another."""
+    """A loaded program. Its segments run one by one, and pass tensors through the host."""
 
     def __init__(self, name: str, program: Program, stores: Stores, precision: str | None) -> None:
         self._name, self._program, self._stores = name, program, stores
@@ -152,7 +154,7 @@ class Executable:
         self._stores.own.uncharge()
 
     def _step(self, segment: Segment, structure: GraphStructure) -> tuple[list[str], Signature]:
-        """The tensors that a segment is fed, and its run."""
+        """Return the tensors that a segment is fed, and the signature of its run."""
         floating = set(structure.floating_sources(segment.nodes))
         inputs = [f"{name}:0" for _, name, _ in self._program.inputs if name in floating]
         feeds = (*inputs, *(f"{receiver_name(tensor)}:0" for tensor in segment.receives))

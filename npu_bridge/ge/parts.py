@@ -26,7 +26,7 @@ def sender_name(tensor: str) -> str:
 
 
 def sender(tensor: str, tensors: Tensors) -> tf.NodeDef:
-    """What a run fetches. Grappler drops a batch norm's later outputs unless a node reads them."""
+    """Make the node that a run fetches. Grappler drops a batch norm's outputs that none reads."""
     dtype = tensors.of(tensor).dtype.base_dtype
     return make_node(sender_name(tensor), "Identity", [tensor], T=dtype)
 
@@ -38,7 +38,7 @@ def cut_out(
     names: Sequence[str],
     piece_of: Mapping[str, object],
 ) -> list[tf.NodeDef]:
-    """The nodes `names` and the floating ones that they need. Edges between pieces are cut."""
+    """Copy the nodes `names` with the floating ones they need, and cut edges between pieces."""
     nodes = {name: program.nodes[name] for name in structure.floating_sources(names)}
     for name in names:
         node, inputs, after = program.nodes[name], [], []

@@ -1,4 +1,4 @@
-"""A graph as this package works on it: only the nodes it needs, and the place of each."""
+"""A graph as this package works on it: only the nodes it needs, and the shard of each."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Input(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    """Sharded or not, its nodes make one ordinary TensorFlow graph."""
+    """A graph with its inputs, outputs and shards. Sharded or not, TensorFlow can run its nodes."""
 
     #: Inputs come before their users, and are written in full, ``node:index``.
     nodes: Nodes

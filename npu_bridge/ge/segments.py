@@ -1,4 +1,4 @@
-"""Orders a placed program into segments, each of which one part can run without waiting.
+"""Orders a sharded program into segments, each of which one part can run without waiting.
 
 A stage of a forward graph is one segment. In training it has a second, for its backward pass, and
 under tensor parallelism one for each collective.
@@ -50,7 +50,7 @@ def find_segments(program: Program, structure: GraphStructure) -> list[Segment]:
 
 
 def _in_order(program: Program, structure: GraphStructure) -> list[Segment]:
-    """The part with the earliest atom that is ready goes next, and does all that it can."""
+    """Group atoms into segments. The part with the earliest ready atom runs all that it can."""
     atoms, atom_of = structure.atoms, structure.atom_of
     shards = [program.shards.get(atom[0], Shard()) for atom in atoms]
     users, unmet = defaultdict(list), []

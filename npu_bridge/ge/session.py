@@ -44,7 +44,9 @@ class _Entry(NamedTuple):
 
 
 class Session:
-    """Its graphs share variables by name. A call that fails raises `GeError`, and changes nothing.
+    """Runs and shards graphs, which share variables by name.
+
+    A call that fails raises `GeError`, and changes nothing.
 
     Args:
         options: ``ge.enableGraphParallel``, ``ge.graphParallelOptionPath`` and the others that
@@ -64,7 +66,7 @@ class Session:
 
     @as_ge_error()
     def add_graph(self, graph_id: int, graph: Graph) -> int:
-        """An id that is in use keeps its graph, with a warning."""
+        """Add a graph. An id that is in use keeps its graph, with a warning."""
         graph_id = _check_id("graph_id", graph_id)
         if not isinstance(graph, Graph):
             raise TypeError(must_be("graph", "a ge.Graph", graph))
@@ -97,14 +99,14 @@ class Session:
 
     @as_ge_error()
     def remove_graph(self, graph_id: int) -> int:
-        """The variables that it shared stay in the session."""
+        """Remove a graph. The variables that it shared stay in the session."""
         with self._lock:
             self._entry(graph_id).graph.unload()
             del self._entries[graph_id]
         return SUCCESS
 
     def graph_ids(self) -> list[int]:
-        """In the order in which the graphs were added."""
+        """Return the ids, in the order in which the graphs were added."""
         with self._lock:
             return list(self._entries)
 
@@ -115,7 +117,7 @@ class Session:
 
     @as_ge_error()
     def sharded_ids(self, original_id: int) -> list[int]:
-        """The ids of the graphs that took the place of this one."""
+        """Return the ids of the graphs that took the place of this one."""
         with self._lock:
             if not (new_ids := self._successors(original_id)):
                 raise GeError(
@@ -125,7 +127,7 @@ class Session:
 
     @as_ge_error()
     def report(self, original_id: int) -> ShardingReport:
-        """What each part of a sharded graph holds, computes and sends."""
+        """Return what each part of a sharded graph holds, computes and sends."""
         with self._lock:
             report = self._entries[self.sharded_ids(original_id)[0]].graph.report
         assert report is not None
@@ -149,7 +151,7 @@ class Session:
 
     @as_ge_error()
     def shard_graphs_to_file(self, file_path: FilePath = "./") -> int:
-        """`shard_graphs` and `save_graphs_to_pb` in one."""
+        """Do `shard_graphs` and `save_graphs_to_pb` as one step."""
         log.warn_once(
             "The vendor has deprecated shard_graphs_to_file. Call shard_graphs() and then "
             "save_graphs_to_pb()."

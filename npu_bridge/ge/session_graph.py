@@ -14,6 +14,8 @@ from npu_bridge.ge.program import Program, Shard
 
 @dataclass(eq=False)
 class SessionGraph:
+    """A graph that a session holds. It is loaded on its devices at its first run."""
+
     name: str
     original_id: int
     program: Program
@@ -25,7 +27,7 @@ class SessionGraph:
     _executable: Executable | None = field(default=None, init=False)
 
     def results(self) -> dict[str, Shard | None]:
-        """The names of the graphs that it is saved as, and the part that each holds, or None."""
+        """Return the name of each graph that it is saved as, with its shard, or None for all."""
         if not self.is_spmd:
             return {f"{self.name}_{self.original_id}": None}
         layout = self.program.layout

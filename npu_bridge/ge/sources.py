@@ -78,7 +78,7 @@ def from_graph(graph: tf.GraphDef | tf.Graph, inputs: Names, outputs: Names) -> 
 
 
 def from_path(path: Any, inputs: Names, outputs: Names, signature: str | None) -> Source:
-    """The model is restored on the host, since it may fit no device."""
+    """Read a stored model. It is restored on the host, since it may fit no device."""
     model = read_model(path, inputs=inputs, outputs=outputs, signature=signature)
     if model.is_converted:
         raise ModelError("A converted model cannot be sharded. Use its frozen graph.")
@@ -136,7 +136,7 @@ def _program(
 
 
 def _with_computed_outputs(program: Program) -> Program:
-    """An output that is an input, a constant or a variable needs an op, to be in some part."""
+    """Add an op behind each output that is an input, constant or variable, to give it a shard."""
     nodes, outputs = dict(program.nodes), []
     for tensor in program.outputs:
         node = origin = nodes[node_name(tensor)]
@@ -162,7 +162,7 @@ def _plain(nodes: Iterable[tf.NodeDef], fed: dict[str, str]) -> dict[str, tf.Nod
 
 
 def _read_state(model: StoredModel, readers: list[tf.NodeDef]) -> list[NDArray[Any]]:
-    """The outputs of `readers`, whose inputs are nodes of the model's graph."""
+    """Run the model for the outputs of `readers`, whose inputs are nodes of the model's graph."""
     if not readers:
         return []
     ports = []

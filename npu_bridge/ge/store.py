@@ -31,7 +31,7 @@ class Store:
         self._charges: dict[str, tuple[Placement, list[runtime.Reservation]]] = {}
 
     def get(self, name: str) -> Value:
-        """None if it has not been initialized."""
+        """Return a variable's newest value, or None if it has not been initialized."""
         if name in self._readers:
             self._values[name] = self._readers[name]()
             del self._readers[name]
@@ -56,7 +56,7 @@ class Store:
             self._readers.pop(name, None)
 
     def record_write(self, name: str, read: Callable[[], Value]) -> None:
-        """A part may have changed the variable. Its value stays there until another needs it."""
+        """Record that a part may have changed a variable. `read` fetches it on demand."""
         self._values.pop(name, None)
         self._readers[name] = read
         self.versions[name] += 1

@@ -106,7 +106,7 @@ class GraphStructure:
 
 
 def written_variables(program: Program, tensors: Tensors) -> set[str]:
-    """The variables' nodes that `program` may change, through whatever passes their handles on."""
+    """Find the variables' nodes that `program` may change, wherever their handles are passed."""
     library = tensors.library
 
     def writes(node: tf.NodeDef) -> bool:
@@ -132,7 +132,7 @@ def _is_handle(info: TensorInfo) -> bool:
 
 
 def _enclosed(nodes: Iterable[tf.NodeDef]) -> set[str]:
-    """The nodes whose outputs are inside a v1 loop, or in a branch that may not be taken."""
+    """Find the nodes whose outputs are in a v1 loop, or in a branch that may not be taken."""
     loops: dict[str, Frames] = {}
     conds: dict[str, int] = {}
     for node in nodes:

@@ -33,7 +33,7 @@ def export(table: tf.NodeDef) -> tf.NodeDef:
 
 
 def filling(table: tf.NodeDef, keys: NDArray[Any], values: NDArray[Any]) -> list[tf.NodeDef]:
-    """The entries become part of the graph, which then needs no asset."""
+    """Make the nodes that fill `table` from constants, so that the graph needs no asset."""
     fill = f"{table.name}/npu_fill"
     key_type, value_type = (tf.as_dtype(table.attr[a].type) for a in ("key_dtype", "value_dtype"))
     entries = [

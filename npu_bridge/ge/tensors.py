@@ -29,7 +29,7 @@ class TensorInfo(NamedTuple):
 
     @property
     def elements(self) -> int:
-        """As planned. A size that is still open counts as 1."""
+        """The number of elements in the planned shape. A size that is still open counts as 1."""
         return math.prod([1 if size is None else size for size in self.planned or ()])
 
     @property

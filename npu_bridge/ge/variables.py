@@ -1,4 +1,4 @@
-"""What a variable's node says: its name, its size, and which slice of a larger one it holds."""
+"""Reads a variable's node: its name, its size, and which slice of a larger one it holds."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class VariableSlice(NamedTuple):
 
     @property
     def is_shared(self) -> bool:
-        """The weights of a frozen graph are its own."""
+        """Whether graphs share it by name. The weights of a frozen graph are its own."""
         return not self.name.endswith(WEIGHT_SUFFIX)
 
 

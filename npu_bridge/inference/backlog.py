@@ -9,10 +9,10 @@ from npu_bridge.inference.request import InferenceRequest
 
 
 class Backlog:
-    """First come, first served, but for later requests that can join the first. It has no lock."""
+    """A queue in which later requests may move up to join the first. It has no lock."""
 
     def __init__(self, max_rows: int, max_wait: float) -> None:
-        """The oldest request waits up to `max_wait` seconds for a batch of `max_rows`."""
+        """Let the oldest request wait up to `max_wait` seconds for a batch of `max_rows`."""
         self._max_rows = max_rows
         self.max_wait = max_wait if max_rows > 1 else 0.0
         self._requests: deque[InferenceRequest] = deque()
@@ -22,13 +22,13 @@ class Backlog:
         return len(self._requests)
 
     def add(self, request: InferenceRequest) -> bool:
-        """Whether it may shorten the wait."""
+        """Queue a request, and return whether that may shorten the wait for the next batch."""
         self._requests.append(request)
         self._rows += request.rows
         return not self.max_wait or self._rows >= self._max_rows or request.timeout_ms is not None
 
     def discard(self, request: InferenceRequest) -> bool:
-        """Whether it was waiting."""
+        """Remove a request, and return whether it was waiting."""
         try:
             self._requests.remove(request)
         except ValueError:
@@ -37,7 +37,7 @@ class Backlog:
         return True
 
     def seconds_to_wait(self) -> float:
-        """For a backlog that is not empty: how much longer its batch may gather."""
+        """Return how much longer the first request may wait for its batch to fill."""
         first = self._requests[0]
         if not self.max_wait or self._rows >= self._max_rows or first.merge_key is None:
             return 0.0

@@ -60,7 +60,7 @@ def _automatic_threads(cores: int, workers_num: int) -> int:
 
 
 def _assign_cores(nodes: list[list[int]], workers: int, threads: int) -> list[tuple[int, ...]]:
-    """Workers take turns between NUMA nodes. With one node, its cores are used over again."""
+    """Assign cores to workers, alternating between NUMA nodes. A single node's are reused."""
     supplies = [itertools.cycle(nodes[0])] if len(nodes) == 1 else list(map(iter, nodes))
     runs = [tuple(itertools.islice(supplies[i % len(nodes)], threads)) for i in range(workers)]
     if any(len(run) < threads for run in runs):

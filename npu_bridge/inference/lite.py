@@ -37,14 +37,14 @@ __all__ = [
 
 
 class ModelType(enum.Enum):
-    """A label only. A file is told by its content."""
+    """A model's format. It has no effect: a file is recognized by its content."""
 
     MINDIR = 0
     MINDIR_LITE = 4
 
 
 class Model:
-    """A runner with one worker, and input tensors that last."""
+    """A runner with one worker, whose `get_inputs` always gives the same tensors."""
 
     def __init__(self) -> None:
         self._runner = ModelParallelRunner()
@@ -90,7 +90,7 @@ class Model:
             given.shape = own.shape = shape
 
     def predict(self, inputs: Sequence[Any], outputs: list[Tensor] | None = None) -> list[Tensor]:
-        """`inputs` are tensors or arrays. A list `outputs` is refilled with the result."""
+        """Run on tensors or arrays. A list `outputs` is refilled with the result."""
         if not isinstance(inputs, list | tuple):
             raise TypeError(must_be("inputs", "a list", inputs))
         tensors = [each if isinstance(each, Tensor) else Tensor(each) for each in inputs]

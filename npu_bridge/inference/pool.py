@@ -21,7 +21,7 @@ from npu_bridge.inference.worker import Worker
 
 
 class Pool:
-    """Each worker has a thread. A blocking caller that finds one free borrows it instead."""
+    """Workers with a thread each. A blocking caller runs a free worker on its own thread."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class Pool:
         capacity: int,
         threads_when_alone: int | None,
     ) -> None:
-        """A caller who has the whole pool to itself may use `threads_when_alone`."""
+        """Start the threads. A caller who has the pool to itself may use `threads_when_alone`."""
         self._workers = workers
         self._backlog = backlog
         self._capacity = capacity
@@ -111,7 +111,7 @@ class Pool:
         self._callback_threads.shutdown()
 
     def _answer_in_callback(self, request: BlockingRequest) -> None:
-        """For a future's callback, whose thread may be the only one that could take the request."""
+        """Answer without the queue, whose only free thread may be this callback's."""
 
         def answer() -> None:
             self._finish(None, [request], self._workers[0].answer([request]), request.arrived)
@@ -124,7 +124,7 @@ class Pool:
         self._callback_threads.submit(answer)
 
     def _deliver(self, due: Sequence[tuple[InferenceRequest, Outcome]], *, may_wait: bool) -> None:
-        """A future's callback may be slow, and must not make another request miss its deadline."""
+        """Deliver outcomes. A future's slow callback must not make another miss its deadline."""
         has_deadline = any(request.timeout_ms is not None for request, _ in due[1:])
         for request, outcome in due:
             if isinstance(request, AsyncRequest) and (has_deadline or not may_wait):
@@ -146,7 +146,7 @@ class Pool:
         self._deadline_or_end.notify()
 
     def _may_run_inline(self, request: InferenceRequest) -> bool:
-        """A caller's thread is not bound to cores, and could not leave a run at its deadline."""
+        """Whether the caller's thread may run it. That thread has no core binding or deadline."""
         if self._is_closed or self._is_bound or request.timeout_ms is not None:
             return False
         return bool(self._free) and not self._backlog
@@ -172,7 +172,7 @@ class Pool:
             self._deadline_or_end.notify()
 
     def _settle(self, request: InferenceRequest) -> bool:
-        """True for whoever is first, who then delivers the outcome."""
+        """Mark a request as decided. True only for the first caller, who delivers the outcome."""
         was_open, request.is_settled = not request.is_settled, True
         self._timed.discard(request)
         return was_open
@@ -184,7 +184,7 @@ class Pool:
         return False
 
     def _await_batch(self) -> bool:
-        """False once there will be no more."""
+        """Wait until a batch can start. Returns False once there will be no more."""
         while not self._is_over():
             seconds = None
             if self._backlog and self._free:

@@ -30,7 +30,7 @@ class InferenceRequest:
             self.merge_key = [array.shape[1:] for array in arrays]
 
     def start(self) -> bool:
-        """Called once, as it leaves the queue. False if the caller no longer wants it."""
+        """Mark it as started, as it leaves the queue. False if the caller has cancelled it."""
         return True
 
     def deliver(self, outcome: Outcome) -> None:
@@ -38,7 +38,7 @@ class InferenceRequest:
 
 
 class BlockingRequest(InferenceRequest):
-    """A bare lock wakes its caller for a tenth of what a future costs."""
+    """A request whose caller waits on a bare lock, which costs a tenth of a future."""
 
     __slots__ = ("_done", "_outcome")
 

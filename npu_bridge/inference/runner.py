@@ -53,7 +53,7 @@ class ModelParallelRunner:
         self._load(model_path, RunnerConfig(context), is_older_form=False)
 
     def get_inputs(self) -> list[Tensor]:
-        """Fresh tensors without data, so each thread can fill its own."""
+        """Return fresh tensors without data, so that each thread can fill its own."""
         return [Tensor._blank(p.name, p.dtype, p.shape) for p in self._loaded().inputs]
 
     def get_outputs(self) -> list[Tensor]:

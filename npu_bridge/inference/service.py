@@ -1,4 +1,4 @@
-"""Loads a model and puts workers around it. Closing it gives everything back."""
+"""A runner's loaded model, workers and pool, which are released together."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ def _check_mergeable(model: StoredModel) -> None:
 def _merging(
     model: StoredModel, loaded: LoadedModel, wanted: int | None
 ) -> tuple[int, MergeCheck | None]:
-    """The most rows in a batch, and the check of each batch if the graph does not prove it safe."""
+    """Return the most rows in a batch, and a check for each if the graph proves nothing."""
     if isinstance(loaded, ServedModel) and loaded.has_independent_rows:
         return wanted or _DEFAULT_MERGED_ROWS, None
     if wanted and wanted > 1:
@@ -114,7 +114,7 @@ def _make_workers(
     check: MergeCheck | None,
     held: contextlib.ExitStack,
 ) -> list[Worker]:
-    """The host keeps one copy of the weights. Each device is charged for the copy it would keep."""
+    """Make the workers. They share one copy of the weights, but each device is charged for one."""
     weights, activations = model.weight_bytes, model.activation_bytes
     label = f"the model {show(model.name)}"
     contexts: dict[runtime.Device, runtime.Context] = {}
@@ -133,7 +133,7 @@ def _make_workers(
 
 
 def _warm_up(worker: Worker, max_rows: int) -> None:
-    """Kernels set themselves up on their first run. Workers share them, so one will do."""
+    """Run zeros, so that kernels set themselves up. Workers share them, so one worker will do."""
     for rows in sorted({1, min(max_rows, _MAX_WARM_UP_ROWS)}):
         blanks = []
         for port in worker.model.inputs:

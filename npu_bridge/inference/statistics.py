@@ -25,7 +25,7 @@ class WorkerStatistics:
 
 @dataclass(frozen=True)
 class Statistics:
-    """Counts are since the load. Times are of the latest 10,000 requests that ran, or 0."""
+    """A runner's counts since its load, and the times of its latest 10,000 requests, or 0."""
 
     completed: int
     failed: int
@@ -47,7 +47,7 @@ class Statistics:
 
 @dataclass
 class Counters:
-    """The pool's lock guards it."""
+    """The running counts behind `Statistics`. The pool's lock guards them."""
 
     completed: int = 0
     failed: int = 0

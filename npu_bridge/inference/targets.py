@@ -28,7 +28,7 @@ class Target(NamedTuple):
 
 
 def choose_target(context: Context, parallel: Parallel) -> Target:
-    """The first of the context's targets that is there. The CPU is the last resort."""
+    """Choose the first of the context's targets that is emulated, or else the CPU."""
     _check_order(context)
     _warn_of_unused_sections(parallel)
     if context.target[0] == "gpu":

@@ -38,7 +38,7 @@ class DataType(enum.Enum):
 
 
 class Format(enum.Enum):
-    """A label only. Nothing is transposed for it."""
+    """A tensor's layout. It is only a label: nothing is transposed for it."""
 
     DEFAULT = -1
     NCHW = 0
@@ -129,11 +129,11 @@ class Tensor:
         self._name = _checked("name", tensor_name, str)
 
     def get_data_type(self) -> DataType:
-        """Strings, and other types that MindSpore Lite has no name for, are ``UNKNOWN``."""
+        """Return the type: ``UNKNOWN`` for strings and others that MindSpore Lite cannot name."""
         return _DATA_TYPES.get(self._dtype, DataType.UNKNOWN)
 
     def set_data_type(self, data_type: DataType) -> None:
-        """Another type drops the data."""
+        """Set the type. Another type drops the data."""
         if _checked("dtype", data_type, DataType) is self.get_data_type():
             return
         if data_type not in _NUMPY_TYPES:
@@ -145,7 +145,7 @@ class Tensor:
         return list(self._declared or () if self._data is None else self._data.shape)
 
     def set_shape(self, shape: Sequence[int]) -> None:
-        """The data stays if it fills the new shape, and is dropped otherwise."""
+        """Set the shape. The data stays if it fills the new shape, and is dropped otherwise."""
         self._declared = list_of(Integer(OPEN).check)("shape", shape)
         self._hold(None if self._data is None else self._shaped(self._data))
 
@@ -156,7 +156,7 @@ class Tensor:
         self._format = _checked("format", tensor_format, Format)
 
     def get_element_num(self) -> int:
-        """An open size counts as 1."""
+        """Count the elements. An open size counts as 1."""
         return abs(math.prod(self.get_shape()))
 
     def get_data_size(self) -> int:

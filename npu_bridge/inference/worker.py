@@ -36,7 +36,7 @@ class Worker:
     def answer(
         self, batch: Sequence[InferenceRequest], threads: int | None = None
     ) -> Sequence[Outcome]:
-        """If a merged run fails, each request runs alone, so only the one at fault fails."""
+        """Run a batch. If a merged run fails, each request runs alone, so only bad ones fail."""
         previous = native.limit_threads(threads or self.threads)
         try:
             self.requests += len(batch)
@@ -69,7 +69,7 @@ class Worker:
         return answers
 
     def _row_shapes(self, batch: Sequence[InferenceRequest], check: MergeCheck) -> list[Any] | None:
-        """The shape of a row of each output, if that is the same for every request run alone."""
+        """Return the shape of each output's rows, if it is the same for every request run alone."""
         alone = [check.row_shapes([array.shape for array in request.arrays]) for request in batch]
         for port, *shapes in zip(self.model.outputs, *alone, strict=True):
             if None in shapes or len(set(shapes)) > 1:
@@ -95,7 +95,7 @@ def warn_unmerged(cause: str) -> None:
 
 
 def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """``np.concatenate`` gives up the GIL for each array, and then queues behind the callers."""
+    """Concatenate without releasing the GIL, as NumPy would, only to queue behind the callers."""
     first = arrays[0]
     if first.dtype.kind == "O" or not first.size:
         return np.concatenate(arrays)

@@ -26,7 +26,7 @@ def array_for(port: Port, value: ArrayLike) -> NDArray[Any]:
 
 
 def _converted(port: Port, array: NDArray[Any]) -> NDArray[Any]:
-    """NumPy makes float64 and int64 unasked, so a type of the same kind is taken if it fits."""
+    """Cast to the port's type, if that is of the same kind and holds the values."""
     name, wanted = f"The input {show(port.name)}", port.dtype
     if wanted.kind == "O":
         for item in array.flat:

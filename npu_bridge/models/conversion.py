@@ -26,7 +26,7 @@ _HOST_ONLY = facts.CALLS_PYTHON | facts.READS_INPUT
 
 
 def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[StoredModel, tf.GraphDef]:
-    """The model, and the graph for its file. The ops `kept` stay float32.
+    """Return the model, and the graph for its file. The ops `kept` stay float32.
 
     Raises:
         ValueError: The converter refuses it.
@@ -66,7 +66,7 @@ def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[StoredModel, tf
 def _cut(
     frozen: tf.GraphDef, nodes: Nodes, outputs: Sequence[str], recipe: Recipe, what: str
 ) -> tf.GraphDef:
-    """An input's shape is the one given, whatever the graph said. Any op may become an input."""
+    """Keep what `outputs` need, with a placeholder of the given shape for each named input."""
     ranges = recipe.input_shape_range.items()
     given = recipe.input_shape | {n: [a if a == b else OPEN for a, b in ends] for n, ends in ranges}
     needed = needed_by(nodes, outputs, {f"{name}:0" for name in given})
@@ -100,7 +100,7 @@ def _type_of(node: tf.NodeDef, what: str) -> int:
 
 
 def _mark(graph: tf.GraphDef, kept: Collection[str]) -> None:
-    """A line of the file is an op's name, or ``OpType::`` and its type."""
+    """Tag the ops that stay float32. Each of `kept` is a name, or ``OpType::`` and a type."""
     unmatched = set(kept)
     types = {line: card_ops.families_named(line[8:]) for line in kept if line[:8] == "OpType::"}
     for node in graph.node:
@@ -146,7 +146,7 @@ def _all_shapes(model: StoredModel, recipe: Recipe) -> dict[str, list[int]]:
 
 
 def _output_types(model: StoredModel, recipe: Recipe) -> dict[str, str]:
-    """One type for all leaves integers as they are, unless it is for integers itself."""
+    """Return the outputs' types by name. A float type for all leaves integers as they are."""
     names = [port.name for port in model.outputs]
     for port in model.outputs:
         if port.dtype.hasobject:

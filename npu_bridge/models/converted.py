@@ -1,4 +1,4 @@
-"""A model as its recipe makes it: with other types at its ends, fixed sizes and AIPP."""
+"""Applies a recipe to a model: the types of its inputs and outputs, its sizes and its AIPP."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def declared_shapes(model: StoredModel) -> dict[str, Dims]:
 
 
 def gear_shapes(model: StoredModel) -> list[list[Dims]]:
-    """For each gear, the shape of each input."""
+    """Return the shape of each input, for each gear."""
     declared = declared_shapes(model)
     return [shapes.at_gear(declared, model.recipe, gear) for gear in model.recipe.gears]
 
@@ -80,7 +80,7 @@ def _as_output(port: Port, recipe: Recipe) -> Port:
 
 
 def _fit(steps: Any, recipe: Recipe) -> Any:
-    """With gears for the image's size, the converter switches cropping and padding off."""
+    """Switch cropping and padding off if the image's size has gears, as the converter does."""
     if recipe.dynamic_key != IMAGE or not isinstance(steps, Aipp):
         return steps
     unsized = dataclasses.replace(steps, src_image_size_h=0, src_image_size_w=0)

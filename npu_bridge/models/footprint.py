@@ -28,7 +28,7 @@ class Footprint(NamedTuple):
 
 
 def footprint(model: StoredModel) -> Footprint:
-    """That of the largest gear. A tensor whose size stays open counts as nothing."""
+    """Estimate the memory for the largest gear. A tensor whose size stays open counts as 0."""
     inputs = max(gear_shapes(model), key=lambda dims: sum(abs(math.prod(d)) for d in dims))
     tensors = sized_tensors(model, inputs)
     results = [tensors[port.tensor] for port in model.outputs]

@@ -21,7 +21,7 @@ from npu_bridge.options import Options
 
 
 class LoadedModel:
-    """Thread-safe."""
+    """A model with a session on a device. Any thread may run it."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class LoadedModel:
         parallel_ops: bool = False,
         observers: Sequence[Observer] = (),
     ) -> None:
-        """`device` overrides the one that `options` select. Ops run in turn, unless `parallel_ops`.
+        """Load `model` on `device`, or on the one that `options` select.
 
         A converted model has options of its own, in place of `options`.
 
@@ -82,7 +82,7 @@ class LoadedModel:
     def run(
         self, inputs: Sequence[NDArray[Any]], stream: runtime.Stream | None = None
     ) -> list[NDArray[Any]]:
-        """The default stream is the device's current."""
+        """Run the model on `stream`, by default the device's current one."""
         pairs = zip(inputs, self._fed_types, strict=True)
         fed = [array if array.dtype == dtype else array.astype(dtype) for array, dtype in pairs]
         computes = bool(self._signature.fetches)
@@ -94,7 +94,7 @@ class LoadedModel:
         return [_in_type(value, port) for value, port in zip(values, self.outputs, strict=True)]
 
     def output_shapes(self, input_shapes: Sequence[Sequence[Any]]) -> list[Shape]:
-        """What the graph proves of the outputs' shapes, given those of the inputs."""
+        """Infer the outputs' shapes from those of the inputs."""
         given = dict(zip(self._signature.feeds, input_shapes, strict=True))
         shapes = self._session.infer_shapes(self._signature, given)
         return [shape_of(shapes.get(p.tensor, tf.TensorShape(p.shape))) for p in self.outputs]
@@ -122,7 +122,7 @@ class LoadedModel:
 
 
 def _in_type(value: Any, port: Port) -> NDArray[Any]:
-    """What an ``output_type`` cannot hold saturates, as on the device."""
+    """Cast to the port's type. What an ``output_type`` cannot hold saturates, as on a card."""
     dtype = port.dtype
     if dtype.kind not in "fiu" or np.asarray(value).dtype == dtype:
         return np.asarray(value, dtype)

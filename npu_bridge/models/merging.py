@@ -1,4 +1,4 @@
-"""Checks that merging changes no request's outcome, for a model whose rows the user vouches for."""
+"""Checks that requests may be merged, for a model whose rows the user says are independent."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ _REMEMBERED_SHAPES = 4096
 
 
 class MergeCheck:
-    """Thread-safe. Making one raises a `ModelError` if no requests may ever be merged."""
+    """Decides from their shapes whether requests may be merged. Any thread may ask.
+
+    Making one raises a `ModelError` if no requests may ever be merged.
+    """
 
     def __init__(self, model: StoredModel) -> None:
         schema = Schema(model.graph)
@@ -51,7 +54,7 @@ class MergeCheck:
         self._inferred = functools.lru_cache(_REMEMBERED_SHAPES)(self._infer)
 
     def row_shapes(self, shapes: Sequence[tuple[int, ...]]) -> list[Shape]:
-        """The shape of one row of each output, when a request with these inputs runs alone.
+        """Infer the shape of one row of each output, when a request with these inputs runs alone.
 
         None for an output that has another number of rows, or whose shape the graph does not prove.
         """
@@ -80,7 +83,7 @@ class MergeCheck:
 
 
 def _require_only_results(model: StoredModel, inlined: InlinedGraph) -> None:
-    """A check would be judged on other callers' rows, and an effect would happen once for all."""
+    """Refuse a model with checks or side effects, which would span several callers' rows."""
     nodes, outputs = inlined.nodes, [port.tensor for port in model.outputs]
     needed = needed_by(nodes, outputs, {port.tensor for port in model.inputs})
     conditions = [

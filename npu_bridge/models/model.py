@@ -72,7 +72,7 @@ class StoredModel:
         return self.description is not _PLAIN
 
     def tensors(self) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        """Those of the inputs, and those of the outputs."""
+        """Return the tensors of the inputs, and those of the outputs."""
         find = self.graph.get_tensor_by_name
         return [find(x.tensor) for x in self.inputs], [find(y.tensor) for y in self.outputs]
 

@@ -23,11 +23,11 @@ _TO_FIRST, _TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
 class NotCoveredError(Exception):
-    """TensorFlow runs this model."""
+    """The model cannot be translated, so TensorFlow runs it."""
 
 
 class _Value(NamedTuple):
-    """An image has its channels first."""
+    """A tensor of the ONNX graph. An image has its channels first."""
 
     name: str
     #: On its magnitude, for each of the input limits.
@@ -40,7 +40,7 @@ def translate(
     outputs: Sequence[tf.Tensor],
     evaluate: Callable[[tf.Tensor], Any],
 ) -> bytes:
-    """A model with the inputs x0, x1... Its outputs hold only if one more, the last, is zero.
+    """Return an ONNX model with inputs x0, x1... Its outputs hold only if an extra last one is 0.
 
     `evaluate` gives a tensor that does not depend on the inputs.
     """
@@ -93,7 +93,7 @@ class _Builder:
         return _Value(self.nodes[-1].output[0], bound)
 
     def excess(self, inputs: Sequence[str]) -> str:
-        """By how much the inputs pass the largest safe limit, in all. A NaN makes it NaN."""
+        """Add the sum of what the inputs exceed the largest safe limit by. A NaN makes it NaN."""
         limit = _INPUT_LIMITS[self.is_safe].max()
         ends = np.array(-limit, np.float32), np.array(limit, np.float32)
         totals = []

@@ -29,7 +29,7 @@ def find_ports(
     declared: tuple[Declared, Declared] | None = None,
     targets: Sequence[str] = (),
 ) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
-    """Those that are not named are the signature's, or else the two ends of the graph."""
+    """Return the inputs and outputs: those named, else the signature's, else the graph's ends."""
     declared_inputs, declared_outputs = declared or ({}, {})
     if outputs is None and declared:
         outputs = sorted(declared_outputs)

@@ -1,4 +1,4 @@
-"""A model with static AIPP, for those who give it arrays and not buffers."""
+"""Applies a model's static AIPP to arrays, for the runner. `acl.mdl` applies it to buffers."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from npu_bridge.options import Options
 
 
 class PreprocessingModel(LoadedModel):
-    """Such an input is the bytes of its images: batch, rows, width and bytes of a pixel."""
+    """A model whose AIPP inputs are images' bytes: batch, rows, width and bytes of a pixel."""
 
     def __init__(self, model: StoredModel, options: Options, **settings: Any) -> None:
         self._format, self._steps = model.recipe.input_format, dict[int, Aipp]()

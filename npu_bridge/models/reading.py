@@ -1,4 +1,4 @@
-"""Reads an ``.om``, a SavedModel or a frozen graph. A file is told by its content."""
+"""Reads an ``.om``, a SavedModel or a frozen graph. A file is recognized by its content."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ def _read(path: str) -> tuple[bytes, Path, str]:
 
 
 def _json_recipe_in(file: Path, data: bytes) -> om_file.Description | None:
-    """A recipe that stands alone, as JSON."""
+    """Read a recipe that stands alone as JSON, or return None if the file is something else."""
     what = "The model file"
     try:
         content = read_json(file, what) if len(data) <= MAX_SIZE else None
@@ -160,7 +160,7 @@ def _from_bytes(
 
 
 def _saved_model_in(file: Path, data: bytes) -> Any:
-    """People give its name to frozen graphs too."""
+    """Parse a SavedModel, or return None. Users give its file name to frozen graphs too."""
     saved = file.name in _SAVED_MODEL_FILES and _parse(saved_model_pb2.SavedModel(), data)
     return saved if saved and saved.meta_graphs else None
 
@@ -182,7 +182,7 @@ def _graph_in(data: bytes, file: Path, what: str) -> tf.GraphDef:
 
 
 def _parse(proto: Any, data: bytes) -> Any:
-    """None if `data` is not such a message, in binary or as text."""
+    """Parse `data` in binary or as text, or return None if it is not such a message."""
     try:
         try:
             proto.ParseFromString(data)

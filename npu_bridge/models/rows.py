@@ -1,4 +1,4 @@
-"""Proves that all that a model runs, for a result or a control dependency, keeps rows apart."""
+"""Proves that a model treats each row of a batch on its own, so that requests may be merged."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _ON_SHAPES = facts.names("Pack StridedSlice")
 
 
 def row_ops(model: StoredModel) -> list[tf.Operation] | None:
-    """The ops that work on rows, inputs first, or None if any op may mix rows."""
+    """Return the ops that work on rows, inputs first, or None if any op may mix rows."""
     inputs, outputs = model.tensors()
     if not all(x.shape.rank and x.shape.as_list()[0] is None for x in inputs):
         return None

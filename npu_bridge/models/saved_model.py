@@ -19,7 +19,7 @@ _INIT_COLLECTIONS = (tf.saved_model.MAIN_OP_KEY, tf.saved_model.LEGACY_INIT_OP_K
 
 
 def serving_graph(saved: saved_model_pb2.SavedModel, folder: Path) -> tf.MetaGraphDef:
-    """The graph that is tagged for serving on any device, or else the only one."""
+    """Return the graph that is tagged for serving on any device, or else the only one."""
     graphs = sorted(saved.meta_graphs, key=lambda graph: len(graph.meta_info_def.tags))
     for graph in graphs:
         if tf.saved_model.SERVING in graph.meta_info_def.tags or len(graphs) == 1:
@@ -31,7 +31,7 @@ def serving_graph(saved: saved_model_pb2.SavedModel, folder: Path) -> tf.MetaGra
 
 
 def declared_ports(meta: tf.MetaGraphDef, key: str | None) -> tuple[Declared, Declared] | None:
-    """The inputs and outputs of the signature `key`, of the default one, or of the only one."""
+    """Return the inputs and outputs of the signature `key`, the default one, or the only one."""
     keys = sorted(name for name in meta.signature_def if not name.startswith("__"))
     if key is None and not keys:
         return None

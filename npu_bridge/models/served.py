@@ -1,4 +1,4 @@
-"""A served model. ONNX Runtime, if it is installed, takes the runs that it provably covers."""
+"""The runner's model, which uses ONNX Runtime where that is installed and gives equal results."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ def lift_weights(
 
 
 def assignment(variable: tf.NodeDef) -> tuple[tf.NodeDef, tf.NodeDef]:
-    """A placeholder, and the node that stores it in `variable`."""
+    """Make a placeholder, and the node that stores it in `variable`."""
     dtype, name = variable.attr["dtype"], f"{variable.name}/npu_assign"
     value = make_node(f"{name}/value", "Placeholder", dtype=dtype, shape=variable.attr["shape"])
     inputs = [variable.name, value.name]
@@ -59,7 +59,7 @@ def reading(variable: tf.NodeDef, purpose: str = "read") -> tf.NodeDef:
 
 
 def is_weight(node: tf.NodeDef) -> bool:
-    """A constant inside a v1 loop or cond has a control input, and stays as it is."""
+    """Whether `node` is a large constant. One in a v1 loop or cond has an input, and is not."""
     if node.op != "Const" or node.input or node.attr["dtype"].type == tf.string.as_datatype_enum:
         return False
     sizes = [dim.size for dim in node.attr["value"].tensor.tensor_shape.dim]

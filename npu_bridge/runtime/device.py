@@ -145,7 +145,7 @@ class Device:
             context._destroy()
 
     def _choose(self, stream: Stream | None) -> Stream | None:
-        """For the calling thread. Gives the earlier choice."""
+        """Set the calling thread's stream, and return its previous one."""
         previous, self._thread.chosen = self._thread.chosen, stream
         return previous
 

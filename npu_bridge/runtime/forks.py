@@ -1,4 +1,4 @@
-"""A forked child has none of its parent's threads, and TensorFlow would wait for them for ever."""
+"""Detects a process forked after TensorFlow started its threads, where a run would hang."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What becomes of a value that is too large for its type. It holds for every device."""
+"""The setting of whether a value that overflows saturates or gives inf, on every device."""
 
 from __future__ import annotations
 

@@ -286,7 +286,7 @@ class Stream:
 
 
 class Event:
-    """A place in a stream, and the time at which the stream reached it."""
+    """A point in a stream, and the time at which the stream reached it."""
 
     def __init__(self) -> None:
         self._mark: futures.Future[float] | None = None

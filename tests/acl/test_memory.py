@@ -67,7 +67,7 @@ def test_results_can_be_copied_into_a_bytes_object():
 @pytest.mark.parametrize(
     "lend", [lambda: bytes(8), lambda: np.zeros(8, np.uint8), lambda: np.frombuffer(bytearray(8))]
 )
-def test_a_copy_stops_at_the_end_of_a_lent_object(lend):
+def test_a_copy_stops_at_the_end_of_an_exported_object(lend):
     held, device = lend(), malloc(64)
     ptr = util.bytes_to_ptr(held) if isinstance(held, bytes) else util.numpy_to_ptr(held)
     refused(rt.memcpy(ptr, 64, device, 9, D2H), BAD_ADDRESS, "1 bytes past the end")

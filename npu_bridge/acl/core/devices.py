@@ -15,7 +15,7 @@ _ACL_HOST = 1
 
 @returns_pair(lambda: _ACL_HOST)
 def get_run_mode() -> int:
-    """Always ``ACL_HOST``. Helper libraries ask before `init`."""
+    """Return ``ACL_HOST``. Helper libraries ask before `init`."""
     state.unfinalized()
     return _ACL_HOST
 
@@ -97,7 +97,7 @@ def destroy_context(context: int) -> None:
 
 @returns_status
 def set_context(context: int) -> None:
-    """A null context means the default one of the device that this thread used last."""
+    """Make a context current. Null means the default one of the device this thread used last."""
     process = state.initialized()
     if not is_null(context, "context"):
         found = process.handles.get(AclContext, context)

@@ -32,7 +32,7 @@ def create_event() -> int:
 
 @releases
 def destroy_event(event: int) -> None:
-    """Streams that already wait for it still do."""
+    """Destroy an event. Streams that already wait for it still do."""
     state.current.handles.remove(_find(event))
 
 
@@ -71,19 +71,19 @@ def stream_wait_event(stream: int, event: int) -> None:
 
 @returns_pair(lambda: 1)
 def query_event(event: int) -> int:
-    """0 if the event is complete, else 1: the opposite of `query_event_status`."""
+    """Return 0 if the event is complete, else 1: the opposite of `query_event_status`."""
     return int(not _find(event).is_complete)
 
 
 @returns_pair(int)
 def query_event_status(event: int) -> int:
-    """1 if the event is complete, else 0."""
+    """Return 1 if the event is complete, else 0."""
     return int(_find(event).is_complete)
 
 
 @returns_pair(float)
 def event_elapsed_time(start: int, end: int) -> float:
-    """The host's milliseconds between two events that are complete."""
+    """Return the host's milliseconds between two events that are complete."""
     milliseconds = _find(start).mark.elapsed_ms(_find(end).mark)
     if milliseconds < 0:
         message = f"The end event was reached {-milliseconds:.3f} ms before the start event."

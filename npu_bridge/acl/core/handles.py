@@ -25,7 +25,7 @@ R = TypeVar("R", bound=Resource)
 
 
 class Handles:
-    """Thread-safe without a lock: each method changes one dictionary entry."""
+    """The live resources by handle. It needs no lock: each method changes one entry of a dict."""
 
     def __init__(self) -> None:
         self._live: dict[int, Resource] = {}
@@ -44,7 +44,7 @@ class Handles:
         raise AclError(kind.unknown, f"{number} is no {kind.kind}. {cause}.")
 
     def remove(self, resource: Resource) -> None:
-        """Of two threads that remove the same resource, one is refused."""
+        """Remove a resource. Of two threads that remove the same one, the second is refused."""
         if not self.discard(resource):
             raise AclError(resource.unknown, f"The {resource.kind} is already destroyed.")
 

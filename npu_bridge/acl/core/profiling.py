@@ -20,7 +20,7 @@ class Profiling:
         self._observers: MutableMapping[SwitchedProfile, int] = weakref.WeakKeyDictionary()
 
     def observer(self, device_id: int) -> SwitchedProfile:
-        """For a model or an operator, which may be loaded before profiling starts."""
+        """Make the observer of a model or operator, which may load before profiling starts."""
         from npu_bridge.engine.observers.recording import SwitchedProfile
 
         made = SwitchedProfile(

@@ -53,7 +53,7 @@ def subscribe_report(thread_id: int, stream: int) -> None:
 
 @releases
 def unsubscribe_report(thread_id: int, stream: int) -> None:
-    """Callbacks that are already launched still go to the thread."""
+    """Detach the stream's thread. Callbacks that are already launched still go to it."""
     with bookkeeping:
         found = find_stream(stream)
         thread_id = integer("thread_id", thread_id)

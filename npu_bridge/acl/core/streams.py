@@ -17,7 +17,7 @@ exiting = threading.Event()
 
 
 class BlockingCallback(NamedTuple):
-    """A blocking callback, which only `thread` can get past."""
+    """A callback that blocks its stream until `thread` has run it."""
 
     thread: threading.Thread | None
     stream: runtime.Stream
@@ -31,7 +31,7 @@ class BlockingCallback(NamedTuple):
 
 
 class Blockers:
-    """The blocking callbacks that lie ahead of a place in a stream."""
+    """The blocking callbacks that must run before a stream reaches some point."""
 
     def __init__(self, blockers: Iterable[BlockingCallback] = ()) -> None:
         # A stream runs in order, so its latest callback for a thread implies the earlier ones.
@@ -78,7 +78,11 @@ class AclStream(Resource):
 
 
 class AclContext(Resource):
-    """A default one is not the runtime's default, which training uses and a reset would destroy."""
+    """A context with a handle.
+
+    Even a default one is not the runtime's default context, which training uses and a reset would
+    destroy.
+    """
 
     kind = "context"
 

@@ -1,4 +1,4 @@
-"""The threads that run callbacks."""
+"""The threads that subscribe to streams, and run their callbacks."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Callback:
 
 
 class StartedThread(threading.Thread):
-    """It lives until `stop_thread`, so that no other thread gets its id meanwhile."""
+    """A thread of `start_thread`. It lives until `stop_thread`, so that its id is not reused."""
 
     def __init__(self, call: Callable[[], object]) -> None:
         super().__init__(name="acl.util thread", daemon=True)

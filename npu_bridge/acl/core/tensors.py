@@ -51,7 +51,7 @@ class TensorSpec(NamedTuple):
 
     @property
     def size(self) -> int:
-        """As on a card, 0 if a dimension is open."""
+        """The size in bytes. As on a card, it is 0 if a dimension is open."""
         return 0 if OPEN in self.dims else math.prod(self.dims) * self.dtype.itemsize
 
 
@@ -102,7 +102,7 @@ def set_tensor_desc_name(desc: int, name: str) -> None:
 
 @returns_status
 def set_tensor_const(desc: int, data_buffer: int, length: int) -> None:
-    """Its value is copied from host memory now, and is used in place of any buffer."""
+    """Copy the tensor's value from host memory now, to be used in place of any buffer."""
     if integer("length", length) != (size := described(desc).size):
         raise invalid("length", f"the tensor's size, {size}", length)
     state.find(TensorDesc, desc).constant = state.current.memory.host_region(

@@ -63,7 +63,7 @@ def dvpp_png_predict_dec_size(data: int, size: int, output_format: int) -> int:
 
 @returns_status
 def dvpp_jpeg_decode_async(channel: int, data: int, size: int, target: int, stream: int) -> None:
-    """It fills in the description's sizes. A damaged image fails the next synchronize."""
+    """Queue a decoding, which sets the target's sizes. Damage fails the next synchronize."""
     _decode("JPEG", channel, data, size, target, stream)
 
 
@@ -74,7 +74,7 @@ def dvpp_png_decode_async(channel: int, data: int, size: int, target: int, strea
 
 @returns_pair(int)
 def dvpp_jpeg_predict_enc_size(source: int, config: int) -> int:
-    """Enough for noise at the highest level."""
+    """Return a size that holds the encoded image, even noise at the highest quality."""
     picture = find(Picture, source)
     find(JpegConfig, config)
     width, height = pixels.FORMATS[_RGBA].strides(picture.width, picture.height, (16, 16))
@@ -85,7 +85,10 @@ def dvpp_jpeg_predict_enc_size(source: int, config: int) -> int:
 def dvpp_jpeg_encode_async(
     channel: int, source: int, data: int, size_ptr: int, config: int, stream: int
 ) -> None:
-    """`size_ptr` points to a host uint32: the room at `data`, and afterwards the bytes written."""
+    """Queue an encoding into `data`.
+
+    `size_ptr` points to a host uint32: the room at `data`, and afterwards the bytes written.
+    """
     open_channel(channel)
     found, level = find_stream(stream), find(JpegConfig, config).level
     surface = Surface.checked("the input", find(Picture, source), write=False)

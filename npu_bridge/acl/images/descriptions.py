@@ -52,7 +52,7 @@ class Channel(Resource):
 
 
 class Area(NamedTuple):
-    """Each is the offset of a pixel that belongs to it."""
+    """A rectangle of pixels, with all four edges included."""
 
     left: int
     right: int
@@ -78,7 +78,7 @@ class JpegConfig(Resource):
 
 
 def _generate_calls(noun: str, kind: type[Resource], **most: int) -> dict[str, Callable[..., Any]]:
-    """Those that create and destroy a `kind`, and set and get each of its fields."""
+    """Make the calls that create and destroy a `kind`, and set and get each of its fields."""
 
     def create() -> int:
         return state.register(kind())

@@ -101,7 +101,7 @@ class Surface:
 
     @classmethod
     def checked(cls, name: str, picture: Picture, *, write: bool) -> Surface:
-        """Its margins are left as they are, so its memory is read even if it is to be written."""
+        """Make a checked surface. Even an output is opened to be read, since its margins stay."""
         surface = cls(name, picture, device_region(name, picture.data, picture.size, write=False))
         surface.check(VPC_ALIGNMENT)
         sharing = surface.format.across, surface.format.down
@@ -149,7 +149,7 @@ class Surface:
                 plane[top // down :, left // across :][: len(values), : values.shape[1]] = values
 
     def _planes(self) -> dict[str, tuple[Bytes, int, int]]:
-        """A view of each channel, and how many pixels share a value of it, across and down."""
+        """Return a view of each channel, and how many pixels share a value, across and down."""
         layout, stride, rows = self.format, self.picture.width_stride, self.picture.height_stride
         size = layout.size(stride, rows)
         memory = self.region.first(size).as_array(np.dtype(np.uint8), (size,))

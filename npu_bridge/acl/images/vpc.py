@@ -17,7 +17,7 @@ _PASTE_ALIGNMENT = 16
 
 
 class _Resize:
-    """None for an area is the whole picture."""
+    """One queued scaling of an area into another. None for an area is the whole picture."""
 
     def __init__(
         self, source: int, target: int, crop: int | None, paste: int | None, config: int | None
@@ -55,7 +55,7 @@ def dvpp_vpc_convert_color_async(channel: int, source: int, target: int, stream:
 
 @returns_status
 def dvpp_vpc_crop_async(channel: int, source: int, target: int, crop: int, stream: int) -> None:
-    """The area is scaled to fill the output."""
+    """Queue a crop, scaled to fill the output."""
     _queue(channel, stream, [_Resize(source, target, crop, None, None)])
 
 
@@ -70,7 +70,7 @@ def dvpp_vpc_crop_resize_async(
 def dvpp_vpc_crop_and_paste_async(
     channel: int, source: int, target: int, crop: int, paste: int, stream: int
 ) -> None:
-    """The rest of the output stays as it is."""
+    """Queue a crop, scaled into the area `paste`. The rest of the output stays as it is."""
     _queue(channel, stream, [_Resize(source, target, crop, paste, None)])
 
 
@@ -85,7 +85,7 @@ def dvpp_vpc_crop_resize_paste_async(
 def dvpp_vpc_batch_crop_async(
     channel: int, sources: int, counts: list[int], targets: int, crops: list[int], stream: int
 ) -> int:
-    """`counts` says how many of the areas each input has. Returns ``targets, ret``."""
+    """Queue `counts[i]` crops of each input i. Returns ``targets, ret``."""
     _queue(channel, stream, _batch(sources, counts, targets, crops, None))
     return targets
 

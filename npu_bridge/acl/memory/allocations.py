@@ -55,14 +55,14 @@ class Allocation(UsedByStreams):
     _fresh_chunks: bytearray | None = None
 
     def fill_with_junk(self) -> None:
-        """A large one is filled piece by piece as it is used, so the rest takes no host memory."""
+        """Fill with `FRESH_BYTE`. A large one is filled as it is used, to save host memory."""
         if self.size <= 4096:
             ctypes.memset(self.block.address, FRESH_BYTE, self.size)
         else:
             self._fresh_chunks = bytearray(b"\1") * -(-self.size // _CHUNK)
 
     def touch(self, offset: int, count: int, *, overwrites: bool) -> None:
-        """Call this before these bytes are read or written."""
+        """Fill any fresh chunks among these bytes, before they are read or written."""
         if (fresh := self._fresh_chunks) is None or not count:
             return
         chunk, stop = offset // _CHUNK, (offset + count - 1) // _CHUNK + 1

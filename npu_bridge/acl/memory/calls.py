@@ -35,7 +35,7 @@ _ASYNC_ALIGNMENT = 64
 
 @returns_pair(int)
 def malloc(size: int, policy: int) -> int:
-    """Every policy draws on the same memory."""
+    """Allocate device memory. Every policy draws on the same memory."""
     current_context()
     integer("policy", policy, 0, 5)
     return _allocate(size, DEVICE)

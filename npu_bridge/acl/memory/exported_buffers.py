@@ -86,7 +86,7 @@ class ExportedBuffers:
         return start
 
     def add_array(self, array: NDArray[Any]) -> None:
-        """A view is often a temporary, so it is the array beneath that must live, and not end."""
+        """Record the array that owns the memory of `array`, since a view is often a temporary."""
         while isinstance(array.base, np.ndarray):
             array = array.base
         if isinstance(array.base, bytes):

@@ -65,7 +65,7 @@ def is_accessible(address: int, size: int, *, write: bool) -> bool:
 
 
 def _madvise_succeeds(address: int, size: int, write: bool) -> bool:
-    """The quick way. A no may only mean that the kernel is older than Linux 5.14."""
+    """Ask the kernel whether the pages are usable. Before Linux 5.14 it always says no."""
     offset = address % mmap.PAGESIZE
     advice = _MADV_POPULATE_WRITE if write else _MADV_POPULATE_READ
     return _IS_LINUX and _libc.madvise(address - offset, size + offset, advice) == 0

@@ -15,10 +15,10 @@ R = TypeVar("R", bound=AddressRange)
 
 
 class RangeIndex(Generic[R]):
-    """Each power of two has a grid, of the ranges that fill more than half of one of its cells.
+    """An index of disjoint ranges, with one grid for each power of two of their sizes.
 
-    So a range lies in at most two cells, and a cell holds at most three disjoint ranges. Changes
-    need a lock, and lookups do not.
+    A range fills more than half a cell of its grid. So it lies in at most two cells, and a cell
+    holds at most three ranges. Changes need a lock, and lookups do not.
     """
 
     def __init__(self) -> None:

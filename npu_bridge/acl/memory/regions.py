@@ -49,7 +49,7 @@ class Region:
 
     @property
     def room(self) -> int:
-        """The bytes from here to the end of the holder. 0 if that is not known."""
+        """The bytes from here to the end of the allocation or buffer, or 0 if that is unknown."""
         return 0 if self.backing is None else self.backing.start + self.backing.size - self.address
 
     @property
@@ -74,7 +74,7 @@ class Region:
         return AclError(status, f"{self.name} ({self.address:#x}) {fault}.")
 
     def check_pages(self) -> None:
-        """Memory that is neither ours nor held by us may be anything, and may go at any time."""
+        """Refuse host memory that we do not keep alive, unless the system says it is usable."""
         is_unknown = self.backing is None or isinstance(self.backing, ForeignBuffer)
         if is_unknown and not pages.is_accessible(self.address, self.count, write=self.write):
             access = "written" if self.write else "read"

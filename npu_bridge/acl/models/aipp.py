@@ -60,7 +60,10 @@ def set_aipp_src_image_size(aipp_set: int, width: int, height: int) -> None:
 
 @returns_status
 def set_aipp_csc_params(aipp_set: int, csc_switch: int, *values: Any) -> None:
-    """`values` are the matrix, the output's three biases and the input's, singly or in lists."""
+    """Set the colour conversion.
+
+    `values` are the matrix, the output's three biases and the input's, singly or in lists.
+    """
     flat = [n for value in values for n in (value if isinstance(value, list | tuple) else [value])]
     if len(flat) != 15:
         raise invalid("The number of values after csc_switch", "15", len(flat))
@@ -118,14 +121,14 @@ set_aipp_pixel_var_reci = _by_channel("set_aipp_pixel_var_reci", "var_reci")
 
 @returns_status
 def set_input_aipp(model_id: int, dataset: int, index: int, aipp_set: int) -> None:
-    """`index` is that of the input ``ascend_dynamic_aipp_data``. The settings are copied."""
+    """Copy the settings to a dataset. `index` is that of ``ascend_dynamic_aipp_data``."""
     attached = find_model(model_id).description.attached
     _attach({extra: position for position, extra in attached.items()}, dataset, index, aipp_set)
 
 
 @returns_status
 def set_aipp_by_input_index(model_id: int, dataset: int, index: int, aipp_set: int) -> None:
-    """`index` is that of the images."""
+    """Copy the settings to a dataset. `index` is that of the images."""
     attached = find_model(model_id).description.attached
     _attach({position: position for position in attached}, dataset, index, aipp_set)
 

@@ -54,7 +54,7 @@ def create_data_buffer(ptr: int, size: int) -> int:
 
 @releases
 def destroy_data_buffer(data_buffer: int) -> None:
-    """The memory that it points to is not freed."""
+    """Destroy a data buffer, without freeing the memory that it points to."""
     state.destroy(DataBuffer, data_buffer)
 
 
@@ -84,7 +84,7 @@ def create_dataset() -> int:
 
 @releases
 def destroy_dataset(dataset: int) -> None:
-    """Its data buffers are not destroyed."""
+    """Destroy a dataset, but not its data buffers."""
     for desc in state.destroy(Dataset, dataset).descs.values():
         state.current.handles.discard(desc)
 
@@ -118,7 +118,7 @@ def set_dataset_tensor_desc(dataset: int, desc: int, index: int) -> int:
 
 @returns_value(0)
 def get_dataset_tensor_desc(dataset: int, index: int) -> int:
-    """For outputs, as of the latest run. The dataset owns the description."""
+    """Return a buffer's description, which the dataset owns. An output's is of the latest run."""
     found = state.find(Dataset, dataset)
     if (tensor := found.tensors.get(position := integer("index", index))) is None:
         raise invalid("index", f"that of a buffer with a shape, {list(found.tensors)}", index)

@@ -59,13 +59,13 @@ def get_num_outputs(desc: int) -> int:
 
 @returns_value(0)
 def get_input_size_by_index(desc: int, index: int) -> int:
-    """In bytes, at the largest gear."""
+    """Return an input's size in bytes, at the largest gear."""
     return _at(_filled(desc).largest_inputs, index).size
 
 
 @returns_value(0)
 def get_output_size_by_index(desc: int, index: int) -> int:
-    """In bytes, at the largest gear."""
+    """Return an output's size in bytes, at the largest gear."""
     return _at(_filled(desc).largest_outputs, index).size
 
 
@@ -101,7 +101,7 @@ def get_output_name_by_index(desc: int, index: int) -> str:
 
 @returns_pair(_no_dims)
 def get_input_dims(desc: int, index: int) -> dict[str, Any]:
-    """A size that a gear gives is -1."""
+    """Return an input's shape, with -1 for a size that a gear gives."""
     return _dims(_at(_filled(desc).declared_inputs, index))
 
 
@@ -110,13 +110,13 @@ get_input_dims_v2 = get_input_dims
 
 @returns_pair(_no_dims)
 def get_output_dims(desc: int, index: int) -> dict[str, Any]:
-    """At the largest gear."""
+    """Return an output's shape at the largest gear."""
     return _dims(_at(_filled(desc).largest_outputs, index))
 
 
 @returns_pair(_no_dims)
 def get_cur_output_dims(desc: int, index: int) -> dict[str, Any]:
-    """At the gear that was chosen last."""
+    """Return an output's shape at the gear that was chosen last."""
     return _dims(_at(_filled(desc).current_outputs, index))
 
 
@@ -135,14 +135,14 @@ def get_output_index_by_name(desc: int, name: str) -> int:
 
 @returns_pair(lambda: {"batchCount": 0, "batch": []})
 def get_dynamic_batch(desc: int) -> dict[str, Any]:
-    """A model without such gears has none, and that is no failure."""
+    """Return the gears of the batch size. It is no failure if there are none."""
     sizes = list(_filled(desc).recipe.dynamic_batch_size)
     return {"batchCount": len(sizes), "batch": sizes}
 
 
 @returns_pair(lambda: {"hwCount": 0, "hw": []})
 def get_dynamic_hw(desc: int, index: int) -> dict[str, Any]:
-    """`index` is not used. Programs pass -1, or that of the gear input."""
+    """Return the gears of the image's size. `index` is not used, and is often -1."""
     integer("index", index, -1)
     pairs = [list(gear) for gear in _filled(desc).recipe.dynamic_image_size]
     return {"hwCount": len(pairs), "hw": pairs}
@@ -150,14 +150,14 @@ def get_dynamic_hw(desc: int, index: int) -> dict[str, Any]:
 
 @returns_pair(int)
 def get_input_dynamic_gear_count(desc: int, index: int) -> int:
-    """Those of ``dynamic_dims``. `index` is not used."""
+    """Count the gears of ``dynamic_dims``. `index` is not used."""
     integer("index", index, -1)
     return len(_filled(desc).recipe.dynamic_dims)
 
 
 @returns_pair(list[dict[str, Any]])
 def get_input_dynamic_dims(desc: int, index: int, gear_count: int) -> list[dict[str, Any]]:
-    """For each gear, the dimensions of all inputs in a row. `index` is not used."""
+    """Return, for each gear, the dimensions of all inputs in a row. `index` is not used."""
     description = _filled(desc)
     integer("index", index, -1)
     integer("gear_count", gear_count, len(gears := description.recipe.dynamic_dims))

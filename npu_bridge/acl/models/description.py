@@ -38,7 +38,7 @@ class AclModelDescription:
         declared: Sequence[TensorSpec],
         outputs_for: Callable[[tuple[TensorSpec, ...]], tuple[TensorSpec, ...]],
     ) -> None:
-        """`declared` has -1 for the sizes that a gear or a range gives."""
+        """Work out each gear's tensors. `declared` has -1 for sizes that a gear or range gives."""
         self.recipe, self.aipp, self.declared = recipe, aipp, declared
         self.by_gear: dict[Gear, GearTensors] = {}
         for gear in recipe.gears:

@@ -1,4 +1,4 @@
-"""Loading and unloading."""
+"""The calls that load and unload models."""
 
 from __future__ import annotations
 
@@ -138,7 +138,7 @@ def load_from_mem(model: int, model_size: int) -> int:
 def load_from_file_with_mem(
     model_path: str, work_ptr: int, work_size: int, weight_ptr: int, weight_size: int
 ) -> int:
-    """The two buffers are checked, and not used. A pointer of 0 needs no size."""
+    """Load a model. The two buffers are checked but not used, and a null one needs no size."""
     buffers = (work_ptr, work_size), (weight_ptr, weight_size)
     return _load(current_context(), _with_room(_in_file(model_path), buffers))
 

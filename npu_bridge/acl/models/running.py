@@ -30,7 +30,7 @@ _MISMATCH = {"input": Status.MODEL_INPUT_NOT_MATCH, "output": Status.MODEL_OUTPU
 
 
 class _Run:
-    """One checked run. It needs the memory of its datasets, and no longer the datasets."""
+    """One run, checked and ready to call. It needs its datasets' memory, but not the datasets."""
 
     def __init__(self, model_id: int, inputs: int, outputs: int) -> None:
         context, self.model = current_context(), find_model(model_id)
@@ -164,7 +164,7 @@ def _chosen_tensors(model: AclModel, dataset: Dataset) -> GearTensors:
 
 
 def _within_ranges(model: AclModel, dataset: Dataset) -> GearTensors:
-    """The outputs' sizes are known only after the run."""
+    """Return a run's tensors for a model with ranges. The outputs' sizes are not yet known."""
     description, inputs = model.description, []
     for position, tensor in enumerate(description.declared):
         dims = dataset.tensors.get(position, tensor).dims
@@ -184,7 +184,7 @@ def _within_ranges(model: AclModel, dataset: Dataset) -> GearTensors:
 def _with_aipp(
     model: AclModel, dataset: Dataset, at_gear: GearTensors
 ) -> tuple[tuple[TensorSpec, ...], dict[int, list[aipp.Aipp]]]:
-    """What the buffers must hold, and the steps for each image of each input that has AIPP."""
+    """Return what the buffers must hold, and the AIPP steps for each image of each input."""
     buffers, steps = list(at_gear.buffers), {}
     for position, declared in model.description.aipp.items():
         tensor, buffer = at_gear.inputs[position], buffers[position]

@@ -45,7 +45,7 @@ def build(
     attrs: Mapping[str, Any],
     outputs: Sequence[TensorSpec],
 ) -> StoredModel:
-    """Float16 is computed in float32 and then rounded, as on the device."""
+    """Build a model of one operator. As on a card, float16 is computed in float32 and rounded."""
     families = card_ops.families_named(op_type)
     if not families:
         hint = suggestion(op_type, (n for row in card_ops.TABLE.values() for n in row.names))
@@ -81,7 +81,7 @@ def build(
 def _generic(
     family: str, inputs: list[tf.Tensor], attrs: Attrs, outputs: Sequence[TensorSpec]
 ) -> list[tf.Tensor]:
-    """The first version of the op, from the newest on, that takes what is given."""
+    """Build the newest version of the op that takes what is given."""
     if family in facts.STATEFUL or family in facts.CONTROL_FLOW:
         message = f"{family} changes a variable or steers a graph, and cannot run by itself."
         raise AclError(Status.FEATURE_UNSUPPORTED, message)
@@ -109,7 +109,7 @@ def _versions() -> dict[str, list[Any]]:
 def _arguments(
     definition: Any, inputs: list[tf.Tensor], attrs: Attrs, outputs: Sequence[TensorSpec]
 ) -> Attrs:
-    """What the card takes as an attribute, such as an axis, may be an input in TensorFlow."""
+    """Map the card's inputs and attributes to TensorFlow's arguments: an axis may be either."""
     names = [argument.name for argument in definition.input_arg]
     known = {*names, *(attr.name for attr in definition.attr)}
     arguments: Attrs = {}

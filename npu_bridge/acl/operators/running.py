@@ -80,7 +80,7 @@ class Operator(Resource):
 
 @returns_status
 def set_model_dir(model_dir: str | os.PathLike[str]) -> None:
-    """An operator is built at its first use, so nothing is read."""
+    """Only check the path, since an operator is built at its first use."""
     if not isinstance(model_dir, str | os.PathLike):
         raise invalid("model_dir", "a path", model_dir)
 
@@ -128,7 +128,7 @@ def destroy_handle(handle: int) -> None:
 def cast(
     source_desc: int, source: int, target_desc: int, target: int, truncate: int, stream: int
 ) -> None:
-    """`truncate` is reserved."""
+    """Queue a cast. `truncate` is reserved."""
     operator = _operator("Cast", [source_desc], [target_desc], 0)
     operator.queue(_spans("source", [source]), _spans("target", [target]), stream)
 

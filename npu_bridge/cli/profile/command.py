@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _report(source: Path, page: str | None, top: int) -> int:
-    """One session's damaged file does not hide the others."""
+    """Print each session's profile. One damaged file does not hide the others."""
     files = _summary_files(source)
     sections = []
     for file in files:

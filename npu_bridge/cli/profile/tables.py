@@ -28,7 +28,7 @@ def headline(summary: profile_files.Profile) -> str:
 
 
 def activity(summary: profile_files.Profile) -> str:
-    """Says whether the session trained or evaluated."""
+    """Say whether the session trained or evaluated."""
     if summary.modes:
         verbs = {
             profile_files.TRAINING: "trained",
@@ -45,13 +45,13 @@ def activity(summary: profile_files.Profile) -> str:
 
 
 def after_warm_up(steps: Sequence[profile_files.StepTime]) -> list[profile_files.StepTime]:
-    """All but the first step of each mode."""
+    """Return all but the first step of each mode."""
     first = {step.mode: step for step in reversed(steps)}
     return [step for step in steps if step is not first[step.mode]]
 
 
 def tables(summary: profile_files.Profile, top: int) -> Iterator[Table]:
-    """The tables of a mode cover the same steps, and their shares are of the same time."""
+    """Yield each mode's tables. They cover the same steps, and give shares of the same time."""
     for mode in dict.fromkeys(row.mode for rows in (summary.steps, summary.ops) for row in rows):
         steps = [step for step in summary.steps if step.mode == mode]
         ops = [op for op in summary.ops if op.mode == mode]

@@ -91,7 +91,7 @@ class Culprit(NamedTuple):
 
 
 def loss_scale_for(typical: float) -> int:
-    """The power of two that lifts gradients of this size well clear of float16's smallest."""
+    """Return the power of two that lifts gradients of this size well above float16's smallest."""
     return int(2 ** min(max(math.ceil(math.log2(16 * LEAST_NORMAL / max(typical, 1e-30))), 1), 60))
 
 
@@ -102,12 +102,14 @@ def percent(error: float) -> str:
 
 
 class Blame:
+    """Finds the culprits of one step."""
+
     def __init__(self, trace: Trace, limit: float = FLOAT16_LIMIT) -> None:
         self._trace = trace
         self._limit = limit
 
     def culprits(self, drifted: Iterable[str] = ()) -> list[Culprit]:
-        """`drifted` names ops that differ through earlier steps, as trained weights do."""
+        """Find the culprits. `drifted` are ops that earlier steps made differ, such as weights."""
         trace, found = self._trace, list[Culprit]()
         tainted, after_culprit = set(drifted), set[str]()
         for op in trace.ops.values():
@@ -156,7 +158,7 @@ class Blame:
         return Culprit(op, cause, seen, inherited, [])
 
     def _matters(self, culprit: Culprit) -> bool:
-        """Not if the next ops swallow the error, as ``x - mean`` does that of a mean near zero."""
+        """Whether the error spreads, and is not absorbed as ``x - mean`` absorbs a tiny mean's."""
         trace, start = self._trace, culprit.op
         if start.phase != BACKWARD:
             if culprit.cause is Cause.OVERFLOW:  # It raises the card's flag, even if swallowed.

@@ -18,7 +18,7 @@ _MAXIMA = ("peak", "highest", "max_absolute", "max_relative")
 
 @dataclass(slots=True)
 class Difference:
-    """Sums and maxima, so that a tensor can be taken piece by piece.
+    """The difference of two tensors, as sums and maxima that can be added up chunk by chunk.
 
     All but the counts are over the elements that are finite on both sides.
     """
@@ -60,7 +60,7 @@ class Difference:
 
     @property
     def error(self) -> float:
-        """The length of the difference, over that of the reference."""
+        """The relative error: the L2 norm of the difference, over that of the reference."""
         if self.non_finite or (self.error_energy and not self.energy):
             return math.inf
         return math.sqrt(self.error_energy / self.energy) if self.energy else 0.0
@@ -97,7 +97,7 @@ _FIELDS = [field.name for field in fields(Difference)]
 
 
 def flush_errors(small: NDArray[Any]) -> NDArray[Any]:
-    """What float16 loses of values below `LEAST_NORMAL`, where its steps are all alike."""
+    """Return what float16 loses of values below `LEAST_NORMAL`, where its steps are all alike."""
     return small - np.rint(small * 2.0**24) * 2.0**-24
 
 

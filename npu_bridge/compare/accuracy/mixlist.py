@@ -38,7 +38,10 @@ def advice(op_types: Iterable[str]) -> str:
 
 
 def keeping(op_types: Iterable[str], moves: Mapping[str, str]) -> Mixlist | None:
-    """It also makes the `moves` of the script's own file. None if it would keep nothing."""
+    """Make the list that keeps `op_types` in float32, or return None if it would keep nothing.
+
+    It also makes the `moves` of the script's own file.
+    """
     kept = dict.fromkeys(map(facts.family, filter(can_keep, op_types)), BLACK)
     if not kept:
         return None

@@ -41,7 +41,7 @@ def is_meaningful(op: TracedOp, tensor: str) -> bool:
 
 
 class Trace:
-    """`ops` are in the order of the data flow. One that was not measured passes its inputs on."""
+    """A step's ops, inputs first. One that was not measured passes its inputs on."""
 
     def __init__(self, ops: Sequence[TracedOp], measured: Measurements) -> None:
         self.ops = {op.name: op for op in ops}
@@ -67,7 +67,7 @@ class Trace:
         return self._users.get(op.name, [])
 
     def results(self, op: TracedOp) -> list[tuple[Iteration, Difference]]:
-        """All that was measured of an op's outputs, the earliest iteration first."""
+        """Return all that was measured of an op's outputs, the earliest iteration first."""
         found = (pair for t in self._outputs.get(op.name, ()) for pair in self._measured[t].items())
         return sorted(found, key=lambda pair: pair[0])
 
@@ -75,7 +75,7 @@ class Trace:
         return max((seen.error for _, seen in self.results(op)), default=None)
 
     def given(self, op: TracedOp, iteration: Iteration = ()) -> list[Difference]:
-        """The nearest measurements of what an op takes in one iteration."""
+        """Return the nearest measurements of what an op takes in one iteration."""
         found: list[Difference] = []
         pending = [(tensor, op, iteration) for tensor in op.inputs]
         visited: set[tuple[str, Iteration]] = set()
@@ -106,7 +106,7 @@ class Trace:
 
 
 def _at(by_iteration: Mapping[Iteration, Difference], when: Iteration) -> list[Difference]:
-    """That of the same iteration of the loops that the two ops share, or else all."""
+    """Pick the measurement from the same iteration of the loops that two ops share, or else all."""
     for depth in range(len(when), -1, -1):
         if when[:depth] in by_iteration:
             return [by_iteration[when[:depth]]]

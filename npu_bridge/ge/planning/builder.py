@@ -1,4 +1,4 @@
-"""A placed program under construction, which keeps track of its tensors' shapes."""
+"""Builds a sharded program node by node, and keeps track of its tensors' shapes."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def fixed_info(dtype: tf.DType, shape: Sequence[int]) -> TensorInfo:
 
 
 class ProgramBuilder:
-    """Starts with every node of a program. Those that end up unused are dropped."""
+    """Adds nodes to a copy of a program. Those that end up unused are dropped."""
 
     def __init__(self, typed: TypedProgram, scope: str) -> None:
         self._program = typed.program
@@ -40,7 +40,7 @@ class ProgramBuilder:
         self.tensors = Tensors(typed.tensors.schema, self._outputs)
 
     def add(self, node: tf.NodeDef, outputs: list[TensorInfo], shard: Shard | None) -> str:
-        """Give the name of its first output. A floating node has no place."""
+        """Add a node, and return its first output. A floating node has no shard."""
         self.nodes[node.name], self._outputs[node.name] = node, outputs
         if shard is not None:
             self.shards[node.name] = shard

@@ -17,7 +17,7 @@ _FREE = facts.VIEWS | facts.Ops("IdentityN ReadVariableOp")
 
 
 def operations(node: tf.NodeDef, tensors: Tensors) -> int:
-    """Multiplies and adds in a product or a convolution, and elsewhere one for each element.
+    """Count the multiplies and adds of a product or a convolution, or else the results' elements.
 
     The body of a loop counts once, and a function only with its results.
     """

@@ -20,7 +20,7 @@ _UNEVENNESS_PRICE = 4
 
 
 def find_cuts(units: Units, count: int, weight_limit: float = math.inf) -> list[int]:
-    """The `count` + 1 boundaries of the stages, none of which is empty.
+    """Return the `count` + 1 boundaries of the stages, none of which is empty.
 
     No stage passes `weight_limit`, or else the heaviest is as light as it can be.
     """
@@ -52,7 +52,7 @@ def _reach(totals: Floats, start: int, most: float) -> int:
 
 
 def _least(total: float, suffices: Callable[[float], bool]) -> float:
-    """The least whole amount up to `total` that suffices."""
+    """Find the least whole amount up to `total` that suffices."""
     low, high = 0, math.ceil(total)
     while low < high:
         middle = (low + high) // 2
@@ -61,7 +61,10 @@ def _least(total: float, suffices: Callable[[float], bool]) -> float:
 
 
 def _cheapest(earliest: list[int], prices: list[Floats]) -> list[int]:
-    """A stage that ends at j starts in [earliest[j], j), and its end costs ``prices[stage][j]``."""
+    """Find the cheapest cuts, by dynamic programming.
+
+    A stage that ends at j starts in [earliest[j], j), and its end costs ``prices[stage][j]``.
+    """
     best = [0.0] + [math.inf] * (len(earliest) - 1)
     choices = []
     for price in (stage_prices.tolist() for stage_prices in prices):

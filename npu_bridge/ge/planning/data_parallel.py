@@ -12,7 +12,7 @@ from npu_bridge.ge.program import Shard
 
 
 class DataPartitioner(Partitioner):
-    """The batch is the inputs whose first size is open, or else like the first input's."""
+    """Splits the batch: the inputs whose first size is open, or else equals the first input's."""
 
     direction = "replica"
 

@@ -52,7 +52,7 @@ _BY_IMAGE = names("""
 
 
 def labels_of(op: LabelledOp) -> Labels | None:
-    """None for an op that must have its inputs whole."""
+    """Label an op's axes, or return None if it must have its inputs whole."""
     rule = _RULES.get(facts.family(op.node.op))
     try:
         return rule(op) if rule else None
@@ -83,7 +83,7 @@ def product_labels(node: tf.NodeDef, shapes: Sequence[Sizes]) -> Labels | None:
 
 
 def _unless_one(axes: Axes, shape: Sizes) -> list[Hashable]:
-    """An axis of one element may be broadcast, and cannot be split."""
+    """Drop the labels of axes of one element, which may be broadcast and cannot be split."""
     return [None if size == 1 else axis for axis, size in zip(axes, shape, strict=True)]
 
 
@@ -116,7 +116,7 @@ def _by_image(op: LabelledOp) -> Labels | None:
 
 
 def _batch_norm(op: LabelledOp) -> Labels:
-    """Keras's layer norm is one in training, whose channels are the rows."""
+    """Label a batch norm. Keras's layer norm is one in training, whose channels are the rows."""
     axes: list[Hashable] = [None] * len(op.inputs[0])
     axes[1 if op.attr("data_format", "s") in (b"NCHW", b"NCDHW") else -1] = "channel"
     if not op.attr("is_training", "b", True):
@@ -143,7 +143,7 @@ def _transpose(op: LabelledOp) -> Labels:
 
 
 def reshape_labels(shape: Sizes) -> list[Hashable]:
-    """An axis lives on in the one that has as many elements before it."""
+    """Label each axis by the number of elements before it, which a reshape keeps."""
     return _unless_one([math.prod(shape[:axis]) for axis in range(len(shape))], shape)
 
 
@@ -219,7 +219,7 @@ def _slice(op: LabelledOp) -> Labels:
 
 
 def _strided_slice(op: LabelledOp) -> Labels:
-    """An axis that is taken whole, as by ``:`` or ``...``."""
+    """Label the axes that are taken whole, as by ``:`` or ``...``."""
     strides, rank = op.constant(3), len(op.inputs[0])
     masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
     specs = [[op.attr(f"{m}_mask", "i") >> i & 1 for m in masks] for i in range(len(strides))]

@@ -1,4 +1,4 @@
-"""Spreads a forward program over ranks, by carrying splits from op to op.
+"""Partitions a forward program over ranks, by carrying splits from op to op.
 
 Each op is split along an axis that one of its inputs is split along, where its labels allow. If
 they do not, its inputs are gathered and every rank runs all of it. So the result is right for any
@@ -31,7 +31,7 @@ class SplitChoice(NamedTuple):
 
 
 class Partitioner:
-    """A subclass says where splits begin."""
+    """Copies a program's ops to each rank. A subclass says where splits begin."""
 
     #: The field of a `Shard` that tells the copies apart.
     direction: str
@@ -45,7 +45,7 @@ class Partitioner:
         self.offered: dict[str, Split] = {}
         #: The products and convolutions that could not be split.
         self.unsplit: list[str] = []
-        #: Each rank's tensor, for each form that a tensor is had in. None is the whole.
+        #: Each rank's tensor, for each split in which a tensor exists. None is the whole.
         self._forms: dict[str, dict[Split | None, list[str]]] = {}
         self._copies: dict[str, list[str]] = {}
 
@@ -63,14 +63,14 @@ class Partitioner:
         )
 
     def choices(self, op: LabelledOp, labels: Labels) -> Iterator[SplitChoice]:
-        """The ways to split `op`, the best first."""
+        """Yield the ways to split `op`, the best first."""
         for source, axes in zip(data_inputs(op.node), labels.inputs, strict=False):
             split = self.offered.get(source)
             if split is not None and axes and axes[split.axis] is not None:
                 yield SplitChoice(axes[split.axis], split.groups)
 
     def cut(self, tensor: str, split: Split, user: str) -> list[str]:
-        """Each rank's share of a tensor that it does not yet have in this form."""
+        """Make each rank's share of a tensor that it does not yet have in this form."""
         wholes = enumerate(self.whole(tensor))
         return [self.shares.cut(t, split, rank, self.shard(user, rank)) for rank, t in wholes]
 
@@ -107,7 +107,7 @@ class Partitioner:
         return self._forms.setdefault(tensor, {None: [tensor] * self.count})
 
     def _runs_once(self, node: tf.NodeDef) -> bool:
-        """Copies of an op with state, such as a random one, would disagree."""
+        """Whether a node must not be copied, as when copies of a random op would disagree."""
         structure = self.structure
         return (
             len(structure.atoms[structure.atom_of[node.name]]) > 1
@@ -118,7 +118,7 @@ class Partitioner:
         )
 
     def _keep(self, node: tf.NodeDef) -> None:
-        """The first rank runs it, and the others receive what they need."""
+        """Run a node on the first rank only. The others receive what they need."""
         inputs = [self.whole(source)[0] for source in data_inputs(node)]
         awaited = map(node_name, control_inputs(node))
         after = [f"^{copy}" for name in awaited for copy in self._copies.get(name, [name])]
@@ -126,7 +126,7 @@ class Partitioner:
         self._record_unsplit(node)
 
     def _take_shape(self, node: tf.NodeDef) -> bool:
-        """The shape of a split tensor needs no gathering."""
+        """Compute a ``Shape`` of a split tensor without gathering it. False for any other node."""
         if node.op != "Shape" or self.is_whole(node.input[0]):
             return False
         split, shares = next((k, v) for k, v in self._forms[node.input[0]].items() if k)
@@ -181,7 +181,7 @@ class Partitioner:
         return name
 
     def _find_splits(self, node: tf.NodeDef) -> tuple[dict[int, Split], dict[int, Split]]:
-        """The splits of its inputs and of its outputs, by their positions."""
+        """Return the splits of a node's inputs and of its outputs, by their positions."""
         sources, tensors = data_inputs(node), self.builder.tensors
         inputs = [_probed(tensors.of(source)) for source in sources]
         outputs = [_probed(info) for info in tensors.outputs[node.name]]

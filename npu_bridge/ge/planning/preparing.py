@@ -1,4 +1,4 @@
-"""Readies a program to be planned: its shapes at the sizes that planning needs."""
+"""Prepares a program for planning: infers its shapes at the sizes that planning needs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _PRIMES = (127, 131, 137, 139, 149, 151, 157, 163, 167, 173, 179, 181, 191, 193,
 
 
 def prepare(program: Program, batch_size: int, *, probes: bool) -> TypedProgram:
-    """Only tensor and data parallelism need the `probes`."""
+    """Infer a program's shapes and simplify it. Only tensor and data parallelism need `probes`."""
     tensors = infer_tensors(program)
     planned = shapes_given(program, batch_size, None)
     probed = shapes_given(program, *_unused_primes(tensors)) if probes else {}
@@ -29,7 +29,7 @@ def prepare(program: Program, batch_size: int, *, probes: bool) -> TypedProgram:
 
 
 def _unused_primes(tensors: Tensors) -> tuple[int, int]:
-    """Two that divide no size in the graph, if there are such."""
+    """Return two primes that divide no size in the graph, if there are such."""
     sizes = {n for infos in tensors.outputs.values() for i in infos for n in i.shape or () if n}
     first, second, *_ = sorted(_PRIMES, key=lambda prime: any(n % prime == 0 for n in sizes))
     return first, second

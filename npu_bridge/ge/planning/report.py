@@ -16,7 +16,7 @@ from npu_bridge.graph.nodes import data_inputs, node_name
 
 @dataclass(frozen=True)
 class PartReport:
-    """Estimates for one run, at the planned batch size."""
+    """What one part holds, computes and sends in one run, estimated at the planned batch size."""
 
     device: int
     place: Shard
@@ -75,7 +75,7 @@ def describe(typed: TypedProgram, replicated: Sequence[str]) -> ShardingReport:
 
 
 def _peak(segment: Segment, typed: TypedProgram, structure: GraphStructure) -> int:
-    """The most bytes alive at once. No buffer is taken to be reused, so a run needs no more."""
+    """Estimate the most bytes alive at once. It assumes no reuse, so a run needs no more."""
     program, tensors = typed
     inputs = {name for _, name, _ in program.inputs}
     fed = inputs.intersection(structure.floating_sources(segment.nodes))

@@ -119,7 +119,7 @@ def _flag(section: dict[str, Any], key: str, default: bool = False) -> bool:
 
 
 def _size(section: dict[str, Any], key: str, most: int = 2**31 - 1) -> int | None:
-    """None for the vendor's -1. A whole number may be written as text, or with a point."""
+    """Read a size, or None for the vendor's -1. It may be written as text, or with a point."""
     value = section.get(key, -1)
     if (isinstance(value, str) and value.strip().removeprefix("-").isdecimal()) or (
         isinstance(value, float) and value.is_integer()

@@ -63,7 +63,10 @@ def _drop_needless_edges(builder: ProgramBuilder, written: set[str]) -> None:
 
 
 def _joins_constant_axes(builder: ProgramBuilder, node: tf.NodeDef) -> bool:
-    """`tf.tensordot` makes its permutation so, and a transpose is split only by a constant one."""
+    """Whether `node` concatenates integer constants, as `tf.tensordot` does for a permutation.
+
+    A transpose can be split only if its permutation is a constant.
+    """
     if node.op != "ConcatV2" or not builder.tensors.outputs[node.name][0].dtype.is_integer:
         return False
     sources = [builder.nodes[node_name(source)] for source in node.input]
@@ -78,7 +81,7 @@ def _fold(builder: ProgramBuilder, concat: tf.NodeDef) -> None:
 
 
 def _leave_whole_sizes_open(builder: ProgramBuilder, node: tf.NodeDef) -> None:
-    """A size of -1 is right for a share too."""
+    """Make a slice's size -1 where it takes a whole axis, which is right for a share too."""
     sizes, shape = builder.nodes[node_name(node.input[2])], builder.tensors.of(node.input[0]).shape
     if sizes.op == "Const" and not sizes.input and shape is not None:
         given = zip(tf.make_ndarray(sizes.attr["value"].tensor).tolist(), shape, strict=True)
@@ -88,7 +91,7 @@ def _leave_whole_sizes_open(builder: ProgramBuilder, node: tf.NodeDef) -> None:
 
 
 def _gather_from_value(builder: ProgramBuilder, node: tf.NodeDef) -> None:
-    """An op on a handle could be neither split nor copied."""
+    """Gather from a read of the variable, since an op on a handle cannot be split or copied."""
     variable = builder.nodes[node_name(node.input[0])]
     if variable.op != "VarHandleOp":
         return

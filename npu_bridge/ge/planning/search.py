@@ -35,7 +35,7 @@ class ShardingPlan(NamedTuple):
 
 
 def shard(name: str, program: Program, request: ShardingRequest) -> ShardingPlan:
-    """Raises a `ValueError` with the reason against each layout, if none will do."""
+    """Return the fastest plan that fits, or raise a `ValueError` with each layout's fault."""
     planner, plans, reasons = _Search(program, request), [], []
     for layout in request.layouts:
         try:
@@ -55,7 +55,7 @@ def shard(name: str, program: Program, request: ShardingRequest) -> ShardingPlan
 
 
 def estimated_time(report: ShardingReport) -> float:
-    """The busiest device's work for one batch, with the idle time of a pipeline that fills."""
+    """Estimate the busiest device's work for one batch, plus the time to fill the pipeline."""
     loads: Counter[int] = Counter()
     for part in report.parts:
         loads[part.device] += part.cost + _OPERATIONS_PER_BYTE * part.received_bytes

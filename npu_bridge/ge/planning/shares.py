@@ -17,7 +17,7 @@ _SCALAR = fixed_info(tf.int32, ())
 
 
 class Groups(NamedTuple):
-    """An axis is this many equal groups, such as the rows of a batch. Ranks get whole ones."""
+    """The equal groups that make up an axis, such as a batch's rows. Ranks get whole ones."""
 
     #: None if only a run will tell. The scalar `tensor` then holds the number.
     number: int | None
@@ -40,7 +40,7 @@ class Shares:
         self._builder, self._ranks = builder, ranks
 
     def size(self, whole: int, groups: int, rank: int) -> int:
-        """Where they do not come out even, the first ranks get one group more."""
+        """Return a rank's size of an axis. If it is uneven, the first ranks get one group more."""
         return whole // groups * ((groups + self._ranks - 1 - rank) // self._ranks)
 
     def info(self, whole: TensorInfo, split: Split, rank: int) -> TensorInfo:
@@ -54,7 +54,7 @@ class Shares:
         return TensorInfo(whole.dtype.base_dtype, *map(share, whole[1:], split.groups[:3]))
 
     def cut(self, tensor: str, split: Split, rank: int, shard: Shard) -> str:
-        """One rank's share of a tensor that it has whole."""
+        """Cut out one rank's share of a tensor that it has whole."""
         builder, whole = self._builder, self._builder.tensors.of(tensor)
         infos = [self.info(whole, split, other) for other in range(self._ranks)]
         sizes = [info.shape and info.shape[split.axis] for info in infos]
@@ -88,13 +88,13 @@ class Shares:
         return builder.add(node, [_SCALAR], shard)
 
     def whole_shape(self, shapes: Sequence[str], axis: int, rank: int, shard: Shard) -> str:
-        """The shape of a tensor, from the shapes of its shares."""
+        """Compute the shape of a tensor, from the shapes of its shares."""
         return self._at(axis, self.all_reduce(shapes, shard), shapes[rank], shard)
 
     def shape_of_share(
         self, shape: str, whole: TensorInfo, split: Split, rank: int, shard: Shard
     ) -> str:
-        """What a rank reshapes its share to, where the whole would get `shape`. Always int32."""
+        """Compute the int32 shape to which a rank reshapes its share, if the whole gets `shape`."""
         builder, sizes = self._builder, self.info(whole, split, rank).shape
         if sizes is not None and sizes.count(None) <= 1:
             return builder.constant([-1 if size is None else size for size in sizes])
@@ -115,7 +115,7 @@ class Shares:
         return self._builder.op("SelectV2", [mask, chosen, others], vector, shard)
 
     def _shares_of(self, size: str, groups: Groups, ranks: list[int], shard: Shard) -> str:
-        """The nodes that do what `size` does, for each of `ranks`."""
+        """Add the nodes that do what `size` does, for each of `ranks`."""
         builder, vector = self._builder, fixed_info(tf.int32, [len(ranks)])
         count = groups.tensor or builder.constant(groups.number)
         spare = builder.constant([self._ranks - 1 - rank for rank in ranks])

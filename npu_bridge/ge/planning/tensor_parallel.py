@@ -80,7 +80,7 @@ class TensorPartitioner(Partitioner):
         return shares
 
     def _of_weight(self, op: LabelledOp, labels: Labels, position: int) -> Iterator[SplitChoice]:
-        """Columns come before rows: their results need no collective."""
+        """Yield the ways to split a weight. Columns come first, as they need no collective."""
         source, ranked = op.node.input[position], []
         for axis, label in enumerate(labels.inputs[position]):
             origin = self._origin(source, axis)
@@ -92,7 +92,7 @@ class TensorPartitioner(Partitioner):
         return (choice for *_, choice in sorted(ranked))
 
     def _origin(self, tensor: str, axis: int) -> _Origin | None:
-        """None unless `tensor` is a stored weight."""
+        """Trace an axis of `tensor` back to a stored weight, or return None if it is not one."""
         node, size = self.program.nodes[node_name(tensor)], 0
         while (shape := self._shape(node)) is not None:
             size = math.gcd(size, shape[axis])
@@ -105,7 +105,7 @@ class TensorPartitioner(Partitioner):
         return None
 
     def _axis_before(self, node: tf.NodeDef, axis: int) -> int | None:
-        """The axis of its input that becomes `axis`, if a slice can be taken there instead."""
+        """Return the input's axis that becomes `axis`, if a slice can be taken there instead."""
         if len(node.input) > len(data_inputs(node)):
             return None
         if node.op == "Transpose" and self.program.nodes[node_name(node.input[1])].op == "Const":
@@ -117,7 +117,7 @@ class TensorPartitioner(Partitioner):
         return axis if node.op in ("Cast", "Identity", "ReadVariableOp") else None
 
     def _shape(self, node: tf.NodeDef) -> Sizes | None:
-        """Of its one result or of its variable, if that is known in full."""
+        """Return the shape of a node's one result or of its variable, if it is fully known."""
         outputs = self.builder.tensors.outputs[node.name]
         if node.op in facts.VARIABLES:
             shape = tf.TensorShape(node.attr["shape"].shape)

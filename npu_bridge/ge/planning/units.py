@@ -1,4 +1,4 @@
-"""Lines a program up as units, between any two of which a pipeline can be cut."""
+"""Divides a program into a sequence of units, between any two of which a pipeline can be cut."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def find_units(program: Program, structure: GraphStructure, tensors: Tensors) ->
 
 
 def _anchors(program: Program, structure: GraphStructure, tensors: Tensors) -> list[int]:
-    """For each atom, the atom by which it stands.
+    """Return, for each atom, the atom whose unit it joins.
 
     A gradient goes with its forward op, and all users of a written variable with the first one.
     """

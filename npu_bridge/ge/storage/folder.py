@@ -21,7 +21,7 @@ _ABSENT = ".absent"
 
 
 def committed(folder: Path, name: str) -> Path:
-    """Where a file is, also after a save that was killed."""
+    """Return the path of a file's committed version, also after a save that was killed."""
     old = folder / _OLD / name
     return old if old.exists() or old.with_name(name + _ABSENT).exists() else folder / name
 

@@ -40,12 +40,12 @@ class ShardedModel:
         weakref.finalize(self, _release, self._graphs).atexit = False
 
     def graph_ids(self) -> list[int]:
-        """The ids that the graphs had before they were sharded."""
+        """Return the ids that the graphs had before they were sharded."""
         return list(self._graphs)
 
     @as_ge_error()
     def run(self, original_id: int, inputs: Inputs = ()) -> list[NDArray[Any]]:
-        """As `Session.run_graph`. Changes to variables last until `close`, and reach no file."""
+        """Run as `Session.run_graph` does. Changes to variables last until `close`, in memory."""
         rules.Integer(0).check("original_id", original_id)
         with self._lock:
             if original_id not in self._graphs:
@@ -125,7 +125,7 @@ def _load(folder: Path, record: manifest.Record, stores: Stores) -> SessionGraph
 
 
 def _assemble(slices: Iterable[tuple[VariableSlice, NDArray[Any]]], stores: Stores) -> None:
-    """A graph that holds a slice of a variable holds all the others too."""
+    """Join slices into whole variables. A graph that has one slice of a variable has them all."""
     wholes: dict[str, NDArray[Any]] = {}
     for held, value in slices:
         if held.name not in wholes:

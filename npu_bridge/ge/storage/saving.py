@@ -29,7 +29,7 @@ from npu_bridge.options import rules
 
 
 def checked_folder(file_path: object) -> Path | None:
-    """None for an empty path, which asks for nothing to be written."""
+    """Check the folder to save to. Returns None for an empty path, which asks for no files."""
     text = rules.Path().check("file_path", file_path)
     if not text:
         return None
@@ -41,7 +41,7 @@ def checked_folder(file_path: object) -> Path | None:
 
 
 def save(folder: Path, graphs: Sequence[SessionGraph]) -> None:
-    """Graphs that were saved there before stay, but for those of the same id and name."""
+    """Save `graphs`. Those saved there before stay, but for those of the same id and name."""
     folder.mkdir(exist_ok=True)
     with lock_folder(folder):
         earlier = manifest.read_manifest(folder) if committed(folder, MANIFEST).exists() else []

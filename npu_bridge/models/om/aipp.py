@@ -20,7 +20,7 @@ _LARGEST_SIDE, _LARGEST_HALF = 4096, 65504
 
 @dataclasses.dataclass(frozen=True)
 class Aipp:
-    """The steps, in their order. A source size of 0 is the model's."""
+    """The preprocessing steps for one image, in their order. A source size of 0 is the model's."""
 
     input_format: str = ""
     src_image_size_h: int = 0
@@ -41,7 +41,7 @@ class Aipp:
     padding_value: float = 0.0
 
     def source_shape(self, model: Sequence[int]) -> tuple[int, int, int]:
-        """The bytes of one image, for a model that takes the height, width and channels `model`.
+        """Return the shape of one image's bytes, given the `model`'s height, width and channels.
 
         Raises:
             ValueError: These steps cannot give that.
@@ -75,7 +75,7 @@ class Aipp:
         return rows, source[1], INPUT_FORMATS[self.input_format]
 
     def apply(self, image: NDArray[np.uint8], model: Sequence[int]) -> NDArray[np.float16]:
-        """`image` has the `source_shape`, and the result the shape `model`."""
+        """Preprocess an `image` of the `source_shape` into an array of the shape `model`."""
         height, width = self._unpadded(model)
         top, left = (self.crop or (0, 0))[:2]
         pixels = self._pixels(image)[top : top + height, left : left + width].astype(np.int32)
@@ -134,7 +134,7 @@ class Aipp:
 
 
 def image_shape(dims: Sequence[int], input_format: str) -> Sequence[int]:
-    """The height, width and channels of a model's input."""
+    """Return the height, width and channels of a model's input."""
     if len(dims) != 4:
         raise ValueError(must_be("The shape of an input with AIPP", "of rank 4", list(dims)))
     return (*dims[2:], dims[1]) if input_format == "NCHW" else dims[1:]
@@ -143,7 +143,7 @@ def image_shape(dims: Sequence[int], input_format: str) -> Sequence[int]:
 def preprocess(
     steps: Sequence[Aipp], raw: NDArray[np.uint8], dims: Sequence[int], input_format: str
 ) -> NDArray[np.float16]:
-    """A model's input of the shape `dims`, from the bytes `raw`. Each image has its own steps."""
+    """Turn the bytes `raw` into a model's input of shape `dims`. Each image has its own steps."""
     model = image_shape(dims, input_format)
     source = (len(steps), *steps[0].source_shape(model))
     images = raw.reshape(-1)[: math.prod(source)].reshape(source)

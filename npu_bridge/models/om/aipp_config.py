@@ -42,13 +42,13 @@ _ENUMS = {"aipp_mode": ("static", "dynamic"), "input_format": tuple(INPUT_FORMAT
 
 
 class DynamicAipp(NamedTuple):
-    """Its steps are set for each run."""
+    """An AIPP whose steps are set for each run."""
 
     max_src_image_size: int
 
 
 def parse(text: str, inputs: Sequence[str]) -> dict[int, Aipp | DynamicAipp]:
-    """The AIPP of each of a model's `inputs` that has one, by its position."""
+    """Return the AIPP of each of a model's `inputs` that has one, by its position."""
     try:
         operators = text_format.Merge(text, _message_type()()).aipp_op
         if not operators:
@@ -106,7 +106,7 @@ def _read(op: Any) -> Aipp | DynamicAipp:
 
 @functools.cache
 def _message_type(label: Any = _Field.LABEL_OPTIONAL) -> Any:
-    """With `label` repeated, a field keeps all of the values that it is given."""
+    """Make the file's protobuf class. With `label` repeated, a field keeps all of its values."""
     file = descriptor_pb2.FileDescriptorProto(name="aipp.proto")
     op = file.message_type.add(name="AippOp")
     for kind, names in _FIELDS.items():

@@ -61,7 +61,7 @@ Flags = dict[str, str]
 
 
 def parse(arguments: Sequence[str]) -> Flags:
-    """Those that are given, as gflags reads them: one dash will do, and the last one wins."""
+    """Read the flags as gflags does: one dash will do, and the last value wins."""
     parser = argparse.ArgumentParser(
         prog="atc",
         description="Convert a frozen TensorFlow graph to an .om model for the emulated NPU.",
@@ -101,7 +101,7 @@ def require(flags: Flags, *names: str) -> None:
 
 
 def to_recipe(flags: Flags) -> Recipe:
-    """An `output_type` for all outputs is under the name ``*``."""
+    """Make the recipe. An `output_type` for all outputs is under the name ``*``."""
     require(flags, "model", "framework", "soc_version")
     if (framework := flags["framework"]) != "3":
         hint = (

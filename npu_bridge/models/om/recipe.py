@@ -32,7 +32,7 @@ Gear = tuple[int, ...]
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """Each field is a key of its JSON form. Inputs and outputs go by their names."""
+    """How a model is converted. Each field is a key of its JSON form."""
 
     model: str = ""
     signature: str | None = None
@@ -87,7 +87,7 @@ class Recipe:
         return cls(**given)
 
     def converters_objections(self) -> Iterator[str]:
-        """What works here, and what a card's converter refuses."""
+        """Yield each setting that works here, but that a card's converter refuses."""
         key, count = self.dynamic_key, len(self.gears)
         if key in (BATCH, IMAGE, DIMS) and not 2 <= count <= _CONVERTERS_LIMIT:
             yield must_be(f"The number of gears in {key}", f"from 2 to {_CONVERTERS_LIMIT}", count)

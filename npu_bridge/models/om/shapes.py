@@ -13,7 +13,7 @@ GraphShapes = Mapping[str, Sequence[int | None] | None]
 
 
 def declare(shapes: GraphShapes, recipe: Recipe) -> dict[str, Dims]:
-    """The inputs' shapes, with `OPEN` for just the sizes that a gear or a range gives."""
+    """Return the inputs' shapes, with `OPEN` for just the sizes that a gear or a range gives."""
     for key in ("input_shape", RANGE, "input_fp16_nodes"):
         for name in getattr(recipe, key):
             if name not in shapes:
@@ -31,7 +31,7 @@ def declare(shapes: GraphShapes, recipe: Recipe) -> dict[str, Dims]:
 
 
 def at_gear(declared: Mapping[str, Dims], recipe: Recipe, gear: Gear) -> list[Dims]:
-    """For a model with ranges, their upper ends, which may still be `OPEN`."""
+    """Return the inputs' shapes at `gear`. A range gives its upper end, which may be `OPEN`."""
     shared, found = iter(gear), []
     for name, dims in declared.items():
         if name in recipe.input_shape_range:
