@@ -15,11 +15,12 @@ from npu_bridge.compare import coverage, dumps, graphs
 from npu_bridge.compare.accuracy import blame, mixlist
 from npu_bridge.compare.accuracy.blame import Blame, Cause
 from npu_bridge.compare.accuracy.difference import Difference
-from npu_bridge.compare.accuracy.trace import BACKWARD, Iteration, Trace, TracedOp, op_of
+from npu_bridge.compare.accuracy.trace import Iteration, Trace, op_of
 from npu_bridge.compare.dumps import Index, Node
 from npu_bridge.compare.graphs import MismatchError
 from npu_bridge.compare.report import ComparisonReport, Measured, SessionReport, Verdict
 from npu_bridge.graph import card_ops, facts
+from npu_bridge.graph.traced_op import BACKWARD, TracedOp
 
 _Measurements = dict[str, dict[Iteration, Difference]]
 _SAME_START = "Give both runs the same seeds, checkpoint and data"

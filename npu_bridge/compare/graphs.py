@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from npu_bridge.base.messages import show
-from npu_bridge.compare.accuracy.trace import FORWARD, Iteration, op_of
+from npu_bridge.compare.accuracy.trace import Iteration, op_of
 from npu_bridge.compare.dumps import Index, Node, Row
 from npu_bridge.graph import facts
+from npu_bridge.graph.traced_op import FORWARD
 
 #: By the name of a tensor, and the iteration.
 Rows = dict[tuple[str, Iteration], Row]

@@ -8,8 +8,8 @@ from html import escape
 
 from npu_bridge.base.tables import html_page
 from npu_bridge.compare.accuracy.blame import percent
-from npu_bridge.compare.accuracy.trace import BACKWARD, FORWARD, PHASES, UPDATE
 from npu_bridge.compare.report import ComparisonReport, Measured, SessionReport, table
+from npu_bridge.graph.traced_op import BACKWARD, FORWARD, PHASES, UPDATE
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 1100, 340, 64, 24
 #: The powers of ten at the ends of the axis. What lies beyond is drawn there.

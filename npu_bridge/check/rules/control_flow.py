@@ -10,10 +10,10 @@ from npu_bridge.check.rules.declared_shapes import Inputs
 from npu_bridge.check.rules.input_shapes import watch_inputs
 from npu_bridge.check.rules.rule import Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
-from npu_bridge.compare.accuracy.trace import FORWARD
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import is_boundary, shown
 from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph.traced_op import FORWARD
 
 _REMEDY = (
     "Call tf.enable_control_flow_v2() before building the graph, export ENABLE_FORCE_V2_CONTROL=1, "

@@ -11,9 +11,10 @@ from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.rule import CheckedSession, Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.compare.accuracy.blame import BFLOAT16_LIMIT, FLOAT16_LIMIT, Blame, Cause, Culprit
-from npu_bridge.compare.accuracy.trace import BACKWARD, FORWARD, Trace, TracedOp, op_of
+from npu_bridge.compare.accuracy.trace import Trace, op_of
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import shown
+from npu_bridge.graph.traced_op import BACKWARD, FORWARD, TracedOp
 
 
 class Digits(Rule):

@@ -10,11 +10,11 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.check.report.findings import WARNING, Finding
 from npu_bridge.check.rules.rule import Rule
 from npu_bridge.check.rules.step_graph import StepGraph
-from npu_bridge.compare.accuracy.trace import FORWARD
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import is_abridged
 from npu_bridge.graph.roles import Role
+from npu_bridge.graph.traced_op import FORWARD
 
 #: These ops may take an inf, which to them only means no bound.
 _TAKES_BOUND = facts.Ops("""

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.compare.accuracy.difference import LARGEST, LEAST_NORMAL, TOO_LARGE, Difference
-from npu_bridge.compare.accuracy.trace import BACKWARD, UPDATE, Trace, TracedOp
+from npu_bridge.compare.accuracy.trace import Trace
 from npu_bridge.graph import facts
+from npu_bridge.graph.traced_op import BACKWARD, UPDATE, TracedOp
 
 #: A tensor is wrong from this `Difference.error` on: 40 times the most that one rounding adds.
 FLOAT16_LIMIT = 0.02
@@ -174,7 +175,7 @@ class Blame:
                 return any(user.phase == UPDATE for user in trace.users(op))
             return op is not start and op.type in facts.CUBE
 
-        reached = trace.spread(start, lambda op: trace.users(op) if is_wrong(op) else ())
+        reached = trace.reachable_from(start, lambda op: trace.users(op) if is_wrong(op) else ())
         return any(op.is_fetched or counts(op) for op in reached if is_wrong(op))
 
     def _is_mask(self, start: TracedOp) -> bool:
@@ -185,7 +186,7 @@ class Blame:
             is_large = all(seen.peak >= TOO_LARGE for _, seen in trace.results(op))
             return is_large and op.type in _CARRIES_MASK
 
-        reached = trace.spread(start, lambda op: trace.users(op) if carries(op) else ())
+        reached = trace.reachable_from(start, lambda op: trace.users(op) if carries(op) else ())
         ends = [op for op in reached if not carries(op)]
         return bool(ends) and all(
             op.type in _TAKES_MASK and all(seen.highest < TOO_LARGE for seen in trace.given(op))
@@ -210,7 +211,7 @@ class Blame:
             )
 
         def behind(passes: Callable[[TracedOp], bool]) -> list[TracedOp]:
-            return trace.spread(
+            return trace.reachable_from(
                 start, lambda o: trace.sources(o) if o is start or passes(o) else ()
             )
 
@@ -221,7 +222,7 @@ class Blame:
         if cause in (Cause.CANCELLATION, Cause.AMPLIFICATION):
             involved += behind(only_moves)
         else:  # These would be the next culprits.
-            for op in trace.spread(start, trace.users):
+            for op in trace.reachable_from(start, trace.users):
                 if any(map(shows_cause, [*trace.given(op), *(s for _, s in trace.results(op))])):
                     involved.append(op)
         lowered = (

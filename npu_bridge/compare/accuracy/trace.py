@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from npu_bridge.compare.accuracy.difference import Difference
 from npu_bridge.graph import facts
+from npu_bridge.graph.traced_op import TracedOp
 from npu_bridge.graph.traversal import reachable
 
-FORWARD, BACKWARD, UPDATE = PHASES = ("forward", "backward", "update")
 #: The iteration of each loop around an op.
 Iteration = tuple[int, ...]
 #: By the name of a tensor.
@@ -18,16 +17,6 @@ Measurements = Mapping[str, Mapping[Iteration, Difference]]
 
 #: The outputs after so many are statistics, or scratch space that holds anything.
 _MEANINGFUL_OUTPUTS = {"FusedBatchNorm": 1, "FusedBatchNormGrad": 3}
-
-
-class TracedOp(NamedTuple):
-    name: str
-    type: str
-    #: Tensors, as ``op:index``.
-    inputs: Sequence[str]
-    phase: str = FORWARD
-    #: Whether the script fetches it.
-    is_fetched: bool = False
 
 
 def op_of(tensor: str) -> str:
@@ -97,7 +86,7 @@ class Trace:
                 pending += [(earlier, source, when) for earlier in source.inputs]
         return found
 
-    def spread(
+    def reachable_from(
         self, start: TracedOp, neighbours: Callable[[TracedOp], Iterable[TracedOp]]
     ) -> list[TracedOp]:
         """Return `start`, its neighbours and so on, in the order of the data flow."""

@@ -6,10 +6,9 @@ import functools
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.compare.accuracy import trace
 from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.engine.planning.signature import Signature
-from npu_bridge.graph import facts, source_lines
+from npu_bridge.graph import facts, source_lines, traced_op
 from npu_bridge.graph.nodes import node_name, tensor_name
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import needed_by
@@ -48,14 +47,14 @@ class RunSubgraph:
             self.device_graph.graph, self.device_graph.roles.gradients.forward_of(name) or name
         )
 
-    def traced(self, name: str) -> trace.TracedOp:
+    def traced(self, name: str) -> traced_op.TracedOp:
         """Describe one of `ops` for dumps and checks."""
         node, role = self.ops[name], self.device_graph.roles[name]
-        phase = trace.BACKWARD if Role.GRADIENT in role else trace.FORWARD
+        phase = traced_op.BACKWARD if Role.GRADIENT in role else traced_op.FORWARD
         if Role.AFTER_GRADIENT in role or node.op in facts.STORES:
-            phase = trace.UPDATE
+            phase = traced_op.UPDATE
         inputs = list(map(tensor_name, self.device_graph.inlined.values_taken(node)))
-        return trace.TracedOp(
+        return traced_op.TracedOp(
             name, node.op, inputs, phase, name in map(node_name, self.signature.fetches)
         )
 
