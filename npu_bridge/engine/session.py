@@ -28,7 +28,6 @@ from npu_bridge.engine.planning.signature import PLAIN, RunRequest, Signature, S
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
-from npu_bridge.ops import native
 from npu_bridge.options import OPTIMIZER_NAME, Options
 
 _open_sessions: weakref.WeakSet[DeviceSession] = weakref.WeakSet()
@@ -73,9 +72,6 @@ class DeviceSession:
 
             self._observers.append(recorder := Recorder(options, device.id))
             settings = settings._replace(taps=recorder.taps)
-        # Observers need every op's output, so do not fuse for them. Results are identical.
-        if not (target or self._observers):
-            native.ask_for_chains(config)
         self._skips = SkipWatcher()
         self._observers.append(self._skips)
         self.device_graph = DeviceGraph(graph, settings, variables_in_collections)

@@ -69,12 +69,6 @@ def set_variant(name: str) -> None:
     _set_variant(_functions(), name, "name")
 
 
-def ask_for_chains(config: tf.ConfigProto) -> None:
-    """Make a session of `config` fuse chains of elementwise ops. See kernels/chain_pass.cc."""
-    if available():
-        config.device_count["npu_bridge_chains"] = 0
-
-
 def limit_threads(count: int) -> int:
     """Cap the threads of each op that this thread runs, and return the previous cap."""
     return _functions().npu_bridge_limit_threads(count) if available() else count

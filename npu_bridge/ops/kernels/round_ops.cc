@@ -1,13 +1,14 @@
 // The ops that round float32 values as the device would, and the flag that an overflow raises.
 
+#include <atomic>
 #include <type_traits>
 
-#include "overflow.h"
 #include "parallel.h"
 #include "round.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/framework/resource_mgr.h"
 
 namespace npu_bridge {
 namespace {
@@ -19,10 +20,28 @@ using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 using tensorflow::shape_inference::UnchangedShape;
 
+std::atomic<bool> overflow_gives_inf{false};
+
+// Each session has one.
+struct OverflowFlag : tensorflow::ResourceBase {
+  std::string DebugString() const override { return "overflow flag"; }
+  std::atomic<bool> raised{false};
+};
+
+// The base of the kernels that use their session's flag.
 class FlagKernel : public OpKernel {
  public:
   explicit FlagKernel(OpKernelConstruction* context) : OpKernel(context) {
-    OP_REQUIRES_OK(context, FindFlag(context->resource_manager(), &flag_));
+    tensorflow::ResourceMgr* resources = context->resource_manager();
+    OP_REQUIRES(context, resources, absl::UnimplementedError("Constant folding has no flag"));
+    const auto create = [](OverflowFlag** made) {
+      *made = new OverflowFlag;
+      return absl::OkStatus();
+    };
+    OverflowFlag* found = nullptr;
+    OP_REQUIRES_OK(context, resources->LookupOrCreate<OverflowFlag>("npu_bridge", "overflow",
+                                                                    &found, create));
+    flag_.reset(found);
   }
 
  protected:
@@ -100,7 +119,7 @@ REGISTER_OP("NpuClamp")
     .SetShapeFn(UnchangedShape);
 REGISTER_KERNEL_BUILDER(Name("NpuClamp").Device(DEVICE_CPU), RoundKernel<Overflow::kClamp>);
 
-// As a cast to `type` and back.
+// Rounds as a cast to `type` and back would: an overflow gives inf.
 REGISTER_OP("NpuNarrow")
     .Input("x: float")
     .Output("y: float")
