@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import secrets
-import string
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +28,9 @@ class NPUEstimator(tf.estimator.Estimator):
 
     With ``iterations_per_loop=N`` in `config`, one ``Session.run`` takes N training steps, and
     hooks run once per loop. The loop size does not change the results.
+
+    It only puts the options into its sessions' config. `engine.install` has patched ``Session``
+    to run on the device when it finds them there.
 
     Args:
         model_fn: As for ``Estimator``.
@@ -179,7 +181,6 @@ def _of_type(hooks: Hooks, kind: type) -> Hooks:
 
 
 def _new_model_dir() -> str:
-    suffix = "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(10))
-    model_dir = os.path.abspath(f"model_dir_{suffix}")
+    model_dir = os.path.abspath(f"model_dir_{secrets.token_hex(5)}")
     log.warn(f"No model_dir was given, so checkpoints go to {model_dir}.")
     return model_dir
