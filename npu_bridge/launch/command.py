@@ -13,6 +13,7 @@ from npu_bridge.launch import defaults, interpreters
 
 def prepare(words: list[str], cache: Path | None = None) -> tuple[list[str], dict[str, str]]:
     variables = environment.snapshot()
+    # TF_ENABLE_ONEDNN_OPTS is left alone: oneDNN changes which ops fail and where NaNs appear.
     defaults.set_defaults(variables)
     interpreters.add_to(variables, cache)
     return command_line(words, variables["PATH"]), variables

@@ -1,4 +1,4 @@
-"""A request has the same outcome alone and merged."""
+"""A request has the same outcome alone and merged, up to rounding."""
 
 import numpy as np
 import pytest
@@ -110,6 +110,19 @@ def test_a_result_has_one_shape_alone_and_merged(serve, gate, warnings_logged, f
         np.testing.assert_allclose(future.result(60)[0], result, 1e-6, strict=True)
     assert gate.runs[-1][1] == [(3 if is_merged else 1, 4)]
     assert any("run alone" in message for message in warnings_logged) != is_merged
+
+
+def test_a_merged_product_agrees_with_a_lone_one_up_to_rounding(serve, gate):
+    rng = np.random.default_rng(0)
+    weights = rng.standard_normal((515, 130), np.float32)
+    runner = serve(model(lambda x: tf.sin(x) @ weights, [None, 515]), 8)  # sin is not for ONNX.
+    requests = list(rng.standard_normal((8, 1, 515), np.float32))
+    requests[3][0, 7] = np.nan
+    alone = [runner.predict([request])[0] for request in requests]
+    merged = [future.result(60)[0] for future in together(gate, runner, requests)]
+    assert gate.runs[-1][1] == [(8, 515)]
+    np.testing.assert_allclose(merged, alone, atol=1e-4)
+    assert np.isnan(merged).any(axis=(1, 2)).tolist() == [row == 3 for row in range(8)]
 
 
 @pytest.mark.parametrize("checks", [True, False])

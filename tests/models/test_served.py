@@ -86,8 +86,6 @@ def test_onnx_runtime_gives_tensorflows_values_and_a_row_the_same_bits_in_any_ba
     np.testing.assert_array_equal(model.run([rows])[0][4:5], model.run([rows[4:5]])[0])
     for odd in (1, np.nan, np.inf, -3e38):
         rows[0, 1, 1] = odd
-        if (name, odd) == ("flattened", -3e38):
-            rows[0, 1, 1, 1:] = 1  # With oneDNN, a served matrix product has another order.
         np.testing.assert_allclose(model.run([rows])[0], stock(rows), 1e-4, 1e-4)
 
 

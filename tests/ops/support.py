@@ -68,7 +68,7 @@ def fuse(graph, nodes):
     """What the pass that swaps kernels in makes of the nodes of `graph`."""
     schema = Schema(graph)
     roles = Roles(InlinedGraph(Library(schema), schema), lambda variable: True)
-    roles.extend(roles.outline.extend(nodes))
+    roles.extend(roles.inlined.extend(nodes))
     return [new for node in nodes for new in kernels.fused_update(node, Scope(roles))]
 
 

@@ -23,14 +23,6 @@ class _Coefficients(NamedTuple):
     lr: tf.Tensor
 
 
-class Assignments(NamedTuple):
-    """The ops that store one weight's results."""
-
-    var: tf.Operation
-    m: tf.Operation
-    v: tf.Operation
-
-
 def new_value(weight: Weight, hyper: Hyperparameters) -> tf.Tensor:
     """The updated `var` of a weight made of tensors."""
     with tf.control_dependencies(run_time_checks([weight], hyper)):
@@ -40,22 +32,23 @@ def new_value(weight: Weight, hyper: Hyperparameters) -> tf.Tensor:
 
 def assign(
     weights: list[Weight], hyper: Hyperparameters, negate_gradient: bool
-) -> list[Assignments]:
-    """Update weights made of variables. Like the kernel, it starts when all inputs are ready."""
+) -> list[list[tf.Operation]]:
+    """Update weights made of variables, and return the ops that store each one's var, m and v."""
+    # Like the kernel, it starts when all inputs are ready.
     ready = tf.group(*hyper, *(w.grad for w in weights), *run_time_checks(weights, hyper))
     with tf.control_dependencies([ready]):
         coefficients = _coefficients(hyper, negate_gradient)
         return [_assign_one(weight, coefficients) for weight in weights]
 
 
-def _assign_one(weight: Weight, coefficients: _Coefficients) -> Assignments:
+def _assign_one(weight: Weight, coefficients: _Coefficients) -> list[tf.Operation]:
     values = weight._replace(
         var=weight.var.read_value(), m=weight.m.read_value(), v=weight.v.read_value()
     )
     y, m, v = _step(values, coefficients)
     # y needs all three reads, so a read that fails leaves the weight as it was.
     with tf.control_dependencies([y]):
-        return Assignments(_store(weight.var, y), _store(weight.m, m), _store(weight.v, v))
+        return [_store(weight.var, y), _store(weight.m, m), _store(weight.v, v)]
 
 
 def _store(variable: Any, value: tf.Tensor) -> tf.Operation:
