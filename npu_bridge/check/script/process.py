@@ -47,7 +47,7 @@ class WatchedProcess:
         from npu_bridge.check.script.inspection import Inspection
 
         self._inspection = Inspection(self._steps, self)
-        self._inspection.install()
+        self._patches = self._inspection.install()  # Collecting it would undo them.
 
     def on_first_session(self) -> None:
         threading.Thread(target=self._stop_with_the_job, name="check", daemon=True).start()
