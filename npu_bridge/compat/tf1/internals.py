@@ -20,7 +20,6 @@ from tensorflow.python.ops.control_flow_ops import (
     get_enclosing_xla_context as get_enclosing_xla_context,
 )
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable as is_resource_variable
-from tensorflow.python.util.function_utils import fn_args as fn_args
 
 registered_op = op_def_registry.get
 

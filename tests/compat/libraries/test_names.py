@@ -209,7 +209,7 @@ assert numba.njit(lambda x: np.sum(np.asarray(x)))(np.ones(3)) == 3
 # No module of a library is left with the function that another of them has amended.
 import importlib, sys
 from npu_bridge.compat import libraries
-for name in {*libraries._AMENDMENTS, *libraries.imaging.MULTICHANNEL, *libraries.renamed.MODULES}:
+for name in {*libraries._PATCHES, *libraries.imaging.MULTICHANNEL, *libraries.renamed.MODULES}:
     importlib.import_module(name)
 members = {
     f"{name}.{key}": value

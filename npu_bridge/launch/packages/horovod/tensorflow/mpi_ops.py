@@ -12,8 +12,12 @@ from npu_bridge.distributed import collectives, ranks
 from npu_bridge.launch.packages.horovod.tensorflow.basics import *  # noqa: F403
 from npu_bridge.launch.packages.horovod.tensorflow.basics import rank, size
 from npu_bridge.launch.packages.horovod.tensorflow.compression import Compression
-from npu_bridge.launch.packages.horovod.tensorflow.reduction import (
+from npu_bridge.launch.packages.horovod.tensorflow.reduction import (  # noqa: F401
+    Adasum,
     Average,
+    Max,
+    Min,
+    Product,
     ReduceOp,
     Reduction,
     Sum,
