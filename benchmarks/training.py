@@ -35,11 +35,10 @@ class Trainer:
         kind: str,
         model: str,
         python: Sequence[str] = (sys.executable,),
-        module: str = "trainer",
         **options: Any,
     ) -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115  Closed by close().
-        command = [*python, "-m", f"benchmarks.{module}", kind, model, json.dumps(options)]
+        command = [*python, "-m", "benchmarks.trainer", kind, model, json.dumps(options)]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(command, stderr=self._log, text=True, **pipes)
         self.last: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""ResNet-50 and layers of BERT-base, as their usual scripts write them. Each gives a loss."""
+"""Seven kinds of model, as their usual scripts write them. Each gives a loss and an optimizer."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 import tf_slim
 
+from benchmarks import models
+
 WIDTH, HEADS, LENGTH, SENTENCES, LAYERS = 768, 12, 128, 8, 2
 Feeds = dict[tf.Tensor, np.ndarray]
+Training = tuple[tf.Tensor, tf.train.Optimizer]
 
 
 def _fed(feeds: Feeds, *shape: int) -> tf.Tensor:
@@ -18,7 +21,51 @@ def _fed(feeds: Feeds, *shape: int) -> tf.Tensor:
     return x
 
 
-def resnet50(feeds: Feeds) -> tuple[tf.Tensor, tf.train.Optimizer]:
+def _fed_ids(feeds: Feeds, count: int, *shape: int) -> tf.Tensor:
+    ids = tf.placeholder(tf.int32, shape)
+    feeds[ids] = np.random.default_rng(len(feeds)).integers(0, count, shape, np.int32)
+    return ids
+
+
+def _classifier(feeds: Feeds, logits: tf.Tensor) -> Training:
+    rows, classes = logits.shape.as_list()
+    loss = tf.losses.sparse_softmax_cross_entropy(_fed_ids(feeds, classes, rows), logits)
+    return loss, tf.train.AdamOptimizer(1e-5)
+
+
+def mlp(feeds: Feeds) -> Training:
+    return _classifier(feeds, models.mlp(_fed(feeds, 64, 784)))
+
+
+def cnn(feeds: Feeds) -> Training:
+    return _classifier(feeds, models.cnn(_fed(feeds, 64, 28, 28, 1)))
+
+
+def lstm(feeds: Feeds) -> Training:
+    """A classifier of reviews of 80 words."""
+    words = tf.gather(tf.get_variable("words", [20_000, 128]), _fed_ids(feeds, 20_000, 32, 80))
+    _, state = tf.nn.dynamic_rnn(tf.nn.rnn_cell.LSTMCell(128), words, dtype=tf.float32)
+    return _classifier(feeds, tf.layers.dense(state.h, 2))
+
+
+def transformer(feeds: Feeds) -> Training:
+    tokens = _fed_ids(feeds, models.VOCABULARY, 16, models.LENGTH)
+    return _classifier(feeds, models.transformer(tokens, dropout=0.1))
+
+
+def recommender(feeds: Feeds) -> Training:
+    """Neural collaborative filtering, with as many users and items as MovieLens 1M has."""
+    users, items = (
+        tf.gather(tf.get_variable(name, [count, 64]), _fed_ids(feeds, count, 1024))
+        for name, count in (("users", 6040), ("items", 3706))
+    )
+    x = tf.concat([users, items], 1)
+    for units in (128, 64):
+        x = tf.layers.dense(x, units, tf.nn.relu)
+    return _classifier(feeds, tf.layers.dense(tf.concat([x, users * items], 1), 2))
+
+
+def resnet50(feeds: Feeds) -> Training:
     def convolve(x: tf.Tensor, filters: int, size: int, stride: int = 1) -> tf.Tensor:
         x = tf.layers.conv2d(x, filters, size, stride, "same", use_bias=False)
         return tf.layers.batch_normalization(x, training=True)
@@ -36,7 +83,7 @@ def resnet50(feeds: Feeds) -> tuple[tf.Tensor, tf.train.Optimizer]:
     return loss, tf.train.MomentumOptimizer(1e-5, 0.9)
 
 
-def bert(feeds: Feeds) -> tuple[tf.Tensor, tf.train.Optimizer]:
+def bert(feeds: Feeds) -> Training:
     def dense(x: tf.Tensor, units: int) -> tf.Tensor:
         return tf.layers.dense(
             x, units, kernel_initializer=tf.truncated_normal_initializer(0, 0.02)
@@ -63,4 +110,12 @@ def bert(feeds: Feeds) -> tuple[tf.Tensor, tf.train.Optimizer]:
     return tf.losses.sparse_softmax_cross_entropy(labels, dense(x, 2)), tf.train.AdamOptimizer(1e-6)
 
 
-MODELS = {"ResNet-50": resnet50, "BERT": bert}
+MODELS = {
+    "MLP": mlp,
+    "CNN": cnn,
+    "LSTM": lstm,
+    "transformer": transformer,
+    "recommender": recommender,
+    "ResNet-50": resnet50,
+    "BERT": bert,
+}

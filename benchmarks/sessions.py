@@ -1,4 +1,4 @@
-"""Training steps at real size, against a stock session: ``python -m benchmarks.large [MODEL]``."""
+"""Training steps, against a stock session: ``python -m benchmarks.sessions [MODEL ...]``."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ import sys
 
 import numpy as np
 
-from benchmarks.harness import in_turn, report, timer, verdict
-from benchmarks.training import Trainer, check_agreement
+from benchmarks.harness import IS_FULL, in_turn, report, timer, verdict
+from benchmarks.session_trainer import MIXED, ROUNDS, SessionTrainer
+from benchmarks.training import check_agreement
 
 _PRODUCTS = ("MatMul", "Conv2D")
+_SMALL_MODELS = ["MLP", "CNN", "LSTM", "transformer", "recommender"]
 
 
 def machine_limits() -> tuple[float, float]:
@@ -33,20 +35,13 @@ def machine_limits() -> tuple[float, float]:
 def compare(model: str, flops: float, bandwidth: float) -> None:
     with contextlib.ExitStack() as stack:
         trainers = {
-            "stock": Trainer("stock", model, module="large_trainer"),
-            "ours": Trainer("ours", model, module="large_trainer"),
-            "mixed": Trainer(
-                "ours", model, module="large_trainer", precision_mode="allow_mix_precision"
-            ),
+            name: stack.enter_context(SessionTrainer(model, options))
+            for name, options in (("stock", None), ("ours", {}), ("mixed", MIXED))
         }
-        for trainer in trainers.values():
-            stack.callback(trainer.close)
-            trainer.train(2)
-        check_agreement(model, {name: trainer.last["loss"] for name, trainer in trainers.items()})
-        times = in_turn({name: lambda t=t: t.train(2) for name, t in trainers.items()})
-        peaks = {name: trainer.last["peak"] for name, trainer in trainers.items()}
-        trainers["ours"].train(0)
-        trace = trainers["ours"].last
+        check_agreement(model, {name: trainer.loss for name, trainer in trainers.items()})
+        times = in_turn({name: trainer.step_seconds for name, trainer in trainers.items()}, ROUNDS)
+        peaks = {name: trainer.peak_mib() for name, trainer in trainers.items()}
+        trace = trainers["ours"].profile()
 
     for name, target in (("ours", 0.85), ("mixed", 1.0)):
         report(f"{model}: {name} / stock", times[name], times["stock"], at_most=target)
@@ -65,7 +60,7 @@ def compare(model: str, flops: float, bandwidth: float) -> None:
 def main(models: list[str]) -> None:
     flops, bandwidth = machine_limits()
     print(f"Measured peaks: {flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.1f} GB/s")
-    for model in models or ("ResNet-50", "BERT"):
+    for model in models or ["ResNet-50", "BERT", *_SMALL_MODELS * IS_FULL]:
         compare(model, flops, bandwidth)
 
 
