@@ -55,7 +55,10 @@ def unrecorded_ops(graph: tf.Graph) -> Set[str]:
 
 
 def _without_record(ops: Sequence[tf.Operation]) -> set[str]:
-    """Of ops that came from elsewhere: all, if they have untagged gradients, and else the calls."""
+    """Name those of some imported ops whose role only their names can tell.
+
+    That is all of them if they have untagged gradients, and else the calls, whose bodies may.
+    """
     named = [op for op in ops if _GRADIENT_NAME.search(op.name)]
     if named and not any(GRADIENT_TAG in op.node_def.attr for op in named):
         return {op.name for op in ops}
@@ -124,7 +127,7 @@ def _taping_function(
     *args: Any,
     **kwargs: Any,
 ) -> None:
-    """For calls, custom gradients and reads of variables, which give the tape a function."""
+    """Tag the gradient of a call, a custom gradient or a read, which a tape gets as a function."""
     backward = backward_function
     if not tf.executing_eagerly() and (op := _op_of(output_tensors)) is not None:
         backward = functools.partial(_tagging, op, backward_function)

@@ -36,7 +36,7 @@ def apply() -> None:
     replace_all(variables)
 
 
-@patches.patch(patches.When.LAUNCHED, "`os.putenv`", "Tells a script's exports from the defaults")
+@patches.patch(patches.When.LAUNCHED, "`os.putenv`", "Records that the script set a variable")
 def track_exports() -> None:
     """Stop treating a variable as a default once the script sets it, even to the same value."""
 

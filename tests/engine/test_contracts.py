@@ -15,6 +15,12 @@ each_mode = pytest.mark.parametrize("mode", ["must_keep_origin_dtype", "force_fp
 errors = tf.errors
 
 
+def raising(kind, function, *args):
+    with pytest.raises(kind) as caught:
+        function(*args)
+    return caught.type
+
+
 @each_mode
 def test_a_dead_tensor_cannot_be_fetched(mode):
     dead, _ = tf.raw_ops.Switch(data=tf.placeholder_with_default([1.0], [1]) * 2, pred=True)
@@ -35,7 +41,7 @@ def test_a_tensor_handle_can_be_read_fed_and_deleted(mode):
         handle = session.run(kept, {x: [1, 2]})
         values = [handle.eval(), *session.run([outer, inner], {inner: handle})]
         handle.delete()
-        return values, pytest.raises(TypeError, handle.eval).type
+        return values, raising(TypeError, handle.eval)
 
     values, after = assert_as_stock(program, precision_mode=mode)
     assert (np.ravel(values).tolist(), after) == ([3, 6, 4, 7, 3, 6], TypeError)
@@ -56,10 +62,10 @@ def test_partial_runs(mode):
             outcome(session.partial_run, handle, doubled),
             session.partial_run(handle, doubled, {x: 2}),
             outcome(session.partial_run, handle, doubled),
-            pytest.raises(RuntimeError, session.partial_run, handle, update.op).type,
+            raising(RuntimeError, session.partial_run, handle, update.op),
             session.partial_run(handle, [summed, update], {rows: sparse}),
             outcome(session.partial_run, "no such handle", summed),
-            pytest.raises(TypeError, session.partial_run_setup, 5).type,
+            raising(TypeError, session.partial_run_setup, 5),
         ]
 
     assert assert_as_stock(program, precision_mode=mode)[4] == [3, 4]
@@ -77,11 +83,11 @@ def test_make_callable_in_each_form():
             session.make_callable(step, [x])(5),
             session.make_callable(step, accept_options=True)(trace, metadata),
             bool(metadata.step_stats.dev_stats),
-            pytest.raises(TypeError, session.make_callable, step, x).type,
+            raising(TypeError, session.make_callable, step, x),
         ]
         call = session.make_callable(step)
         session.close()
-        return [*results, outcome(call), pytest.raises(RuntimeError, session.run, step).type]
+        return [*results, outcome(call), raising(RuntimeError, session.run, step)]
 
     assert assert_as_stock(program)[2:5] == [6, 7, True]
 

@@ -26,7 +26,7 @@ REGISTRY.append(
         When.ASKED,
         "Estimator's and Keras's loops, `should_stop`, exports, freezing, `__import__`, "
         "`sys.excepthook`, by `check`",
-        "Report to it, and end early",
+        "Tell the check what runs, and cut loops short",
     )
 )
 
