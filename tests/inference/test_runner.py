@@ -268,3 +268,18 @@ def test_the_error_for_a_wrong_config_file_is_short(start, tmp_path, content):
     with pytest.raises(lite.LoadError, match="INI") as caught:
         start(config_path=tmp_path / "config.ini")
     assert len(str(caught.value)) < 500
+
+
+def test_a_model_loads_in_the_eager_process_that_built_it(run_python):
+    """The saved loop's functions have the names of those that the process has traced."""
+    run_python("""
+        import numpy as np, tf_keras as keras
+        from npu_bridge.inference import ModelParallelRunner
+
+        model = keras.Sequential([keras.layers.LSTM(4, input_shape=(5, 3))])
+        model.save("model")
+        x = np.ones((2, 5, 3), np.float32)
+        with ModelParallelRunner() as runner:
+            runner.init("model")
+            np.testing.assert_allclose(runner.predict([x])[0], model(x), atol=1e-6)
+    """)

@@ -61,7 +61,8 @@ def has_function(graph: tf.Graph, name: str) -> bool:
 
 def function_of(graph: tf.Graph, name: str) -> Any:
     """Return a ``FunctionDef``, without caching it, since it may hold large constants."""
-    return graph._functions[name].definition
+    with graph.as_default():  # In eager mode, reading it would register its name process-wide.
+        return graph._functions[name].definition
 
 
 def gradient_function_of(graph: tf.Graph, name: str) -> str | None:
