@@ -21,7 +21,7 @@ class NPUCheckpointSaverHook(tf.train.CheckpointSaverHook):
     place. Of the ranks that share a folder, only the first to reach a step writes it.
     """
 
-    @functools.wraps(tf.train.CheckpointSaverHook.__init__, assigned=())
+    @functools.wraps(tf.train.CheckpointSaverHook.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._listeners: list[Any] = list(self._listeners)  # Estimator appends to it.
