@@ -18,9 +18,7 @@ _OWN_SUFFIX = re.compile(rf"{OWN_MARK}[\w/]*|_npu_[0-9a-f]{{12}}\b")
 
 
 def in_users_terms(run: Callable[..., T], *arguments: Any) -> T:
-    """Call `run`, and put the user's node names into its errors, so that TensorFlow finds their
-    lines.
-    """
+    """Call `run`, and put the user's node names into its errors, which gives them a line."""
     try:
         return run(*arguments)
     except tf.errors.OpError as error:

@@ -50,9 +50,7 @@ class MemoryAccount:
         self._reservations: list[runtime.Reservation] = []
 
     def needs(self) -> MemoryNeeds:
-        """Estimate what the plans so far need, at the shapes observed. It works after `release`
-        too.
-        """
+        """Estimate what the plans so far need at the shapes observed, also after `release`."""
         with self._planning:
             while self._observed:
                 subgraph, shapes = self._observed.popleft()

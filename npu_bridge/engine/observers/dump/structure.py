@@ -46,9 +46,7 @@ class DumpStructure:
         }
 
     def of(self, written: Collection[str], is_whole: bool) -> dict[str, Any]:
-        """Give the index's entries for all ops if `is_whole`, else for `written` and their
-        ancestors.
-        """
+        """Give the index's entries for all ops, or only for `written` and their ancestors."""
 
         def sources(name: str) -> list[str]:
             return list(map(node_name, self._ops[name]["inputs"])) if name in self._ops else []

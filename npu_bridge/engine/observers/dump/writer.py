@@ -65,9 +65,7 @@ class Destination:
         return folder
 
     def stem(self, name: str, op_type: str) -> str:
-        """Give the start of an op's file names: plain, short, and unique even where case is
-        ignored.
-        """
+        """Give the start of an op's file names: plain, short, and unique in any letter case."""
         if name not in self._stems:
             parts = (re.sub(r"[^A-Za-z0-9_-]", "_", part) for part in (op_type, name))
             stem = ".".join(parts)[:_MAX_STEM]
