@@ -12,13 +12,13 @@ __version__ = "0.4.0"
 # The vendor's package loads these on import. Here each waits for its first use.
 _ON_FIRST_USE = {
     "atexit": "atexit",
-    "estimator": "npu_bridge.estimator",
-    "hccl": "npu_bridge.hccl",
-    "hccl_ops": "npu_bridge.hccl.hccl_ops",
-    "helper": "npu_bridge.helper.helper",
+    "estimator": "npu_bridge.estimator:",
+    "hccl": "npu_bridge.hccl:",
+    "hccl_ops": "npu_bridge.hccl.hccl_ops:",
+    "helper": "npu_bridge.helper.helper:",
     "npu_bridge_handle": "npu_bridge.helper.helper:npu_bridge_handle",
     "npu_close": "npu_bridge.estimator.npu.npu_plugin:npu_close",
-    "npu_estimator": "npu_bridge.estimator.npu.npu_estimator",
+    "npu_estimator": "npu_bridge.estimator.npu.npu_estimator:",
 }
 __all__ = list(_ON_FIRST_USE)
 
