@@ -19,7 +19,7 @@ LAYERS = [
     {"graph"},
     {"engine"},
     {"optimizers", "models"},
-    {"training", "inference", "acl", "ge"},
+    {"training", "eager", "inference", "acl", "ge"},
     VENDOR,
     {"launch", "compare", "convert"},
     {"check"},
