@@ -88,7 +88,7 @@ def _read(name: str, attr: Any) -> Any:
         return spec.check(name, value)
     if field not in ("b", "i", "f", "s"):
         raise TypeError(f"{name} must be set in the field .{wanted}. Received the field .{field}")
-    checked = spec.check(name, _convert(name, value, field, spec.rule))
+    checked = spec.check(name, convert_field(name, value, field, spec.rule))
     diagnostics.warn(
         Kind.OPTION,
         f"{name} belongs in the field .{wanted}, not .{field}. It is read here as "
@@ -98,7 +98,7 @@ def _read(name: str, attr: Any) -> Any:
     return checked
 
 
-def _convert(name: str, value: Any, field: str, rule: ValueRule) -> bool | int | str:
+def convert_field(name: str, value: Any, field: str, rule: ValueRule) -> bool | int | str:
     """Return what `value`, found in `field`, means in the rule's own field."""
     wanted = rule.field
     if isinstance(value, float) and value.is_integer():

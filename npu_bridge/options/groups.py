@@ -145,8 +145,6 @@ class GraphMemoryOptimizeConfig(OptionGroup):
 
     def option_values(self) -> dict[str, Any]:
         try:
-            # `recompute` has no key of its own, and takes the same values.
-            OPTIONS["graph_slice"].check("recompute", self.recompute)
             return super().option_values()
         except TypeError as error:  # Here the vendor raises ValueError for a wrong type too.
             raise ValueError(str(error)) from None

@@ -37,6 +37,7 @@ _PRECISION_MODES_V2 = Choice(
 _KERNEL_PREFERENCES = Choice(
     "high_precision", "high_performance", "high_precision_for_all", "high_performance_for_all"
 )
+_AUTO_OR_MANUAL = Choice("auto", "manual")
 _DYNAMIC = ("dynamic_input",)
 _DUMP = ("enable_dump",)
 _ANY_DUMP = ("enable_dump", "enable_dump_debug")
@@ -232,12 +233,12 @@ class OptionTable(_Keywords):
     graph_parallel_option_path: str | None = option(None, InputFile(), "How to split the model")
     graph_compiler_cache_dir: str | None = option(None, Path(), "Folder of the graph cache")
     resource_config_path: str | None = option(None, InputFile(), "Describes the hardware")
-    graph_slice: str | None = option(
-        None, Choice("auto", "manual"), "Splits the graph to save memory"
-    )
+    graph_slice: str | None = option(None, _AUTO_OR_MANUAL, "Splits the graph to save memory")
+    recompute: str | None = option(None, _AUTO_OR_MANUAL, "Computes ops again to save memory")
 
     # Only in a parameter_map. The last two are from older releases.
     graph_exec_timeout: int = option(600000, Integer(-1), "Milliseconds a graph may run")
+    overflow_flag: int = option(1, IntegerFlag(), "Has kernels detect overflow")
     const_input: str | None = option(None, Text(), "Inputs to treat as constants")
     lower_functional_ops: bool = option(False, Flag(), "Turns If and While into v1 ops")
     in_out_pair: str | None = option(None, Text(), "Ranges of nodes, for `mix_compile_mode`")
