@@ -6,7 +6,9 @@ import argparse
 import re
 from collections.abc import Callable
 
+from npu_bridge.base import environment
 from npu_bridge.base.messages import show
+from npu_bridge.launch import dialect
 from npu_bridge.launch.ranks import MAX_RANKS
 
 
@@ -20,6 +22,21 @@ def integer(least: int, most: int | None = None) -> Callable[[str], int]:
         raise argparse.ArgumentTypeError(f"must be an integer {rule}. Received: {show(text)}")
 
     return parse
+
+
+def add_dialect(parser: argparse.ArgumentParser) -> None:
+    purpose = "the TensorFlow that the script is for (default: 2 if it imports npu_device, else 1)"
+    parser.add_argument("--tensorflow", choices=("1", "2"), help=purpose)
+
+
+def export_dialect(parser: argparse.ArgumentParser, flag: str | None) -> None:
+    """Pass ``--tensorflow`` on to every Python of the job, or else check the variable."""
+    if flag:
+        environment.export(**{dialect.VARIABLE: flag})
+    try:
+        dialect.requested()
+    except ValueError as error:
+        parser.error(str(error))
 
 
 def add_ranks(parser: argparse.ArgumentParser) -> None:

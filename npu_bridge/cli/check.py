@@ -16,7 +16,7 @@ from npu_bridge.check.command import supervisor
 from npu_bridge.check.command.project_settings import ProjectSettings
 from npu_bridge.check.report import ci_formats
 from npu_bridge.check.report.findings import CRASH, GRADES
-from npu_bridge.cli.arguments import add_ranks, integer
+from npu_bridge.cli.arguments import add_dialect, add_ranks, export_dialect, integer
 from npu_bridge.compare.accuracy import mixlist
 
 _USAGE = """npu-bridge check [OPTIONS] script.py [ARGS]
@@ -38,6 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--steps", type=integer(1), metavar="N", help="steps of each loop (default: 10)")
     add_ranks(parser)
+    add_dialect(parser)
     add(
         "--fail-on",
         type=str.lower,
@@ -86,6 +87,7 @@ def _check(arguments: list[str]) -> int:
         words = ["-m", *options.module, *options.command]
     if not words or not words[0]:
         parser.error("name a script, a module (-m) or a command to check")
+    export_dialect(parser, options.tensorflow)
 
     for report_file in filter(None, (options.junit, options.sarif)):
         # It may be the script, taken for the option's value.

@@ -1,7 +1,7 @@
 """``npu-bridge run``: becomes the script's interpreter, in an environment prepared for it.
 
 The launcher replaces its own process, so arguments, signals, tracebacks and the exit code are the
-interpreter's own. TensorFlow 1 is put in place from inside: see `npu_bridge.launch.activation`.
+interpreter's own. TensorFlow is put in place from inside: see `npu_bridge.launch.activation`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import signal
 import sys
 
 from npu_bridge.base.messages import show
-from npu_bridge.cli.arguments import add_ranks
+from npu_bridge.cli.arguments import add_dialect, add_ranks, export_dialect
 from npu_bridge.distributed.errors import NEEDS_EXTRA
 from npu_bridge.launch.command import prepare
 from npu_bridge.launch.ranks import run_ranks
@@ -22,7 +22,8 @@ _USAGE = """npu-bridge run [PYTHON_FLAGS] script.py [ARGS]
        npu-bridge run [PYTHON_FLAGS] -m module [ARGS]
        npu-bridge run bash train.sh [ARGS]
        npu-bridge run -n RANKS ...      (any of these, once for each device)"""
-_OWN_OPTIONS = ("-h", "--help", "-n", "--ranks")
+_WITH_VALUE = ("-n", "--ranks", "--tensorflow")
+_OWN_OPTIONS = ("-h", "--help", *_WITH_VALUE)
 # A shell's exit codes.
 _CANNOT_EXECUTE = 126
 _NOT_FOUND = 127
@@ -32,14 +33,17 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="npu-bridge run",
         usage=_USAGE,
-        description="Run a script with TensorFlow 1 and the emulated NPU in place, in its own "
-        "interpreter and in every Python that it starts.",
+        description="Run a script with TensorFlow 1.15 or 2.6 and the emulated NPU in place, "
+        "in its own interpreter and in every Python that it starts.",
     )
     add_ranks(parser)
-    # Only the first option is ours. The rest, Python's flags included, belong to the command.
-    first = "".join(arguments[:1])
-    count = 2 if first in ("-n", "--ranks") else int(first.startswith(_OWN_OPTIONS))
-    size, arguments = parser.parse_args(arguments[:count]).ranks, arguments[count:]
+    add_dialect(parser)
+    # Only the first options are ours. The rest, Python's flags included, belong to the command.
+    count = 0
+    while count < len(arguments) and arguments[count].startswith(_OWN_OPTIONS):
+        count += 2 if arguments[count] in _WITH_VALUE else 1
+    options, arguments = parser.parse_args(arguments[:count]), arguments[count:]
+    export_dialect(parser, options.tensorflow)
     if arguments[:1] == ["--"]:
         arguments = arguments[1:]
     if not arguments or not arguments[0]:
@@ -47,8 +51,8 @@ def main(arguments: list[str]) -> int:
 
     try:
         command, environment = prepare(arguments)
-        if size is not None:
-            return _run_ranks(command, environment, size)
+        if options.ranks is not None:
+            return _run_ranks(command, environment, options.ranks)
         # Python ignores these two, and a shell would inherit that.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)

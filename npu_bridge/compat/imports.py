@@ -65,8 +65,8 @@ def is_importing() -> bool:
     return sys._getframe(4).f_code.co_name == "_find_and_load_unlocked"
 
 
-def before_first_import(matches: Callable[[str], bool], action: Callable[[], None]) -> None:
-    """Call `action` ahead of the first import that `matches`."""
+def before_first_import(matches: Callable[[str], bool], action: Callable[[str], None]) -> None:
+    """Call `action` with the name of the first import that `matches`, ahead of that import."""
     is_waiting = True
 
     def load(name: str) -> ModuleType:
@@ -74,7 +74,7 @@ def before_first_import(matches: Callable[[str], bool], action: Callable[[], Non
         if is_waiting:
             is_waiting = False
             try:
-                action()
+                action(name)
             except BaseException:
                 is_waiting = True  # A script that catches this must not get TensorFlow 2 next.
                 raise

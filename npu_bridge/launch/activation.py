@@ -1,20 +1,23 @@
 """Prepares each interpreter that the launcher starts.
 
-TensorFlow 1 is enabled by the first import that needs it. Until then a script can set
+The script's dialect is enabled by the first import that needs it. Until then a script can set
 ``TF_CPP_MIN_LOG_LEVEL`` or its thread counts, and a one-line helper never pays for TensorFlow.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib
 import pkgutil
+import sys
+import traceback
 from collections.abc import Callable
 
 from npu_bridge.base.environment import variable
-from npu_bridge.compat import imports, libraries
+from npu_bridge.compat import imports, libraries, sources, tf2
 from npu_bridge.compat.libraries import python_names
-from npu_bridge.launch import defaults
+from npu_bridge.launch import defaults, dialect
 
 #: Names a function to call at the start of each interpreter, as ``module:function``. It returns a
 #: second function, which is called once TensorFlow is enabled.
@@ -22,7 +25,9 @@ STARTUP_VARIABLE = "NPU_BRIDGE_STARTUP"
 _TENSORFLOW_PACKAGES = {
     "hccl",
     "keras",
+    "npu_device",
     "tensorflow",
+    "tensorflow_addons",
     "tensorflow_core",
     "tensorflow_estimator",
     "tf_keras",
@@ -36,6 +41,7 @@ _LAZY_PARTS = (
 
 
 def prepare() -> None:
+    sources.main_program()
     defaults.apply()
     defaults.track_exports()
     python_names.restore()
@@ -55,8 +61,43 @@ def _needs_tensorflow(name: str) -> bool:
     return name in _TENSORFLOW_PACKAGES
 
 
-def _enable_tensorflow(callback: Callable[[], None] | None) -> None:
+def _enable_tensorflow(callback: Callable[[], None] | None, first_import: str) -> None:
     defaults.apply()  # The script may have chosen a device by now.
-    importlib.import_module("npu_bridge.estimator")
+    if (dialect.requested() or _guess(first_import)) == 2:
+        tf2.enable()
+        imports.add_rule(_refuse_adapter_1)
+    else:
+        importlib.import_module("npu_bridge.estimator")
+        imports.add_rule(_refuse_adapter_2)
     if callback is not None:
         callback()
+
+
+def _guess(first_import: str) -> int:
+    signs = sources.of_running_script()
+    if first_import == "npu_device":
+        signs = dataclasses.replace(signs, imports_npu_device=True)
+    return dialect.to_run(signs)
+
+
+def _refuse_adapter_2(name: str, path: imports.SearchPath) -> None:
+    if name == "npu_device" and imports.is_importing():
+        raise _wrong_dialect(name, 2)
+
+
+def _refuse_adapter_1(name: str, path: imports.SearchPath) -> None:
+    """Refuse the script's own import of a path that would turn TensorFlow 1 on."""
+    if name in ("npu_bridge.npu_init", "npu_bridge.estimator") and imports.is_importing():
+        frames = traceback.walk_stack(sys._getframe())  # noqa: SLF001
+        importers = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
+        is_ours = any(each.startswith(("npu_device.", "npu_bridge.eager.")) for each in importers)
+        if not is_ours and sys.modules["tensorflow"].executing_eagerly():
+            raise _wrong_dialect(name, 1)
+
+
+def _wrong_dialect(module: str, needed: int) -> ModuleNotFoundError:
+    """Return the error for the other dialect's adapter, which a card's host would not have."""
+    return ModuleNotFoundError(
+        f"{module} is for TensorFlow {needed}, but the launcher has started this script with "
+        f"TensorFlow {3 - needed}. {sources.how_to_choose(needed)}"
+    )

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import importlib
 
+from npu_bridge import log
 from npu_bridge.base import environment
+from npu_bridge.compat import sources
 from npu_bridge.compat.tf1.version import require_supported_tensorflow
 
 __all__ = ["enable", "is_enabled"]
@@ -41,6 +43,21 @@ def enable() -> None:
     # Keras 3 has no graph mode. Set before TensorFlow's import, this also saves loading it.
     environment.export(TF_USE_LEGACY_KERAS="1")
     require_supported_tensorflow()
+    _warn_of_version_2()
     for module in [importlib.import_module(f"{__name__}.{name}") for name in _PATCHES]:
         module.install()
     _enabled = True
+
+
+def _warn_of_version_2() -> None:
+    if environment.variable(sources.VARIABLE) == "1":
+        return
+    signs = sources.of_running_script()
+    if signs.is_plainly_version_2() and not signs.needs_npu_device:
+        log.warn_once(
+            f"This script uses {min(signs.version_2 or signs.eager)}, so it seems to be for "
+            "TensorFlow 2. But it runs with TensorFlow 1, where some calls mean something else: "
+            "tf.nn.dropout(x, 0.1) keeps a tenth. For TensorFlow 2, import npu_device in place of "
+            "npu_bridge.npu_init, or use `npu-bridge run --tensorflow 2`. To keep TensorFlow 1 "
+            f"without this warning, set {sources.VARIABLE}=1."
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 import traceback
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import NoReturn
 
-from npu_bridge.compat import imports
+from npu_bridge.compat import imports, sources, tf2
 from npu_bridge.compat.patches import When, patch
 
 #: Maps the packages that hold the 1.x API to the names that scripts use for them.
@@ -20,7 +21,21 @@ _API_PACKAGES = {
 
 
 def message(name: str) -> str:
+    if _is_only_in_version_2(name):
+        return f"{name} is only in TensorFlow 2, and TensorFlow 1 is on. {sources.how_to_choose(2)}"
     return f"npu_bridge does not provide {name}. See docs/compatibility.md for what it provides."
+
+
+def _is_only_in_version_2(name: str) -> bool:
+    """Whether TensorFlow 2 has `name`, which is missing. No ``__getattr__`` is asked."""
+    if tf2.is_enabled() or not name.startswith(("tensorflow.", "keras.")):
+        return False
+    parts = name.removeprefix("tensorflow.").split(".")
+    root: object = sys.modules["tensorflow"].compat.v2
+    member = functools.reduce(
+        lambda owner, part: getattr(owner, "__dict__", {}).get(part), parts, root
+    )
+    return member is not None and not parts[-1].startswith("_")
 
 
 def not_found(fullname: str) -> ModuleNotFoundError:
