@@ -19,7 +19,9 @@ _IMMUTABLE_TYPE = 1 << 8
 
 class When(enum.Enum):
     LAUNCHED = "Under the launcher"
+    TENSORFLOW = "With either TensorFlow"
     TENSORFLOW_1 = "With TensorFlow 1"
+    TENSORFLOW_2 = "With TensorFlow 2, under the launcher"
     DEVICE = "With the adapter's import paths"
     ASKED = "On request"
 

@@ -3,6 +3,7 @@
 import importlib
 from pathlib import Path
 
+from npu_bridge.compat import tf2
 from npu_bridge.compat.patches import REGISTRY, When
 
 PAGE = Path(__file__).parents[2] / "docs" / "patches.md"
@@ -10,9 +11,12 @@ MARKER = "<!-- Generated from here on: python -m tests.compat.docs_table -->\n"
 
 
 def refreshed(page):
+    for name in tf2._PATCHES:
+        importlib.import_module(f"npu_bridge.compat.{name}")
     for name in (
         "estimator",
         "training.keras.dropout",
+        "eager.device",
         "launch.activation",
         "check.script.frameworks",
         "launch.packages.moxing",

@@ -12,7 +12,7 @@ from npu_bridge.base import environment
 from npu_bridge.compat import sources
 from npu_bridge.compat.tf1.version import require_supported_tensorflow
 
-__all__ = ["enable", "is_enabled"]
+__all__ = ["enable", "is_enabled", "keep_version_2"]
 
 #: The modules of this package that have an ``install``, in the order in which they need each other.
 _PATCHES = (
@@ -23,10 +23,17 @@ _PATCHES = (
 )
 
 _enabled = False
+_keeps_version_2 = False
 
 
 def is_enabled() -> bool:
     return _enabled
+
+
+def keep_version_2() -> None:
+    """Make later calls of `enable` do nothing, for a script that uses ``tf.compat.v1``."""
+    global _keeps_version_2
+    _keeps_version_2 = True
 
 
 def enable() -> None:
@@ -38,7 +45,7 @@ def enable() -> None:
         ImportError: The installed TensorFlow is not the supported one.
     """
     global _enabled
-    if _enabled:
+    if _enabled or _keeps_version_2:
         return
     # Keras 3 has no graph mode. Set before TensorFlow's import, this also saves loading it.
     environment.export(TF_USE_LEGACY_KERAS="1")

@@ -36,7 +36,8 @@ def install() -> None:
     _restore_variable_parameters()
     for message in (tf.AttrValue, tf.ConfigProto, tf.OptimizerOptions, RewriterConfig):
         _accept_bool_as_int(message)
-    _report_version_1_15()
+    report_version(SCRIPT_VERSION)
+    tf.VERSION = SCRIPT_VERSION
     _leave_control_inputs_unchanged()
     # Version 1's function looks this name up on each call. Version 2's API keeps the original.
     wrap(parsing_ops, "parse_example_v2", _parse_vector)
@@ -90,24 +91,25 @@ def _accept_bool_as_int(message: Any) -> None:
     message.__setattr__ = __setattr__
 
 
-def _report_version_1_15() -> None:
-    """Make ``tf.__version__`` 1.15 for scripts, and the installed version for libraries."""
+def report_version(version: str) -> None:
+    """Make ``tf.__version__`` `version` for scripts, and the installed version for libraries."""
     installed = tf.__version__
 
     def version_lookup(module: str, attribute: str) -> object:
         def __getattr__(name: str) -> str:
             if name != attribute:
                 raise AttributeError(missing.message(f"{module}.{name}"))
-            return installed if is_library(sys._getframe(1)) else SCRIPT_VERSION
+            return installed if is_library(sys._getframe(1)) else version
 
         return __getattr__
 
     others = {name: getattr(tf.version, name) for name in dir(tf.version) if name.isupper()}
-    del others["VERSION"], tf.__version__
+    others.pop("VERSION", None)
+    vars(tf).pop("__version__", None)
     imports.provide(
         "tensorflow.version", **others, __getattr__=version_lookup("tensorflow.version", "VERSION")
     )
-    vars(tf).update(VERSION=SCRIPT_VERSION, __getattr__=version_lookup("tensorflow", "__version__"))
+    vars(tf).update(__getattr__=version_lookup("tensorflow", "__version__"))
 
 
 def _leave_control_inputs_unchanged() -> None:

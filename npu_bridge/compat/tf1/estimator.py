@@ -25,9 +25,7 @@ _TPU_OPTIMIZERS = (
 )
 
 
-@patch(
-    When.TENSORFLOW_1, "`tf.estimator`", "Is Estimator 2.15, with the TensorFlow modules it needs"
-)
+@patch(When.TENSORFLOW, "`tf.estimator`", "Is Estimator 2.15, with the TensorFlow modules it needs")
 def install() -> None:
     _restore_export_tables()
     _restore_removed_modules()

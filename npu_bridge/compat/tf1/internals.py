@@ -150,6 +150,12 @@ def keras_model_class() -> type:
     return importlib.import_module("tf_keras.src.engine.training_v1").Model
 
 
+def keras_loss_scale_class() -> type:
+    """Return the class that ``LossScaleOptimizer`` gives for an optimizer of Keras 2.6."""
+    module = importlib.import_module("tf_keras.src.mixed_precision.loss_scale_optimizer")
+    return module.LossScaleOptimizer
+
+
 def freezer() -> tuple[Any, str]:
     """The owner and the name of the function behind ``convert_variables_to_constants``."""
     module = importlib.import_module("tensorflow.python.framework.convert_to_constants")

@@ -31,6 +31,7 @@ _MODULES = {
     ".training.tracking": ".trackable",
     ".training.tracking.tracking": ".trackable.autotrackable",
     ".training.tracking.util": ".checkpoint.checkpoint",
+    ".training.gen_training_ops": ".ops.gen_training_ops",
     ".training.training_ops": ".ops.gen_training_ops",
 }
 
@@ -47,7 +48,7 @@ _MEMBERS = {
         "internal_convert_n_to_tensor_or_indexed_slices",
         ".framework.stack": "default_session",
         ".framework.tensor": "Tensor enable_tensor_equality disable_tensor_equality",
-        ".framework.tensor_conversion": "convert_to_tensor_v2",
+        ".framework.tensor_conversion": "convert_to_tensor_v2 convert_to_tensor_v2_with_dispatch",
         ".framework.tensor_conversion_registry": "register_tensor_conversion_function",
     },
     ".framework.tensor_util": {".ops.shape_util": "maybe_set_static_shape shape_tensor"},
@@ -101,7 +102,9 @@ _MEMBERS = {
 }
 
 
-@patch(When.TENSORFLOW_1, "`tensorflow.python`", "Has its modules and names where 1.15 had them")
+@patch(
+    When.TENSORFLOW, "`tensorflow.python`", "Has its modules and names where 1.15 and 2.6 had them"
+)
 def install() -> None:
     for old, new in _MODULES.items():
         imports.alias(_full_name(old), _full_name(new))
@@ -116,6 +119,9 @@ def install() -> None:
         vector=lambda length: tf.TensorShape([length]),
         matrix=lambda rows, cols: tf.TensorShape([rows, cols]),
     )
+    # "from package import module" looks below the package's real name.
+    for name in ("tracking", "util"):
+        setattr(_load(".trackable"), name, _load(f".training.tracking.{name}"))
     # TensorFlow hides these packages now, which breaks "tf.python.ops" and its like.
     vars(tf).update(
         python=sys.modules["tensorflow.python"],

@@ -9,7 +9,7 @@ from tensorflow.python.util import deprecation, module_wrapper
 from npu_bridge.compat.patches import When, patch
 
 
-@patch(When.TENSORFLOW_1, "Deprecation notices", "Are silent")
+@patch(When.TENSORFLOW, "Deprecation notices", "Are silent")
 def install() -> None:
     deprecation._PRINT_DEPRECATION_WARNINGS = False
     module_wrapper._PER_MODULE_WARNING_LIMIT = 0

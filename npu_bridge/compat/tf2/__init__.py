@@ -10,8 +10,11 @@ import importlib
 from npu_bridge.base import environment
 from npu_bridge.compat.tf1.version import require_supported_tensorflow
 
-#: The modules of this package that have an ``install``, in the order in which they need each other.
-_PATCHES: tuple[str, ...] = ()
+#: The modules that have an ``install``, in the order in which they need each other.
+_PATCHES = (
+    *("tf1.notices", "tf1.keras", "tf1.estimator"),
+    *("tf2.keras", "tf2.mixed_precision", "tf2.paths", "tf1.moved", "tf2.names"),
+)
 
 _enabled = False
 
@@ -26,5 +29,5 @@ def enable() -> None:
     environment.export(TF_USE_LEGACY_KERAS="1")
     require_supported_tensorflow()
     for name in _PATCHES:
-        importlib.import_module(f"{__name__}.{name}").install()
+        importlib.import_module(f"npu_bridge.compat.{name}").install()
     _enabled = True

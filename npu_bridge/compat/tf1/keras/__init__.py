@@ -10,7 +10,7 @@ from npu_bridge.compat.patches import When, patch
 from npu_bridge.compat.tf1 import api_modules
 
 
-@patch(When.TENSORFLOW_1, "`tf.keras`, `tf.layers`", "Are Keras 2")
+@patch(When.TENSORFLOW, "`tf.keras`, `tf.layers`", "Are Keras 2")
 def install() -> None:
     keras_v1.__version__ = "2.2.4-tf"  # As in 1.15.
     v1_roots = api_modules.v1_roots()

@@ -13,8 +13,8 @@ from tf_keras.src.layers.normalization.batch_normalization import BatchNormaliza
 from tf_keras.src.layers.rnn.base_rnn import RNN
 from tf_keras.src.optimizers.legacy.optimizer_v2 import OptimizerV2
 
+from npu_bridge.compat.keras_paths import script_has_its_own_keras
 from npu_bridge.compat.patches import When, patch, wrap
-from npu_bridge.compat.tf1.keras.paths import script_has_its_own_keras
 
 
 @patch(When.TENSORFLOW_1, "Keras's classes", "Have 1.15's members, such as `Layer.apply`")

@@ -80,7 +80,7 @@ class LossScaleOptimizer(loss_scale_optimizer.LossScaleOptimizer):
     """1.15's Keras loss scaling, by a number, ``"dynamic"`` or a ``LossScale`` object."""
 
     def __init__(self, opt: Any, loss_scale: Any) -> None:
-        scales = tf.train.experimental
+        scales = tf.compat.v1.train.experimental
         if isinstance(loss_scale, scales.DynamicLossScale):
             if loss_scale.multiplier != 2:
                 raise ValueError(
