@@ -1,4 +1,4 @@
-"""``npu-bridge convert``: writes a ported copy of a TensorFlow 1 script or project."""
+"""``npu-bridge convert``: writes a ported copy of a TensorFlow script or project."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ from pathlib import Path
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="npu-bridge convert",
-        description="Port a TensorFlow 1 script or project to the Ascend adapter, and list what "
-        "is left to do. The source never changes.",
+        description="Port a TensorFlow 1 or 2 script or project to its Ascend adapter, and list "
+        "what is left to do. The source never changes.",
     )
     add = parser.add_argument
     add("source", type=Path, metavar="SRC", help="a Python file, or a project's folder")
     add("-o", "--output", metavar="DST", help="where the ported copy goes; it must be new or empty")
     add("--diff", action="store_true", help="print the patch, and write nothing")
+    add(
+        "--tensorflow", type=int, choices=(1, 2), help="the source's version; default: read from it"
+    )
     add("--json", action="store_true", help="print the list as JSON")
     options = parser.parse_args(arguments)
     if not options.output and not options.diff:
@@ -29,7 +32,7 @@ def main(arguments: list[str]) -> int:
 
     try:
         destination = None if options.diff else check_destination(options.source, options.output)
-        conversion = Conversion(options.source)
+        conversion = Conversion(options.source, options.tensorflow)
         if destination is not None:
             conversion.write(destination)
     except (ValueError, OSError) as error:

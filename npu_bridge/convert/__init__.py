@@ -1,4 +1,5 @@
-"""``npu-bridge convert``: ports TensorFlow 1 source to the adapter. It runs none of it.
+"""``npu-bridge convert``: ports TensorFlow source to the adapter. It runs none of it.
 
-`project` reads and writes the files, `source` ports one, and `rules` says what becomes of a call.
+`project` reads and writes the files, `targets` chooses each one's adapter, `source` ports one, and
+`rules` says what becomes of a call.
 """

@@ -14,14 +14,17 @@ from libcst.helpers import parse_template_expression
 from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.names import Names
 from npu_bridge.convert.report import NOT_PORTED, Item
+from npu_bridge.convert.targets import Target
 
 _NOTHING = cst.SimpleWhitespace("")
 _TIGHT = cst.AssignEqual(_NOTHING, _NOTHING)
 
 
 class SourceFile:
-    def __init__(self, wrapper: cst.MetadataWrapper, path: PurePath, modules: Modules) -> None:
-        self.path, self.modules = path, modules
+    def __init__(
+        self, wrapper: cst.MetadataWrapper, path: PurePath, modules: Modules, target: Target
+    ) -> None:
+        self.path, self.modules, self.target = path, modules, target
         self.names = Names(wrapper, path, modules)
         self.references = dict(self.names.references())
         self.uses_horovod = any(name.startswith("hvd.") for name in self.references.values())
@@ -30,12 +33,15 @@ class SourceFile:
         self.needed_imports: dict[str, str] = {}
         #: The nodes that the new code no longer has.
         self.replaced: set[cst.CSTNode] = set()
+        #: For a call that is still to come, the template of the code that goes around it.
+        self.wrappers: dict[cst.Call, str] = {}
         self._positions = wrapper.resolve(metadata.PositionProvider)
 
     def import_name(self, name: str) -> str:
         """Import one of the adapter's names. Returns it, or an alias if the name is in use."""
         if name not in self.needed_imports:
-            local = name
+            # In TensorFlow 2, the script's own tf lacks what the new code needs of it.
+            local = "tf_v1" if (name, self.target) == ("tf", Target.COMPAT) else name
             while self.names.bound_to(local) - {name, f"npu.{name}"}:
                 local += "_"
             self.needed_imports[name] = local
@@ -51,6 +57,11 @@ class SourceFile:
 
     def line_of(self, node: cst.CSTNode) -> int:
         return int(self._positions[node].start.line)
+
+    def is_inside(self, node: cst.CSTNode | None, outer: cst.CSTNode) -> bool:
+        while node is not None and node is not outer:
+            node = self.names.parents.get(node)
+        return node is not None
 
     def is_replaced(self, node: cst.CSTNode | None) -> bool:
         while node is not None and node not in self.replaced:

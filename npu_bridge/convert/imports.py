@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import libcst as cst
 from libcst import matchers, metadata
 
+from npu_bridge.convert import advice
 from npu_bridge.convert.calls import SourceFile
 from npu_bridge.convert.names import bindings
 from npu_bridge.convert.spellings import NPU_INIT, is_library
+from npu_bridge.convert.targets import Target
 
 #: What a star import of npu_init binds, and a script may well have of its own.
 _COMMON_NAMES = (
     *("backend", "close_session", "create_group", "experimental_options", "get_rank_id"),
     *("get_rank_size", "os", "session", "tf", "util"),
 )
+_COMPAT = "npu_device.compat.v1"
+#: Where a TensorFlow 2 script takes a name from. The adapter's other names are in its npu_init.
+_IMPORTS_IN_V2 = {
+    **{module: f"import {module}" for module in ("atexit", "npu_device", "os")},
+    "tf": "import tensorflow.compat.v1",
+    "NPUEstimator": f"from {_COMPAT}.estimator.npu.npu_estimator import NPUEstimator",
+    "NPURunConfig": f"from {_COMPAT}.estimator.npu.npu_config import NPURunConfig",
+}
 _MODELS = (".Model", ".Sequential", ".load_model", ".model_from_json")
 _WITHOUT_KERAS_SESSION = (
     "enable_eager_execution",
@@ -33,8 +44,8 @@ def _imported(node: cst.Import | cst.ImportFrom) -> list[str]:
 class Imports:
     """Decides which imports to add to a file, where, and which to remove."""
 
-    def __init__(self, file: SourceFile, module: cst.Module) -> None:
-        self._file, self._module = file, module
+    def __init__(self, file: SourceFile, module: cst.Module, starts_device: bool) -> None:
+        self._file, self._module, self._starts_device = file, module, starts_device
         self._all = [n for n in file.names.parents if isinstance(n, cst.Import | cst.ImportFrom)]
 
     def insertions(self) -> dict[cst.CSTNode, list[str]]:
@@ -50,11 +61,19 @@ class Imports:
             by_scope.setdefault(file.names.scopes[node], []).append(self._statement_of(node))
         at_top = [s for scope, s in by_scope.items() if isinstance(scope, metadata.GlobalScope)]
         anchors = [min(statements, key=file.line_of) for statements in at_top or by_scope.values()]
-        starts_keras = bool(at_top) and self._starts_keras()
-        start = [f"{file.import_name('set_keras_session_npu_config')}()"] if starts_keras else []
-        found = {anchor: self._lines(is_at_top=bool(at_top)) for anchor in anchors}
-        if start and (first := self._first_after_libraries(anchors[0])):
-            found.setdefault(first, []).extend(start)
+        start = []
+        if self._starts_device:
+            start.append(file.target.value.replace("npu_device", file.import_name("npu_device")))
+        if at_top and file.target is not Target.EAGER and self._starts_keras():
+            start.append(f"{file.import_name('set_keras_session_npu_config')}()")
+        is_v1 = file.target is Target.NPU_INIT
+        lines = self._lines(bool(at_top)) if is_v1 else self._lines_in_v2(anchors if at_top else [])
+        found = {anchor: list(lines) for anchor in anchors}
+        for anchor in anchors if start else ():
+            if first := self._first_after_libraries(anchor) if at_top else anchor:
+                found.setdefault(first, []).extend(start)
+                if file.target is Target.COMPAT and self._starts_device:
+                    advice.on_compat(file, anchor)
         return found
 
     def is_unused_horovod(self, node: cst.Import | cst.ImportFrom) -> bool:
@@ -103,6 +122,19 @@ class Imports:
             block = "(\n" + "".join(f"    {name},\n" for name in names) + ")"
             return [*lines, f"from {NPU_INIT} import {one_line if len(one_line) < 60 else block}"]
         return lines if has_import else [*lines, f"import {NPU_INIT}"]
+
+    def _lines_in_v2(self, at_top: list[cst.CSTNode]) -> list[str]:
+        """Import each name by itself. A star would make ``tf`` TensorFlow 1."""
+        end = self._first_after_libraries(at_top[0]) if at_top else None
+        early = list(itertools.takewhile(lambda statement: statement is not end, self._module.body))
+        imports = (node for node in self._all if self._file.names.parents[node] in early)
+        present = {bound or name for node in imports for bound, name in bindings(node)}
+        lines = (
+            _as(_IMPORTS_IN_V2.get(name, f"from {_COMPAT}.npu_init import {name}"), name, local)
+            for name, local in self._file.needed_imports.items()
+            if local not in present
+        )
+        return sorted(lines, key=lambda line: (line.startswith("from"), line))
 
     def _can_take_a_star(self) -> bool:
         """Whether a star import would rebind no name of this file, or of those that import it."""

@@ -56,15 +56,18 @@ class Modules:
         """Whether importing `names` loads TensorFlow, directly or through the project's files."""
         return any(name.startswith(NPU_INIT) or self._reaches_library(name, file) for name in names)
 
-    def _reaches_library(self, name: str, file: PurePath) -> bool:
-        seen, pending = set[PurePath](), [(name, file)]
+    def reached_by(self, names: Iterable[str], file: PurePath) -> set[PurePath]:
+        """Return the project's files that run when `file` imports `names`."""
+        seen, pending = set[PurePath](), [(name, file) for name in names]
         while pending:
-            if is_library(pending[-1][0]):
-                return True
             if (found := self._locate(*pending.pop())) and found[0] not in seen:
                 seen.add(found[0])
                 pending += [(other, found[0]) for other in self.imported_by(found[0])]
-        return False
+        return seen
+
+    def _reaches_library(self, name: str, file: PurePath) -> bool:
+        files = self.reached_by([name], file)
+        return is_library(name) or any(is_library(n) for f in files for n in self.imported_by(f))
 
     def follow(self, name: str, file: PurePath, hops: int = _MAX_HOPS) -> str:
         """The library's name behind one such as ``utils.tf.Session``."""

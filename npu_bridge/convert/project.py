@@ -19,8 +19,8 @@ from npu_bridge.base.messages import brief, must_be
 from npu_bridge.convert import source, unfollowed
 from npu_bridge.convert.destination import atomic_folder
 from npu_bridge.convert.modules import Modules
-from npu_bridge.convert.report import NOT_PARSED, NOT_PORTED, Item, PortReport
-from npu_bridge.convert.spellings import NPU_INIT
+from npu_bridge.convert.report import CHANGES_RESULTS, NOT_PARSED, NOT_PORTED, Item, PortReport
+from npu_bridge.convert.targets import Targets
 
 MAX_BYTES, MAX_DEPTH = 2 * 1024**2, 150
 _LEFT_OUT = {".git", ".hg", ".svn", "__pycache__"}
@@ -29,7 +29,7 @@ _MENTIONS = {
     ".ipynb": (
         rb"(import|from) (tensorflow|keras)",
         "A notebook is not ported.",
-        f"Start it with: from {NPU_INIT} import *",
+        "Start it with: {start}",
     ),
     ".sh": (
         rb"^[^#]*\b(horovodrun|mpirun|mpiexec)\b",
@@ -40,7 +40,8 @@ _MENTIONS = {
 
 
 class Conversion:
-    def __init__(self, origin: Path) -> None:
+    def __init__(self, origin: Path, dialect: int | None = None) -> None:
+        """Port `origin` as TensorFlow 1 or 2. Without `dialect`, each script's source decides."""
         if not (origin.is_dir() or origin.is_file()):
             raise ValueError(must_be("SRC", "a file or a folder", str(origin)))
         self._origin = origin
@@ -50,13 +51,18 @@ class Conversion:
         sources = {path: self._read(path) for path in self._entries if self._is_python(path)}
         trees = {path: tree for path in sources if (tree := self._parsed(path, sources[path]))}
         modules = Modules(trees)
+        self._targets = Targets(trees, modules, dialect)
         #: The old and the new content of each file that changes.
         self._changes: dict[PurePath, tuple[bytes, bytes]] = {}
         for path, tree in trees.items():
             if loads_tensorflow := modules.loads_tensorflow(modules.imported_by(path), path):
                 self._port(path, sources[path], modules)
             for line, message in unfollowed.in_any_file(tree, loads_tensorflow):
-                self._report(path, line, NOT_PORTED, message, unfollowed.REMEDY)
+                self._report(
+                    path, line, NOT_PORTED, message, unfollowed.remedy(self._targets.of(path))
+                )
+        for path, message, remedy in self._targets.doubts():
+            self._report(path, 1, CHANGES_RESULTS, message, remedy)
         for path in self._entries:
             self._report_other_file(path)
 
@@ -144,8 +150,9 @@ class Conversion:
         return cast(ast.Module, tree)
 
     def _port(self, path: PurePath, content: bytes, modules: Modules) -> None:
+        target, starts_device = self._targets.of(path), self._targets.must_start_device(path)
         try:
-            ported, items = source.port(content, path, modules)
+            ported, items = source.port(content, path, modules, target, starts_device)
         except Exception as error:  # libcst has many kinds, and no one file may stop the rest.
             self._report_unparsed(path, error)
             return
@@ -173,7 +180,8 @@ class Conversion:
             pattern, message, remedy = _MENTIONS[path.suffix.lower()]
             lines = enumerate(self._read(path).splitlines(), 1)
             if line := next((number for number, text in lines if re.search(pattern, text)), None):
-                self._report(path, line, NOT_PORTED, message, remedy)
+                start = self._targets.of_project.value
+                self._report(path, line, NOT_PORTED, message, remedy.format(start=start))
 
     def _leads_inside(self, link: PurePath) -> bool:
         return Path(os.path.realpath(self._root / link)).is_relative_to(self._root.resolve())

@@ -17,19 +17,25 @@ from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.report import Item
 from npu_bridge.convert.rules import RULES, horovod
 from npu_bridge.convert.spellings import is_library
+from npu_bridge.convert.targets import Target
 
 
-def port(source: bytes, path: PurePath, modules: Modules) -> tuple[bytes, list[Item]]:
+def port(
+    source: bytes, path: PurePath, modules: Modules, target: Target, starts_device: bool
+) -> tuple[bytes, list[Item]]:
+    """Return the ported file, and what is left. `starts_device` adds TensorFlow 2's first call."""
     module = cst.parse_module(source)
     wrapper = cst.MetadataWrapper(module, unsafe_skip_copy=True)
-    file = SourceFile(wrapper, path, modules)
+    file = SourceFile(wrapper, path, modules, target)
     # What the calls need decides the imports, which come before them.
     module.visit(_Porter(file))
     advice.on_references(file)
     unfollowed.in_ported_file(file)
-    if not file.needed_imports and not any(map(is_library, modules.imported_by(path))):
+    if not (
+        file.needed_imports or starts_device or any(map(is_library, modules.imported_by(path)))
+    ):
         return source, file.items
-    ported = module.visit(_Porter(file, Imports(file, module)))
+    ported = module.visit(_Porter(file, Imports(file, module, starts_device)))
     return _patched(source, module.bytes, ported.bytes), file.items
 
 
@@ -58,8 +64,11 @@ class _Porter(cst.CSTTransformer):
 
     def leave_Call(self, original_node: cst.Call, updated_node: cst.Call) -> cst.BaseExpression:
         advice.on_call(self._file, original_node)
-        parameters, rule = RULES.get(self._file.names.of(original_node.func), ("", None))
-        ported = rule and rule(self._file, SourceCall(original_node, parameters, updated_node))
+        file = self._file
+        if template := file.wrappers.get(original_node):
+            return file.code(template, call=updated_node)
+        parameters, rule = RULES[file.target].get(file.names.of(original_node.func), ("", None))
+        ported = rule and rule(file, SourceCall(original_node, parameters, updated_node))
         if ported is None:
             return updated_node
         return ported.with_changes(lpar=updated_node.lpar, rpar=updated_node.rpar)
@@ -102,15 +111,21 @@ class _Porter(cst.CSTTransformer):
         only = _only_part(statement)
         if isinstance(only, cst.Import | cst.ImportFrom):
             return self._imports is not None and self._imports.is_unused_horovod(only)
-        return self._called_by(statement) == "shutdown"
+        if isinstance(only, cst.Assign) and self._is_ported_call(only.value):
+            # Only ``tape = tape`` would be left of Horovod's wrapper.
+            wrapped = [argument.value for argument in cst.ensure_type(only.value, cst.Call).args]
+            is_tape = self._file.names.of(only.value) == "hvd.DistributedGradientTape()"
+            return is_tape and only.targets[0].target.deep_equals(wrapped[0])
+        is_eager = self._file.target is Target.EAGER
+        return self._called_by(statement) in (("init", "shutdown") if is_eager else ("shutdown",))
+
+    def _is_ported_call(self, node: object) -> bool:
+        return getattr(node, "func", None) in self._file.replaced
 
     def _called_by(self, statement: cst.CSTNode) -> str | None:
         """Return the name of the Horovod function, if `statement` is just a ported call of it."""
         call = getattr(_only_part(statement), "value", None)
-        if (
-            isinstance(_only_part(statement), cst.Expr)
-            and getattr(call, "func", None) in self._file.replaced
-        ):
+        if isinstance(_only_part(statement), cst.Expr) and self._is_ported_call(call):
             return self._file.names.of(cst.ensure_type(call, cst.Call).func).rpartition(".")[2]
         return None
 

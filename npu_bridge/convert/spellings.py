@@ -1,4 +1,4 @@
-"""Maps the several import paths of a TensorFlow 1 name to one canonical name."""
+"""Maps the several import paths of a TensorFlow name to one canonical name."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ LIBRARIES = frozenset(
     {
         "horovod",
         "keras",
+        "npu_device",
         "tensorflow",
         "tensorflow_core",
         "tensorflow_estimator",
@@ -23,7 +24,7 @@ _REWRITES = [
     (re.compile(f"^(?:{pattern})(?=[.(]|$)"), replacement)
     for pattern, replacement in (
         (r"npu_bridge\.npu_init\.tf|tensorflow(?:_core)?", "tf"),
-        (r"npu_bridge(?:\.\w+)*\.(\w+)", r"npu.\1"),
+        (r"(?:npu_bridge|npu_device\.compat\.v1)(?:\.\w+)*\.(\w+)", r"npu.\1"),
         (r"tf(?:\.compat\.v[12])+", "tf"),
         (r"tensorflow_estimator(?:\.python)?\.estimator|tf\.python\.estimator", "tf.estimator"),
         (r"tf\.contrib\.tpu(?:\.python\.tpu)?|tf\.python\.tpu", "tf.estimator.tpu"),

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import libcst as cst
 
 from npu_bridge.convert.calls import SourceFile
 from npu_bridge.convert.rules import RULES
-from npu_bridge.convert.spellings import LIBRARIES, NPU_INIT, is_library
+from npu_bridge.convert.spellings import LIBRARIES, is_library
+from npu_bridge.convert.targets import Target
 
-REMEDY = f"Port what this leads to by hand, after: from {NPU_INIT} import *"
 _IMPORTERS = {"__import__", "import_module", "importorskip", "LazyLoader"}
 _IMPORT = re.compile(rf"\b(import|from)\s+({'|'.join(sorted(LIBRARIES))})\b")
 _USUAL_NAMES = {"hvd", "tensorflow", "tf"}
@@ -20,9 +20,13 @@ _HOLDERS = (cst.Arg, cst.DictElement, cst.Element, cst.IfExp, cst.Param, cst.Ret
 #: The ported calls that no other library is likely to have.
 _PORTED = {
     last
-    for last in (name.rpartition(".")[2] for name in RULES)
+    for last in (name.rpartition(".")[2] for name in RULES[Target.NPU_INIT])
     if re.search("[Ss]ession|Estimator|RunConfig|LossScale|DistributedOptimizer", last)
 }
+
+
+def remedy(target: Target) -> str:
+    return f"Port what this leads to by hand, after: {target.value}"
 
 
 def in_any_file(tree: ast.Module, loads_tensorflow: bool) -> Iterator[tuple[int, str]]:
@@ -46,27 +50,27 @@ def _texts(call: ast.Call) -> list[str]:
 
 def in_ported_file(file: SourceFile) -> None:
     """List what the rules would port if it were called by a name that they can follow."""
-    names = file.names
+    names, rules, by_hand = file.names, RULES[file.target], remedy(file.target)
     for node, name in file.references.items():
-        if name not in RULES or name.startswith("hvd.") or file.is_replaced(node):
+        if name not in rules or name.startswith("hvd.") or file.is_replaced(node):
             continue
         parent = names.parents[node]
         if isinstance(parent, _HOLDERS) and not _is_used_as_type(file, parent):
             file.report(
-                node, f"{name} is passed on as a value, and its call is not followed.", REMEDY
+                node, f"{name} is passed on as a value, and its call is not followed.", by_hand
             )
     for call in (node for node in names.parents if isinstance(node, cst.Call)):
         function = call.func
         if isinstance(function, cst.Name) and function.value == "getattr" and call.args:
-            if (owner := names.of(call.args[0].value)) and _may_be_ported(owner, call):
-                file.report(call, f"This looks a name up in {owner}, and is not followed.", REMEDY)
+            if (owner := names.of(call.args[0].value)) and _may_be_ported(owner, call, rules):
+                file.report(call, f"This looks a name up in {owner}, and is not followed.", by_hand)
         elif (
             isinstance(function, cst.Attribute)
             and function.attr.value in _PORTED
             and not names.of(function)
         ):
             message = f"It is not known whether this is TensorFlow's {function.attr.value}."
-            file.report(call, message, REMEDY)
+            file.report(call, message, by_hand)
 
 
 def _is_used_as_type(file: SourceFile, node: cst.CSTNode) -> bool:
@@ -78,8 +82,8 @@ def _is_used_as_type(file: SourceFile, node: cst.CSTNode) -> bool:
     return isinstance(node, cst.ClassDef | cst.Index)
 
 
-def _may_be_ported(owner: str, call: cst.Call) -> bool:
+def _may_be_ported(owner: str, call: cst.Call, rules: Collection[str]) -> bool:
     key = call.args[1].value if call.args[1:] else None
     if isinstance(key, cst.SimpleString):
-        return f"{owner}.{key.raw_value}" in RULES
-    return any(name.rpartition(".")[0] == owner for name in RULES)
+        return f"{owner}.{key.raw_value}" in rules
+    return any(name.rpartition(".")[0] == owner for name in rules)

@@ -221,6 +221,7 @@ def test_a_half_done_port_is_finished(port):
 
 
 def test_the_new_code_uses_only_names_of_npu_init():
-    sources = (path.read_text() for path in Path(convert_package.__file__).parent.rglob("*.py"))
+    files = Path(convert_package.__file__).parent.rglob("*.py")
+    sources = (path.read_text() for path in files if path.name != "eager.py")  # For npu_device.
     names = {name for text in sources for name in re.findall(r"\$(\w{2,})", text)}
     assert names - set(npu_bridge.npu_init.__all__) == {"atexit", "name"}

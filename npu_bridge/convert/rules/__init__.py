@@ -1,12 +1,13 @@
 """The rule for each call, by its canonical name. Each subject has a file, and a row here."""
 
 from npu_bridge.convert.calls import Rule
-from npu_bridge.convert.rules import devices, estimators, horovod, loss_scaling, sessions
+from npu_bridge.convert.rules import devices, eager, estimators, horovod, loss_scaling, sessions
+from npu_bridge.convert.targets import Target
 
-RULES: dict[str, Rule] = {
-    **sessions.RULES,
-    **estimators.RULES,
-    **devices.RULES,
-    **loss_scaling.RULES,
-    **horovod.RULES,
+_FOR_GRAPHS = {**sessions.RULES, **estimators.RULES, **devices.RULES, **horovod.RULES}
+
+RULES: dict[Target, dict[str, Rule]] = {
+    Target.NPU_INIT: _FOR_GRAPHS | loss_scaling.RULES,
+    Target.COMPAT: _FOR_GRAPHS,  # The adapter has no loss scaling there.
+    Target.EAGER: eager.RULES,
 }

@@ -47,7 +47,7 @@ _TEMPLATES = {
 }
 
 
-def _by_template(template: str, file: SourceFile, call: SourceCall) -> cst.BaseExpression | None:
+def by_template(template: str, file: SourceFile, call: SourceCall) -> cst.BaseExpression | None:
     if set(call.keywords) - _WITHOUT_EFFECT != set(call.parameters):
         return None
     _drop_all_but(file, call, *call.parameters)
@@ -59,7 +59,7 @@ def _drop_all_but(file: SourceFile, call: SourceCall, *kept: str) -> None:
     file.replaced |= {call.original.func, *(given for name, given in arguments if name not in kept)}
 
 
-def _reduction(file: SourceFile, call: SourceCall, data: str) -> str | None:
+def reduction_of(file: SourceFile, call: SourceCall, data: str) -> str | None:
     """Return "mean" or "sum", or None if the call asks for another or an unknown reduction."""
     op = file.names.of(call.given("op")).rpartition(".")[2] if call.given("op") else "Average"
     average = getattr(call.given("average") or cst.Name("True"), "value", None)
@@ -69,7 +69,7 @@ def _reduction(file: SourceFile, call: SourceCall, data: str) -> str | None:
     return "mean" if (op, average) == ("Average", "True") else "sum"
 
 
-def _drop_compression(file: SourceFile, call: SourceCall, data: str) -> None:
+def drop_compression(file: SourceFile, call: SourceCall, data: str) -> None:
     compression = call.given("compression")
     if compression and not file.names.of(compression).endswith("Compression.none"):
         message = "Values now travel uncompressed, and so keep more digits."
@@ -79,9 +79,9 @@ def _drop_compression(file: SourceFile, call: SourceCall, data: str) -> None:
 
 
 def _optimizer(file: SourceFile, call: SourceCall) -> cst.Call | None:
-    if _reduction(file, call, "optimizer") != "mean":
+    if reduction_of(file, call, "optimizer") != "mean":
         return None
-    _drop_compression(file, call, "optimizer")
+    drop_compression(file, call, "optimizer")
     names = (file.names.of(call.original.func), *file.references.values())
     may_be_from_keras = any(
         name.startswith(("hvd.keras.", "tf.keras.optimizers")) for name in names
@@ -94,7 +94,7 @@ def _optimizer(file: SourceFile, call: SourceCall) -> cst.Call | None:
 
 def _broadcast_hook(file: SourceFile, call: SourceCall) -> cst.BaseExpression | None:
     template = "$NPUBroadcastGlobalVariablesHook({root_rank}, $get_npu_rank_id())"
-    if ported := _by_template(template, file, call):
+    if ported := by_template(template, file, call):
         message = "On a card, the adapter's hook copies only the trainable variables."
         remedy = "To resume a job there, let every rank restore the checkpoint."
         file.report(call.original, message, remedy, CHANGES_RESULTS)
@@ -102,9 +102,9 @@ def _broadcast_hook(file: SourceFile, call: SourceCall) -> cst.BaseExpression | 
 
 
 def _allreduce(file: SourceFile, call: SourceCall) -> cst.Call | None:
-    if (reduction := _reduction(file, call, "tensor")) is None:
+    if (reduction := reduction_of(file, call, "tensor")) is None:
         return None
-    _drop_compression(file, call, "tensor")
+    drop_compression(file, call, "tensor")
     if reduction == "sum":
         call.set("reduction", cst.SimpleString('"sum"'))
     return call.with_function(file.code("$npu_allreduce"))
@@ -117,7 +117,7 @@ def is_compression(name: str) -> bool:
 
 RULES: dict[str, Rule] = {
     **{
-        name: (parameters, functools.partial(_by_template, template))
+        name: (parameters, functools.partial(by_template, template))
         for name, (parameters, template) in _TEMPLATES.items()
     },
     "hvd.DistributedOptimizer": ("optimizer name", _optimizer),
