@@ -6,6 +6,7 @@ leaves the draw: ``SKIPPED`` if it is unsafe to run, ``BROKEN`` if it fails on T
 ``PACKAGES`` lists what it needs beyond the extra ``zoo``.
 
 A model that trains is run a second time, to its end, with its loops cut by ``npu-bridge check``.
+One for TensorFlow 2 is run once, to its end, unless its recipe has ``SESSIONS``.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from __future__ import annotations
 import argparse
 import collections
 import contextlib
-import importlib
+import importlib.util
 import json
 import os
 import shutil
@@ -35,7 +36,8 @@ _GRACE_SECONDS = 30
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, help="of Ascend/ModelZoo-TensorFlow")
-    parser.add_argument("chosen", nargs="+", help=f"a draw ({', '.join(draw.DRAWS)}) or a recipe")
+    draws = ", ".join(draw.DRAWS | draw.EAGER_DRAWS)
+    parser.add_argument("chosen", nargs="+", help=f"a draw ({draws}) or a recipe")
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "zoo-runs"))
     parser.add_argument("--timeout", type=float, default=600, help="seconds for each run")
     parser.add_argument("--steps", type=int, default=30, help="of each loop, on the way to the end")
@@ -54,7 +56,7 @@ def _environment(folder: Path, tf1: str | None) -> dict[str, str]:
         "HOME": str(folder / "home"),
         "MPLBACKEND": "Agg",
         "NPU_BRIDGE_OBS_ROOT": str(folder / "obs"),
-        "PYTHONPATH": str(_OBSERVER),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(_OBSERVER), os.getenv("PYTHONPATH")])),
         "TMPDIR": str(folder / "tmp"),
     }
     variables.pop("TF2_BEHAVIOR", None)  # A recipe's own import of TensorFlow sets it.
@@ -123,14 +125,31 @@ def _end(model: Path, recipe: Any, folder: Path, options: argparse.Namespace) ->
     return "FAILED", f"{how}; see {folder / 'log'}"
 
 
+def _run_eagerly(
+    model: Path, recipe: Any, folder: Path, options: argparse.Namespace
+) -> tuple[str, str, str]:
+    verdict = folder / "weights.json"
+    status = _run(model, recipe, folder, ["run"], options, ZOO_EAGER_VERDICT=str(verdict))
+    found = json.loads(verdict.read_text()) if verdict.exists() else {}
+    outcome = "trained" if found.pop("trained", False) else "FAILED"
+    if status == 0:
+        return outcome, "ended" * (outcome == "trained"), json.dumps(found)
+    how = "timed out" if status is None else f"exited with {status}"
+    return outcome, "FAILED" * (outcome == "trained"), f"{how}; see {folder / 'log'}"
+
+
 def _try(model: Path, options: argparse.Namespace) -> tuple[str, str, str]:
     """Whether it trains, whether it reaches its end, and the details."""
     name = draw.short_name(model)
-    recipe = importlib.import_module(f"benchmarks.zoo.recipes.{name}")
+    if not importlib.util.find_spec(module := f"benchmarks.zoo.recipes.{name}"):
+        return "untried", "", "It has no recipe."
+    recipe = importlib.import_module(module)
     if hasattr(recipe, "SKIPPED"):
         return "skipped", "", recipe.SKIPPED
     if hasattr(recipe, "BROKEN") and not options.tf1:
         return "broken", "", recipe.BROKEN
+    if model.is_relative_to(options.checkout / "TensorFlow2") and not hasattr(recipe, "SESSIONS"):
+        return _run_eagerly(model, recipe, options.work / name, options)
     outcome, details = _train(model, recipe, options.work / name / "train", options)
     if outcome != "trained":
         return outcome, "", details
@@ -140,14 +159,15 @@ def _try(model: Path, options: argparse.Namespace) -> tuple[str, str, str]:
 
 def main() -> None:
     options = _arguments()
-    options.work = options.work.resolve()
-    models = draw.in_order(options.checkout.resolve())
-    by_name = {draw.short_name(model): model for model in reversed(models)}
+    options.work, options.checkout = options.work.resolve(), options.checkout.resolve()
+    models, eager = draw.in_order(options.checkout), draw.eager_in_order(options.checkout)
+    by_name = {draw.short_name(model): model for model in reversed(models + eager)}
     for chosen in options.chosen:
-        places = draw.DRAWS.get(chosen)
+        drawn = [models[place] for place in draw.DRAWS.get(chosen, ())]
+        drawn += [eager[place] for place in draw.EAGER_DRAWS.get(chosen, ())]
         outcomes: collections.Counter[str] = collections.Counter()
         ends: collections.Counter[str] = collections.Counter()
-        for model in [models[place] for place in places] if places else [by_name[chosen]]:
+        for model in drawn or [by_name[chosen]]:
             start = time.monotonic()
             outcome, end, details = _try(model, options)
             outcomes[outcome] += 1
@@ -155,7 +175,7 @@ def main() -> None:
             seconds = time.monotonic() - start
             name = draw.short_name(model)
             print(f"{outcome:8}{end:8}{name:40}{seconds:4.0f} s  {details}", flush=True)
-        if places:
+        if drawn:
             judged = outcomes["trained"] + outcomes["FAILED"]
             print(f"Draw {chosen}: {outcomes['trained']} of {judged} trained. {dict(outcomes)}")
             print(f"Of those, {ends['ended']} reached their end. {dict(ends)}")

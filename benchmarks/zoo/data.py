@@ -73,6 +73,11 @@ def mnist(folder: str, train: int = 5200, test: int = 200, suffix: str = ".gz") 
             file(f"{folder}/{name}-{kind}-ubyte{suffix}").write_bytes(stored)
 
 
+def mnist_arrays(path: str, names: str = "x_train y_train x_test y_test", count: int = 64) -> None:
+    arrays = [pixels(count, 28, 28), pixels(count) % 10] * 2
+    np.savez(file(path), **dict(zip(names.split(), arrays, strict=True)))  # type: ignore[arg-type]
+
+
 def cifar10(folder: str, count: int = 64, binary: bool = False) -> None:
     for name in (*(f"data_batch_{index}" for index in range(1, 6)), "test_batch"):
         rows, labels = pixels(count, 3072), pixels(count) % 10

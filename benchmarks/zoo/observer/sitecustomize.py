@@ -26,6 +26,8 @@ gc.set_threshold(100_000)  # Large graphs build much faster.
 socket.socket.connect = _connect_locally
 if os.environ.get("ZOO_VERDICT"):
     wrapt.register_post_import_hook(_start, "tensorflow.python.training.training")
+if os.environ.get("ZOO_EAGER_VERDICT"):
+    wrapt.register_post_import_hook("zoo_eager_judge:start", "npu_device")
 if os.environ.get("ZOO_STUBS"):
     import zoo_stubs
 

@@ -1,0 +1,1 @@
+SKIPPED = "downloads ImageNet weights"

@@ -1,0 +1,1 @@
+SKIPPED = "Keras downloads CIFAR-10 unless the archive's hash matches"

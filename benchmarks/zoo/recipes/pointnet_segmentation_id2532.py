@@ -1,0 +1,1 @@
+SKIPPED = "writes to /tmp/checkpoint"

@@ -1,0 +1,1 @@
+SKIPPED = "has a benchmark logger that can probe a cloud's metadata address"
