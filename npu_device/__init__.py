@@ -3,20 +3,30 @@
 Importing it never turns TensorFlow 1 on.
 """
 
-import pkgutil
-from typing import Any
+from npu_bridge.base.lazy import submodules
+from npu_bridge.eager.functions import npu_recompute_scope, npu_run_context
+from npu_bridge.training.scopes import keep_dtype_scope
+from npu_device.npu_device import (
+    gen_npu_ops,
+    global_options,
+    is_inf_nan_enabled,
+    npu_compat_function,
+    open,
+    set_device_sat_mode,
+    set_npu_loop_size,
+)
 
-from npu_bridge.eager.options import global_options
-
-_ON_FIRST_USE = {
-    "npu_device": "npu_device.npu_device:",
-    "open": "npu_bridge.eager.device:open",
-    "set_npu_loop_size": "npu_bridge.eager.loops:set_npu_loop_size",
-}
-__all__ = ["global_options"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return pkgutil.resolve_name(_ON_FIRST_USE[name])
+__all__ = [
+    "gen_npu_ops",
+    "global_options",
+    "is_inf_nan_enabled",
+    "keep_dtype_scope",
+    "npu_compat_function",
+    "npu_recompute_scope",
+    "npu_run_context",
+    "open",
+    "set_device_sat_mode",
+    "set_npu_loop_size",
+]
+# Some load Keras 2 or open the device, which a script that does not name them must be spared.
+__getattr__ = submodules(__name__)

@@ -112,7 +112,7 @@ def test_what_the_process_shares_has_one_owner(member, owners):
 
 def test_a_class_name_has_one_meaning():
     """But for the names that the vendor gives, and the libraries that `compat` imitates."""
-    vendors = {"Context"}
+    vendors = {"Context", "NPUBroadcastGlobalVariablesCallback"}
     names = Counter(
         node.name
         for source in SOURCES

@@ -255,4 +255,8 @@ def _collective(
     with tf.control_dependencies([guard]):
         results = tf.identity_n(tensors, name)
     set_tag(results[0].op, COLLECTIVE_TAG, json.dumps(description))
+    if tf.executing_eagerly_outside_functions():
+        # A tf.function drops what no result or effect needs, but the other ranks wait for this.
+        with tf.control_dependencies(results[:1]):
+            tf.raw_ops.Assert(condition=True, data=[name])
     return list(results)

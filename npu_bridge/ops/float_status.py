@@ -41,6 +41,15 @@ def npu_clear_float_status_v2(name: str | None = None) -> tf.Operation:
     return clear
 
 
+def take_flag() -> tf.Tensor:
+    """Read the flag as an int32 scalar, and clear it."""
+    status = npu_get_float_status_v2()
+    with tf.control_dependencies([status]):
+        cleared = npu_clear_float_status_v2()
+    with tf.control_dependencies([cleared]):
+        return tf.reduce_max(status)
+
+
 def _tagged(value: tf.Tensor, role: str, name: str) -> tf.Tensor:
     result = tf.identity(value, name)
     if not tf.executing_eagerly():

@@ -66,11 +66,7 @@ class NPULossScaleOptimizer(loss_scaling.LossScaleOptimizer):
         saturates = not runtime.overflow_gives_inf()
         if saturates:
             with tf.control_dependencies(grads):
-                status = float_status.npu_get_float_status_v2()
-            with tf.control_dependencies([status]):
-                cleared = float_status.npu_clear_float_status_v2()
-            with tf.control_dependencies([cleared]):
-                overflows += tf.reduce_max(status)
+                overflows += float_status.take_flag()
         if self._is_distributed or gradients.has_collectives(tf.get_default_graph()):
             overflows = gradients.allreduce(overflows, average=False)
         is_good = tf.equal(overflows, 0, "overflow_status_reduce_all" if saturates else "is_finite")

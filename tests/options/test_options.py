@@ -195,6 +195,7 @@ def test_groups_give_their_options():
     experimental = ExperimentalConfig("SINGLE", graph_memory_optimize_config=memory)
     assert Options(**experimental.option_values()).changed() == {
         "experimental_logical_device_cluster_deploy_mode": "SINGLE",
+        "recompute": "auto",
         "graph_slice": "manual",
     }
     assert Options(**DynamicInputConfig(**GEARS).option_values()).changed() == GEARS

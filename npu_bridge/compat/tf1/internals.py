@@ -150,6 +150,12 @@ def keras_model_class() -> type:
     return importlib.import_module("tf_keras.src.engine.training_v1").Model
 
 
+def keep_from_autograph(*packages: str) -> None:
+    """Have ``tf.function`` trace the code of `packages` as it is, like TensorFlow's own."""
+    rules: Any = importlib.import_module("tensorflow.python.autograph.core.config")
+    rules.CONVERSION_RULES += tuple(map(rules.DoNotConvert, packages))
+
+
 def keras_loss_scale_class() -> type:
     """Return the class that ``LossScaleOptimizer`` gives for an optimizer of Keras 2.6."""
     module = importlib.import_module("tf_keras.src.mixed_precision.loss_scale_optimizer")

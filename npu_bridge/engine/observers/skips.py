@@ -40,6 +40,11 @@ def unguarded_updates(subgraph: RunSubgraph) -> dict[str, str]:
     for name, node in subgraph.ops.items():
         for source in node.input:
             users[node_name(source)].append(name)
+    for call in subgraph.device_graph.inlined.calls.values():
+        if call.node.op in facts.BRANCHING_CALLS:  # Its branches do not take the predicate.
+            inside = tuple(map(call.prefix, call.bodies))
+            predicate = node_name(call.node.input[0])
+            users[predicate] += (other for other in subgraph.ops if other.startswith(inside))
     guarded, roles = reachable(verdicts, users.__getitem__), subgraph.device_graph.roles
     return {
         name: origin_of(subgraph.device_graph.inlined.nodes, node.input[0]).name
