@@ -83,7 +83,7 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
                 operands.check_number(argument, value)
         operands.check_switch("maximize", maximize)
         self._maximize = bool(maximize)
-        self._exclusions = _compile_patterns(exclude_from_weight_decay)
+        self._exclusions = compile_patterns(exclude_from_weight_decay)
         # By the variable's id. Asking the base class for slots costs more than a small update.
         self._states: dict[int, _State] = {}
 
@@ -105,7 +105,7 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
             TypeError: A variable's type is not supported, or its gradient has another.
             ValueError: There is no gradient, a variable is given twice, or shapes differ.
         """
-        pairs = _with_gradients(grads_and_vars)
+        pairs = with_gradients(grads_and_vars)
         if not tf.distribute.has_strategy():
             return self._apply(pairs, global_step, name, lambda variable: [variable])
         if (replica := tf.distribute.get_replica_context()) is None:
@@ -178,13 +178,7 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
         if excluded:
             share = f"{len(excluded):,} of {count(len(new), 'variable')}"
             log.info(f"AdamW does not decay {share}: {', '.join(excluded)}.")
-        names = [_name_of(state.var) for state in self._states.values()]
-        for pattern in self._exclusions:
-            if not any(map(pattern.search, names)):
-                log.warn_once(
-                    f"The pattern {show(pattern.pattern)} in exclude_from_weight_decay matches no "
-                    f"variable. Their names are like {show(names[0])}."
-                )
+        warn_of_unmatched(self._exclusions, [_name_of(each.var) for each in self._states.values()])
 
     def _make_slot(self, var: tf.Variable, name: str) -> tf.Variable:
         if var.shape.is_fully_defined():
@@ -204,7 +198,7 @@ class NPUAdamWOptimizer(tf.train.Optimizer):
         )
 
 
-def _compile_patterns(patterns: Any) -> list[re.Pattern[str]]:
+def compile_patterns(patterns: Any) -> list[re.Pattern[str]]:
     if patterns is None:
         return []
     if isinstance(patterns, str) or not isinstance(patterns, Iterable):
@@ -221,7 +215,16 @@ def _compile_patterns(patterns: Any) -> list[re.Pattern[str]]:
     return compiled
 
 
-def _with_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[Any, tf.Variable]]:
+def warn_of_unmatched(patterns: list[re.Pattern[str]], names: list[str]) -> None:
+    for pattern in patterns:
+        if names and not any(map(pattern.search, names)):
+            log.warn_once(
+                f"The pattern {show(pattern.pattern)} in exclude_from_weight_decay matches no "
+                f"variable. Their names are like {show(names[0])}."
+            )
+
+
+def with_gradients(grads_and_vars: Iterable[tuple[Any, Any]]) -> list[tuple[Any, tf.Variable]]:
     given = list(grads_and_vars)
     pairs: dict[int, tuple[Any, tf.Variable]] = {}
     for grad, var in given:

@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
+from npu_bridge.graph.inlined import Call
 from npu_bridge.graph.nodes import Nodes, node_name
 from npu_bridge.graph.walks import needed_by
 from npu_bridge.ops import native
@@ -15,13 +16,22 @@ from npu_bridge.ops.adamw import tags
 
 
 def fused_update(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
-    """Replace the node that ends a tagged AdamW update with the kernel, which needs no other part.
+    """Replace a tagged AdamW call, or the node that ends a tagged update, with the kernel.
 
-    Inside a function the standard ops would run as well, needed or not, so they stay there.
+    Inside a function the parts of an update would run as well, needed or not, so they stay there.
     """
+    if tags.CALL_TAG in node.attr and native.ops_or_warn() is not None:
+        return [tags.kernel_for_call(node)]
     if tags.UPDATE_TAG not in node.attr or scope.is_function or native.ops_or_warn() is None:
         return [node]
     return [tags.kernel_node(node, scope.inlined.nodes)]
+
+
+def holds_update(call: Call, scope: Scope) -> bool:
+    """Whether a call's bodies have a tagged AdamW call, at any depth."""
+    prefixes = tuple(map(call.prefix, call.bodies))
+    inner = (each.node for name, each in scope.inlined.calls.items() if name.startswith(prefixes))
+    return any(tags.CALL_TAG in node.attr for node in inner)
 
 
 def check_whole(running: Nodes, supplied: Collection[str], originals: Nodes) -> None:

@@ -15,7 +15,7 @@ from npu_bridge.compat.tf1.internals import (
 from npu_bridge.ops import native
 from npu_bridge.ops.adamw import standard as standard
 from npu_bridge.ops.adamw.operands import Hyperparameters, Weight
-from npu_bridge.ops.adamw.tags import tagged_update
+from npu_bridge.ops.adamw.tags import tagged_call, tagged_update
 
 
 def kernels() -> Any | None:
@@ -34,11 +34,12 @@ def update_variables(
     if ops is None and tf.executing_eagerly():
         standard.assign(weights, hyper, negate_gradient)
         return []
+    tagged = tagged_call if tf.executing_eagerly_outside_functions() else tagged_update
     updates = []
     for batch in _kernel_batches(weights):
         with colocate_with(batch[0].var):
             if ops is None:
-                updates.append(tagged_update(batch, hyper, negate_gradient))
+                updates.append(tagged(batch, hyper, negate_gradient))
             else:
                 updates.append(_run_kernel(ops, batch, hyper, negate_gradient))
     return updates
