@@ -87,6 +87,7 @@ def _patch_numpy(np: Any) -> None:
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "PIL.ImageDraw": imaging.patch_drawing,
     "PIL.ImageFont": imaging.patch_fonts,
+    "absl.flags": arguments.patch_flags,
     "h5py": _patch_h5py,
     "imageio": imaging.patch_imageio,
     "matplotlib.backends.backend_agg": imaging.patch_canvas,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from types import GeneratorType
 from typing import Any
 
+from npu_bridge.compat import patches
 from npu_bridge.compat.installed import is_library
 from npu_bridge.compat.libraries import bindings
 
@@ -35,6 +36,18 @@ def patch_numpy(np: Any) -> None:
     for names, ours in wrappers.items():
         for name in names.split():
             bindings.replace(np, name, bindings.Proxy(getattr(np, name), ours))
+
+
+def patch_flags(flags: Any) -> None:
+    """Let an enum flag have one string for its values. Any part of the string is then allowed."""
+
+    def init(stock: Any, self: Any, enum_values: Any, *args: Any, **kwargs: Any) -> None:
+        is_text = isinstance(enum_values, str)
+        stock(self, list(enum_values) if is_text else enum_values, *args, **kwargs)
+        if is_text:
+            self.enum_values = enum_values
+
+    patches.wrap(flags.EnumParser, "__init__", init)
 
 
 def patch_yaml(yaml: Any) -> None:

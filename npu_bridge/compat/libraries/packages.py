@@ -12,6 +12,7 @@ _IN_THE_EXTRA = """
     distutils=setuptools<81 easydict imageio jieba librosa lxml matplotlib mock munch nibabel nltk
     pandas pkg_resources=setuptools<81 prettytable progressbar=progressbar2 pyclipper pycocotools
     scipy sentencepiece shapely skimage=scikit-image sklearn=scikit-learn yaml=pyyaml
+    tensorflow_addons=tensorflow-addons
 """
 _OTHERS = """
     Cython=cython Levenshtein SimpleITK=simpleitk albumentations bs4=beautifulsoup4 click colorama
@@ -19,7 +20,6 @@ _OTHERS = """
     dateutil=python-dateutil dill editdistance fire future gensim gin=gin-config gym imgaug imutils
     joblib lmdb loguru medpy mpi4py natsort numba onnx openpyxl past=future plyfile pydot
     pylab=matplotlib regex sacrebleu seaborn soundfile spacy tabulate tensorboardX
-    tensorflow_addons=tensorflow-addons
     tensorflow_datasets=tensorflow-datasets tensorflow_hub=tensorflow-hub
     tensorflow_probability=tensorflow-probability tensorlayer tensorpack tflearn toml torch
     torchvision trimesh unidecode xlrd yacs
@@ -46,11 +46,6 @@ def explain_missing(name: str, path: imports.SearchPath) -> ModuleSpec | None:
 
 
 def _remedy(name: str) -> str | None:
-    if name == "npu_device":
-        return (
-            "That is the vendor's adapter for TensorFlow 2, which npu_bridge does not emulate. It "
-            "runs scripts written for the TensorFlow 1 adapter."
-        )
     if name not in _PACKAGES:
         return None
     extra = ", or install npu_bridge with its extra [zoo]." if name in IN_THE_EXTRA else ""

@@ -7,6 +7,7 @@ import types
 import numpy as np
 import pandas as pd
 import pytest
+from absl import flags
 from google.protobuf import descriptor_pb2, text_format
 
 from npu_bridge.compat import imports
@@ -114,6 +115,17 @@ def test_pandas_takes_an_amended_function(old_numpy):
 def test_an_amended_function_is_copied_and_pickled_as_itself(old_numpy, name):
     function = getattr(np, name)
     assert pickle.loads(pickle.dumps(function)) is copy.deepcopy(function) is function
+
+
+def test_an_enum_flag_takes_its_values_as_one_string(monkeypatch):
+    monkeypatch.setattr(flags.EnumParser, "__init__", flags.EnumParser.__init__)
+    arguments.patch_flags(flags)
+    values = flags.FlagValues()
+    flags.DEFINE_enum("kind", "keras", "keras', 'graph_rewrite", "", flag_values=values)
+    values(["script", "--kind=graph_rewrite"])
+    assert values.kind == "graph_rewrite"
+    with pytest.raises(flags.IllegalFlagValueError):
+        values(["script", "--kind=other"])
 
 
 def test_yaml_load_needs_no_loader():

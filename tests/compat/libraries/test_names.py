@@ -152,8 +152,6 @@ assert importlib.util.find_spec("xlrd") is None
 with pytest.raises(ModuleNotFoundError, match="pip install 'beautifulsoup4'") as caught:
     import bs4.element
 assert caught.value.name == "bs4"
-with pytest.raises(ModuleNotFoundError, match="adapter for TensorFlow 2"):
-    from npu_device.compat.v1.npu_init import npu_config_proto
 """
     done = subprocess.run([*LAUNCH, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -162,9 +160,9 @@ with pytest.raises(ModuleNotFoundError, match="adapter for TensorFlow 2"):
 def test_the_message_for_a_missing_module_knows_the_extra(request):
     setup = configparser.ConfigParser()
     setup.read(request.config.rootpath / "setup.cfg")
-    listed = setup["options.extras_require"]["zoo"].split()
+    listed = setup["options.extras_require"]["zoo"].strip().splitlines()
     known, wanted = (
-        {re.split("[<>]", package)[0] for package in group}
+        {re.split("[<>=]", package)[0] for package in group}
         for group in (packages.IN_THE_EXTRA.values(), listed)
     )
     assert known == wanted
