@@ -10,7 +10,7 @@ from libcst import matchers
 from npu_bridge.convert.calls import SourceCall, SourceFile
 from npu_bridge.convert.report import CHANGES_RESULTS
 from npu_bridge.convert.rules import loss_scaling
-from npu_bridge.convert.targets import Target
+from npu_bridge.convert.targets import PortTarget
 
 _CHECK_THE_BRANCH = "Make sure that the script takes the branch that you want."
 _ONE_DEVICE = (
@@ -121,10 +121,10 @@ def on_references(file: SourceFile) -> None:
         if file.is_replaced(node) or "()" in name:
             continue
         for pattern, fault, in_graph, in_eager in _ADVICE:
-            remedy = in_eager if file.target is Target.EAGER else in_graph
+            remedy = in_eager if file.target is PortTarget.EAGER else in_graph
             if remedy and re.fullmatch(pattern, name):
                 file.report(node, f"{name} {fault}", remedy)
-        if file.target is Target.COMPAT and name in loss_scaling.RULES:
+        if file.target is PortTarget.COMPAT and name in loss_scaling.RULES:
             message = f"{name} is left as it is, and never sees an overflow on the device."
             file.report(node, message, "Use a fixed scale: npu_device.compat has no loss scaling.")
         parent = file.names.parents.get(file.names.parents.get(node, node))
@@ -147,7 +147,7 @@ def on_compat(file: SourceFile, node: cst.CSTNode) -> None:
 
 
 def on_call(file: SourceFile, original: cst.Call) -> None:
-    is_eager = file.target is Target.EAGER
+    is_eager = file.target is PortTarget.EAGER
     for argument in original.args if is_eager else ():
         keyword = argument.keyword.value if argument.keyword else ""
         if keyword in _KEYWORDS and not matchers.matches(argument.value, _OFF):

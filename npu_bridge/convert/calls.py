@@ -14,7 +14,7 @@ from libcst.helpers import parse_template_expression
 from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.names import Names
 from npu_bridge.convert.report import NOT_PORTED, Item
-from npu_bridge.convert.targets import Target
+from npu_bridge.convert.targets import PortTarget
 
 _NOTHING = cst.SimpleWhitespace("")
 _TIGHT = cst.AssignEqual(_NOTHING, _NOTHING)
@@ -22,7 +22,7 @@ _TIGHT = cst.AssignEqual(_NOTHING, _NOTHING)
 
 class SourceFile:
     def __init__(
-        self, wrapper: cst.MetadataWrapper, path: PurePath, modules: Modules, target: Target
+        self, wrapper: cst.MetadataWrapper, path: PurePath, modules: Modules, target: PortTarget
     ) -> None:
         self.path, self.modules, self.target = path, modules, target
         self.names = Names(wrapper, path, modules)
@@ -41,7 +41,7 @@ class SourceFile:
         """Import one of the adapter's names. Returns it, or an alias if the name is in use."""
         if name not in self.needed_imports:
             # In TensorFlow 2, the script's own tf lacks what the new code needs of it.
-            local = "tf_v1" if (name, self.target) == ("tf", Target.COMPAT) else name
+            local = "tf_v1" if (name, self.target) == ("tf", PortTarget.COMPAT) else name
             while self.names.bound_to(local) - {name, f"npu.{name}"}:
                 local += "_"
             self.needed_imports[name] = local

@@ -13,7 +13,7 @@ from npu_bridge.convert import advice
 from npu_bridge.convert.calls import SourceFile
 from npu_bridge.convert.names import bindings
 from npu_bridge.convert.spellings import NPU_INIT, is_library
-from npu_bridge.convert.targets import Target
+from npu_bridge.convert.targets import PortTarget
 
 #: What a star import of npu_init binds, and a script may well have of its own.
 _COMMON_NAMES = (
@@ -64,15 +64,15 @@ class Imports:
         start = []
         if self._starts_device:
             start.append(file.target.value.replace("npu_device", file.import_name("npu_device")))
-        if at_top and file.target is not Target.EAGER and self._starts_keras():
+        if at_top and file.target is not PortTarget.EAGER and self._starts_keras():
             start.append(f"{file.import_name('set_keras_session_npu_config')}()")
-        is_v1 = file.target is Target.NPU_INIT
+        is_v1 = file.target is PortTarget.NPU_INIT
         lines = self._lines(bool(at_top)) if is_v1 else self._lines_in_v2(anchors if at_top else [])
         found = {anchor: list(lines) for anchor in anchors}
         for anchor in anchors if start else ():
             if first := self._first_after_libraries(anchor) if at_top else anchor:
                 found.setdefault(first, []).extend(start)
-                if file.target is Target.COMPAT and self._starts_device:
+                if file.target is PortTarget.COMPAT and self._starts_device:
                     advice.on_compat(file, anchor)
         return found
 

@@ -17,11 +17,11 @@ from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.report import Item
 from npu_bridge.convert.rules import RULES, horovod
 from npu_bridge.convert.spellings import is_library
-from npu_bridge.convert.targets import Target
+from npu_bridge.convert.targets import PortTarget
 
 
 def port(
-    source: bytes, path: PurePath, modules: Modules, target: Target, starts_device: bool
+    source: bytes, path: PurePath, modules: Modules, target: PortTarget, starts_device: bool
 ) -> tuple[bytes, list[Item]]:
     """Return the ported file, and what is left. `starts_device` adds TensorFlow 2's first call."""
     module = cst.parse_module(source)
@@ -116,7 +116,7 @@ class _Porter(cst.CSTTransformer):
             wrapped = [argument.value for argument in cst.ensure_type(only.value, cst.Call).args]
             is_tape = self._file.names.of(only.value) == "hvd.DistributedGradientTape()"
             return is_tape and only.targets[0].target.deep_equals(wrapped[0])
-        is_eager = self._file.target is Target.EAGER
+        is_eager = self._file.target is PortTarget.EAGER
         return self._called_by(statement) in (("init", "shutdown") if is_eager else ("shutdown",))
 
     def _is_ported_call(self, node: object) -> bool:

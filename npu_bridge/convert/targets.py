@@ -24,7 +24,7 @@ _SESSION = re.compile("[Ss]ession$")
 _OVERRIDE = "If it is for TensorFlow 2, convert it again with --tensorflow 2."
 
 
-class Target(enum.Enum):
+class PortTarget(enum.Enum):
     """An adapter. Its value is the statement that starts it."""
 
     NPU_INIT = f"from {NPU_INIT} import *"
@@ -51,19 +51,19 @@ class Targets:
         }
         self._of_project = self._merged(trees)
         self.of_project = self._choose(trees)
-        self._by_file: dict[PurePath, Target] = {}
+        self._by_file: dict[PurePath, PortTarget] = {}
         for files in self._scripts.values():
             target = self._choose(files)
             # TensorFlow 1's import must not get into a file that a TensorFlow 2 script shares.
-            undecided = (f for f in files if self._by_file.get(f) in (None, Target.NPU_INIT))
+            undecided = (f for f in files if self._by_file.get(f) in (None, PortTarget.NPU_INIT))
             self._by_file |= dict.fromkeys(undecided, target)
 
-    def of(self, file: PurePath) -> Target:
+    def of(self, file: PurePath) -> PortTarget:
         return self._by_file.get(file, self.of_project)
 
     def must_start_device(self, file: PurePath) -> bool:
         """Whether `file` is a TensorFlow 2 script that does not start the device yet."""
-        if self.of(file) is Target.NPU_INIT or file.name == "__init__.py":
+        if self.of(file) is PortTarget.NPU_INIT or file.name == "__init__.py":
             return False
         return file in self._scripts and not any(
             self._signs[each].imports_npu_device and self._has(_STARTS, [each])
@@ -74,7 +74,7 @@ class Targets:
         """Yield each script whose port to TensorFlow 1 is a guess, with a message and a remedy."""
         for script, files in () if self._requested else self._scripts.items():
             signs = self._deciding(files)
-            if self.of(script) is not Target.NPU_INIT or signs.adapter_1:
+            if self.of(script) is not PortTarget.NPU_INIT or signs.adapter_1:
                 continue
             if signs.version_2:
                 old, new = min(signs.version_1), min(signs.version_2)
@@ -88,10 +88,10 @@ class Targets:
                 message = "Nothing says which TensorFlow this is for, so it is ported as 1."
                 yield script, message, _OVERRIDE
 
-    def _choose(self, files: Iterable[PurePath]) -> Target:
+    def _choose(self, files: Iterable[PurePath]) -> PortTarget:
         if (self._requested or _dialect_of(self._deciding(files))) == 1:
-            return Target.NPU_INIT
-        return Target.COMPAT if self._has(_NEEDS_GRAPH, files) else Target.EAGER
+            return PortTarget.NPU_INIT
+        return PortTarget.COMPAT if self._has(_NEEDS_GRAPH, files) else PortTarget.EAGER
 
     def _has(self, pattern: re.Pattern[str], files: Iterable[PurePath]) -> bool:
         return any(pattern.search(name) for file in files for name in self._names[file])

@@ -11,7 +11,7 @@ import libcst as cst
 from npu_bridge.convert.calls import SourceFile
 from npu_bridge.convert.rules import RULES
 from npu_bridge.convert.spellings import LIBRARIES, is_library
-from npu_bridge.convert.targets import Target
+from npu_bridge.convert.targets import PortTarget
 
 _IMPORTERS = {"__import__", "import_module", "importorskip", "LazyLoader"}
 _IMPORT = re.compile(rf"\b(import|from)\s+({'|'.join(sorted(LIBRARIES))})\b")
@@ -20,12 +20,12 @@ _HOLDERS = (cst.Arg, cst.DictElement, cst.Element, cst.IfExp, cst.Param, cst.Ret
 #: The ported calls that no other library is likely to have.
 _PORTED = {
     last
-    for last in (name.rpartition(".")[2] for name in RULES[Target.NPU_INIT])
+    for last in (name.rpartition(".")[2] for name in RULES[PortTarget.NPU_INIT])
     if re.search("[Ss]ession|Estimator|RunConfig|LossScale|DistributedOptimizer", last)
 }
 
 
-def remedy(target: Target) -> str:
+def remedy(target: PortTarget) -> str:
     return f"Port what this leads to by hand, after: {target.value}"
 
 

@@ -2,12 +2,12 @@
 
 from npu_bridge.convert.calls import Rule
 from npu_bridge.convert.rules import devices, eager, estimators, horovod, loss_scaling, sessions
-from npu_bridge.convert.targets import Target
+from npu_bridge.convert.targets import PortTarget
 
 _FOR_GRAPHS = {**sessions.RULES, **estimators.RULES, **devices.RULES, **horovod.RULES}
 
-RULES: dict[Target, dict[str, Rule]] = {
-    Target.NPU_INIT: _FOR_GRAPHS | loss_scaling.RULES,
-    Target.COMPAT: _FOR_GRAPHS,  # The adapter has no loss scaling there.
-    Target.EAGER: eager.RULES,
+RULES: dict[PortTarget, dict[str, Rule]] = {
+    PortTarget.NPU_INIT: _FOR_GRAPHS | loss_scaling.RULES,
+    PortTarget.COMPAT: _FOR_GRAPHS,  # The adapter has no loss scaling there.
+    PortTarget.EAGER: eager.RULES,
 }
