@@ -12,7 +12,11 @@ from npu_bridge.check.report.findings import CRASH, ERROR, WARNING, Finding
 from npu_bridge.graph.source_lines import is_users, users_frames
 from npu_bridge.options.table import OPTIONS
 
-_LOSES_ALL_OPTIONS = (diagnostics.Kind.STOCK_ESTIMATOR, diagnostics.Kind.MISSPELT_ENTRY)
+_ERRORS = (
+    diagnostics.Kind.STOCK_ESTIMATOR,
+    diagnostics.Kind.MISSPELT_ENTRY,
+    diagnostics.Kind.DEVICE_LOOP,
+)
 _MISSING_FILE = re.compile("(?i)no such file|not a valid checkpoint|any matching files")
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _LONGEST_CAUSE = 1200
@@ -29,8 +33,9 @@ _TRACEBACK_PARTS = re.compile(
 
 def of_diagnostic(found: diagnostics.Diagnostic) -> Finding:
     line = locations.line_naming(found.about or _option_in(found.message))
-    grade = ERROR if found.kind in _LOSES_ALL_OPTIONS else WARNING
-    return Finding(found.kind.value, grade, found.message, found.remedy, line)
+    grade = ERROR if found.kind in _ERRORS else WARNING
+    message = found.message.removesuffix(f" {found.remedy}")
+    return Finding(found.kind.value, grade, message, found.remedy, line)
 
 
 def of_error(error: BaseException) -> Finding:

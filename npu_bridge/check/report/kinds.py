@@ -34,6 +34,7 @@ KINDS = {
         "iterations_per_loop does not divide the steps between checkpoints",
         _OPTIONS,
     ),
+    "device-loop": ("A card would not take the steps that a function's loop counts", _OPTIONS),
     "loop-over-feed": ("All steps of a device loop get the same batch", _OPTIONS),
     "changing-shape": ("An input's shape changes between steps", _OPTIONS),
     "unknown-shape": ("A dataset's shape is not fixed", _OPTIONS),

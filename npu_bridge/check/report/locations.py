@@ -49,12 +49,19 @@ def line_naming(word: str | None, stack: Sequence[SourceLine] | None = None) -> 
     return next(iter(stack), None)
 
 
+def _sets_option(target: ast.AST) -> bool:
+    """Whether `target` looks like one of ``npu_device``'s options, and not like ``self.name``."""
+    return "options" in ast.unparse(target).rpartition(".")[0]
+
+
 def _mentions(file: str, word: str) -> Iterator[tuple[int, int]]:
     """Yield each mention's precedence and line. A bare string is last: it may define a flag."""
     nodes = ast.walk(tree) if (tree := parsed(file, word)) else ()
     for node in sorted(nodes, key=lambda node: getattr(node, "lineno", 0)):
         match node:
             case ast.Subscript(slice=ast.Constant(value=key)) if key == word:
+                yield 0, node.lineno
+            case ast.Attribute(attr=name, ctx=ast.Store()) if name == word and _sets_option(node):
                 yield 0, node.lineno
             case ast.keyword(arg=keyword) if keyword == word:
                 yield 1, node.lineno

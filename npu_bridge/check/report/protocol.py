@@ -90,7 +90,8 @@ def _reconciled(report: Report) -> Iterator[Finding]:
     secondary = [found for found in failures if "CollectiveError" in found.message]
     for finding in report.findings:
         if finding.kind == "no-device" and (report.training_steps or report.inference_steps):
-            yield dataclasses.replace(finding, grade=WARNING)
+            if finding.source_line:  # Else it is about a script that does not train at all.
+                yield dataclasses.replace(finding, grade=WARNING)
         elif finding.kind == "not-trained" and report.training_steps:
             continue
         elif finding not in secondary or secondary == failures:

@@ -22,6 +22,8 @@ _REMEDY = (
 
 
 class ControlFlow(Rule):
+    is_for_functions = False
+
     def watch(self, step: StepGraph) -> Watch | None:
         switches = [name for name, node in step.nodes.items() if _depends_on_shape(step, node)]
         if not switches or environment.variable("ENABLE_FORCE_V2_CONTROL") == "1":

@@ -12,6 +12,8 @@ from npu_bridge.graph.walks import needed_by, origin_of
 
 
 class DatasetTables(Rule):
+    is_for_functions = False
+
     def watch(self, step: StepGraph) -> None:
         if not self.options.mix_compile_mode:
             self.found += _lookups(step)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.check.report.findings import ERROR, Finding
+from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.rule import Rule
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
@@ -20,7 +21,10 @@ _STRING = tf.string.as_datatype_enum
 
 class HostOpsRule(Rule):
     def watch(self, step: StepGraph) -> None:
-        if not self.options.mix_compile_mode:
+        if self.checked.is_function:  # A card splits it between host and device, with no option.
+            remedy = "Move the work into the dataset, or write it with numeric ops."
+            self.found += (replace(f, grade=WARNING, remedy=remedy) for f in _host_ops(step))
+        elif not self.options.mix_compile_mode:
             self.found += _host_ops(step)
 
     def watch_export(self, graph: StepGraph) -> None:

@@ -18,7 +18,8 @@ from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
 
-_REMEDY = (
+ONE_SHAPE_IN_FUNCTIONS = "Batch with drop_remainder=True, and pad to one length."
+_ONE_SHAPE_IN_SESSIONS = (
     "Batch with drop_remainder=True and pad to one length, or set dynamic_input and "
     "dynamic_inputs_shape_range."
 )
@@ -50,6 +51,7 @@ class InputShapes(Rule):
         self._first: dict[tuple[Hashable, str], tuple[int, ...]] = {}
         self._changes: dict[str, Finding] = {}
         self._may_change: dict[str, Finding] = {}
+        self._remedy = checked.worded(_ONE_SHAPE_IN_SESSIONS, ONE_SHAPE_IN_FUNCTIONS)
         self._counted: set[tuple[Hashable, str]] = set()
 
     def watch(self, step: StepGraph) -> Watch:
@@ -74,19 +76,25 @@ class InputShapes(Rule):
                     f"The shape of {name} changes from {list(first)} to {list(shape)} between "
                     "steps, but a card compiles a step for one set of shapes."
                 )
-                self._changes[op] = step.finding(op, "changing-shape", WARNING, message, _REMEDY)
+                self._changes[op] = step.finding(
+                    op, "changing-shape", WARNING, message, self._remedy
+                )
         for name, _ in read:
             op, declared = node_name(name), step.tensor(name).shape
             if not declared.is_fully_defined() and (run, op) not in self._counted:
                 self._counted.add((run, op))
                 if finding := self._short_last_batch(step, op):
                     self._may_change[op] = finding
-            if not declared.is_fully_defined() and op not in self._may_change:
+            # A function's iterator is an argument, whose dataset is examined where it is started.
+            is_open = not (declared.is_fully_defined() or self.checked.is_function)
+            if is_open and op not in self._may_change:
                 message = (
                     f"The shape of {name} is {declared}, so it may change later, as with a short "
                     "last batch."
                 )
-                self._may_change[op] = step.finding(op, "unknown-shape", NOTE, message, _REMEDY)
+                self._may_change[op] = step.finding(
+                    op, "unknown-shape", NOTE, message, self._remedy
+                )
 
     def _short_last_batch(self, step: StepGraph, op: str) -> Finding | None:
         reader, kind = step.nodes[op], "unknown-shape"
@@ -94,13 +102,10 @@ class InputShapes(Rule):
             fault = "ends on a short batch, unless the batch size divides its rows"
         elif not (short := last_batch.of_reader(step, reader, self.checked.datasets)):
             return None
-        elif short.rows is None:
-            fault = f"ends on a short batch, unless {short.size} divides its uncounted rows"
         else:
-            kind, (full, rest) = "changing-shape", divmod(short.rows, short.size)
-            fault = f"ends on a short batch, number {full + 1:,}, with {rest} of {short.size} rows"
+            kind, fault = short.kind, str(short)
         message = f"The input of {op} {fault}. A card compiles a step for one set of shapes."
-        return step.finding(op, kind, WARNING, message, _REMEDY)
+        return step.finding(op, kind, WARNING, message, self._remedy)
 
     def _compare_with_declared(self, options: Options, fed: Inputs, read: Inputs) -> None:
         if not self.found and (faults := " ".join(outside_declared(options, fed, read))):

@@ -19,6 +19,7 @@ from npu_bridge.graph.walks import origin_of
 from npu_bridge.options import Options
 
 _COUNTING_SECONDS, _ROWS_PER_RUN = 5, 256
+_IGNORE_STATE = 1
 #: The position of the batch size among each op's inputs. ``drop_remainder`` is the last input.
 _SIZE_AT = {
     **dict.fromkeys(("BatchDatasetV2", "PaddedBatchDatasetV2", "ParallelBatchDataset"), 1),
@@ -38,6 +39,16 @@ class ShortBatch(NamedTuple):
     #: The rows of the dataset before it is batched, or None if they could not be counted.
     rows: int | None
 
+    @property
+    def kind(self) -> str:
+        return "unknown-shape" if self.rows is None else "changing-shape"
+
+    def __str__(self) -> str:
+        if self.rows is None:
+            return f"ends on a short batch, unless {self.size} divides its uncounted rows"
+        full, rest = divmod(self.rows, self.size)
+        return f"ends on a short batch, number {full + 1:,}, with {rest} of {self.size} rows"
+
 
 def of_reader(
     step: StepGraph, reader: tf.NodeDef, datasets: dict[str, tuple[str, dict[str, Any]]]
@@ -54,6 +65,24 @@ def of_reader(
         whole, root = internals.function_as_graph(whole, iterator.attr["dataset_factory"].func.name)
         return _of_dataset(whole, root, {})
     return _of_dataset(whole, *datasets[iterator.name])
+
+
+def of_eager_dataset(dataset: Any) -> ShortBatch | None:
+    specs = tf.nest.flatten(dataset.element_spec)
+    shapes = (spec.shape for spec in specs if isinstance(spec, tf.TensorSpec))
+    if not any(shape.rank and shape[0] is None for shape in shapes):
+        return None
+    try:
+        serialized = tf.raw_ops.DatasetToGraphV2(
+            input_dataset=tf.data.experimental.to_variant(dataset),
+            external_state_policy=_IGNORE_STATE,
+            strip_device_assignment=True,
+        )
+    except tf.errors.OpError:  # It is over 2 GB, or has a source that cannot be written out.
+        return None
+    whole = tf.GraphDef.FromString(serialized.numpy())
+    (result,) = (node for node in whole.node if node.op == "_Retval")
+    return _of_dataset(whole, result.input[0], {})
 
 
 def _of_dataset(whole: tf.GraphDef, root: str, fed: dict[str, Any]) -> ShortBatch | None:

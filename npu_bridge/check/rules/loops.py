@@ -13,6 +13,7 @@ from npu_bridge.graph.nodes import node_name
 
 
 class LoopsRule(Rule):
+    is_for_functions = False
     _has_looped = False
 
     def watch(self, step: StepGraph) -> None:

@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.check.report.findings import ERROR, WARNING, Finding
+from npu_bridge.check.rules.rule import CheckedSession
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import shown
@@ -38,19 +39,23 @@ class Scaling:
         if self._inf_tests or self._reads_flag:
             self.dynamic_scale = next(self._variable_factors(gradients), None)
 
-    def ineffective_tests(self, is_assumed: bool) -> Iterator[Finding]:
+    def ineffective_tests(self, checked: CheckedSession) -> Iterator[Finding]:
         """Report a test for inf that never fires, because float16 gradients saturate."""
         if self._inf_tests and not self._reads_flag and not runtime.overflow_gives_inf():
             name = self._inf_tests[0]
             yield self._step.finding(
                 name,
                 "loss-scaler",
-                WARNING if is_assumed or self.dynamic_scale is None else ERROR,
+                WARNING if checked.assumed_mode or self.dynamic_scale is None else ERROR,
                 f"{shown(name)} tests gradients for inf, but on the device an overflow saturates "
                 "at 65504. The test passes, the step is applied, and a loss scale never comes "
                 "down.",
-                "Use NPULossScaleOptimizer, read npu_get_float_status_v2(), or call "
-                "npu_plugin.set_device_sat_mode(1).",
+                checked.worded(
+                    "Use NPULossScaleOptimizer, read npu_get_float_status_v2(), or call "
+                    "npu_plugin.set_device_sat_mode(1).",
+                    "Use npu_device.train.optimizer.NpuLossScaleOptimizer, or call "
+                    "npu_device.set_device_sat_mode(1).",
+                ),
             )
 
     def _variable_factors(self, gradients: list[str]) -> Iterator[tf.Tensor]:

@@ -22,6 +22,7 @@ from npu_bridge.graph.inlined import shown
 from npu_bridge.ops import rounding
 
 _MOST_NAMED = 3
+_IN_FUNCTIONS = "NpuLossScaleOptimizer"
 _DECLARED_REMEDY = "The script declares it float16: cast to float32 for this part, or rescale it."
 
 
@@ -54,7 +55,7 @@ class Ranges(Rule):
                     checked.non_finite[site.node] = found.non_finite
             lowered = (site for site in seen if not self._is_declared(site))
             if any(site.is_gradient and site.dtype == tf.float16 for site in lowered):
-                self.found += scaling.ineffective_tests(checked.assumed_mode is not None)
+                self.found += scaling.ineffective_tests(checked)
 
         return Watch([scale.name] if scale is not None and step.can_fetch(scale) else [], receive)
 
@@ -89,9 +90,10 @@ class Ranges(Rule):
             if not forward:
                 kind = "gradient-overflow"
                 excess = max(self._ranges[each].peak for each in sites) / LARGEST
+                chooser = self.checked.worded("ExponentialUpdateLossScaleManager", _IN_FUNCTIONS)
                 remedy = (
                     f"Make the loss scale {2 ** int(excess).bit_length():,} times smaller if it is "
-                    f"fixed, or let ExponentialUpdateLossScaleManager choose it. Or: {remedy}"
+                    f"fixed, or let {chooser} choose it. Or: {remedy}"
                 )
             is_certain = self.checked.assumed_mode is None or self._is_declared(site)
             yield self._finding(kind, ERROR if is_certain else WARNING, message, remedy, site)
@@ -124,7 +126,7 @@ class Ranges(Rule):
         if scale > 1:
             remedy = (
                 f"A loss scale of {scale} (times any that is there) would keep it: use "
-                f"NPULossScaleOptimizer. Or: {remedy}"
+                f"{self.checked.worded('NPULossScaleOptimizer', _IN_FUNCTIONS)}. Or: {remedy}"
             )
         yield self._finding("vanishing-gradient", WARNING, message, remedy, site)
 

@@ -37,6 +37,15 @@ class CheckedSession:
     datasets: dict[str, tuple[str, dict[str, Any]]] = field(default_factory=dict)
 
     @property
+    def is_function(self) -> bool:
+        """Whether the session runs a ``tf.function`` of a script for ``npu_device``."""
+        return self.session.front_end is not None
+
+    def worded(self, for_sessions: str, for_functions: str) -> str:
+        """Return the text that is in the script's own dialect."""
+        return for_functions if self.is_function else for_sessions
+
+    @property
     def takes_any_shape(self) -> bool:
         return bool(self.session.options.dynamic_input or self.session.options.dynamic_dims)
 
@@ -60,6 +69,8 @@ class Rule:
 
     #: Whether it also applies to a model that is loaded from a file, as through AscendCL.
     is_for_converted_models = False
+    #: Whether it also applies to the functions of TensorFlow 2.
+    is_for_functions = True
 
     def __init__(self, checked: CheckedSession) -> None:
         self.checked = checked

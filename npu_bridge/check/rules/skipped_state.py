@@ -11,7 +11,7 @@ from npu_bridge.engine.observers import skips
 
 _REMEDY = (
     "Keep the forward pass in range. Or make the updates only in a good step: build them in a "
-    "tf.cond on overflow_status_reduce_all."
+    "tf.cond on {}."
 )
 
 
@@ -21,7 +21,17 @@ class SkippedState(Rule):
         self._steps: dict[frozenset[str], tuple[StepGraph, dict[str, str]]] = {}
 
     def watch(self, step: StepGraph) -> None:
-        if updates := skips.unguarded_updates(step.subgraph):
+        updates = skips.unguarded_updates(step.subgraph)
+        if self.checked.is_function:  # Keras's metrics add to their totals, and are no model state.
+            nodes = step.device_graph.inlined.nodes
+            updates = {
+                op: nodes[variable].attr["shared_name"].s.decode()
+                if variable in nodes and nodes[variable].op == "VarHandleOp"
+                else variable
+                for op, variable in updates.items()
+                if nodes[op].op != "AssignAddVariableOp"
+            }
+        if updates:
             self._steps.setdefault(frozenset(updates), (step, updates))
 
     def findings(self) -> Iterator[Finding]:
@@ -40,4 +50,5 @@ class SkippedState(Rule):
                 f"optimizer, such as batch norm's moving statistics. {effect}"
             )
             grade = WARNING if spoilt else NOTE
-            yield step.finding(name, "skipped-step-state", grade, message, _REMEDY)
+            verdict = self.checked.worded("overflow_status_reduce_all", "last_step_finite")
+            yield step.finding(name, "skipped-step-state", grade, message, _REMEDY.format(verdict))

@@ -86,7 +86,10 @@ class StepGraph:
         if not any(name in self.nodes for name in self.device_graph.inlined.collectives):
             return None
         run = self.upstream(self.roots, lambda node: node.op in facts.READS_INPUT)
-        ops = sorted(f"{n} {self.nodes[n].op}" for n in run if self.nodes[n].op not in _NO_WORK)
+        ignored = _NO_WORK
+        if self.device_graph.graph.building_function:  # The root of a broadcast assigns nothing.
+            ignored = _NO_WORK | facts.Ops("AssignVariableOp")
+        ops = sorted(f"{n} {self.nodes[n].op}" for n in run if self.nodes[n].op not in ignored)
         roots = [
             rank_steps.Root(name, self.nodes[name].op, *(self.source_line(name) or (None, None)))
             for name in dict.fromkeys(map(node_name, self.roots))

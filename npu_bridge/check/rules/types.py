@@ -53,11 +53,12 @@ class Types(Rule):
                 remedy = "Use precision_mode='allow_fp32_to_fp16', which lowers only what it must."
             elif dtype in _UNSUPPORTED:
                 is_trained = any(Role.GRADIENT in s.roles[n] for n, s in ops.items())
-                grade = ERROR if is_trained and not self.options.mix_compile_mode else WARNING
+                may_use_host = self.options.mix_compile_mode or self.checked.is_function
+                grade = ERROR if is_trained and not may_use_host else WARNING
                 where = (
                     "No AI Core op has it. It would run on the card's AI CPU where that has the "
-                    "op, and otherwise only on the host, with mix_compile_mode."
-                )
+                    "op, and otherwise only on the host"
+                ) + self.checked.worded(", with mix_compile_mode.", ".")
                 remedy = "Use float32." + " NumPy makes float64 by default." * (dtype == "float64")
             message = (
                 f"{shown(name)} ({op}) computes in {dtype}, which the card's op lacks.{has} "
@@ -77,5 +78,7 @@ class Types(Rule):
             return None
         if dtype in ("float16", "float32"):  # The card casts between these by itself.
             return dtype if dtype == "float32" and self._keeps_origin_dtype else None
+        if self.checked.is_function and Role.AFTER_GRADIENT in step.roles[node.name]:
+            return None  # Keras's optimizers count their steps in int64.
         sources = (origin_of(step.device_graph.inlined.nodes, s) for s in data_inputs(node))
         return None if any(source.op in _GIVES_INT32 for source in sources) else dtype

@@ -16,6 +16,7 @@ from npu_bridge.check.report.findings import EVALUATION, PREDICTION, TRAINING, R
 from npu_bridge.check.script import keras_loops
 from npu_bridge.check.script.hooks import CheckingHook, CountingHook, hook_of
 from npu_bridge.check.script.step_budget import ScriptLoop, StepBudget
+from npu_bridge.compat import tf2
 from npu_bridge.compat.patches import REGISTRY, Patch, When, wrapped
 from npu_bridge.compat.tf1 import internals
 
@@ -24,8 +25,8 @@ Stock = Callable[..., Any]
 REGISTRY.append(
     Patch(
         When.ASKED,
-        "Estimator's and Keras's loops, `should_stop`, exports, freezing, `__import__`, "
-        "`sys.excepthook`, by `check`",
+        "Estimator's and Keras's loops, `should_stop`, exports, freezing, tapes, a dataset's "
+        "`__iter__`, `__import__`, `sys.excepthook`, by `check`",
         "Tell the check what runs, and cut loops short",
     )
 )
@@ -56,6 +57,12 @@ class FrameworkWrappers:
             (tf.keras.Model, "save", self._save_keras),
             (*internals.freezer(), self._freeze),
         ]
+        if tf2.is_enabled():
+            phases = {"fit": TRAINING, "evaluate": EVALUATION, "predict": PREDICTION}
+            table += [
+                (tf.keras.Model, n, functools.partial(self._keras, phases[n])) for n in phases
+            ]
+            table.append((tf.compat.v2.saved_model, "save", self._save_keras))
         for owner, name, wrapper in table:
             undo.enter_context(wrapped(owner, name, wrapper))
 

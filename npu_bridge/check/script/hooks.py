@@ -14,7 +14,7 @@ from npu_bridge.check.probes.ranges import RangeProbe
 from npu_bridge.check.report import from_errors, locations
 from npu_bridge.check.report.findings import Finding
 from npu_bridge.check.rules import RULES
-from npu_bridge.check.rules.rule import CheckedSession, Watch
+from npu_bridge.check.rules.rule import CheckedSession, Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.check.script.step_budget import ScriptLoop, StepBudget
 from npu_bridge.engine import DeviceSession, device_session
@@ -96,8 +96,15 @@ class CheckingHook(CountingHook):
         session = super().open(graph, options, **settings)
         line = locations.current_line()
         self.checked = CheckedSession(session, line, self.assumed_mode, ranges, digits)
-        is_model = settings.get("config") is None  # A model that is loaded from a file.
-        self._rules = [r(self.checked) for r in RULES if r.is_for_converted_models or not is_model]
+        self.is_in_keras = self._budget.current().phase is not None
+
+        def applies(rule: type[Rule]) -> bool:
+            if self.checked.is_function:
+                return rule.is_for_functions
+            # Only a model that is loaded from a file has no config.
+            return rule.is_for_converted_models or settings.get("config") is not None
+
+        self._rules = [rule(self.checked) for rule in RULES if applies(rule)]
         self._crashes: dict[object, Finding] = {}
         #: Reported only once the session has run a step.
         self.porting_findings: list[Finding] = []
@@ -137,11 +144,15 @@ class CheckingHook(CountingHook):
 
     def watch(self, subgraph: RunSubgraph, compile: Compile) -> Step:
         graph = StepGraph(subgraph)
+        rules = self._rules
         if not graph.runs_model:
-            return self._recording_datasets(graph, compile)
+            if not self.checked.is_function:
+                return self._recording_datasets(graph, compile)
+            # It is no step, but a card still computes it in 16 bits.
+            rules = [rule for rule in rules if rule.is_for_converted_models]
         self.checked.steps.append(graph)
         watches: dict[object, Watch] = {}
-        for rule in self._rules:
+        for rule in rules:
             with self._catching_crash(rule):
                 if watch := rule.watch(graph):
                     watches[rule] = watch
@@ -154,7 +165,8 @@ class CheckingHook(CountingHook):
                     watch.receive(feeds, own)
 
         fetches = [name for watch in watches.values() for name in watch.fetches]
-        return self._counted(graph, also_fetching(subgraph.signature, compile, fetches, receive))
+        step = also_fetching(subgraph.signature, compile, fetches, receive)
+        return self._counted(graph, step) if graph.runs_model else step
 
     def _recording_datasets(self, graph: StepGraph, compile: Compile) -> Step:
         """Return a step that records the dataset and feeds of each iterator that it initializes."""

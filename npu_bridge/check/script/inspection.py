@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, Protocol
+
+import tensorflow.compat.v2 as tf
 
 from npu_bridge import engine, log, runtime
 from npu_bridge.base import diagnostics, environment
@@ -15,11 +17,14 @@ from npu_bridge.check.report.findings import ERROR, INFERENCE, TRAINING, WARNING
 from npu_bridge.check.report.rank_steps import RankSteps
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.check.script import porting, unreached
+from npu_bridge.check.script.eager_code import EagerCode
 from npu_bridge.check.script.frameworks import FrameworkWrappers
 from npu_bridge.check.script.hooks import CheckingHook, CountingHook
 from npu_bridge.check.script.step_budget import ScriptLoop, StepBudget
 from npu_bridge.compare.accuracy import mixlist
+from npu_bridge.compat import tf2
 from npu_bridge.distributed.ranks import world_rank
+from npu_bridge.eager.device import global_npu_ctx
 from npu_bridge.graph.source_lines import SourceLine
 from npu_bridge.options import Options, from_config_proto
 
@@ -40,6 +45,26 @@ class CheckedProcess(Protocol):
     def on_shortened(self) -> None: ...
 
 
+def _training_functions_first(hook: CheckingHook) -> tuple[bool, bool]:
+    if not hook.checked.is_function:
+        return False, False
+    return not any(step.is_training for step in hook.checked.steps), not hook.loops_run
+
+
+def _new_findings(hook: CheckingHook, seen: set[object]) -> Iterator[Finding]:
+    """Yield the hook's findings, less those that another trace of the same code has given."""
+    if not hook.checked.is_function:
+        yield from hook.findings()
+        return
+    for finding in hook.findings():
+        # Keras builds a layer's ops again at the lines of fit, evaluate and predict.
+        line = finding.source_line if finding.op and not hook.is_in_keras else None
+        key = finding.kind, finding.op or finding.message
+        if (*key, line) not in seen:
+            yield finding
+        seen |= {(*key, line), (*key, finding.source_line), (*key, None)}
+
+
 class Inspection:
     """Hooks into each session that the script opens, and builds this process's report."""
 
@@ -51,6 +76,8 @@ class Inspection:
         self._idle_train_calls: list[SourceLine | None] = []
         self._lines_run: set[SourceLine] = set()
         self._has_trained_on_host = False
+        self._eager_code = EagerCode(self.budget, self._report, self._count_gradient)
+        self._eager_training: list[SourceLine | None] = []
         self.has_sessions = False
         self.lock = threading.RLock()
         #: The steps with a collective that have run, if any.
@@ -62,6 +89,8 @@ class Inspection:
         undo.enter_context(engine.opening_with(self._open))
         undo.enter_context(log.listening(self._record_warning))
         FrameworkWrappers(self.budget, self._report, self._after_train).install(undo)
+        if tf2.is_enabled():
+            self._eager_code.install(undo)
         return undo
 
     def _after_train(self) -> None:
@@ -80,16 +109,25 @@ class Inspection:
             report.merge(self._report)
             to_keep: set[str] = set()
             moves: dict[str, str] = {}
-            for hook in self._hooks:
+            seen: set[object] = set()
+            for hook in sorted(self._hooks, key=_training_functions_first):
                 needs = hook.checked.session.memory.needs()
-                found = Report(hook.findings(), sessions=1)
+                found = Report(list(_new_findings(hook, seen)), sessions=1)
                 found.memory_needed, found.memory_capacity = needs.total_bytes, needs.capacity
                 report.merge(found)
                 to_keep |= hook.checked.to_keep
                 moves |= hook.moves
             report.mixlist = mixlist.keeping(to_keep, moves)
-            if not report.training_steps and (finding := self._untrained_finding()):
+            if self._eager_training:
+                report.add(
+                    porting.eager_training(self._eager_training[0], not report.training_steps)
+                )
+            elif not report.training_steps and (finding := self._untrained_finding()):
                 report.add(finding)
+            if not (self.has_sessions or self._has_trained_on_host) and porting.is_eager_script():
+                report.add(
+                    porting.no_function() if global_npu_ctx() else porting.device_not_opened(None)
+                )
             return report
 
     def _untrained_finding(self) -> Finding | None:
@@ -113,9 +151,9 @@ class Inspection:
     def _open(
         self, graph: Any, options: Options | None, **settings: Any
     ) -> engine.DeviceSession | None:
-        """Open a script's session or, if `options` are given, that of a loaded model."""
+        """Open a script's session or, if `options` are given, that of a function or a model."""
         if options is not None:
-            if settings["device"] is runtime.host_device():
+            if settings.get("device") is runtime.host_device():
                 return engine.DeviceSession(graph, options, **settings)
             return self._open_checked(graph, options, **settings).checked.session
         self.budget.count_session()
@@ -174,6 +212,25 @@ class Inspection:
             other = loop.phase if loop.phase and loop.phase != TRAINING else INFERENCE
             self._report.add_phase(TRAINING if step.is_training else other)
             self._advance(step, loop)
+            if step.device_graph.graph.building_function:
+                self._eager_code.after_step(step, loop)
+
+    def _count_gradient(self, loop: ScriptLoop) -> None:
+        """Count a tape's gradient that has not run on the device. It may only have been traced."""
+        line = next(iter(loop.stack), None)
+        if not porting.is_eager_script() or any(name in sys.modules for name in _DEPLOYMENT):
+            return
+        with self.lock:
+            if global_npu_ctx() is None:  # Its functions are unseen, so no loop could be ended.
+                self._has_trained_on_host = True
+                self._report.add(porting.device_not_opened(line))
+                self._process.stop()
+            if tf.executing_eagerly():
+                self._eager_training = self._eager_training or [line]
+                self._record_session()
+                self.budget.before_step(loop, is_training=True, asks_to_stop=False)
+                self.budget.after_step(loop, is_training=True)
+                self._lines_run.update(loop.stack)
 
     def _count_on_host(self, step: StepGraph, loop: ScriptLoop) -> None:
         with self.lock:

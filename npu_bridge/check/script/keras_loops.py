@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sized
+from typing import Any, TypeGuard
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.check.report import locations
 from npu_bridge.check.report.findings import EVALUATION, WARNING, Finding
+from npu_bridge.check.rules import last_batch
 from npu_bridge.check.script.hooks import CheckingHook, hook_of
 from npu_bridge.check.script.step_budget import StepBudget
+from npu_bridge.compat import tf2
 
 _DEFAULT_BATCH = 32
 
@@ -39,7 +41,9 @@ class BudgetCallback(tf.keras.callbacks.Callback):
         if self._budget.is_done(self._budget.current()):
             self.model.stop_training = self.model.stop_training or _TrueOnce()
 
-    on_test_batch_end = on_train_batch_end
+    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not tf.executing_eagerly():  # Else it would end the training around a validation.
+            self.on_train_batch_end(batch)
 
     def on_test_begin(self, logs: Any = None) -> None:
         validation = self._budget.current()._replace(phase=EVALUATION)
@@ -55,10 +59,14 @@ class BudgetCallback(tf.keras.callbacks.Callback):
 
 def short_last_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]:
     """Report each short batch that a call of ``fit`` or ``evaluate`` has after `steps`."""
-    if tf.executing_eagerly():
-        return
-    hook = hook_of(tf.keras.backend.get_session())
-    if not isinstance(hook, CheckingHook) or hook.checked.takes_any_shape:
+    if not tf.executing_eagerly():
+        hook = hook_of(tf.keras.backend.get_session())
+        if not isinstance(hook, CheckingHook) or hook.checked.takes_any_shape:
+            return
+        remedy = "Make the number of rows a multiple of the batch size, or set dynamic_input."
+    elif tf2.is_enabled():
+        remedy = "Make the number of rows a multiple of the batch size, or set drop_remainder."
+    else:
         return
     validation = call.get("validation_data")
     inputs = [call.get("x"), validation[0] if isinstance(validation, list | tuple) else validation]
@@ -71,9 +79,13 @@ def short_last_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]
                     WARNING,
                     f"Batch {count:,} is short: it has {last} of {full} rows. A card compiles a "
                     "step for one set of shapes.",
-                    "Make the number of rows a multiple of the batch size, or set dynamic_input.",
+                    remedy,
                     locations.current_line(),
                 )
+
+
+def _is_array(value: Any) -> TypeGuard[Sized]:
+    return isinstance(value, np.ndarray) or (tf.is_tensor(value) and hasattr(value, "numpy"))
 
 
 def _batches(data: Any, size: int, split: float) -> Iterator[tuple[int, int, int]]:
@@ -81,7 +93,10 @@ def _batches(data: Any, size: int, split: float) -> Iterator[tuple[int, int, int
     if isinstance(data, tf.keras.utils.Sequence):
         first, last = (len(tf.nest.flatten(data[i])[0]) for i in (0, len(data) - 1))
         yield first, last, len(data)
-    elif isinstance(array := next(iter(tf.nest.flatten(data)), None), np.ndarray):
+    elif isinstance(data, tf.compat.v2.data.Dataset):
+        if tf.executing_eagerly() and (short := last_batch.of_eager_dataset(data)) and short.rows:
+            yield short.size, short.rows % short.size, -(-short.rows // short.size)
+    elif _is_array(array := next(iter(tf.nest.flatten(data)), None)):
         kept = int(len(array) * (1 - split))
         for rows in (kept, len(array) - kept):
             yield size, rows % size or size, -(-rows // size)

@@ -43,7 +43,7 @@ class WatchedProcess:
         return self._has_seen_import or "npu_bridge.npu_init" in sys.modules
 
     def attach_to_tensorflow(self) -> None:
-        """Start the inspection. Call this once TensorFlow 1 is enabled."""
+        """Start the inspection. Call this once the script's dialect is enabled."""
         from npu_bridge.check.script.inspection import Inspection
 
         self._inspection = Inspection(self._steps, self)
@@ -73,7 +73,7 @@ class WatchedProcess:
             os._exit(0)
 
     def _import(self, name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if name.startswith("npu_bridge"):
+        if name.startswith(("npu_bridge", "npu_device")):
             importer = (globals or {}).get("__name__", "").partition(".")[0]
             self._has_seen_import |= importer not in ("npu_bridge", "sitecustomize")
         return self._stock_import(name, globals, *args, **kwargs)
