@@ -20,7 +20,7 @@ from npu_bridge.compare.dumps import Index, Node
 from npu_bridge.compare.graphs import MismatchError
 from npu_bridge.compare.report import ComparisonReport, Measured, SessionReport, Verdict
 from npu_bridge.graph import card_ops, facts
-from npu_bridge.graph.traced_op import BACKWARD, TracedOp
+from npu_bridge.graph.traced_op import BACKWARD, FORWARD, TracedOp
 
 _Measurements = dict[str, dict[Iteration, Difference]]
 _SAME_START = "Give both runs the same seeds, checkpoint and data"
@@ -165,11 +165,20 @@ def _constants(graph: dict[str, Node]) -> _Measurements:
     return {f"{name}:0": {(): Difference.between(x, x)} for name, x in values.items()}
 
 
+def _is_backward_function(graph: dict[str, Node]) -> bool:
+    """Whether the step is a tape's backward pass alone. It is fed the forward pass's results."""
+    passive = facts.PLACEHOLDERS | facts.VARIABLES | facts.READS_VARIABLE | facts.MOVES
+    computing = (n for n in graph.values() if n.inputs and n.type not in passive)
+    phases = {node.phase for node in computing if node.type not in facts.READS_NO_VALUES}
+    return BACKWARD in phases and FORWARD not in phases
+
+
 def _drifted(trace: Trace, graph: dict[str, Node], a: Index, b: Index, is_start: bool) -> list[str]:
     """Find the weights that earlier steps may have moved apart. Other sources must be equal."""
-    drifted = []
+    drifted, is_backward = [], _is_backward_function(graph)
     for name, node in graph.items():
         is_weight = node.source == "weight" or (node.type in facts.VARIABLES and not is_start)
+        is_weight |= is_backward and not is_start and node.type in facts.PLACEHOLDERS
         is_outside = node.source or node.type in facts.PLACEHOLDERS
         error = trace.error(trace.ops[name]) if is_weight or is_outside else 0.0
         if is_weight:
@@ -182,7 +191,7 @@ def _drifted(trace: Trace, graph: dict[str, Node], a: Index, b: Index, is_start:
                 f"{show(name)} gives other values at step {a.step}. {_SAME_START}"
             )
     for name, checksum in (a.fed or {}).items():
-        if (b.fed or {}).get(name, checksum) != checksum:
+        if (b.fed or {}).get(name, checksum) != checksum and not is_backward:
             raise _OtherDataError(
                 f"{show(name)} is fed other values at step {a.step}. {_SAME_START}"
             )
@@ -200,4 +209,9 @@ def _limit(index: Index, measured: _Measurements) -> float:
 
 def _scales(graph: dict[str, Node]) -> bool:
     """Whether there is a dynamic loss scale. Scripts fetch it by this name."""
-    return any(n.type in facts.VARIABLES and n.op.endswith("loss_scale") for n in graph.values())
+    if any(n.type in facts.VARIABLES and n.op.endswith("loss_scale") for n in graph.values()):
+        return True
+    # A function's variables have no names. There, the overflow flag selects the value to store.
+    stored = (op_of(n.inputs[-1]) for n in graph.values() if n.type in facts.STORES and n.inputs)
+    is_selected = any(name in graph and graph[name].type == "SelectV2" for name in stored)
+    return is_selected and any("NpuGetFloatStatus" in name for name in graph)

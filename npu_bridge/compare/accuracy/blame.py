@@ -85,7 +85,10 @@ class Culprit(NamedTuple):
         remedy = mixlist.advice(op.type for op in self.keep)
         if self.op.phase == BACKWARD and self.cause is Cause.UNDERFLOW:
             scale = loss_scale_for(self.difference.typical)
-            return f"Scale the loss {scale:,} times more, with NPULossScaleOptimizer. Or: {remedy}"
+            return (
+                f"Scale the loss {scale:,} times more, with NPULossScaleOptimizer, or "
+                f"NpuLossScaleOptimizer in TensorFlow 2. Or: {remedy}"
+            )
         if self.op.phase == BACKWARD and self.cause is Cause.OVERFLOW:
             return f"Lower the loss scale, if there is one. Or: {remedy}"
         return remedy
