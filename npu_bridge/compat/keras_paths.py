@@ -6,10 +6,8 @@ and import from the files that Keras had up to 2.6.
 
 from __future__ import annotations
 
-import functools
 import importlib
 import sys
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -94,7 +92,7 @@ class KerasModule(ModuleType):
     @classmethod
     def _at(cls, path: str) -> KerasModule:
         """Return the one module of this kind at `path`."""
-        return _cached(cls, path)
+        return _modules.setdefault((cls, path), cls(path))
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
@@ -143,9 +141,7 @@ class KerasModule(ModuleType):
         return [importlib.import_module(_join(_SOURCE, name)) for name in names]
 
 
-@functools.cache
-def _cached(kind: Callable[[str], KerasModule], path: str) -> KerasModule:
-    return kind(path)
+_modules: dict[tuple[type, str], KerasModule] = {}
 
 
 def redirect(private: type[KerasModule], standalone: type[KerasModule]) -> None:

@@ -7,7 +7,9 @@ from pathlib import Path
 from npu_bridge.base.environment import variable
 from npu_bridge.base.messages import must_be
 from npu_bridge.compat import sources
-from npu_bridge.compat.sources import VARIABLE, Signs
+from npu_bridge.compat.sources import Signs
+
+VARIABLE = sources.VARIABLE
 
 
 def requested() -> int | None:

@@ -111,3 +111,12 @@ def test_tensorflow_1_warns_a_script_for_2(monkeypatch, warnings_logged, variabl
     monkeypatch.setenv(dialect.VARIABLE, variable)
     tf1._warn_of_version_2()
     assert ["--tensorflow 2" in line for line in warnings_logged] == [True] * count
+
+
+def test_a_script_that_can_do_without_npu_device_keeps_tensorflow_1(tmp_path):
+    script = "try:\n    import npu_device\nexcept ImportError as error:\n    print(error)\n"
+    write(tmp_path, {"main.py": script + INIT + "print(tf.__version__)"})
+    line = [sys.executable, "-m", "npu_bridge", "run", "main.py"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert "--tensorflow 2" in done.stdout, done.stderr
+    assert done.stdout.endswith("1.15.0\n")
