@@ -11,7 +11,7 @@ SEED = 20261230
 #: Each draw's places in that order. A fresh one has 36, so that about 30 can be judged.
 DRAWS = {"1": range(60), "2": range(60, 96), "3": range(96, 132), "4": range(132, 168)}
 #: The same for the models that use ``npu_device``, which have an order of their own.
-EAGER_DRAWS = {"tf2": range(30)}
+EAGER_DRAWS = {"tf2": range(30), "tf2-fresh": range(30, 44)}
 _IMPORT = re.compile(rb"^\s*(from|import)\s+npu_bridge", re.MULTILINE)
 
 

@@ -1,0 +1,1 @@
+SKIPPED = "Keras downloads MNIST unless the file's hash matches"
