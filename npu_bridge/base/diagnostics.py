@@ -19,6 +19,7 @@ class Kind(enum.Enum):
     OPTION_CONFLICT = "option-conflict"
     MISSING_FILE = "missing-file"
     LOOP_SIZE = "loop-size"
+    DEVICE_LOOP = "device-loop"
     STOCK_ESTIMATOR = "stock-estimator"
     MISSPELT_ENTRY = "misspelt-entry"
 

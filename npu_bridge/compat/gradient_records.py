@@ -25,6 +25,8 @@ Stock = Callable[..., Any]
 #: name, which shows what an import has put before both. It is empty if the forward op is in another
 #: graph, and all is empty if the node serves no single op.
 GRADIENT_TAG = "_npu_gradient_of"
+#: Tags and their texts that a gradient takes over if it is in another graph than its forward op.
+INHERITED: dict[str, bytes] = {}
 #: Names that show that a graph has gradients, if it has no tags.
 _GRADIENT_NAME = re.compile(r"/grad_ys_\d|gradient_tape/|gradients(_\d+)?/.+_grad(_\d+)?/")
 
@@ -35,6 +37,7 @@ _GRADIENT_NAME = re.compile(r"/grad_ys_\d|gradient_tape/|gradients(_\d+)?/.+_gra
     "Tag each op of a backward pass with its forward op",
 )
 def install() -> None:
+    """Tag the gradients that are made from now on."""
     unrecorded_ops(tf.get_default_graph())
     wrap(tf.Graph, "__init__", _new_graph)
     wrap(tf.Graph, "_add_new_tf_operations", _importing)
@@ -87,7 +90,15 @@ def _tagging(forward: tf.Operation | None, function: Stock, *args: Any, **kwargs
         depth = node.name.count("/") if forward is not None and forward.graph is graph else ""
         return tf.AttrValue(s=b"" if forward is None else f"{depth}:{forward.name}".encode())
 
-    with graph._attr_scope({GRADIENT_TAG: tag}):
+    tags: dict[str, Any] = {GRADIENT_TAG: tag}
+    if forward is not None and forward.graph is not graph:
+        theirs = forward.node_def.attr
+        tags |= {
+            key: theirs[key]
+            for key, text in INHERITED.items()
+            if key in theirs and theirs[key].s == text
+        }
+    with graph._attr_scope(tags):
         return function(*args, **kwargs)
 
 

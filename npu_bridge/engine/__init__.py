@@ -15,6 +15,8 @@ from npu_bridge.engine.observers import watch_for_skips
 from npu_bridge.engine.opening import open_session, opening_with
 from npu_bridge.engine.session import DeviceSession, open_sessions
 from npu_bridge.engine.session_config import npu_config_proto
+from npu_bridge.graph import tags
+from npu_bridge.ops.layers.activations import CARD_OP_TAG, INSIDE
 
 __all__ = [
     "LOOP_OP_NAME",
@@ -26,6 +28,7 @@ __all__ = [
     "open_session",
     "open_sessions",
     "opening_with",
+    "record_gradients",
     "use_device_by_default",
     "watch_for_skips",
 ]
@@ -40,8 +43,15 @@ _device_is_default = False
 )
 def install() -> None:
     """From now on, run each ``tf.Session`` that has an ``NpuOptimizer`` on the device."""
-    gradient_records.install()
+    record_gradients()
     adapter.intercept_sessions(open_session, _configure)
+
+
+def record_gradients() -> None:
+    """Tag each gradient that is made from now on with its forward op."""
+    inherited = {tags.KEEP_DTYPE_TAG: "yes", tags.HOST_TAG: "yes", CARD_OP_TAG: INSIDE}
+    gradient_records.INHERITED.update((key, text.encode()) for key, text in inherited.items())
+    gradient_records.install()
 
 
 def use_device_by_default(enabled: bool = True) -> None:

@@ -27,7 +27,7 @@ from npu_bridge.engine.passes.calls import Calls, Extender
 from npu_bridge.engine.passes.collectives import Collectives
 from npu_bridge.engine.passes.precision import Precision, PrecisionPolicy, Rounder
 from npu_bridge.engine.passes.scope import Pass, Scope
-from npu_bridge.graph.inlined import is_collective
+from npu_bridge.graph.inlined import Call, is_collective
 
 #: A pass of an observer's, which may also look at what the precision pass has done.
 ObserverPass = Callable[[tf.NodeDef, Scope, Precision | None], list[tf.NodeDef]]
@@ -42,6 +42,8 @@ class PassSettings(NamedTuple):
     is_local: bool = True
     #: Whether the script lets TensorFlow inline functions.
     inlines_calls: bool = True
+    #: Whether the backend has the user's functions already, and cannot replace them by name.
+    keeps_functions: bool = False
     hccl_timeout: int | None = None
     #: By name. Probes run right after the precision pass, and may copy ops. Taps run last.
     probes: Mapping[str, ObserverPass] = {}
@@ -65,12 +67,22 @@ class Pipeline:
             passes["float status"] = float_status.FloatStatus(precision.rounder)
             passes["slices"] = slices.from_the_end
         opens_all = bool(extenders or settings.probes)
+
+        def must_open(call: Call, scope: Scope) -> bool:
+            if settings.is_local and kernels.holds_update(call, scope):
+                return True
+            if opens_all or not settings.keeps_functions:
+                return opens_all
+            library = scope.inlined.library
+            bodies = map(library.body, library.behind([call.node]))
+            return not all(self.runs_as_it_is(body.nodes) for body in bodies)
+
         self._passes: dict[str, Pass] = passes | {
             "collective order": collective_order.wait_for_predecessor,
             "collectives": Collectives(settings.hccl_timeout),
             "convolutions": convolutions.in_parts,
             "layout": layout.channels_last,
-            "calls": Calls(self.rewrite, extenders, define, settings.inlines_calls, opens_all),
+            "calls": Calls(self.rewrite, extenders, define, settings.inlines_calls, must_open),
             **_observing(settings.taps, precision),
         }
 

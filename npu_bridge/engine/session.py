@@ -16,7 +16,6 @@ from npu_bridge.compat.tf1.looping_hooks import LoopResult
 from npu_bridge.engine.backend.adapter import SessionBackend
 from npu_bridge.engine.backend.errors import in_users_terms
 from npu_bridge.engine.loop import Loops
-from npu_bridge.engine.memory import MemoryAccount
 from npu_bridge.engine.memory.inference import Shapes, infer_run_shapes
 from npu_bridge.engine.observers import Observer, SkipWatcher, StepHook
 from npu_bridge.engine.passes.precision import policy_for
@@ -26,6 +25,7 @@ from npu_bridge.engine.planning.device_graph import DeviceGraph, variables_in_co
 from npu_bridge.engine.planning.planner import Planner
 from npu_bridge.engine.planning.signature import PLAIN, RunRequest, Signature, Step
 from npu_bridge.engine.planning.subgraph import RunSubgraph
+from npu_bridge.engine.shared import FrontEnd, SharedState
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import OPTIMIZER_NAME, Options
@@ -48,43 +48,47 @@ class DeviceSession:
         hook: StepHook | None = None,
         enforce_memory: bool = True,
         parallel_ops: bool = False,
+        front_end: FrontEnd | None = None,
     ) -> None:
         """Open the session. With `parallel_ops`, every step runs on TensorFlow's thread pool."""
-        self.options, self.hook = options, hook
+        self.options, self.hook, self.front_end = options, hook, front_end
         entries = config.graph_options.rewrite_options.custom_optimizers if config else ()
-        self._announces = any(entry.name == OPTIMIZER_NAME for entry in entries)
-        config = _backend_config(config)
+        self._announces = bool(front_end) or any(e.name == OPTIMIZER_NAME for e in entries)
+        config, policy = _backend_config(config), policy_for(options)
         device = device or runtime.get_device(runtime.select_device_id(options.session_device_id))
         self.device = device
+        self._shared = shared = front_end.shared if front_end else SharedState()
+        shared.start(options, device, enforce_memory)
+        self.memory = shared.memory
+        self._skips = SkipWatcher()
         self._observers = [hook, *observers] if hook else list(observers)
+        taps = shared.recorder.taps if shared.recorder else {}
         rewrites = config.graph_options.rewrite_options
         settings = PassSettings(
-            policy_for(options),
-            hook.rounder if hook else None,
+            policy,
+            (hook and hook.rounder) or (shared.rounder() if policy else None),
             is_local=not target,
             inlines_calls=not rewrites.disable_meta_optimizer
             and rewrites.function_optimization != rewrites.OFF,
+            keeps_functions=bool(front_end),
             hccl_timeout=options.hccl_timeout,
             probes=hook.probes if hook else {},
+            taps={**front_end.dump_passes, **taps} if front_end and taps else taps,
         )
-        if options.is_observed:
-            from npu_bridge.engine.observers.recording import Recorder  # Seldom needed.
-
-            self._observers.append(recorder := Recorder(options, device.id))
-            settings = settings._replace(taps=recorder.taps)
-        self._skips = SkipWatcher()
-        self._observers.append(self._skips)
-        self.device_graph = DeviceGraph(graph, settings, variables_in_collections)
-        self._backend = SessionBackend(self.device_graph, target, config)
+        declare = front_end.declare if front_end else variables_in_collections
+        self.device_graph = known = DeviceGraph(graph, settings, declare)
+        self._backend: Any = (
+            front_end.backend(known) if front_end else SessionBackend(known, target, config)
+        )
+        is_free_to_order = not (parallel_ops or front_end)
         self._planner = Planner(
-            self.device_graph,
+            known,
             self._backend,
-            self._observers,
-            allows_order=not parallel_ops and scheduling.allows_order(target, config),
+            [*self._observers, *filter(None, [shared.recorder]), self._skips],
+            allows_order=is_free_to_order and scheduling.allows_order(target, config),
             is_deterministic=bool(options.deterministic),
         )
         self.loops = Loops(self._planner.step, self._backend, options.iterations_per_loop)
-        self.memory = MemoryAccount(device, options, self.device_graph.lock, enforce=enforce_memory)
         #: Like TensorFlow's own executors, which are far larger, plans last as long as the session.
         self._plans: dict[Signature, Step] = {}
         _open_sessions.add(self)
@@ -111,9 +115,9 @@ class DeviceSession:
         """Whether loss scaling has skipped one of the last steps."""
         return self._skips.has_just_skipped()
 
-    def prepare(self, signature: Signature) -> None:
-        """Make the plan of a run ahead of it."""
-        in_users_terms(self._plan, signature)
+    def prepare(self, signature: Signature) -> Step:
+        """Give the plan of a run, which is made if there is none yet."""
+        return in_users_terms(self._plan, signature)
 
     def has_effect(self, signature: Signature) -> bool:
         """Whether such a run may change what a later one gives, or anything outside."""
@@ -153,7 +157,10 @@ class DeviceSession:
         self._plans = {}
         for observer in self._observers:
             observer.close()
-        self.memory.release()
+        if self.front_end is None:
+            self._shared.close()
+        elif self.hook is None:
+            self.memory.forget_shapes(self.device_graph)
 
     def _admit(self, signature: Signature) -> RunSubgraph:
         """Give what a run needs, once the device has room for it."""

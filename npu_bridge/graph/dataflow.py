@@ -22,6 +22,8 @@ T = TypeVar("T")
 class Dataflow(abc.ABC, Generic[T]):
     def __init__(self, inlined: InlinedGraph) -> None:
         self.inlined = inlined
+        #: The values of placeholders that are known from another graph.
+        self.given: dict[str, T] = {}
         self._values: dict[str, tuple[T, ...]] = {}
 
     def __contains__(self, source: str) -> bool:
@@ -57,6 +59,8 @@ class Dataflow(abc.ABC, Generic[T]):
             stale = changed & back_edges
 
     def _of(self, node: tf.NodeDef) -> tuple[T, ...]:
+        if node.name in self.given:
+            return (self.given[node.name],)
         # The one input that can be unknown is a back edge, the first time round.
         inputs = [self[source] for source in self.inlined.values_taken(node) if source in self]
         return self._transfer(node, inputs)

@@ -20,6 +20,7 @@ from npu_bridge.graph.nodes import (
     is_abridged,
     make_node,
     make_placeholder,
+    node_name,
     tensor_name,
 )
 from npu_bridge.graph.schema import Schema
@@ -128,6 +129,38 @@ class Library:
             function.signature.output_arg.add(name=f"npu_result_{index}", type=dtype)
             function.ret[f"npu_result_{index}"] = named(result)
         function.signature.is_stateful |= any(node.op in facts.STATEFUL for node in nodes)
+        return function
+
+    def new_function(
+        self,
+        name: str,
+        arguments: Typed,
+        nodes: Sequence[tf.NodeDef],
+        results: Sequence[str],
+        effects: Sequence[str],
+    ) -> Any:
+        """Make a ``FunctionDef`` of `nodes`, with `arguments` for the tensors that they lack."""
+        function = function_pb2.FunctionDef()
+        signature, inner, types = function.signature, self._inner_names(nodes), dict(arguments)
+        signature.name = name
+        signature.is_stateful = any(node.op in facts.STATEFUL for node in nodes)
+        for index, (tensor, dtype) in enumerate(arguments.items()):
+            inner[tensor] = signature.input_arg.add(name=f"npu_input_{index}", type=dtype).name
+            inner[f"^{node_name(tensor)}:0"] = f"^{inner[tensor]}"
+        for node in nodes:
+            types |= {f"{node.name}:{i}": t for i, t in enumerate(self._schema.output_types(node))}
+            made = altered(node, (inner.get(tensor_name(s), s) for s in node.input))
+            if is_abridged(node):
+                original = self._graph.get_operation_by_name(node.name).node_def
+                made.attr["value"].CopyFrom(original.attr["value"])
+            made.attr.pop("_class", None)  # It may name an argument.
+            function.node_def.append(made)
+        for index, result in enumerate(map(tensor_name, results)):
+            output = signature.output_arg.add(name=f"npu_output_{index}", type=types[result])
+            function.ret[output.name] = inner[result]
+        for effect in dict.fromkeys(effects):
+            signature.control_output.append(effect)
+            function.control_ret[effect] = effect
         return function
 
     def _gradient_run_by(self, node: tf.NodeDef) -> str | None:

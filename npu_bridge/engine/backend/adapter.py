@@ -98,6 +98,8 @@ class SessionBackend:
         fed, fetched, targets = self._resolved(signature)
 
         def run(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
+            if request.trace is not None:
+                return _traced(run, feeds, request)
             options = c_api.TF_NewBufferFromString(request.options) if request.options else None
             try:
                 values = dict(zip(fed, feeds, strict=True))
@@ -136,6 +138,8 @@ class SessionBackend:
             return BaseSession._Callable(self._session, options)
 
         def call(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
+            if request.trace is not None:
+                return _traced(call, feeds, request)
             made = made_for(request.options)
             session = self._session._session
             return c_api.TF_SessionRunCallable(session, made._handle, feeds, request.metadata)
@@ -233,18 +237,27 @@ class SessionBackend:
 
 
 @contextmanager
-def filling(run_metadata: tf.RunMetadata | None) -> Iterator[Any]:
+def _filling(run_metadata: tf.RunMetadata | None) -> Iterator[Any]:
     """Give the C buffer that a step writes to, and copy it out afterwards."""
     if run_metadata is None:
         yield None
         return
     with c_api_util.tf_buffer() as buffer:
         yield buffer
-        read_metadata(buffer, run_metadata)
+        run_metadata.ParseFromString(c_api.TF_GetBuffer(buffer))
 
 
-def read_metadata(buffer: Any, into: tf.RunMetadata) -> None:
-    into.ParseFromString(c_api.TF_GetBuffer(buffer))
+def _traced(step: Step, feeds: Sequence[Any], request: RunRequest) -> list[Any]:
+    """Run a step and fill the request's trace. The script gets only metadata that it asks for."""
+    options = tf.RunOptions.FromString(request.options)
+    script_asks = options.trace_level or options.output_partition_graphs
+    options.trace_level = options.trace_level or tf.RunOptions.SOFTWARE_TRACE
+    if not script_asks or request.metadata is None:
+        with _filling(request.trace) as buffer:
+            return step(feeds, RunRequest(options.SerializeToString(), buffer))
+    values = step(feeds, RunRequest(options.SerializeToString(), request.metadata))
+    request.trace.ParseFromString(c_api.TF_GetBuffer(request.metadata))
+    return values
 
 
 class Delegate(Protocol):
@@ -252,7 +265,7 @@ class Delegate(Protocol):
 
     def run(self, signature: Signature, feeds: Sequence[Any], request: RunRequest) -> list[Any]: ...
 
-    def prepare(self, signature: Signature) -> None: ...
+    def prepare(self, signature: Signature) -> object: ...
 
     def start_partial_run(self, signature: Signature) -> str: ...
 
@@ -339,7 +352,7 @@ def _make_callable_from_options(
     delegate.prepare(signature)
 
     def call(*feeds: Any, run_metadata: tf.RunMetadata | None = None) -> list[Any]:
-        with filling(run_metadata) as metadata:
+        with _filling(run_metadata) as metadata:
             return session._do_call(
                 delegate.run, signature, feeds, RunRequest(run_options, metadata)
             )

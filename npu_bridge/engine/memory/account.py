@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import deque
 
@@ -12,6 +13,7 @@ from npu_bridge.engine.memory.inference import Shapes, infer_element_counts
 from npu_bridge.engine.memory.lifetimes import Peak, estimate_peak
 from npu_bridge.engine.memory.needs import MemoryNeeds, largest
 from npu_bridge.engine.memory.sizes import variable_sizes
+from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.options import Options
 
@@ -34,16 +36,17 @@ class MemoryAccount:
         self,
         device: runtime.Device,
         options: Options,
-        planning: threading.RLock,
         *,
         enforce: bool = True,
     ) -> None:
-        """Start empty. `planning` guards the graph. Without `enforce`, no run is refused."""
+        """Start empty. Without `enforce`, no run is refused."""
         self._memory = device.memory
         self._options = options
-        self._planning = planning
+        self._lock = threading.RLock()
         self._enforce = enforce
         self._variables: dict[str, int] = {}
+        #: The names of variables that no longer exist. Any thread may add one at any time.
+        self.freed_variables: deque[str] = deque()
         self._static_peak = self._observed_peak = Peak()
         #: Inference costs as much as importing a graph, so these wait until somebody asks.
         self._observed: deque[tuple[RunSubgraph, Shapes]] = deque(maxlen=_MAX_OBSERVED)
@@ -51,26 +54,36 @@ class MemoryAccount:
 
     def needs(self) -> MemoryNeeds:
         """Estimate what the plans so far need at the shapes observed, also after `release`."""
-        with self._planning:
+        with contextlib.suppress(IndexError):  # Another thread may take the last one.
             while self._observed:
                 subgraph, shapes = self._observed.popleft()
-                peak = estimate_peak(subgraph, infer_element_counts(subgraph, shapes))
+                with subgraph.device_graph.lock:
+                    peak = estimate_peak(subgraph, infer_element_counts(subgraph, shapes))
                 self._observed_peak = max(self._observed_peak, peak)
-            return self._needs(self._variables, max(self._static_peak, self._observed_peak))
+        return self._needs(self._variables, max(self._static_peak, self._observed_peak))
 
     def admit(self, subgraph: RunSubgraph) -> None:
         """Charge for a run, or raise ``ResourceExhaustedError``."""
-        variables = self._variables
-        if self._options.variable_placement != "Host":
-            variables = variables | variable_sizes(subgraph.ops.values())
-        peak = max(self._static_peak, estimate_peak(subgraph, infer_element_counts(subgraph, {})))
-        needs = self._needs(variables, peak)
-        shortfalls = self._charge(needs)
-        if shortfalls and self._enforce:
-            error = NoRoomError(None, None, " ".join(shortfalls))
-            error.requested = needs.total_bytes - self._charged
-            raise error
-        self._variables, self._static_peak = variables, peak
+        is_on_host = self._options.variable_placement == "Host"
+        added = {} if is_on_host else variable_sizes(subgraph.ops.values())
+        estimate = estimate_peak(subgraph, infer_element_counts(subgraph, {}))
+        with self._lock:
+            self._drop_freed_variables()
+            variables, peak = self._variables | added, max(self._static_peak, estimate)
+            needs = self._needs(variables, peak)
+            shortfalls = self._charge(needs)
+            if shortfalls and self._enforce:
+                error = NoRoomError(None, None, " ".join(shortfalls))
+                error.requested = needs.total_bytes - self._charged
+                raise error
+            self._variables, self._static_peak = variables, peak
+
+    def forget_shapes(self, device_graph: DeviceGraph) -> None:
+        """Drop what was observed of a graph, so that it can be freed."""
+        for entry in tuple(self._observed):
+            if entry[0].device_graph is device_graph:
+                with contextlib.suppress(ValueError):
+                    self._observed.remove(entry)
 
     def observe(self, subgraph: RunSubgraph, shapes: Shapes) -> None:
         """Note the shapes that some tensors had in an admitted run, such as those fed."""
@@ -85,6 +98,12 @@ class MemoryAccount:
     def release(self) -> None:
         while self._reservations:
             self._reservations.pop().release()
+
+    def _drop_freed_variables(self) -> None:
+        if self.freed_variables:
+            freed = {self.freed_variables.popleft() for _ in range(len(self.freed_variables))}
+            self._variables = {k: v for k, v in self._variables.items() if k not in freed}
+            self.release()  # The caller charges again for what is left.
 
     @property
     def _charged(self) -> int:

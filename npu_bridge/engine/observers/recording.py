@@ -7,13 +7,12 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.engine.backend import adapter
 from npu_bridge.engine.observers.dump import Dumper
 from npu_bridge.engine.observers.profiling import Profiler
 from npu_bridge.engine.passes import positions
@@ -118,23 +117,8 @@ def _profiling(
 ) -> Iterator[RunRequest]:
     """Time the step that runs inside, with the request given, and record it if it succeeds."""
     trace = tf.RunMetadata() if profiler and profiler.is_tracing else None
-    with nullcontext(request) if trace is None else _tracing_into(trace, request) as traced:
-        start, clock = time.time_ns(), time.perf_counter_ns()
-        yield traced
-        duration = time.perf_counter_ns() - clock
+    start, clock = time.time_ns(), time.perf_counter_ns()
+    yield request if trace is None else request._replace(trace=trace)
+    duration = time.perf_counter_ns() - clock
     if profiler:
         profiler.record(subgraph, number, start, duration, trace)
-
-
-@contextmanager
-def _tracing_into(trace: tf.RunMetadata, request: RunRequest) -> Iterator[RunRequest]:
-    """Give a request that is traced into `trace`. The script gets only what it asks for."""
-    options = tf.RunOptions.FromString(request.options)
-    script_asks = options.trace_level or options.output_partition_graphs
-    options.trace_level = options.trace_level or tf.RunOptions.SOFTWARE_TRACE
-    if script_asks and request.metadata is not None:
-        yield RunRequest(options.SerializeToString(), request.metadata)
-        adapter.read_metadata(request.metadata, trace)
-    else:
-        with adapter.filling(trace) as buffer:
-            yield RunRequest(options.SerializeToString(), buffer)

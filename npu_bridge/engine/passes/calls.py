@@ -56,13 +56,13 @@ class Calls:
         extenders: Sequence[Extender],
         define: Callable[[Any], None],
         inlines: bool,
-        opens_all: bool,
+        must_open: Callable[[Call, Scope], bool],
     ) -> None:
-        """Rewrite every call if `opens_all`, and else only those that hold a collective.
+        """Rewrite the calls that hold a collective, and those for which `must_open` holds.
 
         `inlines` is whether the script lets TensorFlow inline functions.
         """
-        self._opens_all = opens_all
+        self._must_open = must_open
         self._inlines = inlines
         self._rewrite = rewrite
         self._extenders = extenders
@@ -70,7 +70,9 @@ class Calls:
 
     def __call__(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
         call = scope.inlined.calls.get(scope.prefix + node.name)
-        if call is None or not (self._opens_all or _holds_collective(call, scope)):
+        if call is None or node.op in facts.STORES:  # A kernel may have replaced the call.
+            return [node]
+        if not (self._must_open(call, scope) or _holds_collective(call, scope)):
             return [node]
         extension = CallExtension()
         for extend in self._extenders:

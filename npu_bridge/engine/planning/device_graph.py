@@ -14,31 +14,41 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.compat.tf1.internals import unchanging
-from npu_bridge.engine.passes.precision import Precision
+from npu_bridge.engine.passes.precision import Precision, default_rounder
+from npu_bridge.engine.passes.precision.analysis import TensorPrecision
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.engine.pipeline import PassSettings, Pipeline
 from npu_bridge.graph.functions import Library
 from npu_bridge.graph.inlined import InlinedGraph
 from npu_bridge.graph.nodes import abridged, make_node, make_placeholder
-from npu_bridge.graph.roles import Roles
+from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.graph.schema import Schema
 from npu_bridge.graph.walks import inputs_first
 
 
-class Variables(NamedTuple):
-    """What a front end knows of a graph's variables, beyond what their ops show."""
+class CapturedVariable(NamedTuple):
+    spec: tf.TensorSpec
+    #: The same in every function that takes the variable.
+    name: str
 
-    #: The nodes of those that are no weights, such as counters and moving averages.
+
+class Inputs(NamedTuple):
+    """What a front end knows of a graph's variables and placeholders, by their nodes' names."""
+
+    #: The variables that are no weights, such as counters and moving averages.
     untrained: Set[str]
     #: The placeholders that take a variable's handle, as a function's captures do.
-    captured: Mapping[str, tf.TensorSpec] = {}
+    variables: Mapping[str, CapturedVariable] = {}
+    #: In a backward function: those that take a tensor of the forward one, and a loss's gradient.
+    saved: Mapping[str, tuple[DeviceGraph, str]] = {}
+    loss_gradients: Set[str] = frozenset()
 
 
 class DeviceGraph:
     def __init__(
-        self, graph: tf.Graph, settings: PassSettings, declare: Callable[[tf.Graph], Variables]
+        self, graph: tf.Graph, settings: PassSettings, declare: Callable[[tf.Graph], Inputs]
     ) -> None:
-        """Follow `graph`. Each time it has grown, `declare` is asked for its variables."""
+        """Follow `graph`. Each time it has grown, `declare` is asked about its inputs."""
         self.graph = graph
         #: Held while it grows, and while a plan is made from it.
         self.lock = threading.RLock()
@@ -47,14 +57,16 @@ class DeviceGraph:
         self.inlined = InlinedGraph(Library(self.schema), self.schema)
         self.roles = Roles(self.inlined, self._is_weight)
         policy = settings.policy
-        self.precision = Precision(policy, self.roles, settings.rounder) if policy else None
+        self.precision: Precision | None = None
+        if policy:
+            self.precision = Precision(policy, self.roles, settings.rounder or default_rounder())
         #: The nodes as they run. Inputs come before their users, but for the back edges of loops.
         self.nodes: dict[str, tf.NodeDef] = {}
         #: The functions that those call and their gradients' names, until a backend takes them.
         self.new_functions: deque[tuple[Any, str | None]] = deque()
         self._pipeline = Pipeline(settings, self.precision, self._define)
         self._declare = declare
-        self._variables = Variables(set())
+        self._inputs = Inputs(set())
         self._op_count = 0
         self._functions: set[str] = set()
         self._seen_functions: set[str] = set()
@@ -68,8 +80,9 @@ class DeviceGraph:
             if not nodes:
                 return
             self._copy_alternatives()
-            self._variables = self._declare(self.graph)
+            self._inputs = self._declare(self.graph)
             nodes = list(map(self._with_captured_variable, nodes))
+            self._continue_forward_function()
             added = self.inlined.extend(nodes)
             self.roles.extend(added)
             if self.precision:
@@ -86,14 +99,24 @@ class DeviceGraph:
 
     def _with_captured_variable(self, node: tf.NodeDef) -> tf.NodeDef:
         """Turn a placeholder for a handle into a variable's node, which all analyses know."""
-        if (spec := self._variables.captured.get(node.name)) is None:
+        if node.name not in self._inputs.variables:
             return node
+        spec, name = self._inputs.variables[node.name]
         shape = tf.AttrValue(shape=spec.shape.as_proto())
-        return make_node(node.name, "VarHandleOp", dtype=spec.dtype, shape=shape)
+        return make_node(node.name, "VarHandleOp", dtype=spec.dtype, shape=shape, shared_name=name)
+
+    def _continue_forward_function(self) -> None:
+        """Start the analyses where they would be if both passes were in one graph."""
+        self.roles.given |= dict.fromkeys(self._inputs.loss_gradients, Role.VARIES | Role.GRADIENT)
+        for name, (forward, tensor) in self._inputs.saved.items():
+            self.roles.given[name] = forward.roles[tensor]
+            if self.precision and forward.precision:
+                known = forward.precision.analysis[tensor]
+                self.precision.analysis.given[name] = TensorPrecision(known.width, mask=known.mask)
 
     def _is_weight(self, variable: tf.NodeDef) -> bool:
         is_floating = tf.as_dtype(variable.attr["dtype"].type).is_floating
-        return is_floating and variable.name not in self._variables.untrained
+        return is_floating and variable.name not in self._inputs.untrained
 
     def _copy_functions(self, callers: Iterable[tf.NodeDef]) -> None:
         """Copy only the functions that are called: a replaced one may hold large constants."""
@@ -134,7 +157,7 @@ class DeviceGraph:
             self._functions.add(function.signature.name)
 
 
-def variables_in_collections(graph: tf.Graph) -> Variables:
+def variables_in_collections(graph: tf.Graph) -> Inputs:
     """Declare a TensorFlow 1 graph's variables. One that no collection has counts as a weight."""
 
     def names(variables: Iterable[Any]) -> set[str]:
@@ -143,4 +166,4 @@ def variables_in_collections(graph: tf.Graph) -> Variables:
     keys = tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.LOCAL_VARIABLES
     known = (variable for key in keys for variable in graph.get_collection(key))
     untrained = names(variable for variable in known if not getattr(variable, "trainable", True))
-    return Variables(untrained - names(graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)))
+    return Inputs(untrained - names(graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)))

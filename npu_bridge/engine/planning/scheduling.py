@@ -68,7 +68,9 @@ def in_order(step: Step) -> Step:
         before = flush_subnormals(native.FLUSHED)
         try:
             # Serialized messages merge when they are joined.
-            return step(feeds, RunRequest(request.options + _ON_CALLER, request.metadata))
+            return step(
+                feeds, RunRequest(request.options + _ON_CALLER, request.metadata, request.trace)
+            )
         finally:
             flush_subnormals(before)
 

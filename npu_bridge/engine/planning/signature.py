@@ -47,6 +47,10 @@ class RunRequest(NamedTuple):
     options: bytes = b""
     #: A C buffer for the ``RunMetadata``, or None.
     metadata: Any = None
+    #: A ``RunMetadata`` in which an observer wants the times of the step's ops, or None.
+    trace: Any = None
+    #: All arguments of a traced function, which include the values fed.
+    arguments: Sequence[Any] = ()
 
 
 PLAIN = RunRequest()
@@ -61,3 +65,5 @@ class Backend(Protocol):
 
     def compile(self, signature: Signature) -> Step:
         """Make a step that runs just what `signature` names. The caller holds the graph's lock."""
+
+    def close(self) -> None: ...

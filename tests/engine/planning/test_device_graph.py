@@ -6,7 +6,7 @@ import npu_bridge.estimator  # noqa: F401  It turns the record of gradients on.
 from npu_bridge.engine.memory.sizes import variable_sizes
 from npu_bridge.engine.passes.precision import policy_for
 from npu_bridge.engine.pipeline import PassSettings
-from npu_bridge.engine.planning.device_graph import DeviceGraph, Variables
+from npu_bridge.engine.planning.device_graph import CapturedVariable, DeviceGraph, Inputs
 from npu_bridge.graph.roles import Role
 from npu_bridge.options import Options
 
@@ -22,8 +22,11 @@ def test_a_front_end_declares_a_functions_captured_variables(graph):
 
     traced = tf.function(step).get_concrete_function(tf.TensorSpec([3, 4])).graph
     inside = {outer.ref(): inner.op.name for outer, inner in traced.captures}
-    specs = {inside[v.handle.ref()]: tf.TensorSpec(v.shape) for v in (kernel, bias, count)}
-    declared = Variables({inside[count.handle.ref()]}, specs)
+    specs = {
+        inside[v.handle.ref()]: CapturedVariable(tf.TensorSpec(v.shape), v.name)
+        for v in (kernel, bias, count)
+    }
+    declared = Inputs({inside[count.handle.ref()]}, specs)
     settings = PassSettings(policy_for(Options(precision_mode="allow_mix_precision")))
     known = DeviceGraph(traced, settings, lambda graph: declared)
     known.catch_up()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import weakref
 from typing import NamedTuple
 
 from npu_bridge.base import profile_files
@@ -47,7 +48,7 @@ class UserOps:
 
     def learn(self, device_graph: DeviceGraph) -> None:
         """Take in the nodes that `device_graph` has gained."""
-        self._device_graph, nodes = device_graph, device_graph.inlined.nodes
+        self._device_graph, nodes = weakref.proxy(device_graph), device_graph.inlined.nodes
         with device_graph.lock:
             for name in itertools.islice(nodes, self._learned, None):
                 if name in device_graph.inlined.calls or not is_boundary(nodes[name]):

@@ -56,7 +56,7 @@ class Profiler:
         )
         self._modes: weakref.WeakKeyDictionary[RunSubgraph, str] = weakref.WeakKeyDictionary()
         self._ops: dict[tuple[UserOp, str], profile_files.OpTime] = {}
-        self._user_ops = UserOps()
+        self._graphs: weakref.WeakKeyDictionary[Any, UserOps] = weakref.WeakKeyDictionary()
         self._slices: list[profile_files.Slice] = []
         self._written_slices = 0
         self._kernel_count = 0
@@ -83,6 +83,7 @@ class Profiler:
             self._profile.step_count += 1
             self._profile.total_us = _us(self._profile.total_us * 1000 + duration)
             if trace is not None and self.is_tracing:
+                self._user_ops = self._graphs.setdefault(subgraph.device_graph, UserOps())
                 self._user_ops.learn(subgraph.device_graph)
                 self._add_trace(step, mode, start, duration, trace)
             if time.monotonic() >= self._next_write:

@@ -6,6 +6,19 @@ op takes such tensors, computes in float32, and has its result rounded.
 
 from npu_bridge.engine.passes.precision.lowering import Precision
 from npu_bridge.engine.passes.precision.policy import PrecisionPolicy, policy_for
-from npu_bridge.engine.passes.precision.rounders import HostRounder, Rounder, RoundingSite
+from npu_bridge.engine.passes.precision.rounders import (
+    HostRounder,
+    Rounder,
+    RoundingSite,
+    default_rounder,
+)
 
-__all__ = ["HostRounder", "Precision", "PrecisionPolicy", "Rounder", "RoundingSite", "policy_for"]
+__all__ = [
+    "HostRounder",
+    "Precision",
+    "PrecisionPolicy",
+    "Rounder",
+    "RoundingSite",
+    "default_rounder",
+    "policy_for",
+]

@@ -14,7 +14,7 @@ from npu_bridge.engine.passes.calls import CallExtension
 from npu_bridge.engine.passes.precision import float32_copies, masks
 from npu_bridge.engine.passes.precision.analysis import Lowering, PrecisionAnalysis
 from npu_bridge.engine.passes.precision.policy import LoweredOps, PrecisionPolicy
-from npu_bridge.engine.passes.precision.rounders import Rounder, RoundingSite, default_rounder
+from npu_bridge.engine.passes.precision.rounders import Rounder, RoundingSite
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts, tags
 from npu_bridge.graph.inlined import Call
@@ -43,11 +43,9 @@ class OverflowRisks(NamedTuple):
 class Precision:
     """The precision pass, and what plans must know of its work. Nodes have their inlined names."""
 
-    def __init__(
-        self, policy: PrecisionPolicy, roles: Roles, rounder: Rounder | None = None
-    ) -> None:
+    def __init__(self, policy: PrecisionPolicy, roles: Roles, rounder: Rounder) -> None:
         self.analysis = PrecisionAnalysis(policy, roles)
-        self.rounder = rounder or default_rounder()
+        self.rounder = rounder
         self.policy = policy
         self._roles = roles
         self._inlined = roles.inlined
@@ -55,7 +53,7 @@ class Precision:
     def lower(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
         name = scope.prefix + node.name
         role = self._roles[name]
-        if name in self._inlined.calls:
+        if name in self._inlined.calls and node.op not in facts.STORES:
             return [node]
         if node.op in facts.STORES or (Role.AFTER_GRADIENT in role and node.op != "IdentityN"):
             return [float32_copies.reading_copies(node, scope, self.analysis)]
