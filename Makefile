@@ -25,6 +25,7 @@ test-long: $(INSTALLED)
 
 differential: $(INSTALLED)
 	$(BIN)/python -m tests.differential.long_run 0 5000
+	$(BIN)/python -m tests.differential.long_run 0 2000 --tensorflow 2
 
 kills: $(INSTALLED)
 	$(BIN)/python -m tests.training.checkpoints.kills 1 100

@@ -13,7 +13,7 @@ from tensorflow.python.eager import context, record
 from tensorflow.python.eager.polymorphic_function import atomic_function
 from tensorflow.python.ops import handle_data_util
 from tensorflow.python.profiler.internal import _pywrap_profiler
-from tensorflow.tsl.profiler.protobuf import xplane_pb2
+from tensorflow.tsl.profiler.protobuf import trace_events_pb2
 
 #: Takes the flat arguments of a function, and gives its flat results.
 Runner = Callable[[Sequence[Any]], Sequence[Any]]
@@ -93,28 +93,23 @@ def tracing_into(trace: tf.RunMetadata) -> Iterator[None]:
     """
     profiler = _pywrap_profiler.ProfilerSession()
     with _profiling:
+        started = time.time_ns()
         try:
             profiler.start("", {"host_tracer_level": 2, "python_tracer_level": 0})
         except tf.errors.OpError:
             yield
             return
-        started = time.time_ns()
         try:
             yield
         finally:
-            space = xplane_pb2.XSpace.FromString(profiler.stop())
-    _add_ops(space, started, trace.step_stats.dev_stats.add())
-
-
-def _add_ops(space: Any, started: int, stats: Any) -> None:
-    for plane in space.planes:
-        for line in plane.lines:
-            for event in line.events:
-                node, _, op = plane.event_metadata[event.metadata_id].name.rpartition(":")
-                if node and op.isidentifier() and not node.endswith(":"):
-                    stats.node_stats.add(
-                        node_name=node,
-                        timeline_label=f"{node} = {op}()",
-                        all_start_nanos=started + line.timestamp_ns + event.offset_ps // 1000,
-                        all_end_rel_nanos=event.duration_ps // 1000,
-                    )
+            events = trace_events_pb2.Trace.FromString(profiler.stop()).trace_events
+    stats = trace.step_stats.dev_stats.add()
+    for event in events:
+        node, _, op = event.args.get("long_name", "").rpartition(":")
+        if node and op == event.name:
+            stats.node_stats.add(
+                node_name=node,
+                timeline_label=f"{node} = {op}()",
+                all_start_nanos=started + event.timestamp_ps // 1000,
+                all_end_rel_nanos=event.duration_ps // 1000,
+            )

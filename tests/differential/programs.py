@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 
 from tests.differential import frameworks, layers, sessions, tapes
-from tests.differential.sides import Side, first_difference
+from tests.differential.notes import first_difference
+from tests.differential.sides import Side
 
 _KINDS = {sessions.run: 86, layers.run: 6, frameworks.run_keras: 4, frameworks.run_estimator: 4}
 _TAPE_SHARE = 0.1

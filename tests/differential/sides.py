@@ -1,38 +1,24 @@
-"""The two sides of a comparison, and the comparison of what they saw."""
+"""The two sides of a comparison: a stock session, and one on the device."""
 
 import contextlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-import numpy as np
 import tensorflow as tf
 
 from npu_bridge import runtime
+from tests.differential.notes import Notes
 from tests.support import device_config
-
-#: The rounding of a reordered sum, against the largest finite value in the array.
-TOLERANCE = 1e-5
 
 
 @dataclass
-class Side:
+class Side(Notes):
     """A program draws the same choices on both sides, and notes what it gets."""
 
     on_device: bool
     folder: object
     #: The name scope of the program's ops, which must make no difference.
     scope: str
-    notes: list = field(default_factory=list)
-
-    def note(self, label, function, *args, **kwargs):
-        """Gives the result, or None after an error."""
-        try:
-            result = function(*args, **kwargs)
-        except tf.errors.OpError as error:
-            self.notes.append((label, type(error).__name__, error.message))
-            return None
-        self.notes.append((label, [np.array(leaf) for leaf in tf.nest.flatten(result)], ""))
-        return result
 
     def name_scope(self):
         return tf.name_scope(self.scope)
@@ -75,27 +61,3 @@ def tensorflow_set_to(*, control_flow_v2, gives_inf=False, fuses_in_calls=True):
         tf.disable_control_flow_v2()
         tf.config.optimizer.set_experimental_options({"remapping": None})
         runtime.set_overflow_gives_inf(False)
-
-
-def first_difference(stock, device):
-    """None if the two sides agree."""
-    for index, (expected, actual) in enumerate(zip(stock.notes, device.notes, strict=False)):
-        if not _agree(expected[1], actual[1]):
-            return f"note {index}, {expected[0]}:\nstock  {expected[1:]}\ndevice {actual[1:]}"
-    counts = len(stock.notes), len(device.notes)
-    return None if counts[0] == counts[1] > 0 else f"the sides have {counts} notes"
-
-
-def _agree(expected, actual):
-    if isinstance(expected, str) or isinstance(actual, str):
-        return isinstance(expected, str) == isinstance(actual, str) and expected == actual
-    return len(expected) == len(actual) and all(map(_are_equal, expected, actual))
-
-
-def _are_equal(expected, actual):
-    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
-        return False
-    if expected.dtype.kind != "f":
-        return np.array_equal(expected, actual)
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return np.allclose(actual, expected, 0, TOLERANCE * float(scale), equal_nan=True)

@@ -22,15 +22,6 @@ class SkippedState(Rule):
 
     def watch(self, step: StepGraph) -> None:
         updates = skips.unguarded_updates(step.subgraph)
-        if self.checked.is_function:  # Keras's metrics add to their totals, and are no model state.
-            nodes = step.device_graph.inlined.nodes
-            updates = {
-                op: nodes[variable].attr["shared_name"].s.decode()
-                if variable in nodes and nodes[variable].op == "VarHandleOp"
-                else variable
-                for op, variable in updates.items()
-                if nodes[op].op != "AssignAddVariableOp"
-            }
         if updates:
             self._steps.setdefault(frozenset(updates), (step, updates))
 

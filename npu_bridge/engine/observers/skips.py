@@ -46,11 +46,21 @@ def unguarded_updates(subgraph: RunSubgraph) -> dict[str, str]:
             predicate = node_name(call.node.input[0])
             users[predicate] += (other for other in subgraph.ops if other.startswith(inside))
     guarded, roles = reachable(verdicts, users.__getitem__), subgraph.device_graph.roles
-    return {
-        name: origin_of(subgraph.device_graph.inlined.nodes, node.input[0]).name
+    updates = {
+        name: origin_of(subgraph.device_graph.inlined.nodes, node.input[0])
         for name, node in subgraph.ops.items()
         if node.op in facts.UPDATES_VARIABLE and name not in guarded
         if any(Role.LIVE in roles[source] for source in data_inputs(node)[1:])
+    }
+    if not subgraph.device_graph.graph.building_function:
+        return {name: variable.name for name, variable in updates.items()}
+    # Keras's metrics add to their totals, and are no state of the model.
+    return {
+        name: variable.attr["shared_name"].s.decode()
+        if "shared_name" in variable.attr
+        else variable.name
+        for name, variable in updates.items()
+        if subgraph.ops[name].op != "AssignAddVariableOp"
     }
 
 
