@@ -10,12 +10,13 @@ import threading
 import tensorflow.compat.v2 as tf
 
 from npu_bridge import engine, runtime
-from npu_bridge.compat import function_calls
+from npu_bridge.compat import dataset_loops, function_calls
 from npu_bridge.compat.patches import When, patch
 from npu_bridge.distributed import ranks
 from npu_bridge.eager import options as global_options
 from npu_bridge.eager.loops import LoopWatcher
 from npu_bridge.engine.functions import FunctionSessions
+from npu_bridge.engine.opening import has_opener
 from npu_bridge.engine.passes.precision import policy_for
 
 
@@ -25,7 +26,7 @@ class NpuDeviceHandle:
     def __init__(self, device_id: int) -> None:
         self.device_id = device_id
         self.options = dataclasses.replace(global_options.freeze(), session_device_id=device_id)
-        policy_for(self.options)  # A bad file is refused now, and not by the first function.
+        self._policy = policy_for(self.options)  # So a bad file is refused before any function.
         self.workers_num, self.worker_id = ranks.get_rank_size(), ranks.get_rank_id()
         self.is_default = False
         self.sessions = FunctionSessions(self.options, LoopWatcher)
@@ -37,6 +38,8 @@ class NpuDeviceHandle:
         """Run every ``tf.function`` on this device from now on."""
         self.is_default = True
         _intercept_functions()
+        if self._policy or self.options.is_observed or has_opener():
+            _bring_dataset_loops_to_the_device()
         return self
 
     def name(self) -> str:
@@ -88,3 +91,12 @@ def close() -> None:
 def _intercept_functions() -> None:
     engine.record_gradients()
     function_calls.intercept(_opened[0].sessions.open_runner)
+
+
+@patch(
+    When.ASKED,
+    "`for` over a dataset in a `tf.function`, with a precision mode, a dump, a profile or `check`",
+    "Loops over an iterator, so that its body runs on the device",
+)
+def _bring_dataset_loops_to_the_device() -> None:
+    dataset_loops.loop_over_iterators()

@@ -21,6 +21,7 @@ from npu_bridge.graph.walks import needed_by, origin_of
 from npu_bridge.options.rules import is_integer
 
 _VARIABLE = "NPU_LOOP_SIZE"
+_MAKES_ITERATOR = facts.ITERATORS | facts.Ops("AnonymousIterator")
 
 
 class _LoopSize:
@@ -82,7 +83,7 @@ def _loops_over_input(subgraph: RunSubgraph) -> list[str]:
         if node.op in facts.READS_ITERATOR and caller_of(name):
             call = inlined.calls[user_name(name)]
             given = (origin_of(inlined.nodes, source).op for source in call.node.input)
-            if call.is_loop and facts.ITERATORS.families.isdisjoint(map(facts.family, given)):
+            if call.is_loop and not any(op in _MAKES_ITERATOR for op in given):
                 loops[call.node.name] = None
     return list(loops)
 

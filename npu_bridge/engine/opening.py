@@ -37,3 +37,7 @@ def opening_with(opener: Opener) -> Iterator[None]:
         yield
     finally:
         _openers.remove(opener)
+
+
+def has_opener() -> bool:
+    return bool(_openers)

@@ -203,8 +203,14 @@ def difference(seed):
         mock.patch.object(AtomicFunction, "call_flat", _STOCK_CALL),
         tempfile.TemporaryDirectory() as folder,
     ):
+        options = _options(random.Random(f"form {seed}"), folder)
+        # TensorFlow cannot fuse or reorder dumped ops, so the stock side must not do that either.
+        rewrites = False if options.enable_dump or options.enable_dump_debug else None
+        tf.config.optimizer.set_experimental_options(
+            {"remapping": rewrites, "arithmetic_optimization": rewrites}
+        )
         stock = _run(seed)
-        sessions = FunctionSessions(_options(random.Random(f"form {seed}"), folder), LoopWatcher)
+        sessions = FunctionSessions(options, LoopWatcher)
         function_calls.intercept(sessions.open_runner)
         device = _run(seed)
         sessions.shared.close()

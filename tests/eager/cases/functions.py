@@ -40,6 +40,41 @@ def test_a_function_rounds_and_eager_ops_do_not(function):
     assert float(product(ONE)[0, 0]) == FINE
 
 
+def test_the_body_of_a_loop_over_a_dataset_runs_on_the_device(monkeypatch):
+    monkeypatch.setattr(loops, "_loop_size", type(loops._loop_size)())
+    weight = tf.Variable([[FINE]])
+
+    @tf.function
+    def train(dataset):
+        total = 0.0
+        for step, x in dataset.enumerate():
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(x @ weight)
+            weight.assign_sub(0 * tape.gradient(loss, weight))
+            total += loss
+            if step == 2:
+                break
+        return total
+
+    assert train(tf.data.Dataset.from_tensors(ONE).repeat()) == 3
+    assert not loops._loop_size.has_warned
+
+
+def test_a_loop_over_a_dataset_may_still_change_shapes(monkeypatch):
+    warnings = []
+    monkeypatch.setattr(log, "warn_once", warnings.append)
+
+    @tf.function
+    def joined(dataset):
+        rows = tf.zeros([0], tf.int64)
+        for batch in dataset:
+            rows = tf.concat([rows, batch], 0)
+        return rows
+
+    np.testing.assert_array_equal(joined(tf.data.Dataset.range(5).batch(2)), range(5))
+    assert "runs on the host" in warnings[0]
+
+
 def test_keep_dtype_scope_keeps_float32():
     @tf.function
     def kept(x):
