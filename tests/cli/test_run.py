@@ -201,3 +201,11 @@ def test_what_a_python_script_exports_wins(run):
 def test_multiprocessing_forks_as_it_did(run):
     source = "import multiprocessing as m; print(m.get_start_method())"
     assert run(*LAUNCH, "-c", source)[1] == "fork\n"
+
+
+def test_a_script_does_not_run_if_the_launcher_fails_to_start_in_it(write, run):
+    write("train.py", "print('ran')")
+    write("train.sh", "NPU_BRIDGE_STARTUP=no_such_module:start python train.py")
+    status, out, errors = run(*LAUNCH, "train.sh")
+    assert (status, out) == (1, "")
+    assert "no_such_module" in errors

@@ -11,9 +11,14 @@ sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
 
 _prefix = os.environ.get("NPU_BRIDGE_PREFIX")
 if _prefix and os.path.realpath(_prefix) == os.path.realpath(sys.prefix):
-    from npu_bridge.launch import activation
+    try:
+        from npu_bridge.launch import activation
 
-    activation.prepare()
+        activation.prepare()
+    except Exception:  # Python would go on, and run the script without the launcher or the check.
+        sys.excepthook(*sys.exc_info())
+        sys.stderr.flush()
+        os._exit(1)
 
 # This file hides the installation's own sitecustomize, if there is one.
 _this = sys.modules.pop(__name__)
