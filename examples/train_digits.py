@@ -3,7 +3,7 @@
 python examples/train_digits.py [--model_dir DIR] [--trace]
 
 The data is the test set of "Optical Recognition of Handwritten Digits" (E. Alpaydin and
-C. Kaynak, UCI Machine Learning Repository), which scikit-learn ships.
+C. Kaynak, UCI Machine Learning Repository). It comes with scikit-learn, in the extra ``examples``.
 """
 
 import argparse
