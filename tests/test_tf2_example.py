@@ -15,7 +15,7 @@ GPU_SCRIPT = """\
 import numpy as np
 import tensorflow as tf
 with tf.distribute.MirroredStrategy().scope():
-    model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[3])])
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1, None, True, "ones", input_shape=[3])])
     model.compile(tf.optimizers.SGD(), "mse")
 model.fit(np.ones([64, 3], "float32"), np.ones([64, 1], "float32"), epochs=100, verbose=0)
 """

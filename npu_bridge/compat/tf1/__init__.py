@@ -10,7 +10,7 @@ import importlib
 from npu_bridge import log
 from npu_bridge.base import environment
 from npu_bridge.compat import sources
-from npu_bridge.compat.tf1.version import require_supported_tensorflow
+from npu_bridge.compat.version import require_supported_tensorflow
 
 __all__ = ["enable", "is_enabled", "keep_version_2"]
 

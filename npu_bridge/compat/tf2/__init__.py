@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 
 from npu_bridge.base import environment
-from npu_bridge.compat.tf1.version import require_supported_tensorflow
+from npu_bridge.compat.version import require_supported_tensorflow
 
 #: The modules that have an ``install``, in the order in which they need each other.
 _PATCHES = (

@@ -3,7 +3,7 @@ import importlib
 import pytest
 import tensorflow as tf
 
-from npu_bridge.compat.tf1.version import require_supported_tensorflow
+from npu_bridge.compat.version import require_supported_tensorflow
 
 SCRIPT = """
 {before}
