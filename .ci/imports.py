@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import subprocess
+import sys
 from importlib import metadata
 
 from packaging.requirements import Requirement
@@ -16,6 +18,10 @@ required = {canonicalize_name(Requirement(line).name) for line in metadata.requi
 for module, packages in sorted(metadata.packages_distributions().items()):
     is_public = module.isidentifier() and module[0] != "_" and importlib.util.find_spec(module)
     if is_public and required.intersection(map(canonicalize_name, packages)):
-        importlib.import_module(module)
+        if module == "tensorflow_addons":  # It needs the launcher's Keras for TensorFlow 2.
+            launcher = [sys.executable, "-m", "npu_bridge", "run", "--tensorflow", "2"]
+            subprocess.run([*launcher, "-m", "timeit", "-n1", f"import {module}"], check=True)
+        else:
+            importlib.import_module(module)
 if not native.available():
     raise SystemExit("The native kernels do not load.")
