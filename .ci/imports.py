@@ -20,7 +20,7 @@ for module, packages in sorted(metadata.packages_distributions().items()):
     if is_public and required.intersection(map(canonicalize_name, packages)):
         if module == "tensorflow_addons":  # It needs the launcher's Keras for TensorFlow 2.
             launcher = [sys.executable, "-m", "npu_bridge", "run", "--tensorflow", "2"]
-            subprocess.run([*launcher, "-m", "timeit", "-n1", f"import {module}"], check=True)
+            subprocess.run([*launcher, "python", "-c", f"import {module}"], check=True)
         else:
             importlib.import_module(module)
 if not native.available():
