@@ -14,7 +14,7 @@ from npu_bridge import log
 
 
 def loop_over_iterators() -> None:
-    """Give the loop an iterator, unless it needs what only a dataset allows: changing shapes."""
+    """Make such loops read an iterator. One that changes a tensor's shape stays as it was."""
     registry = control_flow.for_loop_registry._registry
     stock = registry[dataset_ops.DatasetV2]
 

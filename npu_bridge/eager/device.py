@@ -16,7 +16,7 @@ from npu_bridge.distributed import ranks
 from npu_bridge.eager import options as global_options
 from npu_bridge.eager.loops import LoopWatcher
 from npu_bridge.engine.functions import FunctionSessions
-from npu_bridge.engine.opening import has_opener
+from npu_bridge.engine.opening import is_being_checked
 from npu_bridge.engine.passes.precision import policy_for
 
 
@@ -38,7 +38,7 @@ class NpuDeviceHandle:
         """Run every ``tf.function`` on this device from now on."""
         self.is_default = True
         _intercept_functions()
-        if self._policy or self.options.is_observed or has_opener():
+        if self._policy or self.options.is_observed or is_being_checked():
             _bring_dataset_loops_to_the_device()
         return self
 

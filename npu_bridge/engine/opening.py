@@ -39,5 +39,6 @@ def opening_with(opener: Opener) -> Iterator[None]:
         _openers.remove(opener)
 
 
-def has_opener() -> bool:
+def is_being_checked() -> bool:
+    """Whether ``check`` opens the sessions, through `opening_with`."""
     return bool(_openers)
