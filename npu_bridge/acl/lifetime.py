@@ -8,7 +8,7 @@ import os
 import threading
 import time
 
-from npu_bridge import log
+from npu_bridge import log, runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.devices import forget_context
 from npu_bridge.acl.core.events import AclEvent
@@ -66,8 +66,8 @@ def finalize() -> None:
 
 
 def get_soc_name() -> str:
-    """Return the chip that the adapter's training scripts were written for."""
-    return "Ascend910"
+    """Return the name of the chosen chip, or "Ascend910"."""
+    return runtime.soc_name()
 
 
 @returns_status

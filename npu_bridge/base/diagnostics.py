@@ -18,6 +18,7 @@ class Kind(enum.Enum):
     OPTION = "option"
     OPTION_CONFLICT = "option-conflict"
     MISSING_FILE = "missing-file"
+    CHIP = "chip"
     LOOP_SIZE = "loop-size"
     DEVICE_LOOP = "device-loop"
     STOCK_ESTIMATOR = "stock-estimator"

@@ -6,10 +6,12 @@ import argparse
 import re
 from collections.abc import Callable
 
+from npu_bridge import runtime
 from npu_bridge.base import environment
 from npu_bridge.base.messages import show
 from npu_bridge.launch import dialect
 from npu_bridge.launch.ranks import MAX_RANKS
+from npu_bridge.runtime.machine import SOC_VARIABLE
 
 
 def integer(least: int, most: int | None = None) -> Callable[[str], int]:
@@ -35,6 +37,21 @@ def export_dialect(parser: argparse.ArgumentParser, flag: str | None) -> None:
         environment.export(**{dialect.VARIABLE: flag})
     try:
         dialect.requested()
+    except ValueError as error:
+        parser.error(str(error))
+
+
+def add_soc(parser: argparse.ArgumentParser) -> None:
+    purpose = "the chip whose arithmetic and memory to emulate, such as Ascend910B4"
+    parser.add_argument("--soc", metavar="CHIP", help=purpose)
+
+
+def export_soc(parser: argparse.ArgumentParser, flag: str | None) -> None:
+    """Pass ``--soc`` on to every process of the job, or else check the variable."""
+    try:
+        if flag is not None:
+            environment.export(**{SOC_VARIABLE: runtime.chip_named(flag, "--soc").name})
+        runtime.chosen_chip()
     except ValueError as error:
         parser.error(str(error))
 

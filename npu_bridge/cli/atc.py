@@ -53,7 +53,7 @@ def _convert(flags: Flags) -> None:
         path = Path(f"{flags['output']}.om")
         path.parent.mkdir(parents=True, exist_ok=True)
         om_file.write(path, model.description, graph.SerializeToString(deterministic=True))
-        print(printable(f"Wrote {path}. It is for this emulator, and does not run on a card."))
+        print(printable(f"Wrote {path}. It is for the emulated {recipe.soc_version}, and no card."))
 
 
 def _read(flags: Flags) -> StoredModel:
@@ -83,6 +83,7 @@ def _ports(model: StoredModel) -> dict[str, list[dict[str, Any]]]:
 
 
 def _print(model: StoredModel) -> None:
+    print(printable(f"soc_version: {model.recipe.soc_version}"))
     for side, ports in _ports(model).items():
         for index, port in enumerate(ports):
             shape = port["shape"] and [-1 if size is None else size for size in port["shape"]]

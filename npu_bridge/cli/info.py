@@ -9,15 +9,18 @@ from collections.abc import Iterator
 from importlib import metadata
 
 import npu_bridge
+from npu_bridge.cli.arguments import add_soc, export_soc
 from npu_bridge.compat import quiet
 
 _DISTRIBUTIONS = ("tensorflow", "tf-keras", "tensorflow-estimator", "tf-slim", "numpy")
 
 
 def main(arguments: list[str]) -> int:
-    argparse.ArgumentParser(
+    parser = argparse.ArgumentParser(
         prog="npu-bridge info", description="Show versions, devices and the AdamW variant in use."
-    ).parse_args(arguments)
+    )
+    add_soc(parser)
+    export_soc(parser, parser.parse_args(arguments).soc)
     from npu_bridge.runtime import DeviceError
 
     try:
@@ -38,9 +41,23 @@ def _facts() -> Iterator[tuple[str, str]]:
         yield name, _version(name)
     device = runtime.get_device(runtime.select_device_id())
     memory = runtime.format_bytes(device.memory.capacity)
+    yield from _chip_facts()
     yield "Devices", f"{runtime.device_count()} emulated, with {memory} each"
     yield "Selected device", str(device.id)
     yield "AdamW", _adamw_variant()
+
+
+def _chip_facts() -> Iterator[tuple[str, str]]:
+    from npu_bridge import runtime
+
+    if (chip := runtime.chosen_chip()) is None:
+        yield "Chip", f"{runtime.soc_name()}, in float32 since none is named"
+        return
+    yield "Chip", f"{chip.name} ({chip.family})"
+    quiet.import_tensorflow()
+    from npu_bridge.graph import card_ops
+
+    yield "Op table", f"{len(card_ops.table(chip))} ops, {card_ops.origin(chip)}"
 
 
 def _version(distribution: str) -> str:

@@ -13,7 +13,7 @@ import signal
 import sys
 
 from npu_bridge.base.messages import show
-from npu_bridge.cli.arguments import add_dialect, add_ranks, export_dialect
+from npu_bridge.cli.arguments import add_dialect, add_ranks, add_soc, export_dialect, export_soc
 from npu_bridge.distributed.errors import NEEDS_EXTRA
 from npu_bridge.launch.command import prepare
 from npu_bridge.launch.ranks import run_ranks
@@ -22,7 +22,7 @@ _USAGE = """npu-bridge run [PYTHON_FLAGS] script.py [ARGS]
        npu-bridge run [PYTHON_FLAGS] -m module [ARGS]
        npu-bridge run bash train.sh [ARGS]
        npu-bridge run -n RANKS ...      (any of these, once for each device)"""
-_WITH_VALUE = ("-n", "--ranks", "--tensorflow")
+_WITH_VALUE = ("-n", "--ranks", "--soc", "--tensorflow")
 _OWN_OPTIONS = ("-h", "--help", *_WITH_VALUE)
 # A shell's exit codes.
 _CANNOT_EXECUTE = 126
@@ -37,6 +37,7 @@ def main(arguments: list[str]) -> int:
         "in its own interpreter and in every Python that it starts.",
     )
     add_ranks(parser)
+    add_soc(parser)
     add_dialect(parser)
     # Only the first options are ours. The rest, Python's flags included, belong to the command.
     count = 0
@@ -44,6 +45,7 @@ def main(arguments: list[str]) -> int:
         count += 2 if arguments[count] in _WITH_VALUE else 1
     options, arguments = parser.parse_args(arguments[:count]), arguments[count:]
     export_dialect(parser, options.tensorflow)
+    export_soc(parser, options.soc)
     if arguments[:1] == ["--"]:
         arguments = arguments[1:]
     if not arguments or not arguments[0]:

@@ -26,7 +26,8 @@ class NpuDeviceHandle:
     def __init__(self, device_id: int) -> None:
         self.device_id = device_id
         self.options = dataclasses.replace(global_options.freeze(), session_device_id=device_id)
-        self._policy = policy_for(self.options)  # So a bad file is refused before any function.
+        # So a bad file is refused before any function.
+        self._policy = policy_for(self.options, runtime.chosen_chip())
         self.workers_num, self.worker_id = ranks.get_rank_size(), ranks.get_rank_id()
         self.is_default = False
         self.sessions = FunctionSessions(self.options, LoopWatcher)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import sys
 import weakref
@@ -18,7 +19,7 @@ from npu_bridge.engine.backend.errors import in_users_terms
 from npu_bridge.engine.loop import Loops
 from npu_bridge.engine.memory.inference import Shapes, infer_run_shapes
 from npu_bridge.engine.observers import Observer, SkipWatcher, StepHook
-from npu_bridge.engine.passes.precision import policy_for
+from npu_bridge.engine.passes.precision import mode_of, policy_for
 from npu_bridge.engine.pipeline import PassSettings
 from npu_bridge.engine.planning import scheduling
 from npu_bridge.engine.planning.device_graph import DeviceGraph, variables_in_collections
@@ -49,14 +50,22 @@ class DeviceSession:
         enforce_memory: bool = True,
         parallel_ops: bool = False,
         front_end: FrontEnd | None = None,
+        chip: runtime.Chip | None = None,
+        allows_hf32: bool | None = None,
     ) -> None:
-        """Open the session. With `parallel_ops`, every step runs on TensorFlow's thread pool."""
+        """Open the session. With `parallel_ops`, every step runs on TensorFlow's thread pool.
+
+        It computes as `chip`, by default as the device's own.
+        """
+        device = device or runtime.get_device(runtime.select_device_id(options.session_device_id))
+        self.device = device
+        self.chip = chip = chip or runtime.chip_of(device)
+        if chip and not options.precision_mode_v2:
+            options = dataclasses.replace(options, precision_mode=mode_of(options, chip))
         self.options, self.hook, self.front_end = options, hook, front_end
         entries = config.graph_options.rewrite_options.custom_optimizers if config else ()
         self._announces = bool(front_end) or any(e.name == OPTIMIZER_NAME for e in entries)
-        config, policy = _backend_config(config), policy_for(options)
-        device = device or runtime.get_device(runtime.select_device_id(options.session_device_id))
-        self.device = device
+        config, policy = _backend_config(config), policy_for(options, chip, allows_hf32)
         self._shared = shared = front_end.shared if front_end else SharedState()
         shared.start(options, device, enforce_memory)
         self.memory = shared.memory

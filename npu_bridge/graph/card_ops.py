@@ -1,16 +1,22 @@
-"""What the Ascend 910 has of each op: its list of mixed precision, its types and its names.
+"""What a chip has of each op: its list of mixed precision, its types and its names.
 
 An op without a row has no kernel for the card's AI Core, and runs on its AI CPU or on the host.
+The table that we ship is the Ascend 910's. Another chip's is derived from it, or is the user's.
 """
 
 from __future__ import annotations
 
 import csv
 import functools
+from collections.abc import Mapping
 from importlib import resources
+from pathlib import Path
 from typing import NamedTuple
 
+from npu_bridge import runtime
+from npu_bridge.graph import toolkit_ops
 from npu_bridge.graph.facts import family
+from npu_bridge.runtime.chips import ASCEND_910, Chip
 
 #: Always lowered, lowered when its inputs are, and kept. They are spelt as in ``modify_mixlist``.
 WHITE, GREY, BLACK = "white-list", "gray-list", "black-list"
@@ -51,8 +57,42 @@ def _read() -> tuple[dict[str, CardOp], frozenset[str]]:
 TABLE, CARD_ONLY = _read()
 
 
-def of(op_type: str) -> CardOp | None:
-    return TABLE.get(family(op_type))
+def table(chip: Chip | None = None) -> Mapping[str, CardOp]:
+    """Give the ops of `chip` by family. By default that is the chosen chip, or the Ascend 910."""
+    chip = chip or runtime.chosen_chip() or ASCEND_910
+    return _table(chip, toolkit_ops.find(chip))
+
+
+def origin(chip: Chip) -> str:
+    """Say where the table of `chip` comes from."""
+    if path := toolkit_ops.find(chip):
+        return f"read from {path}"
+    is_shipped = chip.family == ASCEND_910.family
+    return "the chip's own" if is_shipped else "derived from the Ascend 910's"
+
+
+def of(op_type: str, chip: Chip | None = None) -> CardOp | None:
+    return table(chip).get(family(op_type))
+
+
+@functools.cache
+def _table(chip: Chip, path: Path | None) -> dict[str, CardOp]:
+    added = ("float32",) * chip.has_float32 + ("bfloat16",) * chip.has_bfloat16
+    derived = {
+        op: row._replace(types=tuple(dict.fromkeys(row.types + added)))
+        if row.types and "float16" in row.types
+        else row
+        for op, row in TABLE.items()
+    }
+    if path is None:
+        return derived
+    read, own = toolkit_ops.read(path), {}
+    for op, row in derived.items():
+        if found := next((read[name] for name in row.names if name in read), None):
+            colour = {True: WHITE, None: GREY, False: BLACK}[found.reduces_precision]
+            # Where the toolkit leaves the types to its compiler, ours say more.
+            own[op] = CardOp(colour, found.types or row.types, found.gives_float32, row.names)
+    return own
 
 
 def families_named(name: str) -> list[str]:

@@ -36,6 +36,8 @@ def choose_target(context: Context, parallel: Parallel) -> Target:
     if next((target for target in context.target if target != "gpu"), "cpu") == "ascend":
         device_ids = parallel.device_ids or [context.ascend.device_id]
         devices, mode = list(map(runtime.get_device, device_ids)), context.ascend.precision_mode
+        if mode == "enforce_fp32" and runtime.chosen_chip():
+            return Target(devices, Options(precision_mode="force_fp32"))
     else:
         if parallel.device_ids:
             log.warn_once("device_ids is ignored on the CPU. Make 'ascend' the context's target.")

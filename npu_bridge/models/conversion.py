@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import log
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.engine.passes.precision import policy_for
+from npu_bridge.engine.passes.precision.policy import lacks_mode
 from npu_bridge.graph import card_ops, facts, tags
 from npu_bridge.graph.nodes import Nodes, make_placeholder, node_name
 from npu_bridge.graph.outputs import default_outputs
@@ -57,7 +58,7 @@ def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[StoredModel, tf
     )
     model = converted(model, Description.reading_files(recipe))
     with model.description.options() as options:
-        policy_for(options)  # It reads the files.
+        policy_for(options, recipe.chip)  # It reads the files.
     for dims in gear_shapes(model):
         sized_tensors(model, dims)
     return model, graph
@@ -113,8 +114,11 @@ def _mark(graph: tf.GraphDef, kept: Collection[str]) -> None:
 
 
 def _check_ops(graph: tf.GraphDef, recipe: Recipe) -> None:
+    if recipe.chip and (objection := lacks_mode(recipe.chip, recipe.precision_mode)):
+        raise ModelError(objection)
+    table = card_ops.table(recipe.chip)
     for node in graph.node:
-        row, op = card_ops.of(node.op), f"{show(node.name)} ({node.op})"
+        row, op = table.get(facts.family(node.op)), f"{show(node.name)} ({node.op})"
         if node.op in _HOST_ONLY:
             raise ModelError(
                 f"Only a script's own process can run {op}. Cut it off with --out_nodes, or name "
@@ -123,7 +127,9 @@ def _check_ops(graph: tf.GraphDef, recipe: Recipe) -> None:
         is_float32 = "T" in node.attr and node.attr["T"].type == tf.float32.as_datatype_enum
         lacks_it = is_float32 and row is not None and not row.has("float32")
         if lacks_it and recipe.precision_mode == "must_keep_origin_dtype":
-            raise ModelError(f"The card has no float32 for {op}. Use allow_fp32_to_fp16.")
+            raise ModelError(
+                f"The {recipe.soc_version} has no float32 for {op}. Use allow_fp32_to_fp16."
+            )
 
 
 def _all_shapes(model: StoredModel, recipe: Recipe) -> dict[str, list[int]]:

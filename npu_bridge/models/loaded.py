@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import runtime
+from npu_bridge.base import diagnostics
 from npu_bridge.base.messages import brief, show
 from npu_bridge.engine.memory import NoRoomError
 from npu_bridge.engine.observers import Observer
@@ -41,7 +42,13 @@ class LoadedModel:
             ModelFormatError: Its weights are missing or damaged, or an op has no kernel.
         """
         self.name, self.inputs, self.outputs = model.name, model.inputs, model.outputs
-        settings = {"device": device, "parallel_ops": parallel_ops, "observers": observers}
+        settings: dict[str, Any] = {
+            "device": device,
+            "parallel_ops": parallel_ops,
+            "observers": observers,
+        }
+        if model.is_converted:
+            settings |= {"chip": _chip_of(model), "allows_hf32": model.recipe.allow_hf32}
         try:
             with (
                 model.description.options() if model.is_converted else nullcontext(options) as used
@@ -91,7 +98,8 @@ class LoadedModel:
             self._positions
         ):  # No result may share its memory with another array.
             values = [np.array([*values, *fed][position]) for position in self._positions]
-        return [_in_type(value, port) for value, port in zip(values, self.outputs, strict=True)]
+        results = zip(values, self.outputs, strict=True)
+        return [_in_type(value, port, self._session.chip) for value, port in results]
 
     def output_shapes(self, input_shapes: Sequence[Sequence[Any]]) -> list[Shape]:
         """Infer the outputs' shapes from those of the inputs."""
@@ -121,11 +129,27 @@ class LoadedModel:
             ) from None
 
 
-def _in_type(value: Any, port: Port) -> NDArray[Any]:
-    """Cast to the port's type. What an ``output_type`` cannot hold saturates, as on a card."""
+def _chip_of(model: StoredModel) -> runtime.Chip | None:
+    """Return the chip that a model was converted for, and warn if another is chosen."""
+    own, chosen = model.recipe.chip, runtime.chosen_chip()
+    if own and chosen and own.family != chosen.family:
+        diagnostics.warn(
+            diagnostics.Kind.CHIP,
+            f"The model {show(model.name)} was converted for the {own.name}, and runs here as on "
+            f"that chip. The {chosen.name} would refuse to load it.",
+            f"Convert it again with --soc_version={chosen.name}.",
+        )
+    return own
+
+
+def _in_type(value: Any, port: Port, chip: runtime.Chip | None) -> NDArray[Any]:
+    """Cast to the port's type. What an ``output_type`` cannot hold overflows as on `chip`."""
     dtype = port.dtype
     if dtype.kind not in "fiu" or np.asarray(value).dtype == dtype:
         return np.asarray(value, dtype)
+    if dtype.kind == "f" and chip and runtime.overflow_gives_inf(chip.overflow):
+        with np.errstate(over="ignore"):
+            return np.asarray(value).astype(dtype)
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     clipped = np.clip(np.asarray(value, np.float64), float(limits.min), float(limits.max))
     with np.errstate(invalid="ignore"):

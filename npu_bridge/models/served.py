@@ -29,7 +29,7 @@ class ServedModel(LoadedModel):
         super().__init__(model, options, **settings)
         ops = None if self.has_effect else row_ops(model)
         self.has_independent_rows = ops is not None
-        is_exact = options.precision_mode is None and not model.is_converted
+        is_exact = self._session.options.precision_mode is None and not model.is_converted
         if ops and is_exact and self._session.hook is None and self.weight_bytes < _MOST_BYTES:
             try:
                 self._translate(model, ops, threads)

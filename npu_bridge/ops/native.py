@@ -120,7 +120,8 @@ def _load() -> _KernelLibrary | str:
     try:
         # These functions are brief, so they keep the GIL: taking it back can cost far more.
         library = _KernelLibrary(tf.load_op_library(path), ctypes.PyDLL(path))
-        overflow.follow(library.functions.npu_bridge_set_overflow_gives_inf)
+        tell = library.functions.npu_bridge_set_overflow_gives_inf
+        overflow.follow(lambda gives_inf: tell(-1 if gives_inf is None else int(gives_inf)))
     except (tf.errors.OpError, OSError, AttributeError) as error:
         return f"the library did not load ({error})"
     if forced := environment.variable(_VARIANT_VARIABLE).lower():

@@ -24,12 +24,12 @@ _TOKEN = re.compile(
 _COMMENT_KEY = re.compile(r"[\W_]*(comments?[\W_]*)?", re.IGNORECASE)
 
 
-def read_json(path: str | os.PathLike[str], what: str) -> Any:
+def read_json(path: str | os.PathLike[str], what: str, limit: int = MAX_SIZE) -> Any:
     """Return the contents of a file, read by `read_text` and `parse_json`."""
-    return parse_json(read_text(path, what), f"{what} {show(os.fspath(path))}")
+    return parse_json(read_text(path, what, limit), f"{what} {show(os.fspath(path))}", limit=limit)
 
 
-def read_text(path: str | os.PathLike[str], what: str) -> str:
+def read_text(path: str | os.PathLike[str], what: str, limit: int = MAX_SIZE) -> str:
     """Return the text of a UTF-8 or UTF-16 file.
 
     Every failure, a missing file included, is a `ValueError` that names `what` and the path.
@@ -37,11 +37,11 @@ def read_text(path: str | os.PathLike[str], what: str) -> str:
     name = f"{what} {show(os.fspath(path))}"
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_SIZE + 1)
+            data = file.read(limit + 1)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ValueError(f"{name} cannot be read: {cause}.") from error
-    _check_size(len(data), name)
+    _check_size(len(data), name, limit)
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -50,13 +50,13 @@ def read_text(path: str | os.PathLike[str], what: str) -> str:
         ) from None
 
 
-def parse_json(text: str, what: str, *, strict: bool = False) -> Any:
+def parse_json(text: str, what: str, *, strict: bool = False, limit: int = MAX_SIZE) -> Any:
     """Return the value of JSON text, or raise a `ValueError` with `what`, the line and column.
 
     Unless `strict`, it is read as JSON5, which allows comments and trailing commas. A key that is
     repeated with another value is an error.
     """
-    _check_size(len(text), what)
+    _check_size(len(text), what, limit)
     text = re.sub(r"\r\n?", "\n", text)
     try:
         value = pyjson5.decode(text, MAX_DEPTH)
@@ -133,6 +133,6 @@ def _cause_and_position(message: str) -> tuple[str, int]:
     return cause, max(int(near[1]) - 1, 0) if near else 0
 
 
-def _check_size(size: int, what: str) -> None:
-    if size > MAX_SIZE:
-        raise ValueError(f"{what} is larger than the limit of {MAX_SIZE // 1024**2} MiB.")
+def _check_size(size: int, what: str, limit: int) -> None:
+    if size > limit:
+        raise ValueError(f"{what} is larger than the limit of {limit // 1024**2} MiB.")

@@ -4,6 +4,7 @@ It does not import TensorFlow.
 """
 
 from npu_bridge.runtime import forks as forks  # It must see every fork.
+from npu_bridge.runtime.chips import Chip, Overflow, chip_named
 from npu_bridge.runtime.device import Context, Device, use_stream
 from npu_bridge.runtime.errors import (
     ConfigurationError,
@@ -18,20 +19,24 @@ from npu_bridge.runtime.errors import (
 )
 from npu_bridge.runtime.machine import (
     HOST_ID,
+    chip_of,
+    chosen_chip,
     configure,
     device_count,
     get_device,
     host_device,
     reset,
     select_device_id,
+    soc_name,
 )
 from npu_bridge.runtime.memory import DeviceMemory, Reservation
-from npu_bridge.runtime.overflow import overflow_gives_inf, set_overflow_gives_inf
+from npu_bridge.runtime.overflow import overflow_gives_inf, overflow_of, set_overflow_gives_inf
 from npu_bridge.runtime.sizes import format_bytes, parse_bytes
 from npu_bridge.runtime.stream import Event, Stream
 
 __all__ = [
     "HOST_ID",
+    "Chip",
     "ConfigurationError",
     "Context",
     "Device",
@@ -42,20 +47,26 @@ __all__ = [
     "InvalidDeviceError",
     "InvalidHandleError",
     "OutOfMemoryError",
+    "Overflow",
     "Reservation",
     "Stream",
     "StreamLimitError",
     "StreamWorkError",
     "WaitTimeoutError",
+    "chip_named",
+    "chip_of",
+    "chosen_chip",
     "configure",
     "device_count",
     "format_bytes",
     "get_device",
     "host_device",
     "overflow_gives_inf",
+    "overflow_of",
     "parse_bytes",
     "reset",
     "select_device_id",
     "set_overflow_gives_inf",
+    "soc_name",
     "use_stream",
 ]

@@ -1,4 +1,4 @@
-"""The emulated machine: how many devices it has, their size, and which one a job uses."""
+"""The emulated machine: its chip, how many devices it has, their size, and which one a job uses."""
 
 from __future__ import annotations
 
@@ -6,30 +6,38 @@ import contextlib
 import numbers
 import re
 import sys
+from typing import Any
 
 from npu_bridge.base import environment
 from npu_bridge.base.messages import show
+from npu_bridge.runtime.chips import ASCEND_910, Chip, chip_named
 from npu_bridge.runtime.device import Device
 from npu_bridge.runtime.errors import ConfigurationError, InvalidDeviceError
 from npu_bridge.runtime.locking import bookkeeping
 from npu_bridge.runtime.sizes import parse_bytes
 
 HOST_ID = -1
+SOC_VARIABLE = "NPU_BRIDGE_SOC"
 
-_DEFAULTS = {"device_count": 8, "device_memory": 32 * 1024**3}
+_KEYS = ("soc", "device_count", "device_memory")
 _DEVICE_VARIABLES = ("ASCEND_DEVICE_ID", "DEVICE_ID")
 
-_settings: dict[str, int] = {}
+_settings: dict[str, Any] = {}
 _devices: dict[int, Device] = {}
 
 
-def configure(*, device_count: int | None = None, device_memory: int | str | None = None) -> None:
-    """Set the number of devices and the memory of each, before any of them is used.
+def configure(
+    *,
+    device_count: int | None = None,
+    device_memory: int | str | None = None,
+    soc: str | None = None,
+) -> None:
+    """Set the number of devices, the memory of each and their chip, before any of them is used.
 
     `device_memory` is a byte count or text such as ``"512MiB"``. These values win over
-    ``NPU_BRIDGE_DEVICE_COUNT`` and ``NPU_BRIDGE_DEVICE_MEMORY``.
+    ``NPU_BRIDGE_DEVICE_COUNT``, ``NPU_BRIDGE_DEVICE_MEMORY`` and ``NPU_BRIDGE_SOC``.
     """
-    given = {"device_count": device_count, "device_memory": device_memory}
+    given = {"device_count": device_count, "device_memory": device_memory, "soc": soc}
     wanted = {key: _parse(key, value, key) for key, value in given.items() if value is not None}
     with bookkeeping:
         for key, value in wanted.items():
@@ -55,13 +63,29 @@ def device_count() -> int:
     return _setting("device_count")
 
 
+def chosen_chip() -> Chip | None:
+    """Return the chip that the user has named, which asks for its arithmetic."""
+    name = _setting("soc")
+    return chip_named(name) if name else None
+
+
+def chip_of(device: Device | None) -> Chip | None:
+    """Return the chosen chip, unless `device` is the host."""
+    return None if device and device.id == HOST_ID else chosen_chip()
+
+
+def soc_name() -> str:
+    """Return the chosen chip's name, or that of the one that old scripts were written for."""
+    return _setting("soc") or ASCEND_910.name
+
+
 def get_device(device_id: int) -> Device:
     """Return the device of this number, which is the same object on every call."""
     with bookkeeping:
         device_id = _check_device_id(device_id, "device_id")
         if device_id not in _devices:
             # From here on the machine is fixed, whatever becomes of the environment.
-            _settings.update({key: _setting(key) for key in _DEFAULTS})
+            _settings.update({key: _setting(key) for key in _KEYS})
             _devices[device_id] = Device(device_id, _settings["device_memory"])
         return _devices[device_id]
 
@@ -92,15 +116,21 @@ def _check_device_id(value: object, source: str) -> int:
     return number
 
 
-def _setting(key: str) -> int:
+def _setting(key: str) -> Any:
     if (value := _settings.get(key)) is not None:
         return value
     variable = f"NPU_BRIDGE_{key.upper()}"
     text = environment.variable(variable)
-    return _parse(key, text, variable) if text else _DEFAULTS[key]
+    if text:
+        return _parse(key, text, variable)
+    if key == "device_memory":
+        return (chosen_chip() or ASCEND_910).memory
+    return 8 if key == "device_count" else ""
 
 
-def _parse(key: str, value: object, source: str) -> int:
+def _parse(key: str, value: object, source: str) -> int | str:
+    if key == "soc":
+        return chip_named(value, source).name
     is_size = key == "device_memory"
     number = _as_int(value)
     if isinstance(value, str):

@@ -49,6 +49,7 @@ class RangeProbe(HostRounder):
     """Measures where the device would round, and leaves the values as they are."""
 
     shares_inputs = False
+    only_measures = True
 
     def __init__(self) -> None:
         super().__init__()

@@ -27,6 +27,7 @@ KINDS = {
     "one-shot-iterator": ("A device loop reads a one-shot iterator", _LIMITS),
     "bad-option": ("An option is refused", _OPTIONS),
     "option": ("An option is unknown, misspelt or names no folder", _OPTIONS),
+    "chip": ("The chip lacks what the script asks for", "the table of chips"),
     "option-conflict": ("Two options do not work together on a card", _OPTIONS),
     "missing-file": ("A tuning file is missing", _OPTIONS),
     "loop-size": ("iterations_per_loop does not divide the steps", _OPTIONS),

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from npu_bridge import log
+from npu_bridge import log, runtime
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.models.om.recipe import BATCH, DIMS, FORMAT_VERSION, IMAGE, OPEN, RANGE, Recipe
 
@@ -23,6 +23,7 @@ _FLAGS = {
     "input_fp16_nodes": "the inputs that are given as float16",
     "precision_mode": "default: force_fp16",
     "precision_mode_v2": "the same, by its newer names",
+    "allow_hf32": "true or false, for an Atlas A2 or A3 (default: only in convolutions)",
     "modify_mixlist": "the file that moves ops between the lists of mixed precision",
     "customize_dtypes": "the file that pins the types of ops",
     "keep_dtype": "a file with the name of an op on each line, which stays float32",
@@ -40,7 +41,7 @@ _FLAGS = {
 #: They tune, debug or place a card's kernels, or belong to other frameworks.
 NO_EFFECT = tuple(
     """
-    aicore_num allow_hf32 auto_tune_mode buffer_optimize check_report compress_weight_conf
+    aicore_num auto_tune_mode buffer_optimize check_report compress_weight_conf
     compression_optimize_conf core_type debug_dir deterministic disable_reuse_memory
     display_model_info dump_mode enable_compress_weight enable_scope_fusion_passes
     enable_single_stream enable_small_channel external_weight fusion_switch_file head_stream
@@ -51,8 +52,6 @@ NO_EFFECT = tuple(
     """.split()  # noqa: SIM905
 )
 _FRAMEWORKS = {"0": "Caffe", "1": "MindSpore", "5": "ONNX"}
-_SOC = re.compile(r"Ascend(310([PB][1-7]?)?|610|710|910(A|B[1-4]?C?|Pro[AB]|PremiumA|_93\d\d)?)")
-_USUAL_SOCS = ("Ascend310", "Ascend310P3", "Ascend310B1", "Ascend910", "Ascend910A")
 _LOG_LEVELS = ("debug", "info", "warning", "error", "null")
 _MODES_V2 = {"fp16": "force_fp16", "origin": "must_keep_origin_dtype"}
 _MODES_V2 |= {"mixed_float16": "allow_mix_precision", "mixed_bfloat16": "allow_mix_precision_bf16"}
@@ -69,7 +68,8 @@ def parse(arguments: Sequence[str]) -> Flags:
         allow_abbrev=False,
     )
     for name, text in _FLAGS.items():
-        parser.add_argument(f"--{name}", metavar="X", help=text)
+        alone: dict[str, Any] = {"nargs": "?", "const": "true"} if name == "allow_hf32" else {}
+        parser.add_argument(f"--{name}", metavar="X", help=text, **alone)
     for name in NO_EFFECT:
         parser.add_argument(f"--{name}", nargs="?", const="true", help=argparse.SUPPRESS)
     given, unknown = parser.parse_known_args(
@@ -95,9 +95,8 @@ def require(flags: Flags, *names: str) -> None:
     for name in names:
         if name not in flags:
             raise ValueError(f"--{name} is required: {_FLAGS[name]}.")
-    if "soc_version" in names and not _SOC.fullmatch(soc := flags["soc_version"]):
-        message = must_be("--soc_version", f"a chip, such as {', '.join(_USUAL_SOCS)}", soc)
-        raise ValueError(f"{message}.{suggestion(soc, _USUAL_SOCS)}")
+    if "soc_version" in names:
+        flags["soc_version"] = runtime.chip_named(flags["soc_version"], "--soc_version").name
 
 
 def to_recipe(flags: Flags) -> Recipe:
@@ -126,7 +125,10 @@ def to_recipe(flags: Flags) -> Recipe:
     }
     for key in ("model", "soc_version", "insert_op_conf", "modify_mixlist", "customize_dtypes"):
         content[key] = flags.get(key)
-    recipe = Recipe.from_json({key: value for key, value in content.items() if value})
+    content = {key: value for key, value in content.items() if value}
+    if allowed := flags.get("allow_hf32"):
+        content["allow_hf32"] = {"true": True, "false": False}.get(allowed.lower(), allowed)
+    recipe = Recipe.from_json(content)
     for objection in recipe.converters_objections():
         raise ValueError(objection)
     return recipe

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import field
 from typing import Any
 
+from npu_bridge import runtime
 from npu_bridge.base.messages import must_be, suggestion
 from npu_bridge.options import Options
 
@@ -52,6 +54,13 @@ class Recipe:
     modify_mixlist: str | None = None
     customize_dtypes: str | None = None
     soc_version: str | None = None
+    allow_hf32: bool | None = None
+
+    @property
+    def chip(self) -> runtime.Chip | None:
+        with contextlib.suppress(ValueError):  # A recipe that is written by hand may name anything.
+            return runtime.chip_named(self.soc_version)
+        return None
 
     @property
     def dynamic_key(self) -> str | None:
@@ -63,7 +72,7 @@ class Recipe:
         return batches or list(map(tuple, self.dynamic_image_size or self.dynamic_dims)) or [()]
 
     def to_json(self) -> dict[str, Any]:
-        given = {key: value for key, value in dataclasses.asdict(self).items() if value}
+        given = {k: v for k, v in dataclasses.asdict(self).items() if v or v is False}
         return {"format_version": FORMAT_VERSION, **given}
 
     @classmethod
@@ -135,6 +144,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "model": ("the path of a SavedModel or a frozen graph", _is_text),
     **dict.fromkeys(("signature", "precision_mode", "soc_version"), ("a name", _is_text)),
     **dict.fromkeys(("inputs", "outputs", "input_fp16_nodes"), _NAMES),
+    "allow_hf32": ("true or false", lambda value: isinstance(value, bool)),
     **dict.fromkeys(FILE_KEYS, ("a path", _is_text)),
     "input_shape": (
         'sizes above 0, or -1, such as {"images": [-1, 224, 224, 3]}',

@@ -20,7 +20,8 @@ using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 using tensorflow::shape_inference::UnchangedShape;
 
-std::atomic<bool> overflow_gives_inf{false};
+// What the script has chosen: 1 for inf, 0 for saturation, and -1 if it has not.
+std::atomic<int> overflow_gives_inf{-1};
 
 // Each session has one.
 struct OverflowFlag : tensorflow::ResourceBase {
@@ -48,17 +49,20 @@ class FlagKernel : public OpKernel {
   tensorflow::core::RefCountPtr<OverflowFlag> flag_;
 };
 
-enum class Overflow { kReport, kClamp, kInf };
-
-// The silent forms hold no flag: constant folding runs them on a device that has no resources.
-template <Overflow kOverflow, bool kReports = kOverflow == Overflow::kReport,
-          typename Base = std::conditional_t<kReports, FlagKernel, OpKernel>>
+// The silent form holds no flag: constant folding runs it on a device that has no resources.
+template <bool kReports, typename Base = std::conditional_t<kReports, FlagKernel, OpKernel>>
 class RoundKernel : public Base {
  public:
   explicit RoundKernel(OpKernelConstruction* context) : Base(context) {
     tensorflow::DataType type;
     OP_REQUIRES_OK(context, context->GetAttr("type", &type));
-    type_ = type == tensorflow::DT_HALF ? ElementType::kFloat16 : ElementType::kBFloat16;
+    type_ = type == tensorflow::DT_HALF       ? ElementType::kFloat16
+            : type == tensorflow::DT_BFLOAT16 ? ElementType::kBFloat16
+                                              : ElementType::kFloat32;
+    std::string overflow;
+    OP_REQUIRES_OK(context, context->GetAttr("overflow", &overflow));
+    inf_by_default_ = overflow == "inf by default";
+    may_give_inf_ = inf_by_default_ || (kReports && overflow == "saturates by default");
   }
 
   void Compute(OpKernelContext* context) override {
@@ -67,7 +71,8 @@ class RoundKernel : public Base {
     OP_REQUIRES_OK(context, context->forward_input_or_allocate_output({0}, 0, x.shape(), &y));
     const float* from = x.flat<float>().data();
     float* to = y->flat<float>().data();
-    const bool saturate = kReports ? !overflow_gives_inf : kOverflow == Overflow::kClamp;
+    const int chosen = overflow_gives_inf;
+    const bool saturate = !may_give_inf_ || !(chosen < 0 ? inf_by_default_ : chosen);
     ForEachBlock(context, x.NumElements(), [&](int64_t begin, int64_t end) {
       const bool overflowed =
           NPU_DISPATCH(Round)(type_, saturate, from + begin, to + begin, end - begin);
@@ -82,6 +87,7 @@ class RoundKernel : public Base {
 
  private:
   ElementType type_;
+  bool inf_by_default_, may_give_inf_;
 };
 
 template <typename T>
@@ -102,30 +108,28 @@ class ClearOverflowKernel : public FlagKernel {
   void Compute(OpKernelContext*) override { flag_->raised = false; }
 };
 
+// The values of `Overflow` in runtime/chips.py.
+constexpr char kOverflowAttr[] =
+    "overflow: {'saturates', 'saturates by default', 'inf by default'} = 'saturates by default'";
+
 // Stateful, so that it is never folded into a constant and raises the flag on every run.
 REGISTER_OP("NpuRound")
     .Input("x: float")
     .Output("y: float")
     .Attr("type: {half, bfloat16}")
+    .Attr(kOverflowAttr)
     .SetIsStateful()
     .SetShapeFn(UnchangedShape);
-REGISTER_KERNEL_BUILDER(Name("NpuRound").Device(DEVICE_CPU), RoundKernel<Overflow::kReport>);
+REGISTER_KERNEL_BUILDER(Name("NpuRound").Device(DEVICE_CPU), RoundKernel<true>);
 
-// Always saturates, and raises no flag.
+// Raises no flag, and gives inf only on a chip that does so by default. The type float is HF32.
 REGISTER_OP("NpuClamp")
     .Input("x: float")
     .Output("y: float")
-    .Attr("type: {half, bfloat16}")
+    .Attr("type: {half, bfloat16, float}")
+    .Attr(kOverflowAttr)
     .SetShapeFn(UnchangedShape);
-REGISTER_KERNEL_BUILDER(Name("NpuClamp").Device(DEVICE_CPU), RoundKernel<Overflow::kClamp>);
-
-// Rounds as a cast to `type` and back would: an overflow gives inf.
-REGISTER_OP("NpuNarrow")
-    .Input("x: float")
-    .Output("y: float")
-    .Attr("type: {half, bfloat16}")
-    .SetShapeFn(UnchangedShape);
-REGISTER_KERNEL_BUILDER(Name("NpuNarrow").Device(DEVICE_CPU), RoundKernel<Overflow::kInf>);
+REGISTER_KERNEL_BUILDER(Name("NpuClamp").Device(DEVICE_CPU), RoundKernel<false>);
 
 REGISTER_OP("NpuReadOverflow")
     .Input("like: T")
@@ -144,8 +148,8 @@ REGISTER_KERNEL_BUILDER(Name("NpuClearOverflow").Device(DEVICE_CPU), ClearOverfl
 }  // namespace
 
 // For native.py, which calls this through ctypes.
-extern "C" __attribute__((visibility("default"))) void npu_bridge_set_overflow_gives_inf(int yes) {
-  overflow_gives_inf = yes != 0;
+extern "C" __attribute__((visibility("default"))) void npu_bridge_set_overflow_gives_inf(int is) {
+  overflow_gives_inf = is;
 }
 
 }  // namespace npu_bridge

@@ -22,6 +22,17 @@ struct AsBFloat16 {
   static Floats Round(Floats x) { return FromBFloat16(ToBFloat16(x)); }
 };
 
+// float32's range, with 11 bits of mantissa.
+struct AsHf32 {
+  static constexpr int32_t kLargest = 0x7f7ff000;
+  static constexpr int32_t kOverflows = 0x7f7ff800;
+  static Floats Round(Floats x) {
+    const Signed32 bits = Signed32(x);
+    const Signed32 is_number = (bits & 0x7fffffff) < kInfinity;
+    return Floats((bits + (is_number & (0x7ff + ((bits >> 12) & 1)))) & ~(is_number & 0xfff));
+  }
+};
+
 template <typename Type, bool kSaturate>
 bool Loop(const float* from, float* to, int64_t size) {
   Signed32 overflowed{};
@@ -49,10 +60,11 @@ bool Loop(const float* from, float* to, int64_t size) {
 }  // namespace
 
 bool Round(ElementType type, bool saturate, const float* from, float* to, int64_t size) {
-  auto* loop = type == ElementType::kFloat16
-                   ? (saturate ? Loop<AsFloat16, true> : Loop<AsFloat16, false>)
-                   : (saturate ? Loop<AsBFloat16, true> : Loop<AsBFloat16, false>);
-  return loop(from, to, size);
+  const auto round_as = [&](auto as) {
+    return (saturate ? Loop<decltype(as), true> : Loop<decltype(as), false>)(from, to, size);
+  };
+  if (type == ElementType::kFloat32) return round_as(AsHf32{});
+  return type == ElementType::kFloat16 ? round_as(AsFloat16{}) : round_as(AsBFloat16{});
 }
 
 }  // namespace npu_bridge::NPU_VARIANT

@@ -5,7 +5,7 @@ op takes such tensors, computes in float32, and has its result rounded.
 """
 
 from npu_bridge.engine.passes.precision.lowering import Precision
-from npu_bridge.engine.passes.precision.policy import PrecisionPolicy, policy_for
+from npu_bridge.engine.passes.precision.policy import PrecisionPolicy, mode_of, policy_for
 from npu_bridge.engine.passes.precision.rounders import (
     HostRounder,
     Rounder,
@@ -20,5 +20,6 @@ __all__ = [
     "Rounder",
     "RoundingSite",
     "default_rounder",
+    "mode_of",
     "policy_for",
 ]

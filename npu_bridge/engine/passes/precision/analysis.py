@@ -84,6 +84,14 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
         rounded = outputs if policy.rounds_result(family) else []
         return Lowering(dict.fromkeys(inputs, policy.dtype), dict.fromkeys(rounded, policy.dtype))
 
+    def hf32_inputs(self, name: str) -> list[int]:
+        """Give the positions of the inputs that the node takes in HF32, if it is not lowered."""
+        node = self.inlined.nodes[name]
+        takes_it = node.op in self._policy.hf32_ops and Role.LIVE in self._roles[name]
+        if not takes_it or self.is_tagged(name, tags.HOST_TAG):
+            return []
+        return self._schema.data_positions(node, tf.float32)[0]
+
     def is_tagged(self, name: str | None, tag: str) -> bool:
         """Whether a node has `tag`, or inherits it from its forward op or its call."""
         if not name:

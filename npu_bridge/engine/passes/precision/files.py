@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
@@ -12,7 +13,7 @@ from npu_bridge.base import diagnostics
 from npu_bridge.base.diagnostics import Kind
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.graph import card_ops, facts
-from npu_bridge.graph.card_ops import BLACK, GREY, WHITE
+from npu_bridge.graph.card_ops import BLACK, GREY, WHITE, CardOp
 from npu_bridge.options.files import read_json, read_text
 
 _TYPES = {"float16": tf.float16, "bfloat16": tf.bfloat16, "float32": None, "float": None}
@@ -24,7 +25,7 @@ _TYPES_LINE = re.compile(
 _LINE_FORM = "OpType::MatMulV2:InputDtype:float16,float16,OutputDtype:float32"
 
 
-def read_mixlist(path: str) -> dict[str, str]:
+def read_mixlist(path: str, table: Mapping[str, CardOp] = card_ops.TABLE) -> dict[str, str]:
     """Read a ``modify_mixlist``, and give the new list of each op family that it moves."""
     what = f"modify_mixlist {show(path)}"
     edits: dict[tuple[str, str], list[str]] = {}
@@ -38,12 +39,12 @@ def read_mixlist(path: str) -> dict[str, str]:
     moves: dict[str, str] = {}
     for colour, then in ((WHITE, GREY), (BLACK, GREY), (GREY, BLACK)):
         removed = edits.get((colour, "to-remove"), ())
-        moves |= {op: then for op in removed if card_ops.TABLE[op].colour == colour}
+        moves |= {op: then for op in removed if op in table and table[op].colour == colour}
     for colour in (GREY, WHITE, BLACK):  # An op that is added twice takes the safer list.
         moves |= dict.fromkeys(edits.get((colour, "to-add"), ()), colour)
     for op, colour in moves.items():
         if colour != GREY:
-            require_type(op, "float32" if colour == BLACK else "float16", what)
+            require_type(table, op, "float32" if colour == BLACK else "float16", what)
     return moves
 
 
@@ -79,9 +80,9 @@ def _families(name: str, what: str) -> list[str]:
     return []
 
 
-def require_type(op: str, dtype: str, what: str) -> bool:
+def require_type(table: Mapping[str, CardOp], op: str, dtype: str, what: str) -> bool:
     """Whether the card has the family `op` in `dtype`. If not, this warns."""
-    row = card_ops.TABLE.get(op)
+    row = table.get(op)
     if row.has(dtype) if row else dtype == "float32":
         return True
     _warn(f"{what} asks for {op} in {dtype}, which that op lacks on the card.")

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge import runtime
 from npu_bridge.engine.passes.calls import CallExtension
-from npu_bridge.engine.passes.precision import float32_copies, masks
+from npu_bridge.engine.passes.precision import float32_copies, masks, sigmoid
 from npu_bridge.engine.passes.precision.analysis import Lowering, PrecisionAnalysis
 from npu_bridge.engine.passes.precision.policy import LoweredOps, PrecisionPolicy
 from npu_bridge.engine.passes.precision.rounders import Rounder, RoundingSite
@@ -22,14 +23,18 @@ from npu_bridge.graph.nodes import (
     altered,
     make_node,
     make_placeholder,
+    node_name,
     split_input,
     type_list,
 )
 from npu_bridge.graph.roles import Role, Roles
+from npu_bridge.ops.rounding import HF32
 
 RAW = "/_npu_raw"
 #: TensorFlow's own float16 kernels for these sum in float16, where the device sums in float32.
 _SUMS_IN_FLOAT16 = facts.CONVOLUTIONS - facts.Ops("Conv2D")
+#: A card's compiler makes a bias an input of these, which add it to their float32 sums.
+_TAKES_BIAS = facts.Ops("Conv2D Conv2DBackpropInput Conv3D DepthwiseConv2dNative MatMul")
 
 
 class OverflowRisks(NamedTuple):
@@ -49,6 +54,8 @@ class Precision:
         self.policy = policy
         self._roles = roles
         self._inlined = roles.inlined
+        #: The chip whose last bits are followed.
+        self._chip = None if rounder.only_measures else policy.chip
 
     def lower(self, node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
         name = scope.prefix + node.name
@@ -64,6 +71,8 @@ class Precision:
 
         node, added = float32_copies.with_copy(node, scope, self.analysis)
         lowering = self.analysis.lowering(name)
+        if lowering is None and self._chip and (positions := self.analysis.hf32_inputs(name)):
+            lowering = Lowering(dict.fromkeys(positions, HF32), {})
         return [*added, node] if lowering is None else self._lowered(node, scope, lowering, added)
 
     def through_call(self, call: Call, scope: Scope, extension: CallExtension) -> None:
@@ -73,9 +82,9 @@ class Precision:
         """Give the unrounded copy of each of a graph's `tensors` that has one."""
         users = (tensor for tensor in tensors if tensor in self.analysis)
         return {
-            t: float32_copies.exact(t, "", self.analysis)
+            t: self._sum_for_bias(t) or float32_copies.exact(t, "", self.analysis)
             for t in users
-            if self.analysis[t].has_float32_copy
+            if self.analysis[t].has_float32_copy or self._sum_for_bias(t)
         }
 
     def rounding_of_feed(self, tensor: str) -> list[tf.NodeDef]:
@@ -107,10 +116,18 @@ class Precision:
             inputs, {i: (f"{raw}:{i}", dtype) for i, dtype in lowering.outputs.items()}
         )
 
+    def _sum_for_bias(self, source: str, prefix: str = "") -> str | None:
+        """Give the unrounded form of a lowered product, which is what a bias is added to."""
+        producer = self._inlined.nodes.get(prefix + node_name(source)) if self._chip else None
+        if producer is None or producer.op not in _TAKES_BIAS:
+            return None
+        return f"{node_name(source)}{RAW}:0" if self.analysis[prefix + source].rounded_to else None
+
     def _is_declared_cube(self, node: tf.NodeDef, name: str) -> bool:
         is_half = node.attr["T"].type == tf.float16.as_datatype_enum
         is_on_host = self.analysis.is_tagged(name, tags.HOST_TAG)
-        return is_half and self.policy.lowered_ops is not LoweredOps.NOTHING and not is_on_host
+        is_emulated = self.policy.lowered_ops is not LoweredOps.NOTHING or bool(self.policy.chip)
+        return is_half and is_emulated and not is_on_host
 
     def _waiting_for_raw_ops(self, gate: tf.NodeDef, scope: Scope) -> tf.NodeDef:
         """Have a gate wait for ops and not their roundings, which would run unused gradients."""
@@ -142,6 +159,13 @@ class Precision:
             raw.input[position] = self._input(
                 node, scope, position, dtype, position in masked, added
             )
+        is_bias = node.op == "BiasAdd" and not masked and raw.input[0] == node.input[0]
+        if is_bias and (total := self._sum_for_bias(node.input[0], scope.prefix)):
+            raw.input[0] = total
+        is_stepwise = self._chip is not None and self._chip.rounds_inside_sigmoid
+        if is_stepwise and node.op == "Sigmoid" and lowering.outputs.get(0) == tf.float16:
+            site = self._site(name, tf.float16, name, is_input=False)
+            raw = sigmoid.in_steps(raw, site, self.rounder, added)
         added.append(raw)
         if not self._rounds_result(node, lowering):
             return added
@@ -193,9 +217,9 @@ class Precision:
 
     def _site(self, name: str, dtype: tf.DType, value: str, *, is_input: bool) -> RoundingSite:
         role, op = self._roles[value], self._inlined.original(name).op
-        return RoundingSite(
-            name, op, is_input, Role.GRADIENT in role, dtype, Role.VARIES not in role
-        )
+        is_silent = Role.VARIES not in role or dtype == HF32
+        overflow = runtime.overflow_of(self.policy.chip)
+        return RoundingSite(name, op, is_input, Role.GRADIENT in role, dtype, is_silent, overflow)
 
 
 def summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:

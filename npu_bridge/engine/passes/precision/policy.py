@@ -9,15 +9,18 @@ from dataclasses import dataclass, field
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.base import environment
-from npu_bridge.base.diagnostics import checking_options
+from npu_bridge import runtime
+from npu_bridge.base import diagnostics, environment
+from npu_bridge.base.diagnostics import Kind, checking_options
 from npu_bridge.base.messages import must_be
 from npu_bridge.engine.passes.precision import files
-from npu_bridge.graph import card_ops
-from npu_bridge.graph.card_ops import BLACK, WHITE
+from npu_bridge.graph import card_ops, facts
+from npu_bridge.graph.card_ops import BLACK, WHITE, CardOp
 from npu_bridge.options import Options
 
-_SWITCH = "NPU_BRIDGE_PRECISION"
+_SWITCH, _HF32_SWITCH = "NPU_BRIDGE_PRECISION", "ENABLE_HF32_EXECUTION"
+#: The ops that take HF32, by whether it is allowed. None is the chip's default.
+_HF32_OPS = {None: facts.CONVOLUTIONS, True: facts.CUBE, False: facts.Ops("")}
 
 
 class LoweredOps(enum.Enum):
@@ -56,10 +59,15 @@ class PrecisionPolicy:
     #: The families that ``modify_mixlist`` has moved, and their lists.
     moves: Mapping[str, str] = field(default_factory=dict)
     custom_types: files.CustomTypes = field(default_factory=lambda: files.CustomTypes({}, {}))
+    #: The chip that the user has named.
+    chip: runtime.Chip | None = None
+    table: Mapping[str, CardOp] = field(default_factory=card_ops.table)
+    #: The ops whose float32 inputs are rounded to HF32.
+    hf32_ops: facts.Ops = _HF32_OPS[False]
 
     def colour(self, family: str, *, is_kept: bool = False) -> str:
         """Give the list that `family` is on in this mode. An op never gets a type that it lacks."""
-        row, moved = card_ops.TABLE.get(family), self.moves.get(family)
+        row, moved = self.table.get(family), self.moves.get(family)
         if self.lowered_ops is LoweredOps.NOTHING or row is None or not row.has("float16"):
             return BLACK
         if not row.has("float32"):
@@ -72,7 +80,7 @@ class PrecisionPolicy:
 
     def rounds_result(self, family: str) -> bool:
         """Whether the result of a lowered op of `family` is rounded too."""
-        row = card_ops.TABLE[family]
+        row = self.table[family]
         return not (
             row.gives_float32
             or (self.lowered_ops is LoweredOps.CUBE_INPUTS and row.colour == WHITE)
@@ -85,7 +93,8 @@ class PrecisionPolicy:
         if forced_types is None or not forced_types.inputs:
             return forced_types
         wanted = "float32" if forced_types.inputs[0] is None else "float16"
-        return forced_types if files.require_type(family, wanted, "customize_dtypes") else None
+        is_possible = files.require_type(self.table, family, wanted, "customize_dtypes")
+        return forced_types if is_possible else None
 
 
 def is_switched_off() -> bool:
@@ -95,22 +104,53 @@ def is_switched_off() -> bool:
     return value == "float32"
 
 
+def mode_of(options: Options, chip: runtime.Chip | None) -> str | None:
+    """Give the precision mode of `options`, or else the default of a named chip."""
+    default = chip and chip.default_mode(is_training=bool(options.graph_run_mode))
+    return options.precision_mode or options.precision_mode_v2 or default
+
+
+def lacks_mode(chip: runtime.Chip, mode: str | None) -> str | None:
+    """Say why `chip` refuses a precision mode, if it does."""
+    if MODES[mode][1] == tf.bfloat16 and not chip.has_bfloat16:
+        return f"The {chip.name} has no bfloat16, so a card refuses the precision mode {mode}."
+    return None
+
+
 @checking_options()
-def policy_for(options: Options) -> PrecisionPolicy | None:
-    """Make the policy of `options`, or give None if nothing is to be lowered."""
+def policy_for(
+    options: Options, chip: runtime.Chip | None = None, allows_hf32: bool | None = None
+) -> PrecisionPolicy | None:
+    """Make the policy of `options` on `chip`, or give None if nothing is to be rounded."""
     if is_switched_off():
         return None
-    lowered_ops, dtype = MODES[options.precision_mode or options.precision_mode_v2]
+    mode = mode_of(options, chip)
+    if chip and (objection := lacks_mode(chip, mode)):
+        remedy = "Use the float16 form of that mode, or choose an Atlas A2 or A3."
+        diagnostics.warn(Kind.CHIP, objection, remedy, about="precision_mode")
+    lowered_ops, dtype = MODES[mode]
+    hf32_ops = _HF32_OPS[_allows_hf32(allows_hf32) if chip and chip.has_float32 else False]
     mixlist, types_file = (
         path if path and os.path.isfile(path) else None
         for path in (options.modify_mixlist, options.customize_dtypes)
     )
-    if lowered_ops is LoweredOps.NOTHING and types_file is None:
+    if lowered_ops is LoweredOps.NOTHING and types_file is None and hf32_ops is _HF32_OPS[False]:
         return None
-    moves = files.read_mixlist(mixlist) if mixlist else {}
+    table = card_ops.table(chip)
+    moves = files.read_mixlist(mixlist, table) if mixlist else {}
     return PrecisionPolicy(
         lowered_ops,
         dtype,
         moves,
         files.read_custom_types(types_file) if types_file else files.CustomTypes({}, {}),
+        chip,
+        table,
+        hf32_ops,
     )
+
+
+def _allows_hf32(given: bool | None) -> bool | None:
+    text = environment.variable(_HF32_SWITCH)
+    if text not in ("", "0", "1"):
+        raise ValueError(must_be(_HF32_SWITCH, "0 or 1", text))
+    return text == "1" if given is None and text else given

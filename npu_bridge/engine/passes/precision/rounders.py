@@ -26,8 +26,15 @@ class RoundingSite(NamedTuple):
     is_input: bool
     is_gradient: bool
     dtype: tf.DType
-    #: Whether it clamps and raises no flag, as for constants.
+    #: Whether it raises no flag, as for constants.
     is_silent: bool
+    overflow: runtime.Overflow = runtime.Overflow.SATURATES_BY_DEFAULT
+
+    @property
+    def gives_inf(self) -> bool:
+        """Whether a value that is too large becomes inf here, as things are set now."""
+        may = not self.is_silent or self.overflow is runtime.Overflow.INF_BY_DEFAULT
+        return may and runtime.overflow_gives_inf(self.overflow)
 
 
 class Rounder(Protocol):
@@ -35,6 +42,8 @@ class Rounder(Protocol):
 
     #: Whether the lowered ops that take one tensor may share a node, with the site of any of them.
     shares_inputs: bool
+    #: Whether its nodes only measure. The roundings that concern just the last bits are left out.
+    only_measures: bool
 
     def round(self, name: str, source: str, site: RoundingSite) -> tf.NodeDef: ...
 
@@ -45,10 +54,11 @@ class Rounder(Protocol):
 
 class NativeRounder:
     shares_inputs = True
+    only_measures = False
 
     def round(self, name: str, source: str, site: RoundingSite) -> tf.NodeDef:
         op = "NpuClamp" if site.is_silent else "NpuRound"
-        return make_node(name, op, [source], type=site.dtype)
+        return make_node(name, op, [source], type=site.dtype, overflow=site.overflow.value)
 
     def read_flag(self, name: str, like: str, dtype: tf.DType) -> tf.NodeDef:
         return make_node(name, "NpuReadOverflow", [like], T=dtype)
@@ -61,13 +71,14 @@ class HostRounder:
     """Rounds in NumPy, for an install without the kernels. Override `apply` to watch values."""
 
     shares_inputs = True
+    only_measures = False
 
     def __init__(self) -> None:
         self._ops = HostOps()
         self._raised = False
 
     def apply(self, site: RoundingSite, values: rounding.Floats) -> rounding.Floats:
-        if runtime.overflow_gives_inf() and not site.is_silent:
+        if site.gives_inf:
             return rounding.round_to(values, site.dtype)
         rounded, overflowed = rounding.saturate_to(values, site.dtype)
         if overflowed and not site.is_silent:
