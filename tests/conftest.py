@@ -44,6 +44,7 @@ def fresh_devices(clean_environment):
     runtime.reset()
     yield
     runtime.reset()
+    runtime.set_overflow_gives_inf(None)
 
 
 @pytest.fixture(autouse=True)

@@ -89,6 +89,8 @@ class Profile:
     #: The number of all steps, and of the traced ones, by mode.
     modes: dict[str, int] | None = None
     traced_modes: dict[str, int] | None = None
+    #: The chip, if one was named.
+    soc: str | None = None
 
 
 def write_summary(folder: Path, profile: Profile) -> None:

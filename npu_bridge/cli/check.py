@@ -11,6 +11,7 @@ import traceback
 from pathlib import Path
 
 from npu_bridge.base import files
+from npu_bridge.base.environment import variable
 from npu_bridge.base.messages import show
 from npu_bridge.check.command import supervisor
 from npu_bridge.check.command.project_settings import ProjectSettings
@@ -18,6 +19,7 @@ from npu_bridge.check.report import ci_formats
 from npu_bridge.check.report.findings import CRASH, GRADES
 from npu_bridge.cli.arguments import add_dialect, add_ranks, export_dialect, integer
 from npu_bridge.compare.accuracy import mixlist
+from npu_bridge.runtime.machine import SOC_VARIABLE
 
 _USAGE = """npu-bridge check [OPTIONS] script.py [ARGS]
        npu-bridge check [OPTIONS] -m module [ARGS]
@@ -38,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--steps", type=integer(1), metavar="N", help="steps of each loop (default: 10)")
     add_ranks(parser)
+    add("--soc", metavar="A[,B]", help="the chip to check for, or two to see what changes")
     add_dialect(parser)
     add(
         "--fail-on",
@@ -100,7 +103,8 @@ def _check(arguments: list[str]) -> int:
     try:
         given = ("steps", "ranks", "fail_on", "time_limit")
         policy = ProjectSettings.of_project().given(
-            **{name: getattr(options, name) for name in given}
+            **{name: getattr(options, name) for name in given},
+            soc=(variable(SOC_VARIABLE) or None) if options.soc is None else options.soc,
         )
         report = supervisor.check(words, policy, keep=options.keep, unprotected=options.unprotected)
     except (ValueError, supervisor.UnprotectedError) as error:

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from importlib import metadata
 
 import npu_bridge
+from npu_bridge import runtime
 from npu_bridge.cli.arguments import add_soc, export_soc
 from npu_bridge.compat import quiet
+from npu_bridge.graph import card_ops
 
 _DISTRIBUTIONS = ("tensorflow", "tf-keras", "tensorflow-estimator", "tf-slim", "numpy")
 
@@ -21,20 +23,16 @@ def main(arguments: list[str]) -> int:
     )
     add_soc(parser)
     export_soc(parser, parser.parse_args(arguments).soc)
-    from npu_bridge.runtime import DeviceError
-
     try:
         for label, value in _facts():
             print(f"{label:22}{value}", flush=True)
-    except (DeviceError, ImportError, ValueError) as error:
+    except (runtime.DeviceError, ImportError, ValueError) as error:
         print(f"npu-bridge info: {error}", file=sys.stderr)
         return 1
     return 0
 
 
 def _facts() -> Iterator[tuple[str, str]]:
-    from npu_bridge import runtime
-
     yield "npu_bridge", npu_bridge.__version__
     yield "Python", f"{platform.python_version()} ({sys.executable})"
     for name in _DISTRIBUTIONS:
@@ -48,15 +46,10 @@ def _facts() -> Iterator[tuple[str, str]]:
 
 
 def _chip_facts() -> Iterator[tuple[str, str]]:
-    from npu_bridge import runtime
-
     if (chip := runtime.chosen_chip()) is None:
         yield "Chip", f"{runtime.soc_name()}, in float32 since none is named"
         return
     yield "Chip", f"{chip.name} ({chip.family})"
-    quiet.import_tensorflow()
-    from npu_bridge.graph import card_ops
-
     yield "Op table", f"{len(card_ops.table(chip))} ops, {card_ops.origin(chip)}"
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from npu_bridge.base.messages import show
 from npu_bridge.base.tables import Table
 from npu_bridge.compat import quiet
-from npu_bridge.runtime import format_bytes
+from npu_bridge.runtime import chosen_chip, format_bytes
 
 if TYPE_CHECKING:
     from npu_bridge import ge
@@ -82,6 +82,7 @@ def _name_of(model: str) -> str:
 def _lines(report: ge.ShardingReport) -> Iterator[str]:
     layout = report.layout
     title = f"{layout.stages} stages x {layout.replicas} replicas x {layout.ranks} tensor ranks"
+    title += f" on the {chip.name}" if (chip := chosen_chip()) else ""
     rows = []
     for part in report.parts:
         virtual_stage, stage, replica, rank = part.place

@@ -21,6 +21,7 @@ from npu_bridge.compare.graphs import MismatchError
 from npu_bridge.compare.report import ComparisonReport, Measured, SessionReport, Verdict
 from npu_bridge.graph import card_ops, facts
 from npu_bridge.graph.traced_op import BACKWARD, FORWARD, TracedOp
+from npu_bridge.runtime import chip_named
 
 _Measurements = dict[str, dict[Iteration, Difference]]
 _SAME_START = "Give both runs the same seeds, checkpoint and data"
@@ -93,10 +94,11 @@ class _Comparison:
             left_out = len(work) - report.step_count
             report.gaps.append(f"{left_out} of {len(work)} steps are left out: {refusal}.")
         report.notes = list(dict.fromkeys([*report.gaps, *self._notes]))
-        report.mixlist = mixlist.keeping(self._kept, self._moves)
+        report.mixlist = mixlist.keeping(self._kept, self._moves, report.chip)
 
     def _step(self, first: Path, second: Path, session: SessionReport, is_start: bool) -> None:
         a, b = dumps.read_index(first), dumps.read_index(second)
+        self._report.chip = chip_named(b.soc, f"The soc of {second}") if b.soc else None
         graph = graphs.common_graph(a, b, self._notes)
         coverage.check_ops(first, a, b, self._report)
         coverage.check_ops(second, b, a, self._report)

@@ -42,7 +42,11 @@ def _section(session: SessionReport) -> Iterator[str]:
     if session.culprits:
         yield "<h3>Culprits</h3><ol>"
         for verdict in session.culprits.values():
-            texts = verdict.heading(), verdict.culprit.evidence(), verdict.culprit.remedy()
+            texts = (
+                verdict.heading(),
+                verdict.culprit.evidence(),
+                verdict.culprit.remedy(report.chip),
+            )
             yield "<li><b>{}</b><br>{}<br>Remedy: {}</li>".format(*map(escape, texts))
         yield "</ol>"
     legend = (f'<span><b class="{name}">&#9679;</b> {name}</span>' for name in _COLOURS)

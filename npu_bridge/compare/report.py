@@ -17,6 +17,7 @@ from npu_bridge.compare.accuracy.difference import Difference
 from npu_bridge.compare.accuracy.mixlist import Mixlist
 from npu_bridge.compare.dumps import Node
 from npu_bridge.graph.source_lines import SourceLine
+from npu_bridge.runtime import Chip
 
 FORMAT_VERSION = 1
 _COLUMNS = (
@@ -74,6 +75,8 @@ class ComparisonReport:
     gaps: list[str] = field(default_factory=list)
     mixlist: Mixlist | None = None
     mixlist_path: str | None = None
+    #: The chip that the other run has named.
+    chip: Chip | None = None
 
     @property
     def culprits(self) -> list[Verdict]:
@@ -86,8 +89,9 @@ class ComparisonReport:
     def summary(self) -> str:
         ops = [(op, session.limit) for session in self.sessions for op in session.ops.values()]
         wrong = sum(op.difference.error > limit for op, limit in ops)
+        chip = f" on the {self.chip.name}" if self.chip else ""
         compared = (
-            f"Compared {count(len(ops), 'op')} over {count(self.step_count, 'step')}, with "
+            f"Compared {count(len(ops), 'op')} over {count(self.step_count, 'step')}{chip}, with "
             f"{self.reference} as the reference:"
         )
         limit = percent(max(session.limit for session in self.sessions))
@@ -111,11 +115,12 @@ class ComparisonReport:
             "culprits": [
                 _fields(verdict.node, verdict.step, verdict.culprit.difference)
                 | {"cause": verdict.culprit.cause.value, "message": verdict.culprit.evidence()}
-                | {"remedy": verdict.culprit.remedy(), "session": session.name}
+                | {"remedy": verdict.culprit.remedy(self.chip), "session": session.name}
                 for session in self.sessions
                 for verdict in session.culprits.values()
             ],
             "reference": str(self.reference),
+            "soc": self.chip and self.chip.name,
             "steps": self.step_count,
             "notes": self.notes,
             "mixlist": self.mixlist,
@@ -132,7 +137,7 @@ class ComparisonReport:
         for verdict in self.culprits:
             yield printable(verdict.heading())
             yield paragraph(verdict.culprit.evidence())
-            yield paragraph(printable(f"Remedy: {verdict.culprit.remedy()}")) + "\n"
+            yield paragraph(printable(f"Remedy: {verdict.culprit.remedy(self.chip)}")) + "\n"
         ops = (op for session in self.sessions for op in session.ops.values())
         worst = sorted(ops, key=lambda op: -op.difference.error)[:top]
         if worst and worst[0].difference.error:

@@ -68,7 +68,7 @@ def origin(chip: Chip) -> str:
     if path := toolkit_ops.find(chip):
         return f"read from {path}"
     is_shipped = chip.family == ASCEND_910.family
-    return "the chip's own" if is_shipped else "derived from the Ascend 910's"
+    return "the published one" if is_shipped else "derived from the Ascend 910's"
 
 
 def of(op_type: str, chip: Chip | None = None) -> CardOp | None:

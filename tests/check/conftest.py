@@ -105,7 +105,7 @@ def check(write_script, monkeypatch, tmp_path):
         except Exception as error:
             failures.append(from_errors.of_error(error))
         finally:
-            runtime.set_overflow_gives_inf(False)
+            runtime.set_overflow_gives_inf(None)
             for folder in filter(Path.is_dir, set(tmp_path.iterdir()) - there_before):
                 if not keeps_folders:
                     shutil.rmtree(folder)

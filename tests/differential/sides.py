@@ -60,4 +60,4 @@ def tensorflow_set_to(*, control_flow_v2, gives_inf=False, fuses_in_calls=True):
     finally:
         tf.disable_control_flow_v2()
         tf.config.optimizer.set_experimental_options({"remapping": None})
-        runtime.set_overflow_gives_inf(False)
+        runtime.set_overflow_gives_inf(None)

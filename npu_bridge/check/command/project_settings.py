@@ -15,6 +15,7 @@ from npu_bridge.check.report.findings import CRASH, ERROR, GRADES, Finding, Repo
 from npu_bridge.check.report.kinds import KINDS
 from npu_bridge.launch.ranks import MAX_RANKS
 from npu_bridge.options.rules import is_integer
+from npu_bridge.runtime import Chip, chip_named
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -42,6 +43,8 @@ class ProjectSettings:
     #: In seconds.
     time_limit: float | None = None
     ignore: tuple[Ignore, ...] = ()
+    #: The name of a chip, or of two with a comma between them.
+    soc: str | None = None
 
     def __post_init__(self) -> None:
         if not is_integer(self.steps) or self.steps < 1:
@@ -54,6 +57,14 @@ class ProjectSettings:
         is_number = isinstance(limit, numbers.Real) and not isinstance(limit, bool)
         if limit is not None and not (is_number and limit > 0):
             raise ValueError(must_be("time-limit", "a number of seconds above 0", limit))
+        self.chips()
+
+    def chips(self) -> list[Chip]:
+        names = [] if self.soc is None else str(self.soc).split(",")
+        chips = [chip_named(name, "soc") for name in names]
+        if len(chips) > 2 or len(set(chips)) < len(chips):
+            raise ValueError(must_be("soc", "one chip, or two different ones as in A,B", self.soc))
+        return chips
 
     @classmethod
     def of_project(cls) -> ProjectSettings:
@@ -71,8 +82,10 @@ class ProjectSettings:
             ignore = table.pop("ignore", [])
             if not isinstance(ignore, list):
                 raise ValueError(must_be("ignore", "a list", ignore))
+            soc = table.pop("soc", None)
+            soc = ",".join(map(str, soc)) if isinstance(soc, list) else soc
             values = {key.replace("-", "_"): _normalized(value) for key, value in table.items()}
-            return cls(**values, ignore=tuple(map(_ignore, ignore)))
+            return cls(**values, soc=soc, ignore=tuple(map(_ignore, ignore)))
         except (ValueError, OSError, RecursionError) as error:
             raise ValueError(f"{file}: {brief(error)}") from None
 

@@ -18,11 +18,14 @@ import npu_bridge
 from npu_bridge.base.environment import snapshot, variable
 from npu_bridge.base.messages import must_be
 from npu_bridge.check.command.project_settings import ProjectSettings
-from npu_bridge.check.report import protocol
+from npu_bridge.check.report import protocol, two_chips
 from npu_bridge.check.report.findings import ERROR, Finding, Report
 from npu_bridge.check.sandbox.guard import Command
+from npu_bridge.graph import card_ops
 from npu_bridge.launch.activation import STARTUP_VARIABLE
 from npu_bridge.launch.command import prepare
+from npu_bridge.runtime.chips import ASCEND_910, Chip
+from npu_bridge.runtime.machine import SOC_VARIABLE
 
 #: The first guard that the machine allows is used.
 _GUARDS = ("overlay", "landlock")
@@ -42,6 +45,24 @@ def check(
     """Check the command `words`, as ``npu-bridge run`` takes it. Its output goes to stderr."""
     if keep is not None and os.path.lexists(keep) and (not keep.is_dir() or any(keep.iterdir())):
         raise ValueError(must_be("--keep", "a folder that is new or empty", str(keep)))
+    chips = settings.chips()
+    if len(chips) < 2:
+        return _check_on(next(iter(chips), None), words, settings, keep, unprotected)
+    before, after = (
+        _check_on(chip, words, settings, keep and keep / chip.name, unprotected) for chip in chips
+    )
+    return two_chips.joined(chips[0], before, chips[1], after)
+
+
+def _check_on(
+    chip: Chip | None,
+    words: Sequence[str],
+    settings: ProjectSettings,
+    keep: Path | None,
+    unprotected: bool,
+) -> Report:
+    shown = chip or ASCEND_910
+    card_ops.table(shown)  # A table that cannot be read is no fault of the script's.
     private = _private_folder()
     try:
         reports = private / "reports"
@@ -58,12 +79,15 @@ def check(
             protocol.FOLDER_VARIABLE: str(reports),
             protocol.STEPS_VARIABLE: str(settings.steps),
             "NPU_BRIDGE_PRECISION": "device",
+            SOC_VARIABLE: chip.name if chip else "",
         }
         command = Command(line, environment, os.getcwd(), str(private))
         guards = ["none"] if unprotected else _GUARDS
         outcome = _run_guarded(command, guards, keep, settings.time_limit)
         report = protocol.receive(reports, outcome["prefix"])
         report.guard = outcome["guard"]
+        if chip or not report.chips:
+            report.chips = {shown.name: card_ops.origin(shown)} | report.chips
         if outcome["is_late"]:
             message = f"The job was ended at its time limit of {settings.time_limit:g} s."
             remedy = "Raise the limit, lower --steps, or give the script less data."

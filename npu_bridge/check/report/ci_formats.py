@@ -32,9 +32,8 @@ def junit(report: Report, command: str, level: str, seconds: float) -> str:
 
     case("run", "system-out", report.to_text().rpartition("\n\n")[2])
     for finding in [*report.worst_first(), *report.ignored]:
-        name = " ".join(
-            str(part) for part in (finding.kind, finding.op, finding.source_line) if part
-        )
+        parts = (finding.kind, finding.op, finding.source_line, finding.only_on)
+        name = " ".join(str(part) for part in parts if part)
         if finding in report.ignored:
             case(name, "skipped", describe(finding))
         elif finding in report.failures(level):
@@ -61,6 +60,7 @@ def sarif(report: Report, words: list[str]) -> str:
     driver = {"name": _TOOL, "version": npu_bridge.__version__, "rules": list(rules.values())}
     run = {
         "tool": {"driver": driver},
+        "properties": {"chips": report.chips, "changes": report.changes},
         "invocations": [{"executionSuccessful": CRASH not in rules}],
         "results": [_result(finding, root, entry) for finding in findings],
     }
@@ -96,6 +96,7 @@ def _rule(kind: str) -> dict[str, Any]:
 def _result(finding: Finding, root: Path, entry: Path) -> dict[str, Any]:
     """Return a finding's SARIF result, located in the repository, as GitHub requires."""
     text = f"{finding.message} Remedy: {finding.remedy}"
+    text = f"Only on the {finding.only_on}: {text}" if finding.only_on else text
     file, line = Path(os.path.realpath(finding.file or entry)), finding.line or 1
     if finding.file and not file.is_relative_to(root) and entry.is_relative_to(root):
         text, file, line = f"{finding.source_line}: {text}", entry, 1

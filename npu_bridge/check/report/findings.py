@@ -28,6 +28,8 @@ class Finding:
     source_line: SourceLine | None = None
     #: The name of the op concerned.
     op: str | None = None
+    #: In a check on two chips: the one that has this finding, unless both do.
+    only_on: str | None = None
 
     @property
     def file(self) -> str | None:
@@ -62,6 +64,10 @@ class Report:
     ignored: list[Finding] = field(default_factory=list)
     #: What kept the user's files as they were: "overlay", "landlock" or "none".
     guard: str = "none"
+    #: The name of each chip that the job was checked for, and where its op table comes from.
+    chips: dict[str, str] = field(default_factory=dict)
+    #: In a check on two chips: what changes from the first to the second.
+    changes: list[str] = field(default_factory=list)
 
     format_version: ClassVar[int] = 1
 
@@ -88,6 +94,7 @@ class Report:
         if other.memory_needed >= self.memory_needed and other.memory_capacity:
             self.memory_needed, self.memory_capacity = other.memory_needed, other.memory_capacity
         self.mixlist = self.mixlist or other.mixlist
+        self.chips |= other.chips
         self.phases = list(dict.fromkeys([*self.phases, *other.phases]))
 
     @property
@@ -129,6 +136,9 @@ class Report:
         grades = [finding.grade for finding in self.findings]
         counts = ", ".join(count(grades.count(grade), grade) for grade in GRADES)
         counts += f", {len(self.ignored)} ignored" * bool(self.ignored)
+        lines += (f"Chip: {name}. Its op table is {how}." for name, how in self.chips.items())
+        if self.changes:
+            lines += ["From the first chip to the second:", *(f"  {c}" for c in self.changes)]
         lines.append(f"Guard: {self.guard}.")
         if self.phases:
             lines.append(f"Phases seen: {', '.join(self.phases)}.")
@@ -143,7 +153,7 @@ class Report:
 
 
 def _to_fields(finding: Finding) -> dict[str, Any]:
-    keys = ("kind", "grade", "message", "remedy", "op", "file", "line", "source")
+    keys = ("kind", "grade", "message", "remedy", "op", "file", "line", "source", "only_on")
     return {key: getattr(finding, key) for key in keys}
 
 
@@ -154,4 +164,5 @@ def _from_fields(file: str | None, line: int, source: str, **fields: Any) -> Fin
 def describe(finding: Finding) -> str:
     where = f"{finding.source_line}: " if finding.source_line else ""
     texts = (finding.message, f"Remedy: {finding.remedy}", f"Source: {finding.source}.")
-    return "\n".join([f"{where}{finding.grade} [{finding.kind}]", *map(paragraph, texts), ""])
+    chip = f", only on the {finding.only_on}" if finding.only_on else ""
+    return "\n".join([f"{where}{finding.grade} [{finding.kind}]{chip}", *map(paragraph, texts), ""])

@@ -16,6 +16,7 @@ _ERRORS = (
     diagnostics.Kind.STOCK_ESTIMATOR,
     diagnostics.Kind.MISSPELT_ENTRY,
     diagnostics.Kind.DEVICE_LOOP,
+    diagnostics.Kind.CHIP,
 )
 _MISSING_FILE = re.compile("(?i)no such file|not a valid checkpoint|any matching files")
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)

@@ -1,6 +1,6 @@
 """The kinds of finding. None of their rules has been tried on a card."""
 
-_TABLE = "the Ascend 910's op table"
+_TABLE = "the chip's op table"
 _FLOAT16 = f"{_TABLE}, and the range and digits of 16-bit floats"
 _LIMITS = "the vendor's list of what the adapter does not support"
 _OPTIONS = "the adapter's documented options"

@@ -1,5 +1,6 @@
 """The rules of a check. Each has a file of its own, and a row in `RULES`."""
 
+from npu_bridge.check.rules.chip import ChipTrains
 from npu_bridge.check.rules.control_flow import ControlFlow
 from npu_bridge.check.rules.dataset_tables import DatasetTables
 from npu_bridge.check.rules.digits import Digits
@@ -18,6 +19,7 @@ RULES = (
     Digits,
     NonFinite,
     Types,
+    ChipTrains,
     SkippedState,
     HostOpsRule,
     DatasetTables,

@@ -47,14 +47,14 @@ class Digits(Rule):
     def _report(self, step: StepGraph, culprit: Culprit) -> None:
         checked, op = self.checked, culprit.op
         checked.to_keep.update(each.type for each in culprit.keep)
-        is_fatal = culprit.difference.non_finite and checked.assumed_mode is None
+        is_fatal = culprit.difference.non_finite and checked.is_mode_certain
         finding = step.finding(
             op.name,
             "underflow" if culprit.cause is Cause.UNDERFLOW else "lost-digits",
             ERROR if is_fatal else WARNING,
             f"{shown(op.name)} ({op.type}) goes wrong in 16 bits. {culprit.evidence()}"
             + checked.assumption,
-            culprit.remedy(),
+            culprit.remedy(checked.session.chip),
         )
         self._by_line.setdefault((finding.source_line, op.type), finding)
 

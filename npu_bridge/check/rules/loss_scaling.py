@@ -42,20 +42,22 @@ class Scaling:
     def ineffective_tests(self, checked: CheckedSession) -> Iterator[Finding]:
         """Report a test for inf that never fires, because float16 gradients saturate."""
         if self._inf_tests and not self._reads_flag and not runtime.overflow_gives_inf():
-            name = self._inf_tests[0]
+            name, chip = self._inf_tests[0], checked.session.chip
+            remedy = checked.worded(
+                "Use NPULossScaleOptimizer, or read npu_get_float_status_v2().",
+                "Use npu_device.train.optimizer.NpuLossScaleOptimizer.",
+            )
+            if runtime.overflow_of(chip) is not runtime.Overflow.SATURATES:
+                module = checked.worded("npu_plugin", "npu_device")
+                remedy += f" On an Atlas A2 or A3, {module}.set_device_sat_mode(1) also does."
             yield self._step.finding(
                 name,
                 "loss-scaler",
-                WARNING if checked.assumed_mode or self.dynamic_scale is None else ERROR,
+                ERROR if checked.is_mode_certain and self.dynamic_scale is not None else WARNING,
                 f"{shown(name)} tests gradients for inf, but on the device an overflow saturates "
                 "at 65504. The test passes, the step is applied, and a loss scale never comes "
                 "down.",
-                checked.worded(
-                    "Use NPULossScaleOptimizer, read npu_get_float_status_v2(), or call "
-                    "npu_plugin.set_device_sat_mode(1).",
-                    "Use npu_device.train.optimizer.NpuLossScaleOptimizer, or call "
-                    "npu_device.set_device_sat_mode(1).",
-                ),
+                remedy,
             )
 
     def _variable_factors(self, gradients: list[str]) -> Iterator[tf.Tensor]:

@@ -33,6 +33,8 @@ class NonFinite(Rule):
             for name, node in step.nodes.items():
                 if name in explained:
                     continue
+                if node.op == "Const" and self.checked.gives_inf:  # Such a chip takes an inf.
+                    continue
                 inspect = _of_constant if node.op == "Const" else self._of_op
                 if finding := inspect(step, node):
                     explained |= step.downstream([name])
@@ -43,8 +45,8 @@ class NonFinite(Rule):
             return None
         message = (
             f"{shown(node.name)} ({node.op}) is the first op with results that are inf or NaN: "
-            f"{number:,}. {_NOT_TAKEN}"
-        )
+            f"{number:,}."
+        ) + f" {_NOT_TAKEN}" * (not self.checked.gives_inf)
         remedy = "Feed finite values, and keep those of a log or a divisor away from zero."
         return step.finding(node.name, "non-finite", WARNING, message, remedy)
 

@@ -67,7 +67,7 @@ class Ranges(Rule):
         return [
             *self._overflows([site for site in large if not site.is_silent], clamped),
             *self._vanishing([site for site in sites if site.is_gradient]),
-            *map(self._clamped, clamped[:1]),
+            *map(self._clamped, sorted(clamped, key=self._makes_nan, reverse=True)[:1]),
             *self.found,
         ]
 
@@ -95,7 +95,7 @@ class Ranges(Rule):
                     f"Make the loss scale {2 ** int(excess).bit_length():,} times smaller if it is "
                     f"fixed, or let {chooser} choose it. Or: {remedy}"
                 )
-            is_certain = self.checked.assumed_mode is None or self._is_declared(site)
+            is_certain = self.checked.is_mode_certain or self._is_declared(site)
             yield self._finding(kind, ERROR if is_certain else WARNING, message, remedy, site)
 
     def _vanishing(self, gradients: list[RoundingSite]) -> Iterator[Finding]:
@@ -130,11 +130,18 @@ class Ranges(Rule):
             )
         yield self._finding("vanishing-gradient", WARNING, message, remedy, site)
 
+    def _makes_nan(self, site: RoundingSite) -> bool:
+        return self.checked.gives_inf and (site.op_type == "Mul" or site.op_type in facts.CUBE)
+
     def _clamped(self, site: RoundingSite) -> Finding:
+        fate = "becomes inf" if self.checked.gives_inf else f"is clamped to {_limit(site)}"
         message = (
             f"{shown(site.node)} ({site.op_type}) works with a constant or a mask that reaches "
-            f"{self._ranges[site].peak:.3g}, which is clamped to {_limit(site)}."
+            f"{self._ranges[site].peak:.3g}, which {fate}."
         )
+        if self._makes_nan(site):
+            remedy = "Use a constant that fits, such as -1e4 for a mask."
+            return self._finding("overflow", ERROR, f"{message} Times 0 it is NaN.", remedy, site)
         remedy = "None for an attention mask. If the value matters, use keep_dtype_scope()."
         return self._finding("clamped-constant", NOTE, message, remedy, site)
 
@@ -147,7 +154,8 @@ class Ranges(Rule):
     def _advice(self, site: RoundingSite, sites: list[RoundingSite]) -> str:
         if self._is_declared(site):
             return _DECLARED_REMEDY
-        return mixlist.advice(each.op_type for each in sites if not self._is_declared(each))
+        types = (each.op_type for each in sites if not self._is_declared(each))
+        return mixlist.advice(types, self.checked.session.chip)
 
     def _first(self, sites: list[RoundingSite]) -> list[RoundingSite]:
         """Return the first few of `sites` that are not downstream of another."""

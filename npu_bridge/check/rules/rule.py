@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from npu_bridge import runtime
 from npu_bridge.check.probes.digits import DigitsProbe
 from npu_bridge.check.probes.ranges import RangeProbe
 from npu_bridge.check.report.findings import Finding
@@ -50,11 +51,23 @@ class CheckedSession:
         return bool(self.session.options.dynamic_input or self.session.options.dynamic_dims)
 
     @property
+    def is_mode_certain(self) -> bool:
+        """Whether the script has named its precision mode, or the user the chip that decides it."""
+        return self.assumed_mode is None or self.session.chip is not None
+
+    @property
+    def gives_inf(self) -> bool:
+        """Whether the session's chip is one that overflows to inf, and is set to do so."""
+        chip = self.session.chip
+        return chip is not None and runtime.overflow_gives_inf(chip.overflow)
+
+    @property
     def assumption(self) -> str:
         """A sentence that says which precision mode was assumed, or nothing."""
         if self.assumed_mode is None:
             return ""
-        return f" No precision_mode is set, so a card would use {self.assumed_mode} here."
+        card = f"the {chip.name}" if (chip := self.session.chip) else "a card"
+        return f" No precision_mode is set, so {card} would use {self.assumed_mode} here."
 
 
 class Watch(NamedTuple):

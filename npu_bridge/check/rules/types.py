@@ -31,6 +31,8 @@ class Types(Rule):
         self._by_type: dict[str, dict[str, StepGraph]] = defaultdict(dict)
         modes = f"{self.options.precision_mode} {self.options.precision_mode_v2}"
         self._keeps_origin_dtype = "origin" in modes
+        self._chip = chip = checked.session.chip
+        self._lacks_bfloat16 = chip is not None and not chip.has_bfloat16
 
     def watch(self, step: StepGraph) -> None:
         for name, node in step.nodes.items():
@@ -44,13 +46,16 @@ class Types(Rule):
     def findings(self) -> Iterator[Finding]:
         for dtype, ops in self._by_type.items():
             name, step = next(iter(ops.items()))
-            op, row = step.nodes[name].op, card_ops.of(step.nodes[name].op)
+            op, row = step.nodes[name].op, card_ops.of(step.nodes[name].op, self._chip)
             has = f" Its kernel takes {', '.join(row.types)}." if row and row.types else ""
             grade, remedy = WARNING, "Cast to one of those types."
             where = "It would run on the card's AI CPU, which is far slower than its AI Core."
             if dtype == "float32":
                 grade, where = ERROR, "A card refuses such an op under must_keep_origin_dtype."
                 remedy = "Use precision_mode='allow_fp32_to_fp16', which lowers only what it must."
+            elif dtype == "bfloat16" and self._lacks_bfloat16:
+                grade, where = ERROR, "This chip has no bfloat16 at all."
+                remedy = "Use float32 with a precision_mode, or choose an Atlas A2 or A3."
             elif dtype in _UNSUPPORTED:
                 is_trained = any(Role.GRADIENT in s.roles[n] for n, s in ops.items())
                 may_use_host = self.options.mix_compile_mode or self.checked.is_function
@@ -71,8 +76,8 @@ class Types(Rule):
             return None
         if "T" not in node.attr or not node.attr["T"].type:
             return None
-        dtype, row = tf.as_dtype(node.attr["T"].type).name, card_ops.of(node.op)
-        if dtype in _UNSUPPORTED:
+        dtype, row = tf.as_dtype(node.attr["T"].type).name, card_ops.of(node.op, self._chip)
+        if dtype in _UNSUPPORTED or (dtype == "bfloat16" and self._lacks_bfloat16):
             return dtype
         if row is None or row.has(dtype) or dtype in ("string", "bool"):
             return None

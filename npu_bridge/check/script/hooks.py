@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge import runtime
 from npu_bridge.check.probes.digits import DigitsProbe
 from npu_bridge.check.probes.ranges import RangeProbe
 from npu_bridge.check.report import from_errors, locations
@@ -20,15 +21,14 @@ from npu_bridge.check.script.step_budget import ScriptLoop, StepBudget
 from npu_bridge.engine import DeviceSession, device_session
 from npu_bridge.engine.loop import Loops
 from npu_bridge.engine.observers import also_fetching
-from npu_bridge.engine.passes.precision import Rounder
+from npu_bridge.engine.passes.precision import Rounder, mode_of
 from npu_bridge.engine.pipeline import ObserverPass
 from npu_bridge.engine.planning.signature import Compile, RunRequest, Signature, Step
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
+from npu_bridge.runtime.chips import ASCEND_910
 
-#: A card's default precision mode, by ``graph_run_mode``: for inference, and for training.
-_DEFAULT_MODES = ("force_fp16", "allow_fp32_to_fp16")
 _NO_DUMPS_OR_PROFILES: dict[str, Any] = dict.fromkeys(
     ("enable_dump", "enable_dump_debug", "profiling_mode"), False
 )
@@ -85,7 +85,8 @@ class CheckingHook(CountingHook):
         """Open the session, with a card's default precision mode if the options name none."""
         options = dataclasses.replace(options, **_NO_DUMPS_OR_PROFILES)
         if not (options.precision_mode or options.precision_mode_v2):
-            self.assumed_mode = _DEFAULT_MODES[options.graph_run_mode]
+            chip = settings.get("chip") or runtime.chosen_chip() or ASCEND_910
+            self.assumed_mode = mode_of(options, chip)
             options = dataclasses.replace(options, precision_mode=self.assumed_mode)
         ranges, digits = RangeProbe(), DigitsProbe()
         self.rounder = ranges

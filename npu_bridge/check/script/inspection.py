@@ -25,6 +25,7 @@ from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.compat import tf2
 from npu_bridge.distributed.ranks import world_rank
 from npu_bridge.eager.device import global_npu_ctx
+from npu_bridge.graph import card_ops
 from npu_bridge.graph.source_lines import SourceLine
 from npu_bridge.options import Options, from_config_proto
 
@@ -110,14 +111,17 @@ class Inspection:
             to_keep: set[str] = set()
             moves: dict[str, str] = {}
             seen: set[object] = set()
+            chip = None
             for hook in sorted(self._hooks, key=_training_functions_first):
                 needs = hook.checked.session.memory.needs()
                 found = Report(list(_new_findings(hook, seen)), sessions=1)
                 found.memory_needed, found.memory_capacity = needs.total_bytes, needs.capacity
+                if chip := hook.checked.session.chip:
+                    found.chips[chip.name] = card_ops.origin(chip)
                 report.merge(found)
                 to_keep |= hook.checked.to_keep
                 moves |= hook.moves
-            report.mixlist = mixlist.keeping(to_keep, moves)
+            report.mixlist = mixlist.keeping(to_keep, moves, chip)
             if self._eager_training:
                 report.add(
                     porting.eager_training(self._eager_training[0], not report.training_steps)

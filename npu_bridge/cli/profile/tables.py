@@ -21,7 +21,8 @@ def milliseconds(microseconds: float) -> str:
 
 def headline(summary: profile_files.Profile) -> str:
     steps = summary.step_count
-    text = f"NPU {summary.device}: {count(steps, 'step')} in {summary.total_us / 1e6:,.3f} s."
+    device = f"NPU {summary.device}" + (f" ({summary.soc})" if summary.soc else "")
+    text = f"{device}: {count(steps, 'step')} in {summary.total_us / 1e6:,.3f} s."
     if 0 < summary.traced_steps < steps:
         text += f" The first {summary.traced_steps:,} were traced."
     return text

@@ -15,6 +15,7 @@ from npu_bridge.compare.accuracy.difference import LARGEST, LEAST_NORMAL, TOO_LA
 from npu_bridge.compare.accuracy.trace import Trace
 from npu_bridge.graph import facts
 from npu_bridge.graph.traced_op import BACKWARD, UPDATE, TracedOp
+from npu_bridge.runtime import Chip
 
 #: A tensor is wrong from this `Difference.error` on: 40 times the most that one rounding adds.
 FLOAT16_LIMIT = 0.02
@@ -75,14 +76,14 @@ class Culprit(NamedTuple):
         }.get(self.cause, "")
         return f"{reason}{effect}, though its inputs are off by only {percent(self.inherited)}."
 
-    def remedy(self) -> str:
+    def remedy(self, chip: Chip | None = None) -> str:
         if (
             self.cause is Cause.AMPLIFICATION
             and not self.inherited
             and not self.difference.is_rounded
         ):
             return "See that the op and its constants are the same in both runs."
-        remedy = mixlist.advice(op.type for op in self.keep)
+        remedy = mixlist.advice((op.type for op in self.keep), chip)
         if self.op.phase == BACKWARD and self.cause is Cause.UNDERFLOW:
             scale = loss_scale_for(self.difference.typical)
             return (

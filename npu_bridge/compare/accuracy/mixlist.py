@@ -11,21 +11,24 @@ from pathlib import Path
 from npu_bridge.base import files
 from npu_bridge.graph import card_ops, facts
 from npu_bridge.graph.card_ops import BLACK, GREY
+from npu_bridge.runtime import Chip
 
 Mixlist = dict[str, dict[str, list[str]]]
 DEFAULT_PATH = Path("suggested_mixlist.json")
 
 
-def can_keep(op_type: str) -> bool:
+def can_keep(op_type: str, chip: Chip | None = None) -> bool:
     """Whether a list decides the op's type: the card must have it in both."""
-    row = card_ops.of(op_type)
+    row = card_ops.of(op_type, chip)
     return row is not None and row.has("float32") and row.has("float16")
 
 
-def advice(op_types: Iterable[str]) -> str:
+def advice(op_types: Iterable[str], chip: Chip | None = None) -> str:
     types = dict.fromkeys(op_types)
-    kept = dict.fromkeys(card_ops.TABLE[facts.family(t)].names[0] for t in types if can_keep(t))
-    fixed = [t for t in types if (row := card_ops.of(t)) and not row.has("float32")]
+    kept = dict.fromkeys(
+        card_ops.TABLE[facts.family(t)].names[0] for t in types if can_keep(t, chip)
+    )
+    fixed = [t for t in types if (row := card_ops.of(t, chip)) and not row.has("float32")]
     parts = []
     if kept:
         parts.append(
@@ -37,17 +40,19 @@ def advice(op_types: Iterable[str]) -> str:
     return " ".join(parts) or "Build this part in keep_dtype_scope(), or rescale its values."
 
 
-def keeping(op_types: Iterable[str], moves: Mapping[str, str]) -> Mixlist | None:
+def keeping(
+    op_types: Iterable[str], moves: Mapping[str, str], chip: Chip | None = None
+) -> Mixlist | None:
     """Make the list that keeps `op_types` in float32, or return None if it would keep nothing.
 
     It also makes the `moves` of the script's own file.
     """
-    kept = dict.fromkeys(map(facts.family, filter(can_keep, op_types)), BLACK)
+    kept = dict.fromkeys((facts.family(t) for t in op_types if can_keep(t, chip)), BLACK)
     if not kept:
         return None
     content: Mixlist = {}
     for family, colour in sorted({**moves, **kept}.items()):
-        row = card_ops.TABLE[family]
+        row = card_ops.of(family, chip) or card_ops.TABLE[family]
         edits = [(colour, "to-add")]
         if row.colour not in (colour, GREY):
             edits.append((row.colour, "to-remove"))

@@ -28,6 +28,7 @@ class DumpStructure:
         mode = options.precision_mode or options.precision_mode_v2
         self._settings = {
             "precision_mode": mode if precision else None,
+            "soc": precision and precision.policy.chip and precision.policy.chip.name,
             "dump_step": options.dump_step,
             "dump_layer": options.dump_layer,
             "mixlist": dict(precision.policy.moves) if precision else {},

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge import log
+from npu_bridge import log, runtime
 from npu_bridge.base import output, profile_files
 from npu_bridge.base.messages import show
 from npu_bridge.engine.observers.dump import TAP_MARK
@@ -85,6 +85,9 @@ class Profiler:
             if trace is not None and self.is_tracing:
                 self._user_ops = self._graphs.setdefault(subgraph.device_graph, UserOps())
                 self._user_ops.learn(subgraph.device_graph)
+                precision = subgraph.device_graph.precision
+                if chip := (precision and precision.policy.chip) or runtime.chosen_chip():
+                    self._profile.soc = chip.name
                 self._add_trace(step, mode, start, duration, trace)
             if time.monotonic() >= self._next_write:
                 self._write()

@@ -15,7 +15,7 @@ from npu_bridge.ops import rounding
 def in_steps(
     sigmoid: tf.NodeDef, site: RoundingSite, rounder: Rounder, added: list[tf.NodeDef]
 ) -> tf.NodeDef:
-    """Give the node to put in place of `sigmoid`, whose input is rounded and whose result is not."""
+    """Give the node that replaces `sigmoid`. Its caller rounds the input and the result."""
     stem, silent = f"{sigmoid.name}/_npu_steps", site._replace(is_silent=True)
 
     def add(node: tf.NodeDef) -> str:
