@@ -19,7 +19,8 @@ _PATCHES = (
     *("notices", "keras", "estimator", "namespace"),
     *("keras.names", "keras.members", "keras.subclasses", "keras.arguments"),
     *("keras.progress", "keras.paths", "keras.rebinding"),
-    *("moved", "behaviour", "static_shapes", "log_lines", "freezing", "contrib", "missing"),
+    *("moved", "behaviour", "static_shapes", "log_lines", "freezing", "portable"),
+    *("contrib", "missing"),
 )
 
 _enabled = False
