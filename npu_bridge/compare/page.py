@@ -8,7 +8,13 @@ from html import escape
 
 from npu_bridge.base.tables import html_page
 from npu_bridge.compare.accuracy.blame import percent
-from npu_bridge.compare.report import ComparisonReport, Measured, SessionReport, table
+from npu_bridge.compare.report import (
+    ADVICE_HEADING,
+    ComparisonReport,
+    Measured,
+    SessionReport,
+    table,
+)
 from npu_bridge.graph.traced_op import BACKWARD, FORWARD, PHASES, UPDATE
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 1100, 340, 64, 24
@@ -33,6 +39,9 @@ summary { cursor: pointer; margin-top: 1rem; }
 
 def page(report: ComparisonReport) -> str:
     lines = [f"<p>{escape(text)}</p>" for text in (report.summary(), *report.notes)]
+    if advice := report.advice():
+        items = "".join(f"<li>{escape(text)}</li>" for text in advice)
+        lines.append(f"<p>{escape(ADVICE_HEADING)}</p><ol>{items}</ol>")
     lines += (line for session in report.sessions for line in _section(session))
     return html_page(f"Where {report.other.absolute().name} differs", _STYLE, "\n".join(lines))
 

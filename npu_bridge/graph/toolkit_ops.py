@@ -47,14 +47,14 @@ def read(path: Path) -> dict[str, ToolkitOp]:
     content, what = read_json(path, VARIABLE, _MOST_BYTES), f"{VARIABLE} {show(str(path))}"
     if not isinstance(content, dict) or not any(_tensor(op, "input0") for op in content.values()):
         raise ValueError(must_be(what, "a JSON object of ops, which have an input0", content))
-    return {name: _op(entry) for name, entry in content.items() if isinstance(entry, dict)}
+    return {name: _op(name, entry) for name, entry in content.items() if isinstance(entry, dict)}
 
 
-def _op(entry: Mapping[str, Any]) -> ToolkitOp:
+def _op(name: str, entry: Mapping[str, Any]) -> ToolkitOp:
     flag = str(_tensor(entry, "precision_reduce").get("flag")).strip().lower()
     first = _tensor(entry, "input0")
     data = _tensor(entry, "input1") if first.get("name") in _NO_DATA else first
-    types = _types(data)
+    types = _types(_tensor(entry, "output0") if name.startswith("OneHot") else data)
     widens = _types(_tensor(entry, "output0")) == ("float32",) and "float16" in (types or ())
     return ToolkitOp({"true": True, "false": False}.get(flag), types, widens)
 

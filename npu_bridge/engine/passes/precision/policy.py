@@ -65,6 +65,11 @@ class PrecisionPolicy:
     #: The ops whose float32 inputs are rounded to HF32.
     hf32_ops: facts.Ops = _HF32_OPS[False]
 
+    @property
+    def forces_every_kernel(self) -> bool:
+        """Whether slices and ops on random numbers are lowered too, as in compiled models."""
+        return self.chip is not None and self.lowered_ops is LoweredOps.EVERYTHING
+
     def colour(self, family: str, *, is_kept: bool = False) -> str:
         """Give the list that `family` is on in this mode. An op never gets a type that it lacks."""
         row, moved = self.table.get(family), self.moves.get(family)

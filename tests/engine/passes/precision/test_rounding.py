@@ -47,3 +47,15 @@ def test_rounding_is_bit_exact_and_saturates(variant, dtype, request):
         x = tf.placeholder(tf.float32)
         actual = tf.Session().run(native.ops_or_warn().npu_round(x, dtype), {x: values})
     assert_same_bits(actual, expected)
+
+
+@pytest.mark.parametrize("variant", native.variants())
+def test_the_kernel_rounds_to_hf32_as_numpy_does(variant, request):
+    request.addfinalizer(functools.partial(native.set_variant, native.variant()))
+    native.set_variant(variant)
+    noise = np.random.default_rng(0).integers(0, 2**32, 100_003, dtype=np.uint32)
+    ends = np.uint32([0x7F7FFFFF, 0x7F800000, 0x7F800001, 0xFFFFFFFF, 0x800, 0x1800])
+    values = np.concatenate([noise, noise >> 12 << 12 | 0x800, ends]).view(np.float32)
+    x = tf.placeholder(tf.float32)
+    actual = tf.Session().run(native.ops_or_warn().npu_clamp(x, rounding.HF32), {x: values})
+    assert_same_bits(actual, rounding.saturate_to(values, rounding.HF32)[0])
