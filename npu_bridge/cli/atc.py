@@ -53,11 +53,8 @@ def _convert(flags: Flags) -> None:
         path = Path(f"{flags['output']}.om")
         path.parent.mkdir(parents=True, exist_ok=True)
         om_file.write(path, model.description, graph.SerializeToString(deterministic=True))
-        print(
-            printable(
-                f"Wrote {path}. It is for the emulated {recipe.soc_version}, and does not run on a card."
-            )
-        )
+        use = f"It is for the emulated {recipe.soc_version}, and does not run on a card."
+        print(printable(f"Wrote {path}. {use}"))
 
 
 def _read(flags: Flags) -> StoredModel:

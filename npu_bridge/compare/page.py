@@ -16,6 +16,7 @@ from npu_bridge.compare.report import (
     table,
 )
 from npu_bridge.graph.traced_op import BACKWARD, FORWARD, PHASES, UPDATE
+from npu_bridge.runtime import Chip
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 1100, 340, 64, 24
 #: The powers of ten at the ends of the axis. What lies beyond is drawn there.
@@ -42,11 +43,11 @@ def page(report: ComparisonReport) -> str:
     if advice := report.advice():
         items = "".join(f"<li>{escape(text)}</li>" for text in advice)
         lines.append(f"<p>{escape(ADVICE_HEADING)}</p><ol>{items}</ol>")
-    lines += (line for session in report.sessions for line in _section(session))
+    lines += (line for session in report.sessions for line in _section(session, report.chip))
     return html_page(f"Where {report.other.absolute().name} differs", _STYLE, "\n".join(lines))
 
 
-def _section(session: SessionReport) -> Iterator[str]:
+def _section(session: SessionReport, chip: Chip | None) -> Iterator[str]:
     yield f"<h2>{escape(session.name)}</h2>"
     if session.culprits:
         yield "<h3>Culprits</h3><ol>"
@@ -54,7 +55,7 @@ def _section(session: SessionReport) -> Iterator[str]:
             texts = (
                 verdict.heading(),
                 verdict.culprit.evidence(),
-                verdict.culprit.remedy(report.chip),
+                verdict.culprit.remedy(chip),
             )
             yield "<li><b>{}</b><br>{}<br>Remedy: {}</li>".format(*map(escape, texts))
         yield "</ol>"

@@ -111,7 +111,7 @@ def is_switched_off() -> bool:
 
 def mode_of(options: Options, chip: runtime.Chip | None) -> str | None:
     """Give the precision mode of `options`, or else the default of a named chip."""
-    default = chip and chip.default_mode(is_training=bool(options.graph_run_mode))
+    default = chip.default_mode(is_training=bool(options.graph_run_mode)) if chip else None
     return options.precision_mode or options.precision_mode_v2 or default
 
 
