@@ -17,9 +17,28 @@ from npu_bridge.compare.accuracy.difference import Difference
 from npu_bridge.compare.accuracy.mixlist import Mixlist
 from npu_bridge.compare.dumps import Node
 from npu_bridge.graph.source_lines import SourceLine
+from npu_bridge.graph.traced_op import BACKWARD
 from npu_bridge.runtime import Chip
 
 FORMAT_VERSION = 1
+ADVICE_HEADING = "If the runs' results differ all the same, try this next:"
+_IS_MODE_SET = (
+    "The dumps are equal. See that one run has a precision_mode, and that NPU_BRIDGE_PRECISION "
+    "does not switch it off."
+)
+_FROM_ONE_CHECKPOINT = (
+    "Compare a later step, since values may leave the range of 16 bits only as training goes on. "
+    "Take one checkpoint from just before the losses part, start both runs from it with the same "
+    'data, and dump their first step with dump_step="0".'
+)
+_NO_GRADIENTS = (
+    "These dumps hold no gradients. If it is training that differs, dump a training step, without "
+    "dump_layer."
+)
+_OTHER_SEED = (
+    "Run the reference again with another seed. If its results move as much, rounding is not the "
+    "cause."
+)
 _COLUMNS = (
     "Error",
     "Cosine",
@@ -104,6 +123,25 @@ class ComparisonReport:
             return f"{compared} no culprit. Ordinary rounding puts {wrong:,} off by over {limit}."
         return f"{compared} no culprit, and none is off by over {limit}."
 
+    def advice(self) -> list[str]:
+        """Say what to try next if there is no culprit, and the runs' results still differ."""
+        if self.culprits or self.gaps:
+            return []
+        ops = [(op, session.limit) for session in self.sessions for op in session.ops.values()]
+        steps = [_FROM_ONE_CHECKPOINT]
+        if not any(op.difference.error for op, _ in ops):
+            steps.insert(0, _IS_MODE_SET)
+        elif wrong := [op for op, limit in ops if op.difference.error > limit]:
+            first = min(wrong, key=lambda op: op.step)
+            steps.append(
+                f"Look at {first.node.op} ({first.node.type}), which is off by "
+                f"{percent(first.difference.error)} at step {first.step}. Build the part that "
+                "leads to it in keep_dtype_scope(), and see whether the results come closer."
+            )
+        if not any(op.node.phase == BACKWARD for op, _ in ops):
+            steps.append(_NO_GRADIENTS)
+        return [*steps, _OTHER_SEED]
+
     def to_text(self, top: int) -> str:
         return "\n".join(self._lines(top))
 
@@ -123,6 +161,7 @@ class ComparisonReport:
             "soc": self.chip and self.chip.name,
             "steps": self.step_count,
             "notes": self.notes,
+            "advice": self.advice(),
             "mixlist": self.mixlist,
             "mixlist_path": self.mixlist_path,
             "ops": [
@@ -146,6 +185,9 @@ class ComparisonReport:
             ).as_text()
             yield ""
         yield from map(printable, self.notes)
+        if advice := self.advice():
+            yield ADVICE_HEADING
+            yield from (paragraph(printable(f"{n}. {text}")) for n, text in enumerate(advice, 1))
         if self.mixlist_path:
             yield printable(f"Suggested modify_mixlist file: {self.mixlist_path}")
         elif self.mixlist:

@@ -71,6 +71,19 @@ def test_ordinary_rounding_is_no_culprit(dump, command, tmp_path):
     assert not (tmp_path / "suggested_mixlist.json").exists()
 
 
+@pytest.mark.parametrize("mode", [None, MIXED])
+def test_without_a_culprit_it_says_what_to_try_next(dump, command, tmp_path, mode):
+    runs = dump(sound), dump(sound, mode)
+    advice = json.loads(command("--json", "--html", "page.html", *runs)[1])["advice"]
+    assert ("The dumps are equal" in advice[0]) == (mode is None)
+    for text in (" ".join(advice), command(*runs)[1], (tmp_path / "page.html").read_text()):
+        assert "Compare a later step" in text
+
+
+def test_a_culprit_needs_no_further_advice(dump, command):
+    assert json.loads(command("--json", dump(faulty), dump(faulty, MIXED))[1])["advice"] == []
+
+
 def test_a_changed_constant_is_found_without_any_mode(dump, command):
     a, b = (dump(lambda x, c=c: sound(tf.multiply(sound(x), c, "changed"))) for c in (2.0, 3.0))
     assert [c["op"] for c in json.loads(command("--json", a, b)[1])["culprits"]] == ["changed"]
