@@ -40,9 +40,14 @@ def users_frames(frames: Iterable[Any]) -> list[SourceLine]:
 
 def source_line_of(graph: Any, name: str) -> SourceLine | None:
     """Find the line that built the op `name`, or that calls the function that it is in."""
+    return next(iter(users_frames(traceback_of(graph, name))), None)
+
+
+def traceback_of(graph: Any, name: str) -> Iterable[Any]:
+    """Give the stack that built the op `name`, or the call that it is in, outermost frame first."""
     while name:
         try:
-            return next(iter(users_frames(graph.get_operation_by_name(name).traceback or ())), None)
+            return graph.get_operation_by_name(name).traceback or ()
         except KeyError:
             name = name.rpartition("/")[0]
-    return None
+    return ()

@@ -12,6 +12,10 @@ apply = lambda: sgd.apply_gradients([(g / scale, v) for g, v in pairs])
 train(tf.cond(good, apply, lambda: tf.group(scale.assign(scale / 2))), {MIXED})
 """
 FED = "x = tf.placeholder(tf.float32, [None, 4], 'x')  # here\nop = sgd.minimize(loss_of(x))\n"
+IDS = """
+ids, table = tf.placeholder(tf.float32, [8, 1]), tf.Variable(tf.random_normal([5000, 4]))
+feeds = lambda _: {ids: np.arange(8)[:, None] + @}
+"""
 LOOP = """
 with session(iterations_per_loop=1000000) as sess:
     sess.run(ready)
@@ -132,6 +136,57 @@ CASES = {
         "train(tf.nn.softmax(y), lambda _: {mask: [0, 0, 0, @]})",
         "-np.inf",
         "-1e4",
+    ),
+    "NaN loss": (
+        "non-finite",
+        "error",
+        "x = tf.log(tf.layers.dense(tf.constant(DATA), 4) + @)  # here\n"
+        "train(sgd.minimize(loss_of(x)))",
+        "0",
+        "10",
+    ),
+    "ids beside features": (
+        "changed-index",
+        "error",
+        IDS + "both = tf.concat([ids, DATA], 1)  # here\n"
+        "rows = tf.gather(table, tf.cast(both[:, 0], tf.int32))\n"
+        "train(sgd.minimize(loss_of(rows)), feeds, precision_mode='force_fp16')",
+        "3001",
+        "2001",
+    ),
+    "ids with an offset": (
+        "changed-index",
+        "error",
+        IDS
+        + "rows = tf.gather(table, tf.cast(ids - float(feeds(0)[ids].min()), tf.int32))  # here\n"
+        "train(loss_of(rows), feeds, precision_mode='force_fp16')",
+        "3001",
+        "1",
+    ),
+    "compared ids": (
+        "changed-index",
+        "error",
+        IDS + "same = tf.equal(ids, tf.transpose(ids))  # here\n"
+        "train(loss_of(tf.cast(same, tf.float32)), feeds, precision_mode='force_fp16')",
+        "3001",
+        "2001",
+    ),
+    "ids declared float16": (
+        "changed-index",
+        "error",
+        IDS + "half = tf.cast(ids, tf.float16)  # here\n"
+        "train(loss_of(tf.gather(table, tf.cast(half, tf.int32))), feeds,"
+        "precision_mode_v2='origin')",
+        "3001",
+        "2001",
+    ),
+    "ids in bfloat16": (
+        "changed-index",
+        "error",
+        IDS + "picked = tf.matmul(tf.eye(8), ids)  # here\n"
+        "train(tf.cast(picked, tf.int32), feeds, precision_mode_v2='mixed_bfloat16')",
+        "301",
+        "201",
     ),
     "cancellation": (
         "lost-digits",

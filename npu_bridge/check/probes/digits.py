@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.check.probes import indices
 from npu_bridge.compare.accuracy.blame import FLOAT16_LIMIT
 from npu_bridge.compare.accuracy.difference import Difference
 from npu_bridge.engine.backend.host_ops import HostOps
@@ -53,6 +54,7 @@ class DigitsProbe:
     """Measures how far the results of each op in 16 bits are from those in float32."""
 
     def __init__(self) -> None:
+        self.indices = indices.IndexProbe()
         self._host_ops = HostOps()
         self._lock = threading.Lock()
         self._device_values: OrderedDict[tuple[int, int], Floats] = OrderedDict()
@@ -85,16 +87,8 @@ class DigitsProbe:
         if not positions or types[:1] != [_FLOAT]:
             return [node]
 
-        analysis, lowering = precision.analysis, precision.analysis.lowering(name)
-        inputs = [
-            _ProbedInput(
-                tensor_name(source := original.input[position]),
-                analysis[source].rounded_to,
-                lowering.inputs.get(position) if lowering else None,
-                scope.roles[source] & (Role.LIVE | Role.VARIABLE) == Role.LIVE,
-            )
-            for position in positions
-        ]
+        lowering = precision.analysis.lowering(name)
+        inputs = _probed_inputs(original, positions, scope, precision)
         floats = [_FLOAT] * len(positions)
         sources = [*(node.input[position] for position in positions), *control_inputs(node)]
         take = functools.partial(self._device_inputs, inputs)
@@ -111,6 +105,41 @@ class DigitsProbe:
         results = [*(f"{true.name}:{index}" for index in range(len(types))), f"^{compared.name}"]
         end = make_node(node.name, "IdentityN", results, T=type_list(types))
         return [taken, true, copy, compared, end]
+
+    def add_index_check(
+        self, node: tf.NodeDef, scope: Scope, precision: Precision | None
+    ) -> list[tf.NodeDef]:
+        """A pass: have an op that reads floats as whole numbers wait for a check of its inputs."""
+        name = scope.prefix + node.name
+        original, dtype = scope.inlined.nodes.get(name), indices.reads_whole_numbers(node)
+        if original is None or dtype is None or original.op != node.op:
+            return [node]
+        if scope.roles[name] & (Role.LIVE | Role.GRADIENT | Role.AFTER_GRADIENT) != Role.LIVE:
+            return [node]
+        positions, _ = scope.inlined.schema.data_positions(node, dtype)
+        positions = positions or [0]
+        if dtype == tf.float16:
+
+            def check(*values: Floats) -> list[Floats]:
+                self.indices.measure_declared(name, list(map(np.asarray, values)))
+                return []
+
+        elif precision is not None:
+            inputs = _probed_inputs(original, positions, scope, precision)
+            is_bfloat16 = precision.policy.dtype == tf.bfloat16
+            exact = indices.EXACT_IN_BFLOAT16 if is_bfloat16 else indices.EXACT_IN_FLOAT16
+
+            def check(*values: Floats) -> list[Floats]:
+                true = list(map(np.asarray, values))
+                self.indices.compare(name, exact, true, self._device_inputs(inputs, *true))
+                return []
+
+        else:
+            return [node]
+        sources = [*(node.input[position] for position in positions), *control_inputs(node)]
+        types = [dtype.as_datatype_enum] * len(positions)
+        checked = self._host_ops.node(f"{node.name}/_npu_indices", check, sources, types)
+        return [checked, altered(node, [*node.input, f"^{checked.name}"])]
 
     def _device_inputs(self, inputs: list[_ProbedInput], *values: Floats) -> list[Floats]:
         results = []
@@ -150,6 +179,21 @@ class DigitsProbe:
             differences = self._this_step.differences
             if tensor not in differences or seen.error > differences[tensor].error:
                 differences[tensor] = seen
+
+
+def _probed_inputs(
+    original: tf.NodeDef, positions: list[int], scope: Scope, precision: Precision
+) -> list[_ProbedInput]:
+    lowering = precision.analysis.lowering(original.name)
+    return [
+        _ProbedInput(
+            tensor_name(source := original.input[position]),
+            precision.analysis[source].rounded_to,
+            lowering.inputs.get(position) if lowering else None,
+            scope.roles[source] & (Role.LIVE | Role.VARIABLE) == Role.LIVE,
+        )
+        for position in positions
+    ]
 
 
 def _key(values: Floats) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.check.probes.indices import EXACT_IN_BFLOAT16
 from npu_bridge.compare.accuracy.difference import LEAST_NORMAL, flush_errors
 from npu_bridge.engine.passes.precision import HostRounder, Precision, RoundingSite
 from npu_bridge.engine.passes.precision.lowering import summing_in_float32
@@ -59,6 +60,8 @@ class RangeProbe(HostRounder):
         self.order: dict[RoundingSite, int] = {}
         #: The ops whose results the script itself declares float16.
         self.declared: set[str] = set()
+        #: The forward ops at which rounding changes a whole number: that, and what it becomes.
+        self.inexact: dict[str, tuple[float, float]] = {}
 
     def round(self, name: str, source: str, site: RoundingSite) -> tf.NodeDef:
         self.order.setdefault(site, len(self.order))
@@ -71,6 +74,11 @@ class RangeProbe(HostRounder):
             seen.magnitude = float(sizes.sum(dtype=np.float64))
             seen.energy = float(np.einsum("i,i", sizes, sizes, dtype=np.float64))
             seen.lost = float(np.abs(flush_errors(sizes[sizes < LEAST_NORMAL])).sum())
+        if not site.is_gradient and seen.peak > EXACT_IN_BFLOAT16 and site.node not in self.inexact:
+            whole = sizes[(sizes > EXACT_IN_BFLOAT16) & (sizes == np.rint(sizes))]
+            rounded, _ = rounding.saturate_to(whole, site.dtype)
+            for index in np.flatnonzero(rounded != whole)[:1]:
+                self.inexact[site.node] = float(whole[index]), float(rounded[index])
         with self._lock:
             self._this_step.setdefault(site, ValueRange()).add(seen)
         if site.is_silent and seen.overflows(site.dtype):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -17,6 +18,8 @@ ERROR, WARNING, NOTE = GRADES = ("error", "warning", "note")
 TRAINING, EVALUATION, PREDICTION, INFERENCE = "training", "evaluation", "prediction", "inference"
 #: The kind of finding that stands for a fault of the check itself.
 CRASH = "check-crashed"
+#: A figure in a message, with its unit.
+_FIGURE = re.compile(r"(?<![\w'/.-])\d[\d,.e+%-]*( \w+)?")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,17 @@ class Finding:
     def source(self) -> str:
         """The evidence that this kind of finding rests on."""
         return KINDS[self.kind][1]
+
+    def repeats(self, other: Finding) -> bool:
+        """Whether both are about one fault, as seen by two sessions, steps or ranks."""
+        if (self.kind, self.source_line) != (other.kind, other.source_line):
+            return False
+        return (self.op is not None and self.op == other.op) or self._gist() == other._gist()
+
+    def _gist(self) -> str:
+        """Return the message without its figures, and without the op's name if it has a line."""
+        is_placed = self.op and self.source_line
+        return _FIGURE.sub("", self.message.replace(self.op or "", "", 1 if is_placed else 0))
 
 
 @dataclass
@@ -72,13 +86,21 @@ class Report:
     format_version: ClassVar[int] = 1
 
     def add(self, finding: Finding) -> None:
-        if finding not in self.findings:
-            self.findings.append(finding)
+        """Add `finding`. Of two about one fault, the first is kept unless the second is worse."""
+        for index, known in enumerate(self.findings):
+            if finding.repeats(known):
+                self.findings[index] = min(known, finding, key=lambda f: GRADES.index(f.grade))
+                return
+        self.findings.append(finding)
 
     def add_failures(self, failures: list[Finding]) -> None:
         """Add the `failures` whose message is new. A refused option may also end the script."""
         known = {finding.message for finding in self.findings}
-        self.findings += [failure for failure in failures if failure.message not in known]
+        has_nan_loss = any((f.kind, f.grade) == ("non-finite", ERROR) for f in self.findings)
+        for failure in failures:
+            is_known = has_nan_loss and "NanLossDuringTrainingError" in failure.message
+            if not is_known and failure.message not in known:
+                self.findings.append(failure)
 
     def add_phase(self, phase: str) -> None:
         if phase not in self.phases:

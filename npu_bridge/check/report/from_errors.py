@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import re
 import traceback
 
 from npu_bridge.base import diagnostics
 from npu_bridge.check.report import locations
 from npu_bridge.check.report.findings import CRASH, ERROR, WARNING, Finding
-from npu_bridge.graph.source_lines import is_users, users_frames
+from npu_bridge.graph.source_lines import users_frames
 from npu_bridge.options.table import OPTIONS
 
 _ERRORS = (
@@ -18,8 +17,6 @@ _ERRORS = (
     diagnostics.Kind.DEVICE_LOOP,
     diagnostics.Kind.CHIP,
 )
-_MISSING_FILE = re.compile("(?i)no such file|not a valid checkpoint|any matching files")
-_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _LONGEST_CAUSE = 1200
 _TRACEBACK_PARTS = re.compile(
     r"""^Graph\ execution\ error:
@@ -68,28 +65,6 @@ def of_crash(error: BaseException) -> Finding:
     trace = "".join(traceback.format_exception(error)[-3:])
     remedy = "Report this as a fault of npu_bridge. Some findings may be missing."
     return Finding(CRASH, ERROR, f"The check itself has failed: {trace}", remedy)
-
-
-def may_need_more_training(error: BaseException) -> bool:
-    """Whether `error` may be due to short training: a missed target, or a missing checkpoint."""
-    if _MISSING_FILE.search(str(error)):
-        return bool(re.search(r"[-_.]\d+\b", str(error)))
-    frames = traceback.extract_tb(error.__traceback__)
-    is_in_a_model = any(re.search("tensorflow_estimator|tf_keras", f.filename) for f in frames)
-    if is_in_a_model or not frames:
-        return False
-    return isinstance(error, AssertionError) or _follows_a_comparison(frames[-1])
-
-
-def _follows_a_comparison(frame: traceback.FrameSummary) -> bool:
-    """Whether `frame` raises under a comparison, as in ``if accuracy < 0.9: raise``."""
-    tree = locations.parsed(frame.filename) if is_users(frame.filename) else None
-    return any(
-        isinstance(statement, ast.Raise) and statement.lineno == frame.lineno
-        for node in (ast.walk(tree) if tree else ())
-        if isinstance(node, ast.If) and any(isinstance(n, _ORDERINGS) for n in ast.walk(node.test))
-        for statement in node.body
-    )
 
 
 def _cause(error: BaseException) -> str:

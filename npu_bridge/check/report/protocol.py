@@ -23,8 +23,8 @@ STEPS_VARIABLE = "NPU_BRIDGE_CHECK_STEPS"
 #: Flags (empty files in that folder): a loop has been cut short; the job is about to be killed.
 SHORTENED, ENDING = "shortened", "ending"
 TO_PORT = (
-    "Port it with npu-bridge convert. By hand, import npu_bridge.npu_init, or add an NpuOptimizer "
-    "to the session's config."
+    "Port it with npu-bridge convert. By hand, import npu_bridge.npu_init, and open each session "
+    "with config=npu_config_proto()."
 )
 
 _FAILURES = ("script-failed", "bad-option", "time-limit", CRASH)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from npu_bridge.base.messages import count
+from npu_bridge.check.report import replicas
 from npu_bridge.check.report.findings import ERROR, Finding
 from npu_bridge.graph.source_lines import SourceLine
 
@@ -33,16 +34,17 @@ class StepSummary:
 
 @dataclass
 class RankSteps:
-    """The steps with a collective that one process has run, in order."""
+    """The steps with a collective that one rank has run, in order, and what it has trained with."""
 
     job: str
     rank: int
     digests: list[str] = field(default_factory=list)
     summaries: dict[str, StepSummary] = field(default_factory=dict)
+    replica: replicas.Replica = field(default_factory=replicas.Replica)
 
 
 def differences(processes: Iterable[RankSteps]) -> Iterator[Finding]:
-    """Yield each job's first difference. `processes` must be in the order in which they ended."""
+    """Yield what is wrong between each job's ranks. `processes` are in the order of their ends."""
     runs: dict[str, dict[int, list[RankSteps]]] = defaultdict(lambda: defaultdict(list))
     for process in processes:
         runs[process.job][process.rank].append(process)
@@ -50,6 +52,7 @@ def differences(processes: Iterable[RankSteps]) -> Iterator[Finding]:
         for first, *others in zip(*(by_rank[rank] for rank in sorted(by_rank)), strict=False):
             found = (finding for other in others for finding in _between(first, other))
             yield from itertools.islice(found, 1)
+            yield from replicas.faults([process.replica for process in (first, *others)])
 
 
 def _between(first: RankSteps, second: RankSteps) -> Iterator[Finding]:

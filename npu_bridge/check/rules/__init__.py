@@ -5,6 +5,7 @@ from npu_bridge.check.rules.control_flow import ControlFlow
 from npu_bridge.check.rules.dataset_tables import DatasetTables
 from npu_bridge.check.rules.digits import Digits
 from npu_bridge.check.rules.host_ops import HostOpsRule
+from npu_bridge.check.rules.indices import Indices
 from npu_bridge.check.rules.input_shapes import InputShapes
 from npu_bridge.check.rules.loops import LoopsRule
 from npu_bridge.check.rules.memory import Memory
@@ -16,6 +17,7 @@ from npu_bridge.check.rules.types import Types
 
 RULES = (
     Ranges,
+    Indices,
     Digits,
     NonFinite,
     Types,

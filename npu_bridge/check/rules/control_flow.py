@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import tensorflow.compat.v1 as tf
-
 from npu_bridge.base import environment
 from npu_bridge.check.report.findings import ERROR, WARNING, Finding
 from npu_bridge.check.rules.declared_shapes import Inputs
 from npu_bridge.check.rules.input_shapes import watch_inputs
 from npu_bridge.check.rules.rule import Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
-from npu_bridge.graph import facts
-from npu_bridge.graph.inlined import is_boundary, shown
+from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import node_name
-from npu_bridge.graph.traced_op import FORWARD
 
 _REMEDY = (
     "Call tf.enable_control_flow_v2() before building the graph, export ENABLE_FORCE_V2_CONTROL=1, "
@@ -25,7 +21,7 @@ class ControlFlow(Rule):
     is_for_functions = False
 
     def watch(self, step: StepGraph) -> Watch | None:
-        switches = [name for name, node in step.nodes.items() if _depends_on_shape(step, node)]
+        switches = step.shape_switches
         if not switches or environment.variable("ENABLE_FORCE_V2_CONTROL") == "1":
             return None
         first: dict[str, list[int]] = {}
@@ -50,16 +46,3 @@ class ControlFlow(Rule):
         )
         grade = ERROR if options.dynamic_input and is_compiled_once else WARNING
         return step.finding(name, "v1-control-flow", grade, message, _REMEDY)
-
-
-def _depends_on_shape(step: StepGraph, node: tf.NodeDef) -> bool:
-    """Whether `node` is a v1 loop's switch, or that of a branch on a tensor of unknown shape."""
-    if node.op not in facts.SWITCHES or is_boundary(node) or node.name not in step.model:
-        return False
-    if step.subgraph.traced(node.name).phase != FORWARD:
-        return False
-    if not tf.as_dtype(node.attr["T"].type).is_floating:  # As in the asserts of tf.losses.
-        return False
-    if node.name in step.device_graph.inlined.frames or step.is_in_function(node.name):
-        return True
-    return not step.tensor(node.name).shape.is_fully_defined()

@@ -16,10 +16,10 @@ class DatasetTables(Rule):
 
     def watch(self, step: StepGraph) -> None:
         if not self.options.mix_compile_mode:
-            self.found += _lookups(step)
+            self.found += _lookups(step, self.checked.mixed_compilation)
 
 
-def _lookups(step: StepGraph) -> Iterator[Finding]:
+def _lookups(step: StepGraph, option: str) -> Iterator[Finding]:
     nodes, library = step.device_graph.inlined.nodes, step.device_graph.inlined.library
     handles = (reader.input[0] for reader in step.readers if reader.op in facts.READS_ITERATOR)
     iterators = {origin_of(nodes, handle).name: origin_of(nodes, handle).op for handle in handles}
@@ -40,7 +40,7 @@ def _lookups(step: StepGraph) -> Iterator[Finding]:
                 ERROR,
                 f"{name} runs {lookup}. Without mix_compile_mode, a card stops there with "
                 '"Table not initialized".',
-                "Set mix_compile_mode, or look the values up before they go into the dataset.",
+                f"Set {option}, or look the values up in Python, before the dataset is made.",
                 step.source_line(name),
                 name,
             )

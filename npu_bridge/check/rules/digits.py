@@ -33,10 +33,12 @@ class Digits(Rule):
         def receive(feeds: Sequence[Any], values: Sequence[Any]) -> None:
             seen = self.checked.digits.end_step()
             self.checked.non_finite.update(seen.non_finite)
+            self.checked.lately_non_finite = set(seen.non_finite)
             if any(found.error > limit for found in seen.differences.values()):
                 trace = Trace(ops, {name: {(): found} for name, found in seen.differences.items()})
                 for culprit in Blame(trace, limit).culprits():
-                    if culprit.cause is not Cause.OVERFLOW:
+                    is_known = culprit.op.name in self.checked.changing_ids
+                    if culprit.cause is not Cause.OVERFLOW and not is_known:
                         self._report(step, culprit)
 
         return Watch([], receive)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.check.report.findings import ERROR, WARNING, Finding
+from npu_bridge.check.report.findings import ERROR, WARNING
 from npu_bridge.check.rules.rule import Rule
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
@@ -21,34 +20,51 @@ _STRING = tf.string.as_datatype_enum
 
 class HostOpsRule(Rule):
     def watch(self, step: StepGraph) -> None:
-        if self.checked.is_function:  # A card splits it between host and device, with no option.
-            remedy = "Move the work into the dataset, or write it with numeric ops."
-            self.found += (replace(f, grade=WARNING, remedy=remedy) for f in _host_ops(step))
-        elif not self.options.mix_compile_mode:
-            self.found += _host_ops(step)
+        if self.checked.is_function or not self.options.mix_compile_mode:
+            for ops in _by_line(step, lambda node: _is_host_only(step, node)):
+                self._report(step, ops, self._remedy(step, ops))
 
     def watch_export(self, graph: StepGraph) -> None:
         """Report only calls of Python, which no export holds. A server may use other host ops."""
-        known = {finding.op for finding in self.found}
-        self.found += (f for f in _host_ops(graph, facts.CALLS_PYTHON) if f.op not in known)
+        remedy = "Write it with numeric ops, or leave it out of the export, which holds no Python."
+        for ops in _by_line(graph, lambda node: node.op in facts.CALLS_PYTHON):
+            self._report(graph, ops, remedy)
 
-
-def _host_ops(step: StepGraph, only: facts.Ops | None = None) -> Iterator[Finding]:
-    """Yield one finding for each line of the script that builds such ops."""
-    by_line: dict[SourceLine | None, list[tuple[str, str]]] = defaultdict(list)
-    for name, node in step.nodes.items():
-        if name in step.model and _is_host_only(step, node) and (only is None or node.op in only):
-            by_line[step.source_line(name)].append((shown(name), node.op))
-    for line, ops in by_line.items():
-        name, types = ops[0][0], ", ".join(dict.fromkeys(op for _, op in ops))
-        yield Finding(
-            "host-op",
-            ERROR,
-            f"Only the host can run {types} ({name}), which is outside the input pipeline.",
-            "Move the work into the dataset, write it with numeric ops, or set mix_compile_mode.",
-            line,
-            name,
+    def _report(self, step: StepGraph, ops: list[tf.NodeDef], remedy: str) -> None:
+        name, types = ops[0].name, ", ".join(dict.fromkeys(node.op for node in ops))
+        message = (
+            f"Only the host can run {types} ({shown(name)}), which is outside the input pipeline."
         )
+        # A card splits a function between host and device, with no option.
+        grade = WARNING if self.checked.is_function else ERROR
+        self.found.append(step.finding(name, "host-op", grade, message, remedy))
+
+    def _remedy(self, step: StepGraph, ops: list[tf.NodeDef]) -> str:
+        before = step.upstream([node.name for node in ops], lambda n: n.op in facts.READS_INPUT)
+        types = {step.nodes[name].op for name in before}
+        if any(op in facts.USES_TABLE for op in types) and not self.checked.is_function:
+            return (
+                f"Set {self.checked.mixed_compilation}, or look the values up in Python and give "
+                "the model their numbers. A table in a dataset needs that option too."
+            )
+        ways = ["write it with numeric ops"]
+        if not any(op in facts.VARIABLES or op in facts.CUBE for op in types):
+            ways.insert(0, "move the work into the dataset")
+        else:  # A dataset comes before the model.
+            ways.append("do it in Python on what the step returns")
+        if not self.checked.is_function:
+            ways.append(f"set {self.checked.mixed_compilation}")
+        text = f"{', '.join(ways[:-1])}, or {ways[-1]}."
+        return text[0].upper() + text[1:]
+
+
+def _by_line(step: StepGraph, test: Callable[[tf.NodeDef], bool]) -> list[list[tf.NodeDef]]:
+    """Group the model's ops that pass `test` by the line that builds them."""
+    by_line: dict[SourceLine | None, list[tf.NodeDef]] = defaultdict(list)
+    for name, node in step.nodes.items():
+        if name in step.model and test(node):
+            by_line[step.source_line(name)].append(node)
+    return list(by_line.values())
 
 
 def _is_host_only(step: StepGraph, node: tf.NodeDef) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,15 @@ _ONE_SHAPE_IN_SESSIONS = (
     "Batch with drop_remainder=True and pad to one length, or set dynamic_input and "
     "dynamic_inputs_shape_range."
 )
+_WITH_CONTROL_FLOW = (
+    " With dynamic_input, also call tf.enable_control_flow_v2() before building the graph: a card "
+    "cannot run its v1 control flow on shapes that change."
+)
+
+
+def caveat_of_dynamic_input(steps: Iterable[StepGraph]) -> str:
+    """Return a sentence on what else ``dynamic_input`` needs in these `steps`, or nothing."""
+    return _WITH_CONTROL_FLOW * any(step.shape_switches for step in steps)
 
 
 def watch_inputs(step: StepGraph, record: Callable[[Inputs, Inputs], None]) -> Watch:
@@ -51,7 +60,6 @@ class InputShapes(Rule):
         self._first: dict[tuple[Hashable, str], tuple[int, ...]] = {}
         self._changes: dict[str, Finding] = {}
         self._may_change: dict[str, Finding] = {}
-        self._remedy = checked.worded(_ONE_SHAPE_IN_SESSIONS, ONE_SHAPE_IN_FUNCTIONS)
         self._counted: set[tuple[Hashable, str]] = set()
 
     def watch(self, step: StepGraph) -> Watch:
@@ -63,6 +71,11 @@ class InputShapes(Rule):
     def findings(self) -> Iterator[Finding]:
         yield from {**self._may_change, **self._changes}.values()
         yield from self.found
+
+    @property
+    def _remedy(self) -> str:
+        in_sessions = _ONE_SHAPE_IN_SESSIONS + caveat_of_dynamic_input(self.checked.steps)
+        return self.checked.worded(in_sessions, ONE_SHAPE_IN_FUNCTIONS)
 
     def _record(self, step: StepGraph, options: Options, fed: Inputs, read: Inputs) -> None:
         if options.dynamic_input or options.dynamic_dims:

@@ -43,7 +43,8 @@ def _inputs(step: StepGraph) -> Iterator[Finding]:
             "loop-over-feed",
             WARNING,
             f"Every step of a loop trains on the same batch, fed to {', '.join(data)}.",
-            "Read the data with tf.data, or set iterations_per_loop to 1.",
+            "Read the data with tf.data and make_initializable_iterator(), or set "
+            "iterations_per_loop to 1.",
             locations.current_line(),
             node_name(data[0]),
         )

@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.check.report.findings import ERROR, WARNING, Finding
+from npu_bridge.check.rules.authors import is_inside_library
 from npu_bridge.check.rules.rule import CheckedSession
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
@@ -41,8 +42,11 @@ class Scaling:
 
     def ineffective_tests(self, checked: CheckedSession) -> Iterator[Finding]:
         """Report a test for inf that never fires, because float16 gradients saturate."""
-        if self._inf_tests and not self._reads_flag and not runtime.overflow_gives_inf():
-            name, chip = self._inf_tests[0], checked.session.chip
+        # Without a scale to adjust, a library's test is none that the script relies on.
+        is_scaled = self.dynamic_scale is not None
+        tests = [n for n in self._inf_tests if is_scaled or not is_inside_library(self._step, n)]
+        if tests and not self._reads_flag and not runtime.overflow_gives_inf():
+            name, chip = tests[0], checked.session.chip
             remedy = checked.worded(
                 "Use NPULossScaleOptimizer, or read npu_get_float_status_v2().",
                 "Use npu_device.train.optimizer.NpuLossScaleOptimizer.",

@@ -13,5 +13,5 @@ class Memory(Rule):
 
     def findings(self) -> Iterator[Finding]:
         for shortfall in self.checked.session.memory.needs().shortfalls():
-            remedy = "Use a smaller batch or model, or raise the limit that it passes."
+            remedy = "Use a smaller batch or model, or raise the limit if an option sets it."
             yield Finding("memory", ERROR, shortfall, remedy, self.checked.opened_at)

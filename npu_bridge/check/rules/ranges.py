@@ -34,10 +34,12 @@ class Ranges(Rule):
         #: Each site's values over all steps, divided by the dynamic loss scale if there is one.
         self._ranges: dict[RoundingSite, ValueRange] = {}
         self._steps: dict[RoundingSite, StepGraph] = {}
+        self._has_dynamic_scale = False
 
     def watch(self, step: StepGraph) -> Watch:
         scaling, checked = Scaling(step), self.checked
         scale = scaling.dynamic_scale
+        self._has_dynamic_scale |= scale is not None
 
         def receive(feeds: Sequence[Any], values: Sequence[Any]) -> None:
             seen = checked.ranges.end_step()
@@ -89,11 +91,14 @@ class Ranges(Rule):
             kind, remedy = "overflow", self._advice(site, sites)
             if not forward:
                 kind = "gradient-overflow"
+            if not forward and self._has_dynamic_scale:
+                message += " That is so even at a loss scale of 1."
+            elif not forward:
                 excess = max(self._ranges[each].peak for each in sites) / LARGEST
                 chooser = self.checked.worded("ExponentialUpdateLossScaleManager", _IN_FUNCTIONS)
                 remedy = (
                     f"Make the loss scale {2 ** int(excess).bit_length():,} times smaller if it is "
-                    f"fixed, or let {chooser} choose it. Or: {remedy}"
+                    f"at least that, or let {chooser} choose it. Otherwise: {remedy}"
                 )
             is_certain = self.checked.is_mode_certain or self._is_declared(site)
             yield self._finding(kind, ERROR if is_certain else WARNING, message, remedy, site)

@@ -32,6 +32,10 @@ class CheckedSession:
     #: The ops of the forward pass at which values overflow, and those that give inf or NaN.
     overflowing: set[str] = field(default_factory=set)
     non_finite: dict[str, int] = field(default_factory=dict)
+    #: Those that gave inf or NaN in the latest step.
+    lately_non_finite: set[str] = field(default_factory=set)
+    #: The ops through which ids pass after 16 bits have changed them.
+    changing_ids: set[str] = field(default_factory=set)
     #: The types of op that the suggested ``modify_mixlist`` keeps in float32.
     to_keep: set[str] = field(default_factory=set)
     #: For each iterator: the dataset that it was last started on, and what that run was fed.
@@ -49,6 +53,12 @@ class CheckedSession:
     @property
     def takes_any_shape(self) -> bool:
         return bool(self.session.options.dynamic_input or self.session.options.dynamic_dims)
+
+    @property
+    def mixed_compilation(self) -> str:
+        """The option that leaves ops on the host, with what must go for it to be accepted."""
+        has_gears = bool(self.session.options.dynamic_dims)
+        return "mix_compile_mode" + " with dynamic_input in place of the gears" * has_gears
 
     @property
     def is_mode_certain(self) -> bool:

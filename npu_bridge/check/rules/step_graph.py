@@ -13,10 +13,11 @@ from npu_bridge.check.report import rank_steps
 from npu_bridge.check.report.findings import Finding
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph import facts
-from npu_bridge.graph.inlined import caller_of, shown
+from npu_bridge.graph.inlined import caller_of, is_boundary, shown
 from npu_bridge.graph.nodes import data_inputs, node_name, tensor_name
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.source_lines import SourceLine
+from npu_bridge.graph.traced_op import FORWARD
 from npu_bridge.graph.traversal import reachable
 from npu_bridge.graph.walks import needed_by
 
@@ -97,6 +98,26 @@ class StepGraph:
         ]
         digest = hashlib.sha256(repr(ops).encode()).hexdigest()
         return rank_steps.StepSummary(digest, len(ops), roots)
+
+    @functools.cached_property
+    def shape_switches(self) -> list[str]:
+        """The switches of v1 loops, and of v1 branches on a tensor of unknown shape."""
+        return [name for name, node in self.nodes.items() if self._depends_on_shape(node)]
+
+    def _depends_on_shape(self, node: tf.NodeDef) -> bool:
+        if node.op not in facts.SWITCHES or is_boundary(node) or node.name not in self.model:
+            return False
+        if self.subgraph.traced(node.name).phase != FORWARD:
+            return False
+        if not tf.as_dtype(node.attr["T"].type).is_floating:  # As in the asserts of tf.losses.
+            return False
+        if node.name in self.device_graph.inlined.frames or self.is_in_function(node.name):
+            return True
+        return not self.tensor(node.name).shape.is_fully_defined()
+
+    def gives_floats(self, name: str) -> bool:
+        types = self.device_graph.schema.output_types(self.device_graph.inlined.nodes[name])
+        return any(tf.as_dtype(dtype).is_floating for dtype in types)
 
     def source_line(self, name: str) -> SourceLine | None:
         return self.subgraph.source_line(name)

@@ -9,18 +9,21 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import count
 from npu_bridge.check.report.findings import ERROR, WARNING, Finding
+from npu_bridge.check.rules.authors import is_inside_library
 from npu_bridge.check.rules.rule import CheckedSession, Rule
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import card_ops, facts, tags
 from npu_bridge.graph.inlined import shown
-from npu_bridge.graph.nodes import data_inputs
+from npu_bridge.graph.nodes import data_inputs, node_name
 from npu_bridge.graph.roles import Role
+from npu_bridge.graph.traversal import reachable
 from npu_bridge.graph.walks import origin_of
 
 _UNSUPPORTED = ("float64", "complex64", "complex128")
 _COMPUTES_NOTHING = facts.MOVES | facts.READS_NO_VALUES | facts.STATEFUL | facts.Ops("Cast")
 #: On the card these give int32, whatever the graph says.
 _GIVES_INT32 = facts.Ops("ArgMax ArgMin")
+_INPUTS = facts.VARIABLES | facts.PLACEHOLDERS | facts.READS_INPUT
 
 
 class Types(Rule):
@@ -37,7 +40,8 @@ class Types(Rule):
     def watch(self, step: StepGraph) -> None:
         for name, node in step.nodes.items():
             is_on_device = name in step.model and tags.HOST_TAG not in node.attr
-            if is_on_device and (dtype := self._unsupported_type(step, node)):
+            dtype = self._unsupported_type(step, node) if is_on_device else None
+            if dtype and _is_up_to_the_script(step, name, dtype):
                 self._by_type[dtype].setdefault(name, step)
 
     def watch_export(self, graph: StepGraph) -> None:
@@ -48,11 +52,12 @@ class Types(Rule):
             name, step = next(iter(ops.items()))
             op, row = step.nodes[name].op, card_ops.of(step.nodes[name].op, self._chip)
             has = f" Its kernel takes {', '.join(row.types)}." if row and row.types else ""
-            grade, remedy = WARNING, "Cast to one of those types."
+            grade, remedy = WARNING, _cast_advice(dtype, row)
             where = "It would run on the card's AI CPU, which is far slower than its AI Core."
             if dtype == "float32":
                 grade, where = ERROR, "A card refuses such an op under must_keep_origin_dtype."
                 remedy = "Use precision_mode='allow_fp32_to_fp16', which lowers only what it must."
+                remedy += " Remove precision_mode_v2." * bool(self.options.precision_mode_v2)
             elif dtype == "bfloat16" and self._lacks_bfloat16:
                 grade, where = ERROR, "This chip has no bfloat16 at all."
                 remedy = "Use float32 with a precision_mode, or choose an Atlas A2 or A3."
@@ -64,7 +69,9 @@ class Types(Rule):
                     "No AI Core op has it. It would run on the card's AI CPU where that has the "
                     "op, and otherwise only on the host"
                 ) + self.checked.worded(", with mix_compile_mode.", ".")
-                remedy = "Use float32." + " NumPy makes float64 by default." * (dtype == "float64")
+                remedy = "Use float32. NumPy makes float64 by default."
+                if dtype != "float64":
+                    remedy = "Compute the real and the imaginary part apart, in float32."
             message = (
                 f"{shown(name)} ({op}) computes in {dtype}, which the card's op lacks.{has} "
                 f"{where} This holds for {count(len(ops), 'op')} in all."
@@ -87,3 +94,32 @@ class Types(Rule):
             return None  # Keras's optimizers count their steps in int64.
         sources = (origin_of(step.device_graph.inlined.nodes, s) for s in data_inputs(node))
         return None if any(source.op in _GIVES_INT32 for source in sources) else dtype
+
+
+def _cast_advice(dtype: str, row: card_ops.CardOp | None) -> str:
+    """Name the type that loses least. float16 would change large whole numbers."""
+    wanted = ("float32",) if "float" in dtype else ("int32", "float32")
+    if best := next((each for each in wanted if row and row.has(each)), None):
+        return f"Cast to {best}."
+    return "Cast to one of those types if the values fit it, or leave the op on the AI CPU."
+
+
+def _is_up_to_the_script(step: StepGraph, name: str, dtype: str) -> bool:
+    """Whether the script builds the op itself, or hands a library floats of that type."""
+    if dtype == "float32" or not is_inside_library(step, name):
+        return True
+    if dtype not in _UNSUPPORTED:  # Libraries pick their own integers, whatever they are given.
+        return False
+    schema, wanted = step.device_graph.schema, (tf.as_dtype(dtype), tf.resource)
+
+    def sources(user: str) -> list[str]:
+        node = step.nodes.get(user)
+        typed = zip(node.input, schema.input_types(node), strict=False) if node else ()
+        return [node_name(s) for s, each in typed if tf.as_dtype(each).base_dtype in wanted]
+
+    def is_given(source: str) -> bool:
+        if source not in step.nodes or not is_inside_library(step, source):
+            return True
+        return step.nodes[source].op in _INPUTS and Role.LIVE in step.roles[source]
+
+    return any(map(is_given, reachable([name], sources)))

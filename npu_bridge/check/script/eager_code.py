@@ -7,16 +7,19 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v2 as tf
 
 from npu_bridge.check.report import locations
 from npu_bridge.check.report.findings import EVALUATION, TRAINING, WARNING, Finding, Report
 from npu_bridge.check.rules import last_batch
 from npu_bridge.check.rules.input_shapes import ONE_SHAPE_IN_FUNCTIONS
+from npu_bridge.check.rules.non_finite import nan_loss
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.check.script.step_budget import ScriptLoop, StepBudget
 from npu_bridge.compat import keras_epochs
 from npu_bridge.compat.patches import wrapped
+from npu_bridge.graph.source_lines import SourceLine
 
 Stock = Callable[..., Any]
 
@@ -33,11 +36,18 @@ class EagerCode:
         self._examined: set[object] = set()
         #: The loops for which a changing shape has been reported.
         self._explained: set[Hashable] = set()
+        #: By the line of an eager tape's gradient: whether its loss was finite in each step.
+        self._losses: dict[SourceLine | None, list[bool]] = {}
 
     def install(self, undo: contextlib.ExitStack) -> None:
         undo.enter_context(wrapped(tf.GradientTape, "gradient", self._gradient))
         undo.enter_context(wrapped(tf.data.Dataset, "__iter__", self._iterate))
         undo.enter_context(wrapped(*keras_epochs.step_generator(), self._keras_steps))
+
+    def findings(self) -> Iterator[Finding]:
+        for line, were_finite in self._losses.items():
+            if not any(were_finite):
+                yield Finding(*nan_loss(len(were_finite)), line)
 
     def after_step(self, step: StepGraph, loop: ScriptLoop) -> None:
         """Report the shapes that change in a hand-written loop, which traces each anew."""
@@ -80,6 +90,9 @@ class EagerCode:
         before = self._report.training_steps
         gradients = stock(tape, target, sources, *a, **k)
         trains = any(isinstance(source, tf.Variable) for source in tf.nest.flatten(sources))
+        if trains and tf.executing_eagerly():
+            is_finite = all(np.isfinite(loss).all() for loss in tf.nest.flatten(target))
+            self._losses.setdefault(locations.current_line(), []).append(is_finite)
         # Around a function, a tape calls that function's backward pass on the device.
         if trains and self._report.training_steps == before:
             self._on_host_step(self._budget.current())

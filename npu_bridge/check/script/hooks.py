@@ -14,9 +14,11 @@ from npu_bridge.check.probes.digits import DigitsProbe
 from npu_bridge.check.probes.ranges import RangeProbe
 from npu_bridge.check.report import from_errors, locations
 from npu_bridge.check.report.findings import Finding
+from npu_bridge.check.report.replicas import Replica
 from npu_bridge.check.rules import RULES
 from npu_bridge.check.rules.rule import CheckedSession, Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.check.script import replica
 from npu_bridge.check.script.step_budget import ScriptLoop, StepBudget
 from npu_bridge.engine import DeviceSession, device_session
 from npu_bridge.engine.loop import Loops
@@ -81,6 +83,9 @@ class CountingHook:
 class CheckingHook(CountingHook):
     """Runs check's rules on each step of a session on the device."""
 
+    #: Where the steps are recorded, in a job of several ranks.
+    replica: Replica | None = None
+
     def open(self, graph: tf.Graph, options: Options, **settings: Any) -> DeviceSession:
         """Open the session, with a card's default precision mode if the options name none."""
         options = dataclasses.replace(options, **_NO_DUMPS_OR_PROFILES)
@@ -92,12 +97,13 @@ class CheckingHook(CountingHook):
         self.rounder = ranges
         self.probes = {
             "digits": digits.add_rounded_copy,
+            "indices": digits.add_index_check,
             "declared ranges": ranges.measure_declared,
         }
         session = super().open(graph, options, **settings)
         line = locations.current_line()
         self.checked = CheckedSession(session, line, self.assumed_mode, ranges, digits)
-        self.is_in_keras = self._budget.current().phase is not None
+        self.is_in_framework = self._budget.current().phase is not None
 
         def applies(rule: type[Rule]) -> bool:
             if self.checked.is_function:
@@ -165,6 +171,9 @@ class CheckingHook(CountingHook):
                 with self._catching_crash(rule):
                     watch.receive(feeds, own)
 
+        if self.replica is not None and graph.runs_model:
+            with self._catching_crash(replica):
+                compile = replica.recording(self.replica, graph, compile)
         fetches = [name for watch in watches.values() for name in watch.fetches]
         step = also_fetching(subgraph.signature, compile, fetches, receive)
         return self._counted(graph, step) if graph.runs_model else step

@@ -27,7 +27,7 @@ from npu_bridge.distributed.ranks import world_rank
 from npu_bridge.eager.device import global_npu_ctx
 from npu_bridge.graph import card_ops
 from npu_bridge.graph.source_lines import SourceLine
-from npu_bridge.options import Options, from_config_proto
+from npu_bridge.options import Options, from_config_proto, job_variables
 
 #: A script that imports these may train on the host, and use the device only to deploy.
 _DEPLOYMENT = ("npu_bridge.acl", "npu_bridge.ge", "npu_bridge.inference")
@@ -54,12 +54,18 @@ def _training_functions_first(hook: CheckingHook) -> tuple[bool, bool]:
 
 def _new_findings(hook: CheckingHook, seen: set[object]) -> Iterator[Finding]:
     """Yield the hook's findings, less those that another trace of the same code has given."""
-    if not hook.checked.is_function:
-        yield from hook.findings()
-        return
     for finding in hook.findings():
+        if not hook.checked.is_function:
+            # A canned Estimator builds its ops again at the lines of train and evaluate.
+            is_rebuilt = hook.is_in_framework and finding.source_line == hook.checked.opened_at
+            if not (is_rebuilt and finding.op) or "shape" in finding.kind:
+                yield finding
+            elif (same := (finding.kind, finding.grade, finding.op)) not in seen:
+                seen.add(same)
+                yield finding
+            continue
         # Keras builds a layer's ops again at the lines of fit, evaluate and predict.
-        line = finding.source_line if finding.op and not hook.is_in_keras else None
+        line = finding.source_line if finding.op and not hook.is_in_framework else None
         key = finding.kind, finding.op or finding.message
         if (*key, line) not in seen:
             yield finding
@@ -81,7 +87,7 @@ class Inspection:
         self._eager_training: list[SourceLine | None] = []
         self.has_sessions = False
         self.lock = threading.RLock()
-        #: The steps with a collective that have run, if any.
+        #: What is compared with the other ranks, if there are any.
         self.steps: RankSteps | None = None
 
     def install(self) -> contextlib.ExitStack:
@@ -121,6 +127,7 @@ class Inspection:
                 report.merge(found)
                 to_keep |= hook.checked.to_keep
                 moves |= hook.moves
+            report.merge(Report(list(self._eager_code.findings())))
             report.mixlist = mixlist.keeping(to_keep, moves, chip)
             if self._eager_training:
                 report.add(
@@ -182,6 +189,9 @@ class Inspection:
         hook = CheckingHook(self.budget, self._count)
         hook.open(graph, options, **settings)
         with self.lock:
+            if job_variables.rank_size() > 1:
+                self.steps = self.steps or RankSteps(environment.variable("JOB_ID"), world_rank())
+                hook.replica = self.steps.replica
             self._hooks.append(hook)
             self._record_session()
         return hook
@@ -207,8 +217,7 @@ class Inspection:
 
     def _count(self, step: StepGraph, loop: ScriptLoop) -> None:
         with self.lock:
-            if step.summary is not None:
-                self.steps = self.steps or RankSteps(environment.variable("JOB_ID"), world_rank())
+            if self.steps is not None and step.summary is not None:
                 self.steps.digests.append(step.summary.digest)
                 self.steps.summaries[step.summary.digest] = step.summary
             self._report.training_steps += step.is_training

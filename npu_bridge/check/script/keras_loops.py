@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.check.report import locations
 from npu_bridge.check.report.findings import EVALUATION, WARNING, Finding
 from npu_bridge.check.rules import last_batch
+from npu_bridge.check.rules.input_shapes import caveat_of_dynamic_input
 from npu_bridge.check.script.hooks import CheckingHook, hook_of
 from npu_bridge.check.script.step_budget import StepBudget
 from npu_bridge.compat import tf2
@@ -64,6 +65,7 @@ def short_last_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]
         if not isinstance(hook, CheckingHook) or hook.checked.takes_any_shape:
             return
         remedy = "Make the number of rows a multiple of the batch size, or set dynamic_input."
+        remedy += caveat_of_dynamic_input(hook.checked.steps)
     elif tf2.is_enabled():
         remedy = "Make the number of rows a multiple of the batch size, or set drop_remainder."
     else:
@@ -72,13 +74,14 @@ def short_last_batches(call: Mapping[str, Any], steps: int) -> Iterator[Finding]
     inputs = [call.get("x"), validation[0] if isinstance(validation, list | tuple) else validation]
     size = call.get("batch_size") or _DEFAULT_BATCH
     for data, split in zip(inputs, (call.get("validation_split") or 0, 0), strict=True):
-        for full, last, count in _batches(data, size, split):
+        for part, (full, last, count) in enumerate(_batches(data, size, split)):
+            which = "Validation batch" if part or data is not inputs[0] else "Batch"
             if last != full and count > steps:
                 yield Finding(
                     "changing-shape",
                     WARNING,
-                    f"Batch {count:,} is short: it has {last} of {full} rows. A card compiles a "
-                    "step for one set of shapes.",
+                    f"{which} {count:,} is short: it has {last} of {full} rows. A card compiles "
+                    "a step for one set of shapes.",
                     remedy,
                     locations.current_line(),
                 )

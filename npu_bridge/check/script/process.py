@@ -92,7 +92,7 @@ class WatchedProcess:
         self.stop()
 
     def _excepthook(self, kind: Any, error: BaseException, trace: Any) -> None:
-        from npu_bridge.check.report import from_errors
+        from npu_bridge.check.report import cut_failures, from_errors
 
         if self._is_peer_stopped():  # A rank fails when another is gone.
             self.stop()
@@ -102,7 +102,7 @@ class WatchedProcess:
         if self._earlier_stops:
             finding = protocol.downgraded(finding, NOTE)
         elif protocol.has_flag(self._folder, protocol.SHORTENED) and (
-            lacks_results or from_errors.may_need_more_training(error)
+            lacks_results or cut_failures.may_need_more_steps(error)
         ):
             finding = protocol.downgraded(finding, WARNING)
         self._failures.append(finding)

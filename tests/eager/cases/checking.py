@@ -196,6 +196,42 @@ def test_the_adapters_loss_scaling_passes(check):
     assert (done.found, done.report.training_steps) == ([], 3)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        'net.compile(sgd, "mse"); net.fit(X, Y * np.nan, 4, verbose=0)',
+        'net.compile(sgd, "mse", steps_per_execution=2); net.fit(X, Y * np.nan, 4, verbose=0)',
+        "tf.function(update)(X * np.nan)",
+        "forward = tf.function(lambda x: tf.reduce_mean(net(x)))\n"
+        "with tf.GradientTape() as tape: loss = forward(X * np.nan)\n"
+        "tape.gradient(loss, net.weights)",
+    ],
+)
+def test_a_loss_that_is_always_nan_is_one_error(check, body):
+    assert [found[:2] for found in check(body).found].count(("non-finite", "error")) == 1
+
+
+@pytest.mark.parametrize(("first", "expected"), [(3001, [("changed-index", "error", "")]), (1, [])])
+def test_ids_that_keras_casts_to_float16_are_an_error(check, first, expected):
+    done = check(f"""
+        layers = tf.keras.layers
+        flat = layers.Flatten(dtype="mixed_float16")
+        model = tf.keras.Sequential([flat, layers.Embedding(4000, 1), layers.Flatten(), net])
+        model.predict(np.arange(32, dtype="float32").reshape(8, 4) + {first}, verbose=0)
+    """)
+    assert done.found == expected
+
+
+def test_the_integers_inside_keras_are_not_blamed(check):
+    done = check("""
+        model = tf.keras.Sequential([tf.keras.layers.Dense(3, "softmax")])
+        metrics = ["accuracy", tf.keras.metrics.SparseTopKCategoricalAccuracy(2)]
+        model.compile(sgd, "sparse_categorical_crossentropy", metrics)
+        model.fit(X, np.arange(80) % 3, 4, verbose=0)
+    """)
+    assert done.found == []
+
+
 def test_memory_is_counted_for_the_process_and_reported_once(check):
     # It is the last test, since the variables stay charged until they are collected.
     done = check("""
