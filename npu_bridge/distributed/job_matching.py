@@ -21,6 +21,7 @@ import psutil
 
 from npu_bridge.base import environment
 from npu_bridge.distributed.processes import ProcessId
+from npu_bridge.runtime.visibility import VISIBLE_VARIABLE
 
 _NUMBERING = ("RANK_ID", "DEVICE_INDEX", "DEVICE_ID", "ASCEND_DEVICE_ID")
 #: Shells and the launcher set these, each rank in its own way.
@@ -60,6 +61,9 @@ class _Invocation(NamedTuple):
     def of(cls, process: psutil.Process, rank: int) -> _Invocation:
         variables = {k: v for k, v in process.environ().items() if k not in _IGNORED}
         numbers = {str(rank), *(variables[name] for name in _NUMBERING if name in variables)}
+        # One visible device is this rank's own. A longer list is the job's.
+        if (device := environment.variable(VISIBLE_VARIABLE, variables)).isdecimal():
+            numbers.add(device)
         command = [process.cwd(), *process.cmdline()[1:]]
         return cls([process, *process.parents()], command, variables, numbers)
 

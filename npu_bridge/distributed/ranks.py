@@ -16,6 +16,7 @@ from npu_bridge.distributed.rank_assignment import RankAssignment
 from npu_bridge.distributed.rank_table import RankEntry, read_rank_table
 from npu_bridge.options import job_variables
 from npu_bridge.options.rules import is_integer
+from npu_bridge.runtime.visibility import VISIBLE_VARIABLE, listed_devices
 
 WORLD = "hccl_world_group"
 
@@ -30,7 +31,7 @@ def world_rank() -> int:
     given = environment.snapshot()
     rank = stated_rank(given, size)
     if _has_chief(given):
-        own = _server(given), _device(given)
+        own = _server(given), _physical(given, _device(given))
         assignment = _assignment(*own, rank, size)
         if rank is None:
             return next(e.rank for e in assignment.entries() if (e.server, e.device_id) == own)
@@ -50,18 +51,26 @@ def stated_rank(given: Mapping[str, str], size: int) -> int | None:
         return int(rank_id)
     if _has_chief(given):
         # The block of `size` devices around the chief's comes first.
-        rank = _device(given) - _number(given, "CM_CHIEF_DEVICE") // size * size
+        place = _place(given, _device(given), size)
+        rank = place - _number(given, "CM_CHIEF_DEVICE") // size * size
         is_near = _server(given) == variable("CM_CHIEF_IP", given) and 0 <= rank < size
         return rank if is_near else None
 
     # RANK_ID is unset, or names a pod. The device tells the ranks apart.
     device = variable("DEVICE_ID", given) or variable("ASCEND_DEVICE_ID", given)
+    if listed_devices(given):
+        logical = _number(given, "DEVICE_ID") if variable("DEVICE_ID", given) else _device(given)
+        device = str(
+            _physical(given, logical) if _has_table(given) else _place(given, logical, size)
+        )
     unnamed = [entry for entry in entries if entry.pod_name is None]
     matches = [entry for entry in in_pod or unnamed if str(entry.device_id) == device]
     if len(in_pod) == 1 or len(matches) == 1:
         return (matches or in_pod)[0].rank
     table = variable("RANK_TABLE_FILE", given)
     rule = f"a rank from 0 to {size - 1}, or a pod_name that has the DEVICE_ID {show(device)}"
+    if listed_devices(given):
+        rule += f" (its number on the machine, by {VISIBLE_VARIABLE})"
     raise ValueError(
         must_be("RANK_ID", f"{rule} in RANK_TABLE_FILE {show(table)}", pod_name or rank_id)
     )
@@ -69,8 +78,11 @@ def stated_rank(given: Mapping[str, str], size: int) -> int | None:
 
 def _has_chief(given: Mapping[str, str]) -> bool:
     """Whether the ``CM_*`` variables describe the job, because there is no rank table."""
-    has_table = os.path.exists(variable("RANK_TABLE_FILE", given))
-    return bool(variable("CM_WORKER_SIZE", given)) and not has_table
+    return bool(variable("CM_WORKER_SIZE", given)) and not _has_table(given)
+
+
+def _has_table(given: Mapping[str, str]) -> bool:
+    return os.path.exists(variable("RANK_TABLE_FILE", given))
 
 
 def _server(given: Mapping[str, str]) -> str:
@@ -81,6 +93,24 @@ def _device(given: Mapping[str, str]) -> int:
     return _number(
         given, "ASCEND_DEVICE_ID" if variable("ASCEND_DEVICE_ID", given) else "DEVICE_ID"
     )
+
+
+def _physical(given: Mapping[str, str], device: int) -> int:
+    """The machine's number for the process's `device`, which is how a rank table names it."""
+    listed = listed_devices(given)
+    if listed and device >= len(listed):
+        rule = f"from 0 to {len(listed) - 1}, since those of {VISIBLE_VARIABLE} are numbered from 0"
+        raise ValueError(must_be("The device of ASCEND_DEVICE_ID or DEVICE_ID", rule, device))
+    return listed[device] if listed else device
+
+
+def _place(given: Mapping[str, str], device: int, size: int) -> int:
+    """The number of `device` among the job's devices, where no table lists them.
+
+    Ranks that each see only a part of those have equal logical numbers.
+    """
+    physical = _physical(given, device)
+    return device if len(listed_devices(given)) >= size else physical
 
 
 def _number(given: Mapping[str, str], name: str) -> int:
@@ -99,7 +129,7 @@ def _entries(size: int) -> list[RankEntry]:
     given = environment.snapshot()
     if size > 1 and _has_chief(given) and variable("CM_WORKER_IP"):
         rank = stated_rank(given, size)
-        return _assignment(_server(given), _device(given), rank, size).entries()
+        return _assignment(_server(given), _physical(given, _device(given)), rank, size).entries()
     return _listed_entries(given, size)
 
 

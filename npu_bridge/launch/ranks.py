@@ -15,6 +15,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from npu_bridge.base.messages import must_be
+from npu_bridge.runtime.visibility import VISIBLE_VARIABLE, listed_devices
+
 MAX_RANKS = 256
 
 # Kills the ranks when its input closes, which happens however the launcher ends.
@@ -24,6 +27,7 @@ _WATCHDOG = (
 #: After one rank fails: seconds for the others to fail by themselves, and then to obey SIGTERM.
 _GRACE, _TERM_GRACE = 2, 3
 _LONGEST_LINE = 1 << 16
+_BAD_USAGE = 2
 _printing = threading.Lock()
 
 
@@ -48,6 +52,11 @@ def share_of_cores(cores: list[int], rank: int, size: int) -> list[int]:
 
 def run_ranks(command: list[str], environment: Mapping[str, str], size: int) -> int:
     """Run `size` ranks of `command`. Return the exit code of the first that failed, or 0."""
+    try:
+        _require_devices(environment, size)
+    except ValueError as error:
+        print(f"npu-bridge run: {error}", file=sys.stderr)
+        return _BAD_USAGE
     folder = tempfile.mkdtemp(prefix="npu-bridge-")
     watchdog = subprocess.Popen(
         ["sh", "-c", _WATCHDOG, folder],
@@ -82,6 +91,12 @@ def run_ranks(command: list[str], environment: Mapping[str, str], size: int) -> 
     how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
     print(f"npu-bridge run: rank {culprit} failed first: it {how}.", file=sys.stderr)
     return 128 - code if code < 0 else code
+
+
+def _require_devices(environment: Mapping[str, str], size: int) -> None:
+    if 0 < len(listed_devices(environment)) < size:
+        rule = f"a list with a device for each of the {size} ranks"
+        raise ValueError(must_be(VISIBLE_VARIABLE, rule, environment[VISIBLE_VARIABLE]))
 
 
 def _start(

@@ -23,11 +23,14 @@ from npu_bridge.runtime.machine import (
     chosen_chip,
     configure,
     device_count,
+    device_memory,
     get_device,
     host_device,
+    physical_device_count,
     reset,
     select_device_id,
     soc_name,
+    visible_devices,
 )
 from npu_bridge.runtime.memory import DeviceMemory, Reservation
 from npu_bridge.runtime.overflow import overflow_gives_inf, overflow_of, set_overflow_gives_inf
@@ -58,15 +61,18 @@ __all__ = [
     "chosen_chip",
     "configure",
     "device_count",
+    "device_memory",
     "format_bytes",
     "get_device",
     "host_device",
     "overflow_gives_inf",
     "overflow_of",
     "parse_bytes",
+    "physical_device_count",
     "reset",
     "select_device_id",
     "set_overflow_gives_inf",
     "soc_name",
     "use_stream",
+    "visible_devices",
 ]

@@ -79,6 +79,7 @@ class Device:
     """One emulated NPU. `get_device` returns it."""
 
     def __init__(self, device_id: int, capacity: int) -> None:
+        #: Its logical number. Two that stand for one physical device have the same memory.
         self.id = device_id
         self.memory = DeviceMemory(device_id, capacity)
         self._default_context: Context | None = None

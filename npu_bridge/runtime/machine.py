@@ -6,15 +6,18 @@ import contextlib
 import numbers
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from npu_bridge.base import environment
-from npu_bridge.base.messages import show
+from npu_bridge.base.messages import must_be, show
 from npu_bridge.runtime.chips import ASCEND_910, Chip, chip_named
 from npu_bridge.runtime.device import Device
 from npu_bridge.runtime.errors import ConfigurationError, InvalidDeviceError
 from npu_bridge.runtime.locking import bookkeeping
+from npu_bridge.runtime.memory import DeviceMemory
 from npu_bridge.runtime.sizes import parse_bytes
+from npu_bridge.runtime.visibility import VISIBLE_VARIABLE, listed_devices
 
 HOST_ID = -1
 SOC_VARIABLE = "NPU_BRIDGE_SOC"
@@ -23,7 +26,10 @@ _KEYS = ("soc", "device_count", "device_memory")
 _DEVICE_VARIABLES = ("ASCEND_DEVICE_ID", "DEVICE_ID")
 
 _settings: dict[str, Any] = {}
+#: By logical number.
 _devices: dict[int, Device] = {}
+#: By physical number.
+_memories: dict[int, DeviceMemory] = {}
 
 
 def configure(
@@ -56,11 +62,35 @@ def reset() -> None:
     """
     with bookkeeping:
         _devices.clear()
+        _memories.clear()
         _settings.clear()
 
 
 def device_count() -> int:
+    """Return how many devices this process sees."""
+    return len(visible_devices())
+
+
+def physical_device_count() -> int:
+    """Return how many devices the machine has, whether this process sees them or not."""
     return _setting("device_count")
+
+
+def visible_devices() -> Sequence[int]:
+    """Return the physical number of each device that this process sees, by its logical number."""
+    listed, count = _listed_devices(), physical_device_count()
+    if any(number >= count for number in listed):
+        rule = (
+            f"numbers from 0 to {count - 1}, since the number of devices "
+            f"(NPU_BRIDGE_DEVICE_COUNT) is {count}"
+        )
+        raise ConfigurationError(must_be(VISIBLE_VARIABLE, rule, _spelt(listed)))
+    return listed or range(count)
+
+
+def device_memory() -> int:
+    """Return the bytes that each device has."""
+    return _setting("device_memory")
 
 
 def chosen_chip() -> Chip | None:
@@ -80,13 +110,16 @@ def soc_name() -> str:
 
 
 def get_device(device_id: int) -> Device:
-    """Return the device of this number, which is the same object on every call."""
+    """Return the device of this logical number, which is the same object on every call."""
     with bookkeeping:
         device_id = _check_device_id(device_id, "device_id")
         if device_id not in _devices:
             # From here on the machine is fixed, whatever becomes of the environment.
             _settings.update({key: _setting(key) for key in _KEYS})
-            _devices[device_id] = Device(device_id, _settings["device_memory"])
+            _settings["listed_devices"] = _listed_devices()
+            device = Device(device_id, device_memory())
+            device.memory = _memories.setdefault(visible_devices()[device_id], device.memory)
+            _devices[device_id] = device
         return _devices[device_id]
 
 
@@ -109,11 +142,20 @@ def _check_device_id(value: object, source: str) -> int:
     count = device_count()
     number = _as_int(value)
     if number is None or not 0 <= number < count:
-        raise InvalidDeviceError(
-            f"{source} must be an integer from 0 to {count - 1}, since the number of devices "
-            f"(NPU_BRIDGE_DEVICE_COUNT) is {count}. Received: {show(value)}"
-        )
+        reason = f"the number of devices (NPU_BRIDGE_DEVICE_COUNT) is {count}"
+        if listed := _listed_devices():
+            reason = f"the devices of {VISIBLE_VARIABLE}={_spelt(listed)} are numbered from 0"
+        rule = f"an integer from 0 to {count - 1}, since {reason}"
+        raise InvalidDeviceError(must_be(source, rule, value))
     return number
+
+
+def _listed_devices() -> tuple[int, ...]:
+    return _settings["listed_devices"] if "listed_devices" in _settings else listed_devices()
+
+
+def _spelt(devices: Sequence[int]) -> str:
+    return ",".join(map(str, devices))
 
 
 def _setting(key: str) -> Any:

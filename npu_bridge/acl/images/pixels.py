@@ -81,7 +81,7 @@ def format_of(name: str, number: int, allowed: tuple[int, ...] = tuple(FORMATS))
 
 def device_region(name: str, address: int, size: int, *, write: bool) -> Region:
     region = state.current.memory.region(name, address, size, write=write)
-    if region.allocation is None or region.allocation.device is not current_context().device:
+    if region.allocation is None or not region.is_on(current_context().device):
         raise region.refusal("is not this device's memory. Take it from acl.media.dvpp_malloc")
     if region.address % VPC_ALIGNMENT[0]:
         fault = f"must be a multiple of {VPC_ALIGNMENT[0]}"

@@ -65,8 +65,12 @@ class Region:
     def first(self, count: int) -> Region:
         return Region(self.name, self.address, count, self.write, self.backing)
 
+    def is_on(self, device: runtime.Device) -> bool:
+        owner = None if self.allocation is None else self.allocation.device
+        return owner is not None and owner.memory is device.memory
+
     def require_on(self, device: runtime.Device) -> Region:
-        if self.allocation is None or self.allocation.device is not device:
+        if not self.is_on(device):
             raise self.refusal(f"is not memory of NPU {device.id}")
         return self
 

@@ -12,6 +12,7 @@ from npu_bridge.ge import settings
 from npu_bridge.ge.program import ShardLayout
 from npu_bridge.options import files
 from npu_bridge.options.rules import Flag, Integer
+from npu_bridge.runtime.visibility import VISIBLE_VARIABLE, listed_devices
 
 _PIPELINE, _ENGINE = "pipeline_parallel_option", "engine_parallel_option"
 #: In the order of a `ShardLayout`.
@@ -89,6 +90,8 @@ def _layouts(
     ]
     if not layouts:
         where = settings.DEVICE_LIST if device_list else "the machine (NPU_BRIDGE_DEVICE_COUNT)"
+        if not device_list and listed_devices():
+            where = VISIBLE_VARIABLE
         given = " x ".join(str(size or "auto") for size in sizes)
         raise ValueError(
             f"{' x '.join(_SIZE_KEYS.values())} is {given}, and {where} has {count} devices."
