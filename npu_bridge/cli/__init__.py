@@ -19,6 +19,7 @@ _COMMANDS = {
     "compare": "name the ops that make two dumps of a model differ",
     "atc": "convert a frozen graph to an .om model",
     "msame": "run an .om model on files of input",
+    "npu-smi": "list the emulated devices, as the vendor's tool lists cards",
     "profile": "summarize a profile",
     "shard": "shard a model over several devices",
     "info": "show versions, devices and the AdamW variant in use",
@@ -35,4 +36,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         commands.add_parser(name, help=summary)
     arguments = sys.argv[1:] if arguments is None else arguments
     command = parser.parse_args(arguments[:1]).command
-    return importlib.import_module(f"{__name__}.{command}").main(list(arguments[1:]))
+    module = importlib.import_module(f"{__name__}.{command.replace('-', '_')}")
+    return module.main(list(arguments[1:]))

@@ -53,7 +53,7 @@ exec /bin/sh "$@"
 _WRAPPERS = dict.fromkeys(_NAMES, _PYTHON_WRAPPER) | {"sh": _SHELL_WRAPPER}
 _WRAPPERS |= {
     tool: _PYTHON_WRAPPER.replace(' "$@"', f' -m npu_bridge {tool} "$@"')
-    for tool in ("atc", "msame")
+    for tool in ("atc", "msame", "npu-smi")
 }
 
 
