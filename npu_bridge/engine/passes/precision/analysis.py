@@ -20,6 +20,11 @@ from npu_bridge.ops import rounding
 _FLOAT = tf.float32.as_datatype_enum
 _CARRY_FLOATS = {dtype.as_datatype_enum for dtype in (tf.float32, tf.variant, tf.resource)}
 _NEVER_LOWERED = facts.MOVES | facts.Ops("Cast")
+#: The moves that are kernels on a card. A gather is left out: it would round a whole embedding.
+_REARRANGES = facts.Ops("""
+    BatchToSpaceND DepthToSpace Pad Reverse Slice SpaceToBatchND SpaceToDepth Split SplitV
+    StridedSlice Tile Transpose Unpack
+""")
 _STARTS_ACTIVATIONS = facts.CUBE | facts.GIVES_DATA
 _CARRIES_MASK = facts.ADDS | facts.MOVES | facts.Ops("Cast Mul Neg Select")
 _NEVER_COPIED = (facts.STATEFUL | facts.CUBE | facts.CONTAINERS | facts.PLACEHOLDERS) | (
@@ -63,8 +68,8 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
 
     def lowering(self, name: str) -> Lowering | None:
         """Give the types to which the inlined node `name` is rounded, or None if it is not."""
-        node, role = self.inlined.nodes[name], self._roles[name]
-        if Role.LIVE not in role or Role.AFTER_GRADIENT in role or node.op in _NEVER_LOWERED:
+        node = self.inlined.nodes[name]
+        if not self._may_be_lowered(node):
             return None
         inputs, outputs = self._schema.data_positions(node, tf.float32)
         if not inputs or self.is_tagged(name, tags.HOST_TAG) or self._is_inside_card_op(name):
@@ -101,6 +106,18 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
             or self.is_tagged(self._roles.gradients.forward_of(name), tag)
             or self.is_tagged(caller_of(name), tag)
         )
+
+    def _may_be_lowered(self, node: tf.NodeDef) -> bool:
+        role, is_forced = self._roles[node.name], self._policy.forces_every_kernel
+        is_random = role & (Role.VARIES | Role.STATE | Role.GRADIENT) == Role.VARIES
+        if Role.AFTER_GRADIENT in role or not (Role.LIVE in role or (is_forced and is_random)):
+            return False
+        if is_forced and node.op in _REARRANGES and Role.VARIABLE not in role:
+            # Rounded values need nothing, and a mask is clamped where it is added.
+            positions, _ = self._schema.data_positions(node, tf.float32)
+            moved = [self[node.input[position]] for position in positions]
+            return not all(known.rounded_to or known.mask for known in moved)
+        return node.op not in _NEVER_LOWERED
 
     def _is_inside_card_op(self, name: str) -> bool:
         return tags.is_inside_card_op(
