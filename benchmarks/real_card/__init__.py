@@ -1,0 +1,1 @@
+"""Holds the emulator against the files that real cards and their compiler left in the ModelZoo."""
