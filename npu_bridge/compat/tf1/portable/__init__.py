@@ -22,8 +22,8 @@ Stock = Callable[..., Any]
 
 @patch(
     When.TENSORFLOW_1,
-    "`as_graph_def`, meta graphs, `import_graph_def`, parsers, `decode_image`, sparse "
-    "embeddings and segments, `parallel_interleave`, fused batch normalization",
+    "`as_graph_def`, meta graphs, `import_graph_def`, parsers, `decode_image`, `bincount`, "
+    "sparse embeddings, crosses and segments, `parallel_interleave`, fused normalization",
     "Give [graphs that load on 1.15](compatibility.md#graphs-for-tensorflow-115)",
 )
 def install() -> None:

@@ -13,7 +13,13 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.compat import compat
 from tensorflow.python.ops import gen_experimental_dataset_ops as dataset_ops
-from tensorflow.python.ops import gen_image_ops, gen_math_ops, gen_nn_ops, gen_parsing_ops
+from tensorflow.python.ops import (
+    gen_image_ops,
+    gen_math_ops,
+    gen_nn_ops,
+    gen_parsing_ops,
+    gen_sparse_ops,
+)
 
 from npu_bridge.compat.patches import wrap
 
@@ -77,13 +83,27 @@ def _parallel_interleave(stock: Stock, *args: Any, deterministic: str, **kwargs:
     )
 
 
-def _decode_image(stock: Stock, contents: Any, channels: int = 0, **given: Any) -> Any:
-    """Choose the decoder by the file's first bytes. That for PNG also reads JPEG."""
-    if given.keys() != {"dtype", "expand_animations"} or given["dtype"] != tf.uint8:
-        return stock(contents, channels, **given)
+def _bincount(stock: Stock, input: tf.Tensor, size: Any, weights: Any, **given: Any) -> Any:
+    if given.get("binary_output") or input.shape.rank != 1 or input.dtype != tf.int32:
+        return stock(input, size, weights, **given)
+    return gen_math_ops.bincount(input, size, weights)
 
-    def starts_with(magic: bytes) -> tf.Tensor:
-        return tf.equal(tf.strings.substr(contents, 0, len(magic)), magic)
+
+def _sparse_cross(stock: Stock, sep: tf.Tensor, **given: Any) -> Any:
+    if tf.get_static_value(sep) != b"_X_":
+        return stock(sep=sep, **given)
+    for name in ("values", "dense_inputs"):
+        given[name] = [x if x.dtype == tf.string else tf.as_string(x) for x in given[name]]
+    unhashed = {"hashed_output": False, "num_buckets": 0, "hash_key": 0}
+    return gen_sparse_ops.sparse_cross(
+        **given, **unhashed, out_type=tf.string, internal_type=tf.string
+    )
+
+
+def _decode_image(stock: Stock, contents: Any, channels: int, dtype: Any, **given: Any) -> Any:
+    """Choose the decoder by the file's first bytes."""
+    if dtype not in (tf.uint8, tf.float32):
+        return stock(contents, channels, dtype, **given)
 
     def gif() -> tf.Tensor:
         refusal = [f"A GIF has 3 channels, but channels is {channels}."]
@@ -91,14 +111,20 @@ def _decode_image(stock: Stock, contents: Any, channels: int = 0, **given: Any) 
             frames = tf.io.decode_gif(contents)
         return frames if given["expand_animations"] else frames[0]
 
-    def still() -> tf.Tensor:
-        return tf.cond(
-            starts_with(b"BM"),
-            lambda: tf.io.decode_bmp(contents, channels),
-            lambda: tf.io.decode_png(contents, channels),
-        )
+    def converted(decode: Callable[[], tf.Tensor]) -> Callable[[], tf.Tensor]:
+        return lambda: tf.image.convert_image_dtype(decode(), dtype)
 
-    return tf.cond(starts_with(b"GIF8"), gif, still)
+    depth = tf.uint8 if dtype == tf.uint8 else tf.uint16
+    decoders = {
+        b"\x89PNG": lambda: tf.io.decode_png(contents, channels, depth),
+        b"GIF8": gif,
+        b"BM": lambda: tf.io.decode_bmp(contents, channels),
+    }
+    cases = [
+        (tf.equal(tf.strings.substr(contents, 0, len(start)), start), converted(decode))
+        for start, decode in decoders.items()
+    ]
+    return tf.case(cases, converted(lambda: tf.io.decode_jpeg(contents, channels)))
 
 
 def _fused_batch_norm(stock: Stock, *args: Any, **kwargs: Any) -> Any:
@@ -120,6 +146,10 @@ def _build_batch_norm(stock: Stock, layer: Any, input_shape: Any) -> None:
     stock(layer, input_shape)
 
 
+def _never(stock: Stock, *args: Any) -> bool:
+    return False
+
+
 def _in_graph_mode(ours: Stock, stock: Stock, /, *args: Any, **kwargs: Any) -> Any:
     if tf.executing_eagerly_outside_functions():
         return stock(*args, **kwargs)
@@ -136,7 +166,11 @@ def build_older_ops() -> None:
         (gen_nn_ops, "fused_batch_norm_v3", _fused_batch_norm),
         (dataset_ops, "legacy_parallel_interleave_dataset_v2", _parallel_interleave),
         (gen_image_ops, "decode_image", _decode_image),
+        (gen_math_ops, "dense_bincount", _bincount),
+        (gen_sparse_ops, "sparse_cross_v2", _sparse_cross),
         (BatchNormalizationBase, "build", _build_batch_norm),
+        # It would be fused with channels first, for which 1.15 has no CPU kernel.
+        (tf.keras.layers.LayerNormalization, "_fused_can_be_used", _never),
     ]
     table += [
         (gen_math_ops, f"sparse_segment_{reduction}{suffix}", _with_int32_segments)

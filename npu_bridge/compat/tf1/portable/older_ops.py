@@ -1,4 +1,4 @@
-"""Replaces the newer ops of a written graph with older ones that compute the same.
+"""Replaces the newer ops and values of a written graph with older ones that compute the same.
 
 No node is added, removed or renamed, so that a script finds each in its graph. What needs more
 nodes is in building.py.
@@ -18,6 +18,7 @@ from tensorflow.python.ops.random_ops_util import Algorithm
 from npu_bridge.compat.tf1.portable import registry
 
 _INT32 = tf.int32.as_datatype_enum
+_RECORD_BUFFER_BYTES = 256 * 1024
 
 
 def _node_name(source: str) -> str:
@@ -79,9 +80,13 @@ def _renamed(op: str, node: tf.NodeDef, nodes: _Nodes) -> None:
     _become(node, op)
 
 
-def _options(node: tf.NodeDef, nodes: _Nodes) -> None:
-    """Pass the dataset on. Its options tune it, and no graph of 1.15 holds them."""
-    _become(node, "Identity")
+def _left_out(node: tf.NodeDef, nodes: _Nodes) -> None:
+    _become(node, "NoOp", [])
+
+
+def _passed_on(node: tf.NodeDef, nodes: _Nodes) -> None:
+    """Pass the dataset on. Options and rewrites only tune it."""
+    _become(node, "Identity", node.input[:1])
     node.attr["T"].type = tf.variant.as_datatype_enum
     nodes.rename_output(node, "handle", "output")
 
@@ -108,6 +113,20 @@ def _interleave(node: tf.NodeDef, nodes: _Nodes) -> None:
     *first, _, _, calls = _data_inputs(node)
     node.attr["sloppy"].b = _text(node, "deterministic", "default") == "false"
     _become(node, "ParallelInterleaveDatasetV2", [*first, calls])
+
+
+def _records(node: tf.NodeDef, nodes: _Nodes) -> None:
+    """State the default size of the buffer, for which -1 now stands."""
+    size = nodes.producer(node.input[2], "Const")
+    if size is not None and nodes.use_count(size) == 1 and nodes.constant(size.name) == -1:
+        size.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(_RECORD_BUFFER_BYTES, tf.int64))
+
+
+def _batch_norm_gradient(node: tf.NodeDef, nodes: _Nodes) -> None:
+    """Leave the shapes of the two unused outputs open. 1.15 infers others, and compares."""
+    if "_output_shapes" in node.attr:
+        for shape in node.attr["_output_shapes"].list.shape[3:]:
+            shape.CopyFrom(tf.TensorShape(None).as_proto())
 
 
 def _csv(node: tf.NodeDef, nodes: _Nodes) -> None:
@@ -151,11 +170,15 @@ def _projective(node: tf.NodeDef, nodes: _Nodes) -> None:
 
 _REPLACEMENTS: dict[str, Callable[[tf.NodeDef, _Nodes], None]] = {
     "CSVDatasetV2": _csv,
+    "DisableCopyOnRead": _left_out,
     "ImageProjectiveTransformV3": _projective,
     "MatrixDiagPartV3": functools.partial(_diagonal, "MatrixDiagPartV2", 1),
     "MatrixDiagV3": functools.partial(_diagonal, "MatrixDiagV2", 1),
     "MatrixSetDiagV3": functools.partial(_diagonal, "MatrixSetDiagV2", 2),
-    "OptionsDataset": _options,
+    "OptionsDataset": _passed_on,
+    "RewriteDataset": _passed_on,
+    "TFRecordDataset": _records,
+    **{f"FusedBatchNormGrad{version}": _batch_norm_gradient for version in ("", "V2", "V3")},
     "ParallelInterleaveDatasetV4": _interleave,
     "ParallelMapDatasetV2": _parallel_map,
     "ParseExampleDatasetV2": functools.partial(_with_sloppy, "ParseExampleDataset"),

@@ -53,6 +53,7 @@ GIF = bytes.fromhex("47494638396101000100800000ffffff0000002c0000000001000100000
 def convolutional(x):
     y = tf.layers.batch_normalization(tf.layers.conv2d(x, 4, 3, padding="same"), training=True)
     y = tf.layers.separable_conv2d(tf.layers.max_pooling2d(tf.nn.relu(y), 2, 2), 4, 3)
+    y = tf.layers.batch_normalization(y, training=False)
     y = tf.image.resize_bilinear(tf.layers.conv2d_transpose(y, 2, 3), [5, 5])
     return tf.layers.dense(tf.layers.flatten(y), 3)
 
@@ -92,7 +93,7 @@ def transformer(x):
 @model(normal(2, 6, 3))
 def keras(x):
     layers, seeded = tf.keras.layers, tf.compat.v2.keras.initializers.HeNormal(seed=1)
-    stack = [layers.Conv1D(4, 2), layers.BatchNormalization(), layers.LSTM(4)]
+    stack = [layers.Conv1D(4, 2), layers.LayerNormalization(), layers.LSTM(4)]
     return tf.keras.Sequential([*stack, layers.Dense(3, kernel_initializer=seeded)])(x)
 
 
@@ -101,7 +102,8 @@ def wide_and_deep(x):
     columns = tf.feature_column
     ids = columns.categorical_column_with_vocabulary_list("ids", [0, 1, 2])
     size, parsed = columns.numeric_column("size", [2]), tf.parse_example(x, FEATURES)
-    deep = columns.input_layer(parsed, [columns.embedding_column(ids, 2), size])
+    with tf.variable_scope("deep", use_resource=True):
+        deep = columns.input_layer(parsed, [columns.embedding_column(ids, 2), size])
     wide = columns.linear_model(parsed, [ids, columns.crossed_column([ids, ids], 5)])
     return wide + tf.layers.dense(deep, 1)
 

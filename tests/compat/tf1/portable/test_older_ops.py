@@ -74,6 +74,15 @@ CASES = {
     ),
     "png": lambda: tf.image.decode_image(tf.image.encode_png(PIXELS), 1),
     "jpeg": lambda: tf.image.decode_image(tf.image.encode_jpeg(PIXELS)),
+    "float png": lambda: tf.image.decode_image(
+        tf.image.encode_png(PIXELS.astype("uint16") * 999), dtype=tf.float32
+    ),
+    "float jpeg": lambda: tf.image.decode_image(tf.image.encode_jpeg(PIXELS), dtype=tf.float32),
+    "bincount": lambda: tf.bincount([0, 3, 3], MATRIX[1], minlength=6),
+    "cross": lambda: dense(
+        tf.sparse.cross([tf.constant([[1, 2]], tf.int64), tf.constant([["a"]])])
+    ),
+    "enumerate": lambda: first_batch(Dataset.range(3, 9).enumerate()),
     "bmp": lambda: tf.image.decode_image(BMP),
     "gif": lambda: tf.image.decode_image(models.GIF),
     "still gif": lambda: tf.image.decode_image(models.GIF, 3, expand_animations=False),
@@ -100,7 +109,10 @@ def test_the_older_form_computes_what_eager_tensorflow_does(name):
     assert gaps_in(written) == {}
     assert [node.name for node in written.node] == [op.name for op in graph.get_operations()]
     for actual, value in zip(run(written, names), expected, strict=True):
-        np.testing.assert_allclose(actual, value, 1e-6, strict=True)
+        if value.dtype.kind == "f":
+            np.testing.assert_allclose(actual, value, 1e-6, strict=True)
+        else:
+            np.testing.assert_array_equal(actual, value, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -162,6 +174,38 @@ def test_an_export_keeps_the_defaults_that_1_15_requires():
 
     (node,) = (node for node in meta.graph_def.node if node.op == "RaggedTensorToVariant")
     assert "Tsplits" in node.attr
+
+
+def test_what_the_kernels_and_shapes_of_1_15_refuse_is_left_out():
+    with tf.Graph().as_default() as graph:
+        tf.data.TFRecordDataset("records").make_initializable_iterator()
+        x = tf.placeholder(tf.float32, [2, 4, 4, 3])
+        y = tf.layers.batch_normalization(x, training=True, name="training")
+        y = tf.layers.batch_normalization(tf.keras.layers.LayerNormalization()(y), name="fixed")
+        tf.gradients(y, x)
+    written = graph.as_graph_def(add_shapes=True)
+    nodes = {node.name: node for node in written.node}
+    fused = [node.name for node in written.node if node.op == "FusedBatchNormV3"]
+    statistics = nodes["training/FusedBatchNormV3"].input[3:]
+    shapes = nodes["gradients/fixed/FusedBatchNormV3_grad/FusedBatchNormGradV3"].attr[
+        "_output_shapes"
+    ]
+
+    (size,) = (n for f in written.library.function for n in f.node_def if n.name == "buffer_size")
+
+    assert fused == ["training/FusedBatchNormV3", "fixed/FusedBatchNormV3"]
+    assert [graph.get_tensor_by_name(f"{name}:0").shape for name in statistics] == [[0], [0]]
+    assert [shape.unknown_rank for shape in shapes.list.shape] == [False] * 3 + [True] * 2
+    assert tf.make_ndarray(size.attr["value"].tensor) == 256 * 1024
+
+
+def test_a_partitioned_resource_variable_is_saved_with_older_ops():
+    with tf.Graph().as_default() as graph:
+        tf.get_variable("v", [4], partitioner=tf.fixed_size_partitioner(2), use_resource=True)
+        meta = tf.train.Saver().export_meta_graph()
+
+    assert "DisableCopyOnRead" in {op.type for op in graph.get_operations()}
+    assert gaps_in(meta.graph_def) == {}
 
 
 def test_eager_functions_keep_todays_ops():
