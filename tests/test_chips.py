@@ -129,6 +129,8 @@ def biased(x):
 def test_its_bias_is_added_before_the_rounding(chip):
     options = {"precision_mode": "force_fp16"}
     assert computed(lambda x: biased(x)[1], [[1, 1]], **options)[0, 0] == 2**-12
+    assert computed(lambda x: -1 + biased(x)[0], [[1, 1]], **options)[0, 0] == 2**-12
+    assert computed(lambda x: -x + biased(x)[0], [[1, 1]], **options)[0, 0] == 0
     product, total = computed(biased, [[1, 1]], **options)
     assert (product[0, 0], total[0, 0]) == (1, 2**-12)
 

@@ -41,6 +41,7 @@ def _facts() -> Iterator[tuple[str, str]]:
     memory = runtime.format_bytes(device.memory.capacity)
     yield from _chip_facts()
     yield "Devices", f"{runtime.device_count()} emulated, with {memory} each"
+    yield "Visible devices", ", ".join(map(str, runtime.visible_devices()))
     yield "Selected device", str(device.id)
     yield "AdamW", _adamw_variant()
 

@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge import runtime
 from npu_bridge.engine.passes.calls import CallExtension
 from npu_bridge.engine.passes.precision import float32_copies, masks, sigmoid
-from npu_bridge.engine.passes.precision.analysis import Lowering, PrecisionAnalysis
+from npu_bridge.engine.passes.precision.analysis import Lowering, PrecisionAnalysis, Width
 from npu_bridge.engine.passes.precision.policy import LoweredOps, PrecisionPolicy
 from npu_bridge.engine.passes.precision.rounders import Rounder, RoundingSite
 from npu_bridge.engine.passes.scope import Scope
@@ -116,6 +116,13 @@ class Precision:
             inputs, {i: (f"{raw}:{i}", dtype) for i, dtype in lowering.outputs.items()}
         )
 
+    def _biased_inputs(self, node: tf.NodeDef, scope: Scope) -> list[int]:
+        """Give the positions of the inputs to which `node` adds a weight or a constant."""
+        if node.op not in ("Add", "AddV2"):
+            return [0] if node.op == "BiasAdd" else []
+        widths = [self.analysis[scope.prefix + source].width for source in node.input[:2]]
+        return [position for position in (0, 1) if widths[1 - position] is Width.FOLLOWS]
+
     def _sum_for_bias(self, source: str, prefix: str = "") -> str | None:
         """Give the unrounded form of a lowered product, which is what a bias is added to."""
         producer = self._inlined.nodes.get(prefix + node_name(source)) if self._chip else None
@@ -159,9 +166,9 @@ class Precision:
             raw.input[position] = self._input(
                 node, scope, position, dtype, position in masked, added
             )
-        is_bias = node.op == "BiasAdd" and not masked and raw.input[0] == node.input[0]
-        if is_bias and (total := self._sum_for_bias(node.input[0], scope.prefix)):
-            raw.input[0] = total
+        for position in () if masked else self._biased_inputs(node, scope):
+            if raw.input[position] == (source := node.input[position]):
+                raw.input[position] = self._sum_for_bias(source, scope.prefix) or source
         is_stepwise = self._chip is not None and self._chip.rounds_inside_sigmoid
         if is_stepwise and node.op == "Sigmoid" and lowering.outputs.get(0) == tf.float16:
             site = self._site(name, tf.float16, name, is_input=False)
