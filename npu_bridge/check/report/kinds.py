@@ -44,6 +44,10 @@ KINDS = {
     "unknown-shape": ("A dataset's shape is not fixed", _OPTIONS),
     "undeclared-shape": ("A shape is outside the declared ranges or gears", _OPTIONS),
     "loss-scaler": ("The script tests gradients for inf, but overflow saturates", _SCRIPTS),
+    "newer-op": (
+        "A written graph does not load on TensorFlow 1.15",
+        "the ops of TensorFlow 1.15.5",
+    ),
     "rank-table": ("The rank table is unreadable or incomplete", _SCRIPTS),
     "no-import": ("The script never imports npu_bridge", _SCRIPTS),
     "remapping": ("A session leaves remapping on", _SCRIPTS),

@@ -9,6 +9,7 @@ from npu_bridge.check.rules.indices import Indices
 from npu_bridge.check.rules.input_shapes import InputShapes
 from npu_bridge.check.rules.loops import LoopsRule
 from npu_bridge.check.rules.memory import Memory
+from npu_bridge.check.rules.newer_ops import NewerOps
 from npu_bridge.check.rules.non_finite import NonFinite
 from npu_bridge.check.rules.ranges import Ranges
 from npu_bridge.check.rules.rank_table import RankTable
@@ -30,4 +31,5 @@ RULES = (
     ControlFlow,
     Memory,
     RankTable,
+    NewerOps,
 )
