@@ -12,6 +12,7 @@ from unittest.mock import Mock
 import pytest
 import tensorflow.compat.v1 as tf
 
+import npu_bridge.estimator  # noqa: F401 (Patches made inside an inspection would end with it.)
 from npu_bridge import runtime
 from npu_bridge.check.report import from_errors, locations, protocol
 from npu_bridge.check.script.inspection import Inspection

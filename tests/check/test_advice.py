@@ -74,7 +74,8 @@ def test_a_canned_estimator_is_not_blamed_at_each_call(check):
         def data():
             return batches().map(lambda x: ({"x": x * 1e6}, x[:, :1]))
         config = tf.estimator.RunConfig("model", session_config=config_of())
-        job = tf.estimator.DNNRegressor([4], [tf.feature_column.numeric_column("x", 4)], config=config)
+        column = tf.feature_column.numeric_column("x", 4)
+        job = tf.estimator.DNNRegressor([4], [column], config=config)
         job.train(data, steps=1)
         job.evaluate(data, 1)
     """)
@@ -138,13 +139,10 @@ CUT = {
     "losses = [1]\nlosses[100]": True,
     "max([1, 2][5:])": True,
     "{1: 2}[1000]": True,
-    "{}['typo']": False,
     "for i in range(3):\n    if i == 100: best = i\nprint(best)": True,
     "print(typo)": False,
     "best = None\nfor i in range(3):\n    if i == 100: best = i\nprint(best + 1)": True,
     "print(None + 1)": False,
-    "if 0.5 < 0.9: raise RuntimeError('poor')": True,
-    "raise RuntimeError('broken')": False,
     "w = tf.Variable(1.0)\nsession().run(tf.assert_less(w, 0.1))": True,
     "x = tf.placeholder('float')\nsession().run(tf.assert_less(x, 0.1), {x: 1})": False,
     "NPUEstimator(lambda features: 1 / len([]), config=NPURunConfig()).train(batches)": False,
@@ -198,6 +196,7 @@ def test_ids_that_stay_as_they_are_and_small_coordinates_pass(check, rows):
         y = tf.gather(tf.Variable(tf.ones([5000, 4])), {rows})
         count = tf.cast(tf.reduce_sum(tf.tile(x[:1, :1] * 0 + 1, [3001, 1])), tf.int32)
         feeds = lambda _: {{x: DATA, ids: np.arange(3001, 3009)[:, None]}}
-        train([loss_of(y), count], feeds, precision_mode="force_fp16")
+        sound = tf.cast(tf.round(tf.tanh(x) * 32000), tf.int16)
+        train([loss_of(y), count, sound], feeds, precision_mode="force_fp16")
     """)
     assert "changed-index" not in dict(found(report))

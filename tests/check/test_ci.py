@@ -10,7 +10,7 @@ import tensorflow as tf
 from npu_bridge import cli
 from npu_bridge.check.command import supervisor
 from npu_bridge.check.command.project_settings import Ignore, ProjectSettings
-from npu_bridge.check.report import ci_formats, from_errors, kinds
+from npu_bridge.check.report import ci_formats, cut_failures, kinds
 from npu_bridge.check.report.findings import Finding, Report
 from npu_bridge.graph.source_lines import SourceLine
 
@@ -166,7 +166,7 @@ def test_which_failures_may_follow_from_a_shortened_loop(write_script, code, may
         tf.Graph().as_default(),
     ):
         runpy.run_path(str(write_script(code)))
-    assert from_errors.may_need_more_training(caught.value) == may_follow
+    assert cut_failures.may_need_more_steps(caught.value) == may_follow
 
 
 def test_such_a_failure_after_a_shortened_loop_is_a_warning(command, write_script):

@@ -103,7 +103,8 @@ def downgraded(finding: Finding, grade: str) -> Finding:
     if finding.kind != "script-failed":
         return finding
     remedy = (
-        "None, if it needs what the job would have done with more steps. The rest is unchecked."
+        "None, if it needs more steps than the check has run. What follows is unchecked: raise "
+        "--steps to reach it."
     )
     return dataclasses.replace(finding, grade=grade, remedy=remedy)
 

@@ -19,6 +19,8 @@ _TAKES_INDICES = facts.Ops("""
     SparseSegmentMean SparseSegmentSum SparseSoftmaxCrossEntropyWithLogits SparseToDense
     TensorScatterAdd TensorScatterUpdate UnsortedSegmentSum
 """)
+#: They make whole numbers of measurements, such as audio samples. Those are no ids.
+_QUANTIZES = facts.Ops("Ceil Floor Rint Round")
 _ENDS_IDS = _TAKES_INDICES | facts.READS_NO_VALUES | facts.Ops("ArgMax ArgMin")
 
 
@@ -46,7 +48,8 @@ class Indices(Rule):
         inexact = checked.ranges.inexact
         causes = step.device_graph.inlined.in_order(path & inexact.keys())
         is_count = any(nodes[cause].op in facts.ACCUMULATES for cause in causes)
-        is_id = change.is_whole and bool(causes) and not is_count
+        is_quantized = any(nodes[each].op in _QUANTIZES for each in path)
+        is_id = change.is_whole and bool(causes) and not (is_count or is_quantized)
         # Rounding moves any fraction across a small whole number now and then, which is harmless.
         is_large = bool(causes) or (change.is_large and change.before is not None)
         if not (is_id or (is_large and _is_used_as_index(step, name))):
@@ -69,10 +72,10 @@ class Indices(Rule):
 
 
 def _is_used_as_index(step: StepGraph, name: str) -> bool:
-    def is_float(user: str) -> bool:
+    def is_end(user: str) -> bool:
         return step.gives_floats(user) or step.nodes[user].op in _ENDS_IDS
 
-    reached = step.downstream([name], stop=is_float)
-    integers = {each for each in reached if not is_float(each)}
+    reached = step.downstream([name], stop=is_end)
+    integers = {each for each in reached if not is_end(each)}
     takers = (step.nodes[each] for each in reached if step.nodes[each].op in _TAKES_INDICES)
     return any(node_name(source) in integers for node in takers for source in data_inputs(node))

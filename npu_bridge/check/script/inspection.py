@@ -58,9 +58,9 @@ def _new_findings(hook: CheckingHook, seen: set[object]) -> Iterator[Finding]:
         if not hook.checked.is_function:
             # A canned Estimator builds its ops again at the lines of train and evaluate.
             is_rebuilt = hook.is_in_framework and finding.source_line == hook.checked.opened_at
-            if not (is_rebuilt and finding.op) or "shape" in finding.kind:
+            if not is_rebuilt or "shape" in finding.kind:
                 yield finding
-            elif (same := (finding.kind, finding.grade, finding.op)) not in seen:
+            elif (same := (finding.kind, finding.grade, finding.op or finding.message)) not in seen:
                 seen.add(same)
                 yield finding
             continue

@@ -20,6 +20,7 @@ from npu_bridge.engine.planning.signature import PLAIN, Compile, RunRequest, Sig
 from npu_bridge.graph import facts
 from npu_bridge.graph.nodes import data_inputs, make_node, node_name, tensor_name
 from npu_bridge.graph.roles import Role
+from npu_bridge.graph.walks import needed_by
 
 _TAKES_A_PART = facts.Ops("Gather GatherNd Slice Split SplitV StridedSlice Unpack")
 _CARRIES_DATA = facts.MOVES | facts.Ops("Cast")
@@ -120,8 +121,10 @@ def _mixes_ranks(graph: StepGraph) -> bool:
                 roles.gradients.forward_of(n) == name for n in graph.nodes
             ):
                 return True
-        elif roles[name] & (Role.LIVE | Role.AFTER_CUBE) == Role.LIVE:
-            return True
+        elif Role.AFTER_CUBE not in roles[name]:
+            sources = (inlined.nodes[n] for n in needed_by(inlined.nodes, [name]))
+            if any(_is_weight(graph, node) for node in sources):
+                return True
     return False
 
 

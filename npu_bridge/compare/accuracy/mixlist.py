@@ -33,7 +33,8 @@ def advice(op_types: Iterable[str], chip: Chip | None = None) -> str:
     if kept:
         parts.append(
             f"Keep {', '.join(kept)} in float32, with the suggested modify_mixlist under "
-            "allow_mix_precision (mixed_float16 in precision_mode_v2), or build this part in keep_dtype_scope()."
+            "allow_mix_precision (mixed_float16 in precision_mode_v2), or build this part in "
+            "keep_dtype_scope()."
         )
     if fixed:
         parts.append(f"The card has {', '.join(fixed)} only in float16: rescale the values there.")
