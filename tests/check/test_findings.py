@@ -30,7 +30,7 @@ def test_a_fault_is_found_at_its_line_and_the_mended_script_is_clean(check, case
 
 
 TESTED_ELSEWHERE = {
-    "device-loop",
+    *("device-loop", "chip", "newer-op"),
     *("ranks-drift", "ranks-same-data"),
     *("ranks-differ", "stock-estimator", "misspelt-entry", "no-import", "remapping"),
     *("not-reached", "time-limit", "check-crashed"),
