@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -18,7 +19,7 @@ from npu_bridge.engine.observers import Observer
 from npu_bridge.engine.opening import open_session
 from npu_bridge.engine.planning.signature import Signature
 from npu_bridge.models.model import ModelFormatError, Port, Shape, StoredModel, shape_of
-from npu_bridge.options import Options
+from npu_bridge.options import DumpConfig, Options
 
 
 class LoadedModel:
@@ -32,10 +33,12 @@ class LoadedModel:
         device: runtime.Device | None = None,
         parallel_ops: bool = False,
         observers: Sequence[Observer] = (),
+        dump: DumpConfig | None = None,
     ) -> None:
         """Load `model` on `device`, or on the one that `options` select.
 
-        A converted model has options of its own, in place of `options`.
+        A converted model has options of its own, in place of `options`. `dump` applies to either
+        kind of model, and each run is one step of it.
 
         Raises:
             runtime.OutOfMemoryError: The device has no room for it.
@@ -53,6 +56,8 @@ class LoadedModel:
             with (
                 model.description.options() if model.is_converted else nullcontext(options) as used
             ):
+                if dump:
+                    used = dataclasses.replace(used, **dump.option_values())
                 session = open_session(model.graph, used, **settings)
         except ValueError as error:
             raise ModelFormatError(f"The model {show(model.name)}: {error}") from None
