@@ -1,0 +1,1 @@
+"""Imports ONNX models into TensorFlow graphs. Its modules need the extra ``onnx``."""

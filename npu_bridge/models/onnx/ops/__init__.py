@@ -1,0 +1,1 @@
+"""One function for each ONNX op. Importing this package registers them all."""
