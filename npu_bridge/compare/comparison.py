@@ -103,7 +103,7 @@ class _Comparison:
         coverage.check_ops(first, a, b, self._report)
         coverage.check_ops(second, b, a, self._report)
         measured = self._measure(first, a, second, b, graph)
-        ops = [TracedOp(n.op, n.type, n.inputs, n.phase, bool(n.fetched)) for n in graph.values()]
+        ops = [TracedOp(n.op, n.kind, n.inputs, n.phase, bool(n.fetched)) for n in graph.values()]
         trace = Trace(ops, _constants(graph) | measured)
         drifted = _drifted(trace, graph, a, b, is_start)
         session.limit = max(session.limit, _limit(b, measured))
@@ -156,7 +156,7 @@ def _after_jumps(graph: dict[str, Node]) -> set[str]:
     """Find the ops whose shapes rounding may change, such as the boxes that pass a test."""
     found: set[str] = set()
     for name, node in graph.items():
-        jumps = node.type in facts.JUMPS and node.type != "Cast"
+        jumps = node.kind in facts.JUMPS and node.kind != "Cast"
         if jumps or not found.isdisjoint(map(op_of, node.inputs)):
             found.add(name)
     return found
@@ -170,8 +170,8 @@ def _constants(graph: dict[str, Node]) -> _Measurements:
 def _is_backward_function(graph: dict[str, Node]) -> bool:
     """Whether the step is a tape's backward pass alone. It is fed the forward pass's results."""
     passive = facts.PLACEHOLDERS | facts.VARIABLES | facts.READS_VARIABLE | facts.MOVES
-    computing = (n for n in graph.values() if n.inputs and n.type not in passive)
-    phases = {node.phase for node in computing if node.type not in facts.READS_NO_VALUES}
+    computing = (n for n in graph.values() if n.inputs and n.kind not in passive)
+    phases = {node.phase for node in computing if node.kind not in facts.READS_NO_VALUES}
     return BACKWARD in phases and FORWARD not in phases
 
 
@@ -179,9 +179,9 @@ def _drifted(trace: Trace, graph: dict[str, Node], a: Index, b: Index, is_start:
     """Find the weights that earlier steps may have moved apart. Other sources must be equal."""
     drifted, is_backward = [], _is_backward_function(graph)
     for name, node in graph.items():
-        is_weight = node.source == "weight" or (node.type in facts.VARIABLES and not is_start)
-        is_weight |= is_backward and not is_start and node.type in facts.PLACEHOLDERS
-        is_outside = node.source or node.type in facts.PLACEHOLDERS
+        is_weight = node.source == "weight" or (node.kind in facts.VARIABLES and not is_start)
+        is_weight |= is_backward and not is_start and node.kind in facts.PLACEHOLDERS
+        is_outside = node.source or node.kind in facts.PLACEHOLDERS
         error = trace.error(trace.ops[name]) if is_weight or is_outside else 0.0
         if is_weight:
             if is_start and (error or 0) > blame.FLOAT16_LIMIT:
@@ -211,9 +211,9 @@ def _limit(index: Index, measured: _Measurements) -> float:
 
 def _scales(graph: dict[str, Node]) -> bool:
     """Whether there is a dynamic loss scale. Scripts fetch it by this name."""
-    if any(n.type in facts.VARIABLES and n.op.endswith("loss_scale") for n in graph.values()):
+    if any(n.kind in facts.VARIABLES and n.op.endswith("loss_scale") for n in graph.values()):
         return True
     # A function's variables have no names. There, the overflow flag selects the value to store.
-    stored = (op_of(n.inputs[-1]) for n in graph.values() if n.type in facts.STORES and n.inputs)
+    stored = (op_of(n.inputs[-1]) for n in graph.values() if n.kind in facts.STORES and n.inputs)
     is_selected = any(name in graph and graph[name].type == "SelectV2" for name in stored)
     return is_selected and any("NpuGetFloatStatus" in name for name in graph)

@@ -42,7 +42,7 @@ def _only_stored(index: Index) -> set[str]:
     for node in reversed(index.ops or ()):
         if node.op in stored and (node.fetched or node.op in used):
             stored.remove(node.op)
-        is_store = node.type in facts.STORES or node.op in stored
+        is_store = node.kind in facts.STORES or node.op in stored
         (stored if is_store else used).update(name.rpartition(":")[0] for name in node.inputs)
     return stored
 

@@ -46,6 +46,13 @@ class Node:
     value: stored.Signed | None = None
     file: str | None = None
     line: int | None = None
+    #: For an ONNX node: the type of TensorFlow's or the card's op that it stands for.
+    acts_as: str | None = None
+
+    @property
+    def kind(self) -> str:
+        """The type by which the tables of op facts know it."""
+        return self.acts_as or self.type
 
 
 @dataclass

@@ -59,7 +59,7 @@ def _require_same_model(first: dict[str, Node], second: dict[str, Node]) -> None
     for graph, other in ((first, second), (second, first)):
         for name, node in graph.items():
             same = other.get(name)
-            if node.phase != FORWARD or node.type not in facts.CUBE:
+            if node.phase != FORWARD or node.kind not in facts.CUBE:
                 continue
             if same is None or (same.type, same.inputs) != (node.type, node.inputs):
                 raise MismatchError(f"they are of different models: {show(name)} is not the same")

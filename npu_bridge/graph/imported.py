@@ -36,6 +36,11 @@ def decoded(name: str) -> str:
     return urllib.parse.unquote(owner(node)[len(_PREFIX) :].replace("-", "%")) + colon + index
 
 
+def decoded_in(text: str) -> str:
+    """Put the ONNX names into a message of TensorFlow's."""
+    return re.sub(rf"{re.escape(_PREFIX)}[\w./-]+", lambda name: decoded(name[0]), text)
+
+
 def is_imported(name: str) -> bool:
     return name.startswith(_PREFIX)
 
@@ -47,6 +52,11 @@ def owner(name: str) -> str:
 
 def is_part(name: str) -> bool:
     return owner(name) != name
+
+
+def is_hidden(node: tf.NodeDef) -> bool:
+    """Whether the node is a part, or the variable in which a loaded model keeps a weight."""
+    return is_part(node.name) or (is_imported(node.name) and node.op == "VarHandleOp")
 
 
 def is_entry(node: tf.NodeDef) -> bool:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.distributed.collectives import COLLECTIVE_TAG
-from npu_bridge.graph import facts
+from npu_bridge.graph import facts, imported
 from npu_bridge.graph.functions import Body, Library
 from npu_bridge.graph.nodes import (
     OWN_MARK,
@@ -212,6 +212,8 @@ def caller_of(name: str) -> str:
 
 def shown(name: str) -> str:
     """Give a node's name for users, such as ``while/body/add`` or ``PartitionedCall/add``."""
+    if imported.is_imported(name):
+        return imported.decoded(name)
     return _PART.sub(lambda match: f"/{match[1]}/" if match[1] else "/", name)
 
 

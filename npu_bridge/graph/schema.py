@@ -8,6 +8,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.graph import imported
+
 #: They give their statistics the type of their data. Later versions keep those in float32.
 _OLD_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormGrad")
 
@@ -63,6 +65,8 @@ class Schema:
 
         def positions(arguments: Any) -> list[int]:
             typed = {a.name for a in arguments if a.type_attr == type_attr and not a.is_ref}
+            if node.op == "IdentityN" and imported.entry_of(node):
+                typed = {a.name for a in arguments}
             if node.op in _OLD_BATCH_NORMS:
                 typed &= {"x", "y", "x_backprop", "y_backprop"}
             return [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.distributed.collectives import COLLECTIVE_TAG, OPERAND_TAG
+from npu_bridge.graph import imported
 from npu_bridge.graph.facts import family
 from npu_bridge.ops.float_status import STATUS_TAG
 from npu_bridge.ops.layers.activations import CARD_OP_TAG, INSIDE
@@ -24,6 +25,11 @@ RUN_OPTIONS_TAG = "_npu_run_options"
 def card_family(node: tf.NodeDef) -> str:
     """The family under which the card's op table has the node."""
     return node.attr[CARD_OP_TAG].s.decode() if CARD_OP_TAG in node.attr else family(node.op)
+
+
+def acting_type(node: tf.NodeDef) -> str:
+    """The type of op that a node acts as, to those who look from outside an ONNX node."""
+    return card_family(node) if imported.entry_of(node) else str(node.op)
 
 
 def is_inside_card_op(node: tf.NodeDef) -> bool:

@@ -7,6 +7,7 @@ import re
 from pathlib import PurePath
 
 from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.graph import imported
 from npu_bridge.graph.source_lines import is_users, traceback_of
 
 #: Wrappers that a call passes through on its way to the function that the script has named.
@@ -28,6 +29,8 @@ _REBUILDS = re.compile(r"framework/importer\.py|keras/src/layers/core/tf_op_laye
 
 def is_inside_library(step: StepGraph, name: str) -> bool:
     """Whether the op is a part of something larger, such as a layer, a metric or an optimizer."""
+    if imported.is_part(name):
+        return True
     forward = step.roles.gradients.forward_of(name) or name
     files = [frame.filename for frame in traceback_of(step.device_graph.graph, forward)]
     inner = itertools.takewhile(lambda file: not is_users(file), reversed(files))

@@ -13,7 +13,6 @@ from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.compare.accuracy.blame import BFLOAT16_LIMIT, FLOAT16_LIMIT, Blame, Cause, Culprit
 from npu_bridge.compare.accuracy.trace import Trace, op_of
 from npu_bridge.graph import facts
-from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.traced_op import BACKWARD, FORWARD, TracedOp
 
 
@@ -54,7 +53,7 @@ class Digits(Rule):
             op.name,
             "underflow" if culprit.cause is Cause.UNDERFLOW else "lost-digits",
             ERROR if is_fatal else WARNING,
-            f"{shown(op.name)} ({op.type}) goes wrong in 16 bits. {culprit.evidence()}"
+            f"{step.label(op.name)} goes wrong in 16 bits. {culprit.evidence()}"
             + checked.assumption,
             culprit.remedy(checked.session.chip),
         )

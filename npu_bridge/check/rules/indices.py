@@ -10,7 +10,6 @@ from npu_bridge.check.report.findings import ERROR, Finding
 from npu_bridge.check.rules.rule import CheckedSession, Rule, Watch
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import facts
-from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import data_inputs, node_name
 
 #: Their integer inputs pick rows, columns or classes.
@@ -60,9 +59,9 @@ class Indices(Rule):
         is_declared = bool(causes) and not lowered
         checked.changing_ids |= step.downstream([op]) & path
         message = (
-            f"{shown(op)} ({nodes[op].op}) has indices or ids in 16 bits, where {before:,.0f} "
+            f"{step.label(op)} has indices or ids in 16 bits, where {before:,.0f} "
             f"becomes {after:,.0f}."
-            + f" {shown(name)} ({nodes[name].op}) then takes the wrong ones." * (op != name)
+            + f" {step.label(name)} then takes the wrong ones." * (op != name)
             + ("" if is_declared else checked.assumption)
         )
         remedy = "Keep them in int32 from the input on, and apart from the features."

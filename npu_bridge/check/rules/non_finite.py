@@ -104,8 +104,7 @@ class NonFinite(Rule):
         if not number or _stays_inside_library(step, node.name, self.checked.non_finite):
             return None
         message = (
-            f"{shown(node.name)} ({node.op}) is the first op with results that are inf or NaN: "
-            f"{number:,}."
+            f"{step.label(node.name)} is the first op with results that are inf or NaN: {number:,}."
         ) + f" {_NOT_TAKEN}" * (not self.checked.gives_inf)
         return step.finding(node.name, "non-finite", WARNING, message, _AWAY_FROM_POLES)
 
@@ -158,7 +157,7 @@ def _of_constant(step: StepGraph, constant: tf.NodeDef) -> Finding | None:
         op = step.subgraph.traced(name)
         if Role.LIVE in step.roles[name] and op.phase == FORWARD and op.type not in _TAKES_BOUND:
             message = (
-                f"{shown(name)} ({op.type}) takes the constant {shown(constant.name)}, in which "
+                f"{step.label(name)} takes the constant {shown(constant.name)}, in which "
                 f"{odd.size:,} of {values.size:,} values are {odd[0]} or the like. {_NOT_TAKEN}"
             )
             remedy = "Use a finite value. For a mask, -1e4 fits float16."

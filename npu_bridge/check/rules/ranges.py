@@ -18,7 +18,6 @@ from npu_bridge.compare.accuracy.blame import GRADIENT_LIMIT, loss_scale_for
 from npu_bridge.compare.accuracy.difference import LARGEST, LEAST_NORMAL
 from npu_bridge.engine.passes.precision import RoundingSite
 from npu_bridge.graph import facts
-from npu_bridge.graph.inlined import shown
 from npu_bridge.ops import rounding
 
 _MOST_NAMED = 3
@@ -84,7 +83,7 @@ class Ranges(Rule):
         for site in self._first(forward) or sites[:1]:
             side = "An input" if site.is_input else "The result"
             message = (
-                f"{side} of {shown(site.node)} ({site.op_type}) reaches "
+                f"{side} of {self._steps[site].label(site.node)} reaches "
                 f"{self._ranges[site].peak:.3g}, and {site.dtype.name} ends at {_limit(site)}. "
                 f"Values overflow at {_count_ops(sites)} in all."
             )
@@ -116,7 +115,7 @@ class Ranges(Rule):
         self._keep_in_float32(list(filter(vanishes, gradients)))
         site, seen = sites[0], self._ranges[sites[0]]
         message = (
-            f"The gradient at {shown(site.node)} ({site.op_type}) loses "
+            f"The gradient at {self._steps[site].label(site.node)} loses "
             f"{seen.lost / seen.magnitude:.0%} of its magnitude in float16, which has fewer digits "
             f"below {LEAST_NORMAL:.2g} and none below 3e-08. "
             f"It happens at {_count_ops(sites)} in all."
@@ -141,7 +140,7 @@ class Ranges(Rule):
     def _clamped(self, site: RoundingSite) -> Finding:
         fate = "becomes inf" if self.checked.gives_inf else f"is clamped to {_limit(site)}"
         message = (
-            f"{shown(site.node)} ({site.op_type}) works with a constant or a mask that reaches "
+            f"{self._steps[site].label(site.node)} works with a constant or a mask that reaches "
             f"{self._ranges[site].peak:.3g}, which {fate}."
         )
         if self._makes_nan(site):

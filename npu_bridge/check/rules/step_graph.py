@@ -12,7 +12,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.check.report import rank_steps
 from npu_bridge.check.report.findings import Finding
 from npu_bridge.engine.planning.subgraph import RunSubgraph
-from npu_bridge.graph import facts
+from npu_bridge.graph import facts, imported
 from npu_bridge.graph.inlined import caller_of, is_boundary, shown
 from npu_bridge.graph.nodes import data_inputs, node_name, tensor_name
 from npu_bridge.graph.roles import Role
@@ -121,6 +121,10 @@ class StepGraph:
 
     def source_line(self, name: str) -> SourceLine | None:
         return self.subgraph.source_line(name)
+
+    def label(self, name: str) -> str:
+        """Return an op's name and type, as the user knows them."""
+        return f"{shown(name)} ({imported.shown_type(self.device_graph.inlined.original(name))})"
 
     def finding(self, name: str, kind: str, grade: str, message: str, remedy: str) -> Finding:
         """Return a finding about the op `name`, at the line that builds it."""

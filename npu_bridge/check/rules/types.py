@@ -13,7 +13,6 @@ from npu_bridge.check.rules.authors import is_inside_library
 from npu_bridge.check.rules.rule import CheckedSession, Rule
 from npu_bridge.check.rules.step_graph import StepGraph
 from npu_bridge.graph import card_ops, facts, tags
-from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.nodes import data_inputs, node_name
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.traversal import reachable
@@ -73,7 +72,7 @@ class Types(Rule):
                 if dtype != "float64":
                     remedy = "Compute the real and the imaginary part apart, in float32."
             message = (
-                f"{shown(name)} ({op}) computes in {dtype}, which the card's op lacks.{has} "
+                f"{step.label(name)} computes in {dtype}, which the card's op lacks.{has} "
                 f"{where} This holds for {count(len(ops), 'op')} in all."
             )
             yield step.finding(name, "unsupported-type", grade, message, remedy)

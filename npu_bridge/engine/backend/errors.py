@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.backend import host_ops
+from npu_bridge.graph import imported
 from npu_bridge.graph.nodes import OWN_MARK
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ def in_users_terms(run: Callable[..., T], *arguments: Any) -> T:
     except tf.errors.OpError as error:
         if failure := host_ops.failure_behind(error):
             raise failure from None
-        message = _OWN_SUFFIX.sub("", error.message)
+        message = imported.decoded_in(_OWN_SUFFIX.sub("", error.message))
         if message == error.message:
             raise
         raise type(error)(None, None, message) from None

@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.engine.planning.signature import Signature
-from npu_bridge.graph import facts, source_lines, traced_op
+from npu_bridge.graph import facts, imported, source_lines, tags, traced_op
 from npu_bridge.graph.nodes import node_name, tensor_name
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.walks import needed_by
@@ -54,8 +54,13 @@ class RunSubgraph:
         if Role.AFTER_GRADIENT in role or node.op in facts.STORES:
             phase = traced_op.UPDATE
         inputs = list(map(tensor_name, self.device_graph.inlined.values_taken(node)))
+        own = self.device_graph.inlined.nodes[imported.owner(name)]
         return traced_op.TracedOp(
-            name, node.op, inputs, phase, name in map(node_name, self.signature.fetches)
+            name,
+            tags.acting_type(own) if imported.entry_of(own) else node.op,
+            inputs,
+            phase,
+            name in map(node_name, self.signature.fetches),
         )
 
     @functools.cached_property

@@ -26,8 +26,8 @@ from npu_bridge.engine.passes.precision import Precision
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.engine.planning.signature import Compile
 from npu_bridge.engine.planning.subgraph import RunSubgraph
+from npu_bridge.graph.imported import owner
 from npu_bridge.graph.inlined import InlinedGraph, caller_of, shown
-from npu_bridge.graph.nodes import node_name
 from npu_bridge.options import Options
 
 #: A loss scale that is backing off overflows the same ops step after step.
@@ -49,9 +49,8 @@ class Dumper:
         self._options = options
         self._only_overflows = only_overflows
         self._steps = _step_ranges(None if only_overflows else options.dump_step)
-        self._layers = {
-            node_name(word) for word in re.findall(r"[^\s,]+", options.dump_layer or "")
-        }
+        words = re.findall(r"[^\s,]+", options.dump_layer or "")
+        self._layers = {re.sub(r"^\^|:\d+$", "", word) for word in words}
         self._overflows: dict[str, set[int]] = defaultdict(set)
         self.kind = kind = "overflow" if only_overflows else "dump"
         self._taps = Taps(kind)
@@ -134,7 +133,7 @@ class Dumper:
         return Tap(name, operands, functools.partial(self._is_new_overflow, name, test))
 
     def _warn_of_layers(self, inlined: InlinedGraph) -> None:
-        names = {shown(name): name for name in inlined.nodes} if self._layers else {}
+        names = {shown(name): owner(name) for name in inlined.nodes} if self._layers else {}
         for layer in sorted(self._layers):
             if layer not in names:
                 log.warn_once(f"dump_layer names {show(layer)}, which is no op of the graph.")

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from npu_bridge.graph import facts
+from npu_bridge.graph import facts, imported
 from npu_bridge.graph.inlined import InlinedGraph, is_boundary
-from npu_bridge.graph.nodes import control_inputs, data_inputs, node_name, tensor_name
+from npu_bridge.graph.nodes import control_inputs, data_inputs, node_name, split_input, tensor_name
 
 INPUT, OUTPUT, UNROUNDED = "input", "output", "unrounded"
 
@@ -31,6 +31,8 @@ class Operand(NamedTuple):
 
 
 def is_computing(node: tf.NodeDef) -> bool:
+    if imported.is_imported(node.name):
+        return imported.is_own(node)
     return node.op not in _NOT_COMPUTING and not is_boundary(node)
 
 
@@ -41,8 +43,7 @@ def operands_of(
     node = inlined.nodes[name]
     # An op that waits for others may be meant to see their update. One that writes is not.
     sees_start = node.op in facts.TAKES_REFERENCE or not control_inputs(node)
-    inputs = zip(data_inputs(node), inlined.schema.input_types(node), strict=True)
-    for position, (source, dtype) in enumerate(inputs):
+    for position, (source, dtype) in enumerate(_typed_inputs(inlined, node)):
         tensor = tensor_name(source)
         if not _is_plain(dtype):
             continue
@@ -62,6 +63,14 @@ def operands_of(
             tensor = f"{name}:{position}"
             variable = _variable_behind(inlined, tensor, feeds)
             yield Operand(OUTPUT, position, tensor, tf.as_dtype(dtype), variable)
+
+
+def _typed_inputs(inlined: InlinedGraph, node: tf.NodeDef) -> Iterator[tuple[str, int]]:
+    if not imported.is_own(node):
+        yield from zip(data_inputs(node), inlined.schema.input_types(node), strict=True)
+    for source in imported.inputs_of(node):
+        producer, index = split_input(source)
+        yield source, inlined.schema.output_types(inlined.nodes[producer])[index or 0]
 
 
 def _is_plain(dtype: int) -> bool:

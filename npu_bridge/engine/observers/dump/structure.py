@@ -12,9 +12,8 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.observers.dump.operands import is_computing
 from npu_bridge.engine.planning.subgraph import RunSubgraph
-from npu_bridge.graph import facts
+from npu_bridge.graph import facts, imported
 from npu_bridge.graph.inlined import shown
-from npu_bridge.graph.nodes import node_name
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.traversal import reachable
 from npu_bridge.options import Options
@@ -34,14 +33,18 @@ class DumpStructure:
             "mixlist": dict(precision.policy.moves) if precision else {},
         }
         self._feeds = subgraph.signature.feeds
-        self._ops = {shown(name): _describe(subgraph, name) for name in subgraph.ops}
+        self._ops = {
+            shown(name): _describe(subgraph, name)
+            for name, node in subgraph.ops.items()
+            if not imported.is_hidden(node)
+        }
         self.positions = {name: position for position, name in enumerate(self._ops)}
 
     def checksums(self, values: Sequence[Any]) -> dict[str, int]:
         """Give a checksum of each feed, which shows whether two runs had the same data."""
         arrays = zip(self._feeds, map(np.asarray, values), strict=False)
         return {
-            name: zlib.crc32(np.ascontiguousarray(array).data)
+            shown(name): zlib.crc32(np.ascontiguousarray(array).data)
             for name, array in arrays
             if array.dtype.kind in "biuf"
         }
@@ -50,7 +53,8 @@ class DumpStructure:
         """Give the index's entries for all ops, or only for `written` and their ancestors."""
 
         def sources(name: str) -> list[str]:
-            return list(map(node_name, self._ops[name]["inputs"])) if name in self._ops else []
+            inputs = self._ops[name]["inputs"] if name in self._ops else []
+            return [tensor.rpartition(":")[0] for tensor in inputs]
 
         wanted = self._ops.keys() if is_whole else reachable(written, sources)
         return self._settings | {"ops": [op for name, op in self._ops.items() if name in wanted]}
@@ -59,16 +63,20 @@ class DumpStructure:
 def _describe(subgraph: RunSubgraph, name: str) -> dict[str, Any]:
     op, node = subgraph.traced(name), subgraph.ops[name]
     line_made = subgraph.source_line(name) if is_computing(node) else None
+    kind, is_imported = imported.shown_type(node), imported.is_imported(name)
     optional = {
+        "acts_as": op.type if op.type != kind else None,
         "fetched": op.is_fetched,
         "source": _source(node, subgraph.device_graph.roles[name]),
         "value": _scalar(node),
         "file": line_made and line_made.file,
         "line": line_made and line_made.line,
     }
-    fields: dict[str, Any] = {"op": shown(name), "type": op.type, "phase": op.phase}
+    fields: dict[str, Any] = {"op": shown(name), "type": kind, "phase": op.phase}
     fields |= {key: value for key, value in optional.items() if value}
-    return fields | {"inputs": list(map(shown, op.inputs))}
+    return fields | {
+        "inputs": list(map(shown, imported.inputs_of(node) if is_imported else op.inputs))
+    }
 
 
 def _source(node: tf.NodeDef, role: Role) -> str | None:

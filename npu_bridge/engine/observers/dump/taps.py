@@ -15,6 +15,7 @@ from npu_bridge.engine.backend.host_ops import HostOps
 from npu_bridge.engine.observers.dump.operands import Operand
 from npu_bridge.engine.observers.dump.writer import StepWriter
 from npu_bridge.engine.passes import positions
+from npu_bridge.graph.imported import shown_type
 from npu_bridge.graph.inlined import InlinedGraph, prefix_of, shown
 from npu_bridge.graph.nodes import altered, make_node, node_name, type_list
 
@@ -92,7 +93,7 @@ class Taps:
         ]
         inputs = [positions.position_of(tap.name, inlined, added), *sources, f"^{op_name}"]
         types = [dtype.as_datatype_enum for dtype in (positions.TYPE, *(k.dtype for k in wired))]
-        receive = functools.partial(self._receive, tap, inlined.nodes[tap.name].op)
+        receive = functools.partial(self._receive, tap, shown_type(inlined.nodes[tap.name]))
         return [*added, self._host_ops.node(name, receive, inputs, types)]
 
     def _receive(self, tap: Tap, op_type: str, position: Any, *arrays: Any) -> list[Any]:

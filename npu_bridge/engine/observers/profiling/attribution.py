@@ -10,7 +10,7 @@ from typing import NamedTuple
 from npu_bridge.base import profile_files
 from npu_bridge.distributed.collectives import COLLECTIVE_TAG
 from npu_bridge.engine.planning.device_graph import DeviceGraph
-from npu_bridge.graph import facts
+from npu_bridge.graph import facts, imported
 from npu_bridge.graph.inlined import caller_of, is_boundary, prefix_of, shown
 from npu_bridge.graph.nodes import node_name, user_name
 from npu_bridge.graph.roles import Role
@@ -52,7 +52,7 @@ class UserOps:
         with device_graph.lock:
             for name in itertools.islice(nodes, self._learned, None):
                 if name in device_graph.inlined.calls or not is_boundary(nodes[name]):
-                    self._names.setdefault(shown(name), name)
+                    self._names.setdefault(shown(name), imported.owner(name))
                     inner = name
                     while prefix := prefix_of(inner):
                         self._inner_names.setdefault(shown(name.removeprefix(prefix)), name)
@@ -68,13 +68,12 @@ class UserOps:
         """Find the op of a kernel. One that stands for no op of the graph keeps its own name."""
         label = _INLINE_NUMBER.sub("", user_name(kernel))
         if label not in self._names:
-            label = _OPTIMIZER_MARK.sub("", label)
+            label = imported.decoded(_OPTIMIZER_MARK.sub("", label))
         if name := self._names.get(label) or self._inner_names.get(label):
-            if _FUSED_CUBE.match(kernel_type):
+            if _FUSED_CUBE.match(kernel_type) and not imported.is_imported(name):
                 name = self._cube_op_before(name)
-            return UserOp(
-                shown(name), self._device_graph.inlined.original(name).op, self._phase(name)
-            )
+            kind = imported.shown_type(self._device_graph.inlined.original(name))
+            return UserOp(shown(name), kind, self._phase(name))
         caller = label
         while caller and caller not in self._names:
             caller = caller.rpartition("/")[0]

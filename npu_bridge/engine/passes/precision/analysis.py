@@ -9,7 +9,7 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.precision.policy import PrecisionPolicy
-from npu_bridge.graph import facts, tags
+from npu_bridge.graph import facts, imported, tags
 from npu_bridge.graph.card_ops import BLACK, GREY
 from npu_bridge.graph.dataflow import Dataflow
 from npu_bridge.graph.inlined import caller_of, shown
@@ -69,9 +69,19 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
     def lowering(self, name: str) -> Lowering | None:
         """Give the types to which the inlined node `name` is rounded, or None if it is not."""
         node = self.inlined.nodes[name]
-        if not self._may_be_lowered(node):
-            return None
-        inputs, outputs = self._schema.data_positions(node, tf.float32)
+        if (entry := imported.entry_of(node)) is None:
+            return self._lowering(node, node) if self._may_be_lowered(node) else None
+        # An ONNX node of several parts has its inputs rounded at one end, its outputs at the other.
+        first = self.inlined.nodes[entry]
+        is_live = any(Role.LIVE in self._roles[source] for source in first.input)
+        both = self._lowering(first, node) if is_live else None
+        return both and (both._replace(outputs={}) if name == entry else both._replace(inputs={}))
+
+    def _lowering(self, node: tf.NodeDef, last: tf.NodeDef) -> Lowering | None:
+        """Decide for an op that takes its inputs at `node`, and gives its outputs at `last`."""
+        name = node.name
+        inputs, _ = self._schema.data_positions(node, tf.float32)
+        _, outputs = self._schema.data_positions(last, tf.float32)
         if not inputs or self.is_tagged(name, tags.HOST_TAG) or self._is_inside_card_op(name):
             return None
         policy, family = self._policy, tags.card_family(node)
@@ -95,7 +105,8 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
         takes_it = node.op in self._policy.hf32_ops and Role.LIVE in self._roles[name]
         if not takes_it or self.is_tagged(name, tags.HOST_TAG):
             return []
-        return self._schema.data_positions(node, tf.float32)[0]
+        positions, _ = self._schema.data_positions(node, tf.float32)
+        return [position for position in positions if not self[node.input[position]].rounded_to]
 
     def is_tagged(self, name: str | None, tag: str) -> bool:
         """Whether a node has `tag`, or inherits it from its forward op or its call."""
@@ -127,10 +138,16 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
     def _transfer(
         self, node: tf.NodeDef, inputs: list[TensorPrecision]
     ) -> tuple[TensorPrecision, ...]:
-        is_plain = not tags.stands_for_device_op(node)
+        is_plain = not (tags.stands_for_device_op(node) or imported.entry_of(node))
         if node.op == "IdentityN" and is_plain:
             return tuple(inputs)
         lowering = self.lowering(node.name)
+        if imported.is_entry(node):
+            taken = lowering.inputs if lowering else {}
+            return tuple(
+                TensorPrecision(known.width, taken.get(position, known.rounded_to))
+                for position, known in enumerate(inputs)
+            )
         has_float32_copy = (
             lowering is not None or any(known.has_float32_copy for known in inputs)
         ) and (is_plain and self._may_have_float32_copy(node))

@@ -17,7 +17,7 @@ from npu_bridge.engine.passes.precision.analysis import Lowering, PrecisionAnaly
 from npu_bridge.engine.passes.precision.policy import LoweredOps, PrecisionPolicy
 from npu_bridge.engine.passes.precision.rounders import Rounder, RoundingSite
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.graph import facts, tags
+from npu_bridge.graph import facts, imported, tags
 from npu_bridge.graph.inlined import Call
 from npu_bridge.graph.nodes import (
     altered,
@@ -25,6 +25,7 @@ from npu_bridge.graph.nodes import (
     make_placeholder,
     node_name,
     split_input,
+    tensor_name,
     type_list,
 )
 from npu_bridge.graph.roles import Role, Roles
@@ -102,13 +103,19 @@ class Precision:
         if lowering is None:
             return OverflowRisks({}, {})
         is_masked = masks.operands(node, self.analysis)
+        first = self._inlined.nodes[imported.entry_of(node) or name]
+        taken = self.analysis.lowering(first.name) or lowering
         inputs = {
             position: dtype
-            for position, dtype in lowering.inputs.items()
-            if self.analysis[node.input[position]].rounded_to is not dtype
-            and Role.VARIES in self._roles[node.input[position]]
+            for position, dtype in taken.inputs.items()
+            if self.analysis[first.input[position]].rounded_to is not dtype
+            and Role.VARIES in self._roles[first.input[position]]
             and position not in is_masked
         }
+        if imported.is_own(node):  # Its inputs are numbered as the ONNX node takes them.
+            sources = imported.inputs_of(node)
+            named = {tensor_name(first.input[i]): dtype for i, dtype in inputs.items()}
+            inputs = {i: named[source] for i, source in enumerate(sources) if source in named}
         if not self._rounds_result(node, lowering) or Role.VARIES not in self._roles[name]:
             return OverflowRisks(inputs, {})
         raw = name + (masks.CLAMPED if is_masked else RAW)
@@ -126,7 +133,7 @@ class Precision:
     def _sum_for_bias(self, source: str, prefix: str = "") -> str | None:
         """Give the unrounded form of a lowered product, which is what a bias is added to."""
         producer = self._inlined.nodes.get(prefix + node_name(source)) if self._chip else None
-        if producer is None or producer.op not in _TAKES_BIAS:
+        if producer is None or tags.acting_type(producer) not in _TAKES_BIAS:
             return None
         return f"{node_name(source)}{RAW}:0" if self.analysis[prefix + source].rounded_to else None
 
@@ -223,7 +230,7 @@ class Precision:
         return name
 
     def _site(self, name: str, dtype: tf.DType, value: str, *, is_input: bool) -> RoundingSite:
-        role, op = self._roles[value], self._inlined.original(name).op
+        role, op = self._roles[value], tags.acting_type(self._inlined.original(name))
         is_silent = Role.VARIES not in role or dtype == HF32
         overflow = runtime.overflow_of(self.policy.chip)
         return RoundingSite(name, op, is_input, Role.GRADIENT in role, dtype, is_silent, overflow)
