@@ -8,9 +8,11 @@ rounded there and at its own node, and nowhere between.
 
 from __future__ import annotations
 
+import json
 import re
 import urllib.parse
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     import tensorflow.compat.v1 as tf
@@ -21,6 +23,34 @@ TYPE_TAG, INPUTS_TAG, ENTRY_TAG = "_npu_onnx_type", "_npu_onnx_inputs", "_npu_on
 PART_MARK = "/_onnx/"
 _PREFIX = "onnx.."
 _FOREIGN = re.compile(r"[^A-Za-z0-9_./]|(?<=/)_|/$")
+_ENDS_NODE, _ENDS_TAG = "onnx.ends", "_npu_onnx_ends"
+
+
+class End(NamedTuple):
+    """An input or an output of the model."""
+
+    name: str
+    tensor: str
+    #: As AscendCL reports it.
+    card_name: str
+
+
+class Ends(NamedTuple):
+    """A model's inputs and outputs in their order, which one more node of its graph records."""
+
+    inputs: list[End]
+    outputs: list[End]
+
+    def write(self, node: tf.NodeDef) -> None:
+        node.name, node.op = _ENDS_NODE, "NoOp"
+        node.attr[_ENDS_TAG].s = json.dumps(self).encode()
+
+    @classmethod
+    def read(cls, nodes: Mapping[str, tf.NodeDef]) -> Ends | None:
+        if _ENDS_NODE not in nodes:
+            return None
+        sides = json.loads(nodes[_ENDS_NODE].attr[_ENDS_TAG].s)
+        return cls(*([End(*fields) for fields in side] for side in sides))
 
 
 def encoded(name: str) -> str:

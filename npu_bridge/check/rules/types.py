@@ -49,7 +49,7 @@ class Types(Rule):
     def findings(self) -> Iterator[Finding]:
         for dtype, ops in self._by_type.items():
             name, step = next(iter(ops.items()))
-            op, row = step.nodes[name].op, card_ops.of(step.nodes[name].op, self._chip)
+            row = card_ops.of(step.nodes[name].op, self._chip)
             has = f" Its kernel takes {', '.join(row.types)}." if row and row.types else ""
             grade, remedy = WARNING, _cast_advice(dtype, row)
             where = "It would run on the card's AI CPU, which is far slower than its AI Core."
