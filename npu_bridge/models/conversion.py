@@ -1,9 +1,9 @@
-"""What ``atc`` does: cuts a frozen graph down to its outputs, and proves that its shapes fit."""
+"""What ``atc`` does: cuts a model down to its outputs, and proves that it can run."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import tensorflow.compat.v1 as tf
 
@@ -11,48 +11,43 @@ from npu_bridge import log
 from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.engine.passes.precision import policy_for
 from npu_bridge.engine.passes.precision.policy import lacks_mode
-from npu_bridge.graph import card_ops, facts, tags
-from npu_bridge.graph.nodes import Nodes, make_placeholder, node_name
-from npu_bridge.graph.outputs import default_outputs
-from npu_bridge.graph.walks import needed_by
-from npu_bridge.models import reading
+from npu_bridge.graph import card_ops, facts, imported, tags
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.models import cutting, reading, tables
 from npu_bridge.models.converted import converted, gear_shapes, sized_tensors
 from npu_bridge.models.model import ModelError, StoredModel
+from npu_bridge.models.om.aipp import Aipp
 from npu_bridge.models.om.om_file import Description
-from npu_bridge.models.om.recipe import OPEN, RANGE, Recipe
+from npu_bridge.models.om.recipe import OPEN, Recipe
+from npu_bridge.models.ports import STANDS_FOR_TAG, default_results
+from npu_bridge.models.trial import try_out
 
 #: A card's model holds no state, checkpoint or summary, so these give it no output.
 _LEFT_OUT = facts.STORES | facts.CHECKPOINTS | facts.REPORTS
 _HOST_ONLY = facts.CALLS_PYTHON | facts.READS_INPUT
 
 
-def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[StoredModel, tf.GraphDef]:
+def convert(
+    recipe: Recipe, kept: Collection[str] = (), *, is_onnx: bool = False
+) -> tuple[StoredModel, tf.GraphDef]:
     """Return the model, and the graph for its file. The ops `kept` stay float32.
 
     Raises:
         ValueError: The converter refuses it.
     """
-    frozen, what = reading.read_frozen(recipe.model), f"The model {show(recipe.model)}"
-    nodes = {node.name: node for node in frozen.node}
-    for node in nodes.values():
-        for source in node.input:
-            if node_name(source) not in nodes:
-                raise ModelError(f"{what} is damaged: it lacks {show(source)}, which an op takes.")
-    outputs = recipe.outputs or default_outputs(nodes, _LEFT_OUT)
-    named = [*recipe.input_shape, *recipe.input_shape_range]
-    for flag, names in (("out_nodes", outputs), ("input_shape", named)):
-        for name in names:
-            if (node_name(name) if flag == "out_nodes" else name) not in nodes:
-                message = must_be(f"Each name in --{flag}", "an op of the graph", name)
-                raise ModelError(f"{message}.{suggestion(name, nodes)}")
+    what = f"The model {show(recipe.model)}"
+    if is_onnx:
+        source = reading.read_onnx(recipe.model)
+        from npu_bridge.models.onnx import frozen  # It needs an extra, as read_onnx has checked.
 
-    graph = _cut(frozen, nodes, outputs, recipe, what)
-    inputs = list(dict.fromkeys([*named, *(n.name for n in graph.node if n.op == "Placeholder")]))
+        graph, recipe = frozen.for_recipe(source, recipe, what)
+    else:
+        graph, inputs, outputs = _cut(reading.read_frozen(recipe.model), recipe, what)
+        recipe = dataclasses.replace(recipe, inputs=inputs, outputs=outputs)
     _mark(graph, kept)
     _check_ops(graph, recipe)
-    recipe = dataclasses.replace(recipe, inputs=inputs, outputs=outputs)
     shaped = f"{what}, with inputs of {show(recipe.input_shape)}," if recipe.input_shape else what
-    model = reading.from_frozen(graph, "model", shaped, inputs, outputs)
+    model = reading.from_frozen(graph, "model", shaped, recipe.inputs, recipe.outputs)
     recipe = dataclasses.replace(
         recipe, input_shape=_all_shapes(model, recipe), output_type=_output_types(model, recipe)
     )
@@ -61,43 +56,34 @@ def convert(recipe: Recipe, kept: Collection[str] = ()) -> tuple[StoredModel, tf
         policy_for(options, recipe.chip)  # It reads the files.
     for dims in gear_shapes(model):
         sized_tensors(model, dims)
+    for steps in model.aipp.values():
+        for objection in steps.converters_objections() if isinstance(steps, Aipp) else ():
+            log.warn(f"A card's converter may refuse this AIPP. {objection}")
+    try_out(model, graph)
     return model, graph
 
 
 def _cut(
-    frozen: tf.GraphDef, nodes: Nodes, outputs: Sequence[str], recipe: Recipe, what: str
-) -> tf.GraphDef:
-    """Keep what `outputs` need, with a placeholder of the given shape for each named input."""
+    frozen: tf.GraphDef, recipe: Recipe, what: str
+) -> tuple[tf.GraphDef, list[str], list[str]]:
+    """Return the part of `frozen` that the recipe asks for, with its inputs and outputs."""
+    nodes = {node.name: node for node in frozen.node}
+    for node in nodes.values():
+        for source in node.input:
+            if node_name(source) not in nodes:
+                raise ModelError(f"{what} is damaged: it lacks {show(source)}, which an op takes.")
+    outputs = recipe.outputs or default_results(nodes, cutting.schema_of(frozen), _LEFT_OUT)
     ranges = recipe.input_shape_range.items()
     given = recipe.input_shape | {n: [a if a == b else OPEN for a, b in ends] for n, ends in ranges}
-    needed = needed_by(nodes, outputs, {f"{name}:0" for name in given})
-    graph = tf.GraphDef(versions=frozen.versions, library=frozen.library)
-    for name, node in nodes.items():
-        if name in given:
-            dims = [None if size == OPEN else size for size in given[name]]
-            is_scalar = dims == [1] and _declared_shape(node) == tf.TensorShape([])
-            graph.node.append(
-                make_placeholder(name, _type_of(node, what), [] if is_scalar else dims)
-            )
-        elif name in needed:
-            graph.node.append(node)
-            graph.node[-1].device = ""
-            for stale in ("_output_shapes", "_class"):
-                graph.node[-1].attr.pop(stale, None)
-    return graph
-
-
-def _declared_shape(node: tf.NodeDef) -> tf.TensorShape:
-    return tf.TensorShape(node.attr["shape"].shape if "shape" in node.attr else None)
-
-
-def _type_of(node: tf.NodeDef, what: str) -> int:
-    for name in ("dtype", "DstT", "out_type", "output_type", "T"):
-        if name in node.attr:
-            return int(node.attr[name].type)
-    if "output_types" in node.attr:
-        return int(node.attr["output_types"].list.type[0])
-    raise ModelError(f"{what} cannot take an input at {show(node.name)}, a {node.op}.")
+    for flag, names in (("out_nodes", outputs), ("input_shape", list(given))):
+        for name in names:
+            if node_name(name) not in nodes:
+                message = must_be(f"Each name in --{flag}", "an op of the graph", name)
+                raise ModelError(f"{message}.{suggestion(name, nodes)}")
+    graph = cutting.cut(frozen, outputs, given)
+    tables.embed_files(graph, what)
+    own = (n.name for n in graph.node if n.op == "Placeholder" and STANDS_FOR_TAG not in n.attr)
+    return graph, list(dict.fromkeys([*given, *own])), outputs
 
 
 def _mark(graph: tf.GraphDef, kept: Collection[str]) -> None:
@@ -105,10 +91,13 @@ def _mark(graph: tf.GraphDef, kept: Collection[str]) -> None:
     unmatched = set(kept)
     types = {line: card_ops.families_named(line[8:]) for line in kept if line[:8] == "OpType::"}
     for node in graph.node:
-        lines = [line for line, found in types.items() if facts.family(node.op) in found]
-        if lines or node.name in kept:
+        name, own_type = imported.decoded(node.name), f"OpType::{imported.shown_type(node)}"
+        lines = [
+            t for t, found in types.items() if t == own_type or tags.card_family(node) in found
+        ]
+        if lines or name in kept:
             node.attr[tags.KEEP_DTYPE_TAG].s = b"yes"
-            unmatched -= {node.name, *lines}
+            unmatched -= {name, *lines}
     if unmatched:
         log.warn(f"--keep_dtype names {show(sorted(unmatched))}, which the model does not have.")
 
@@ -118,14 +107,17 @@ def _check_ops(graph: tf.GraphDef, recipe: Recipe) -> None:
         raise ModelError(objection)
     table = card_ops.table(recipe.chip)
     for node in graph.node:
-        row, op = table.get(facts.family(node.op)), f"{show(node.name)} ({node.op})"
+        row = table.get(tags.card_family(node))
+        op = f"{show(imported.decoded(node.name))} ({imported.shown_type(node)})"
         if node.op in _HOST_ONLY:
             raise ModelError(
                 f"Only a script's own process can run {op}. Cut it off with --out_nodes, or name "
-                "the op after it in --input_shape."
+                f"each output that it gives in --input_shape, as in {node.name}:0:1,8."
             )
         is_float32 = "T" in node.attr and node.attr["T"].type == tf.float32.as_datatype_enum
-        lacks_it = is_float32 and row is not None and not row.has("float32")
+        lacks_it = (
+            (is_float32 or imported.is_entry(node)) and row is not None and not row.has("float32")
+        )
         if lacks_it and recipe.precision_mode == "must_keep_origin_dtype":
             raise ModelError(
                 f"The {recipe.soc_version} has no float32 for {op}. Use allow_fp32_to_fp16."
@@ -145,7 +137,7 @@ def _all_shapes(model: StoredModel, recipe: Recipe) -> dict[str, list[int]]:
                 shape = port.shape and [size or OPEN for size in port.shape]
                 raise ModelError(
                     f"The input {show(port.name)} has the open shape {shape}. Give its sizes in "
-                    f'--input_shape="{port.name}:...", or in --{RANGE}.'
+                    f'--input_shape="{port.name}:...", or nothing after the colon for a scalar.'
                 )
             shapes[port.name] = [OPEN if size is None else size for size in port.shape]
     return shapes

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be, show
+from npu_bridge.graph.nodes import tensor_name
 from npu_bridge.graph.shapes import ShapeError, infer_shapes
 from npu_bridge.models.model import ModelError, Port, StoredModel
 from npu_bridge.models.om import aipp_config, shapes
 from npu_bridge.models.om.aipp import Aipp, image_shape
+from npu_bridge.models.om.aipp_config import DynamicAipp
 from npu_bridge.models.om.om_file import Description
-from npu_bridge.models.om.recipe import IMAGE, OPEN, OUTPUT_TYPES, Recipe
+from npu_bridge.models.om.recipe import OPEN, OUTPUT_TYPES, Recipe
 from npu_bridge.models.om.shapes import Dims
 
 
@@ -28,12 +29,8 @@ def converted(model: StoredModel, description: Description) -> StoredModel:
         text = description.texts.get("insert_op_conf")
         aipp = {} if text is None else aipp_config.parse(text, names)
         model = dataclasses.replace(model, inputs=inputs, outputs=outputs, description=description)
-        model = dataclasses.replace(model, aipp={i: _fit(a, recipe) for i, a in aipp.items()})
-        for dims in gear_shapes(model) if aipp else ():
-            for position, steps in model.aipp.items():
-                size = image_shape(dims[position], recipe.input_format)
-                if isinstance(steps, Aipp):
-                    steps.source_shape(size)
+        if aipp:
+            model = dataclasses.replace(model, aipp=_fitted(aipp, model))
     except ValueError as error:
         raise ModelError(str(error)) from None
     return model
@@ -75,13 +72,32 @@ def _as_input(port: Port, recipe: Recipe) -> Port:
 
 
 def _as_output(port: Port, recipe: Recipe) -> Port:
-    name = recipe.output_type.get(port.name)
+    if port.card_name is None and tensor_name(port.name) == port.tensor:
+        port = dataclasses.replace(port, card_name=port.tensor)
+    types = {tensor_name(name): dtype for name, dtype in recipe.output_type.items()}
+    name = types.get(tensor_name(port.name))
     return dataclasses.replace(port, dtype=np.dtype(OUTPUT_TYPES[name])) if name else port
 
 
-def _fit(steps: Any, recipe: Recipe) -> Any:
-    """Switch cropping and padding off if the image's size has gears, as the converter does."""
-    if recipe.dynamic_key != IMAGE or not isinstance(steps, Aipp):
-        return steps
-    unsized = dataclasses.replace(steps, src_image_size_h=0, src_image_size_w=0)
-    return dataclasses.replace(unsized, crop=None, padding=Aipp.padding)
+def _fitted(
+    aipp: Mapping[int, Aipp | DynamicAipp], model: StoredModel
+) -> dict[int, Aipp | DynamicAipp]:
+    """Check each AIPP against its input. As on a card, an open size turns crop and padding off."""
+    recipe, declared, fitted = model.recipe, list(declared_shapes(model).items()), dict(aipp)
+    for position, steps in aipp.items():
+        name, dims = declared[position]
+        if name in recipe.input_fp16_nodes:
+            raise ValueError(
+                f"insert_op_conf and input_fp16_nodes cannot be used together on {show(name)}."
+            )
+        is_open = OPEN in image_shape(dims, recipe.input_format)
+        if not isinstance(steps, Aipp):
+            continue
+        if is_open or recipe.dynamic_image_size:
+            unsized = dataclasses.replace(steps, src_image_size_h=0, src_image_size_w=0)
+            fitted[position] = steps = dataclasses.replace(unsized, crop=None, padding=Aipp.padding)
+        for gear in gear_shapes(model):
+            *sides, channels = image_shape(gear[position], recipe.input_format)
+            # A side without a bound is checked at each run. Every format takes a size of 2.
+            steps.source_shape([*(2 if side == OPEN else side for side in sides), channels])
+    return fitted

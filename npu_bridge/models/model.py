@@ -41,6 +41,13 @@ class Port:
     #: ``object`` for strings.
     dtype: np.dtype[Any]
     shape: Shape
+    #: What the vendor's converter calls it, if not `name`. AscendCL reports this one.
+    card_name: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every name by which it is found."""
+        return (self.name, self.card_name) if self.card_name else (self.name,)
 
 
 class Setup(NamedTuple):

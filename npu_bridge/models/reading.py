@@ -1,20 +1,21 @@
-"""Reads an ``.om``, a SavedModel or a frozen graph. A file is recognized by its content."""
+"""Reads an ``.om``, a SavedModel, a frozen graph or an ONNX model, recognized by its content."""
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tensorflow.compat.v1 as tf
 from google.protobuf import message, text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
 from npu_bridge.base.messages import brief, must_be, show
-from npu_bridge.graph import facts
+from npu_bridge.graph import facts, imported
 from npu_bridge.graph.nodes import make_node
 from npu_bridge.graph.walks import needed_by
-from npu_bridge.models import saved_model
+from npu_bridge.models import saved_model, tables
 from npu_bridge.models.converted import converted
 from npu_bridge.models.model import (
     ModelError,
@@ -25,10 +26,13 @@ from npu_bridge.models.model import (
 )
 from npu_bridge.models.om import om_file
 from npu_bridge.models.om.recipe import Recipe
-from npu_bridge.models.ports import Names, find_ports
+from npu_bridge.models.ports import Names, find_ports, onnx_ports
 from npu_bridge.models.weights import assignment, lift_weights
 from npu_bridge.ops import native
 from npu_bridge.options.files import MAX_SIZE, read_json
+
+if TYPE_CHECKING:
+    from npu_bridge.models.onnx.source import OnnxSource
 
 _USE_INSTEAD = "Use the SavedModel folder or the frozen .pb file"
 _COMPILED = (
@@ -36,10 +40,13 @@ _COMPILED = (
     "from: npu-bridge atc --model=MODEL.pb --framework=3 --soc_version=Ascend310 --output=NAME"
 )
 #: For the message alone, once a file has turned out to be nothing that can run here.
-_FOREIGN = {".onnx": "an ONNX", ".caffemodel": "a Caffe", ".prototxt": "a Caffe", ".h5": "a Keras"}
+_FOREIGN = {".caffemodel": "a Caffe", ".prototxt": "a Caffe", ".h5": "a Keras"}
 _FOREIGN |= dict.fromkeys((".air", ".mindir", ".ms"), "a MindSpore")
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _MAX_MESSAGE_BYTES = 2**31 - 1
+#: An ONNX model starts with its version, a number in field 1. A GraphDef has no such field.
+_ONNX_START = b"\x08"
+_IN_MEMORY = Path("model")
 
 
 def read_model(
@@ -67,7 +74,7 @@ def read_model(
 
 def parse_model(data: bytes) -> StoredModel:
     """Read an ``.om`` or a frozen graph from memory."""
-    return _from_bytes(data, Path("model"), "The model in memory", None, None, None)
+    return _from_bytes(data, _IN_MEMORY, "The model in memory", None, None, None)
 
 
 def read_frozen(path: str) -> tf.GraphDef:
@@ -77,7 +84,39 @@ def read_frozen(path: str) -> tf.GraphDef:
             f"{what} is no frozen graph, but a SavedModel or an .om. Make one with "
             "tf.graph_util.convert_variables_to_constants()."
         )
+    if _is_onnx(data, file):
+        raise ModelFormatError(f"{what} is no frozen graph. For an ONNX model, use --framework=5.")
     return _graph_in(data, file, what)
+
+
+def read_onnx(path: str) -> OnnxSource:
+    data, file, what = _read(path)
+    if not _is_onnx(data, file):
+        raise ModelFormatError(f"{what} is no ONNX model. For a frozen graph, use --framework=3.")
+    source = _onnx_reader(what)
+    model = source.parse(data, what)
+    del data  # Its weights would be held three times.
+    return source.unpack(model, file.parent, what)
+
+
+def _is_onnx(data: bytes, file: Path) -> bool:
+    is_saved_model = data.startswith(_ONNX_START) and file.name in _SAVED_MODEL_FILES
+    is_other = data.startswith((om_file.MAGIC, om_file.CARDS_MAGIC)) or is_saved_model
+    return not is_other and (data.startswith(_ONNX_START) or file.suffix.lower() == ".onnx")
+
+
+def _onnx_reader(what: str) -> Any:
+    if importlib.util.find_spec("onnx") is None:
+        raise ModelError(f"{what} is an ONNX model. Install npu_bridge with its extra `onnx`.")
+    return importlib.import_module("npu_bridge.models.onnx.source")
+
+
+def _imported(data: bytes, file: Path, what: str, outputs: Names) -> tf.GraphDef:
+    reader = _onnx_reader(what)
+    from npu_bridge.models.onnx import frozen
+
+    folder = None if file is _IN_MEMORY else file.parent
+    return frozen.as_it_is(reader.unpack(reader.parse(data, what), folder, what), outputs, what)
 
 
 def import_graph(graph_def: tf.GraphDef, what: str) -> tf.Graph:
@@ -148,6 +187,8 @@ def _from_bytes(
         return _from_saved_model(saved, file.absolute().parent, what, inputs, outputs, signature)
     if signature is not None:
         raise ModelError(must_be("signature", "None for a frozen graph", signature))
+    if _is_onnx(data, file):
+        return from_frozen(_imported(data, file, what, outputs), file.stem, what, inputs, None)
     if not data.startswith(om_file.MAGIC):
         return from_frozen(_graph_in(data, file, what), file.stem, what, inputs, outputs)
     try:
@@ -199,14 +240,20 @@ def from_frozen(
 ) -> StoredModel:
     lifted, load = _with_variables(frozen)
     graph, nodes = import_graph(lifted, what), {node.name: node for node in frozen.node}
-    arguments, results = find_ports(graph, nodes, inputs, outputs)
+    if ends := imported.Ends.read(nodes):
+        arguments, results = onnx_ports(graph, nodes, inputs, outputs, ends)
+    else:
+        arguments, results = find_ports(graph, nodes, inputs, outputs)
     needed = needed_by(nodes, [p.tensor for p in results], {p.tensor for p in arguments})
     if variables := sorted(name for name in needed if nodes[name].op in facts.VARIABLES):
         raise ModelFormatError(
             f"{what} is not frozen: it has no value for the variable {show(variables[0])}. Freeze "
             "it, or use a SavedModel."
         )
-    return _require_outputs(StoredModel(name, graph, arguments, results, (load,)), what)
+    fills = tables.initializers(nodes, needed)
+    tables.require_filled(frozen, nodes, {*needed, *fills}, what)
+    setup = (load, *(Setup(fill, {}) for fill in fills))
+    return _require_outputs(StoredModel(name, graph, arguments, results, setup), what)
 
 
 def _with_variables(frozen: tf.GraphDef) -> tuple[tf.GraphDef, Setup]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,15 @@ class Aipp:
         margins = (self.padding[:2], self.padding[2:], (0, 0))
         padded = np.pad(values, margins, constant_values=self.padding_value)
         return padded.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
+
+    def converters_objections(self) -> Iterator[str]:
+        """Yield each number that works here, but that the vendor's manual does not allow."""
+        for channel, (mean, least) in enumerate(zip(self.mean, self.min, strict=True)):
+            if mean % 1:
+                message = must_be(f"mean_chn_{channel}", "a whole number", round(mean, 5))
+                yield f"{message}. Add the fraction to min_chn_{channel}, for the same result."
+            if not 0 <= least <= 255:
+                yield must_be(f"min_chn_{channel}", "from 0 to 255", round(least, 5))
 
     def _pixels(self, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
         if self.input_format != _YUV420:

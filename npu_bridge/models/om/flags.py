@@ -12,13 +12,14 @@ from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.models.om.recipe import BATCH, DIMS, FORMAT_VERSION, IMAGE, OPEN, RANGE, Recipe
 
 _FLAGS = {
-    "model": "the frozen graph",
-    "framework": "3, for TensorFlow",
+    "model": "the frozen graph, or the ONNX file",
+    "framework": "3 for TensorFlow, or 5 for ONNX",
     "output": "the model to write, without its .om",
     "soc_version": "the chip, such as Ascend310",
-    "input_shape": "as in images:1,224,224,3;mask:1,8. -1 leaves a size to the gears",
+    "input_shape": "as in images:1,224,224,3;tokens:1,20~800;training:. -1 is a size that the "
+    "gears give, or any size without them",
     "out_nodes": "as in scores:0;boxes:1 (default: what nothing reads)",
-    "input_format": "NHWC (default), NCHW or ND. It tells AIPP where the channels are",
+    "input_format": "NHWC, NCHW (the default for ONNX) or ND. It tells AIPP where the channels are",
     "output_type": "FP32, FP16, UINT8 or INT8; or as in scores:0:FP16;boxes:1:FP32",
     "input_fp16_nodes": "the inputs that are given as float16",
     "precision_mode": "default: force_fp16",
@@ -51,10 +52,13 @@ NO_EFFECT = tuple(
     save_original_model shape_generalized_build_mode sparsity status_check virtual_type weight
     """.split()  # noqa: SIM905
 )
-_FRAMEWORKS = {"0": "Caffe", "1": "MindSpore", "5": "ONNX"}
+ONNX = "5"
+_FRAMEWORKS = {"0": "Caffe", "1": "MindSpore"}
 _LOG_LEVELS = ("debug", "info", "warning", "error", "null")
 _MODES_V2 = {"fp16": "force_fp16", "origin": "must_keep_origin_dtype"}
 _MODES_V2 |= {"mixed_float16": "allow_mix_precision", "mixed_bfloat16": "allow_mix_precision_bf16"}
+#: The families of chips for which the vendor's manual rules ranges out.
+_WITHOUT_RANGES = ("Ascend 310", "Ascend 310B")
 
 Flags = dict[str, str]
 
@@ -63,7 +67,7 @@ def parse(arguments: Sequence[str]) -> Flags:
     """Read the flags as gflags does: one dash will do, and the last value wins."""
     parser = argparse.ArgumentParser(
         prog="atc",
-        description="Convert a frozen TensorFlow graph to an .om model for the emulated NPU.",
+        description="Convert a frozen graph or an ONNX model to an .om for the emulated NPU.",
         epilog=f"Accepted, with no effect on a CPU: {', '.join(NO_EFFECT)}.",
         allow_abbrev=False,
     )
@@ -102,26 +106,27 @@ def require(flags: Flags, *names: str) -> None:
 def to_recipe(flags: Flags) -> Recipe:
     """Make the recipe. An `output_type` for all outputs is under the name ``*``."""
     require(flags, "model", "framework", "soc_version")
-    if (framework := flags["framework"]) != "3":
+    if (framework := flags["framework"]) not in ("3", ONNX):
         hint = (
             f" {_FRAMEWORKS[framework]} models cannot run here." if framework in _FRAMEWORKS else ""
         )
-        raise ValueError(f"{must_be('--framework', '3, for TensorFlow', framework)}.{hint}")
+        raise ValueError(f"{must_be('--framework', _FLAGS['framework'], framework)}.{hint}")
     if "precision_mode" in flags and "precision_mode_v2" in flags:
         raise ValueError("--precision_mode and --precision_mode_v2 cannot be used together.")
+    shapes, ranges = _shapes_and_ranges(flags)
     newer = flags.get("precision_mode_v2", "fp16")
     content: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "precision_mode": flags.get("precision_mode") or _MODES_V2.get(newer, newer),
-        "input_format": flags.get("input_format", "NHWC").upper(),
-        "input_shape": {n: _sizes("input_shape", s) for n, s in _named(flags, "input_shape")},
+        "input_format": flags.get("input_format", "NCHW" if framework == ONNX else "NHWC").upper(),
+        "input_shape": shapes,
         "input_fp16_nodes": list(map(port_name, _parts(flags, "input_fp16_nodes"))),
         "outputs": list(map(port_name, _parts(flags, "out_nodes"))),
         "output_type": dict(_output_types(flags)),
         BATCH: _sizes(BATCH, flags.get(BATCH, "")),
         IMAGE: [_sizes(IMAGE, part) for part in _parts(flags, IMAGE)],
         DIMS: [_sizes(DIMS, part) for part in _parts(flags, DIMS)],
-        RANGE: {name: _bounds(text) for name, text in _named(flags, RANGE)},
+        RANGE: ranges,
     }
     for key in ("model", "soc_version", "insert_op_conf", "modify_mixlist", "customize_dtypes"):
         content[key] = flags.get(key)
@@ -165,8 +170,35 @@ def _sizes(flag: str, text: str) -> list[int]:
     return list(map(int, words))
 
 
-def _bounds(text: str) -> list[list[int]]:
-    if not re.fullmatch(r"\[.*\]", text):
-        raise ValueError(must_be(f"--{RANGE}", _FLAGS[RANGE], text))
-    ends = (_sizes(RANGE, word.replace("~", ",")) for word in text[1:-1].split(",") if word.strip())
-    return [[1, OPEN] if pair == [OPEN] else pair * 2 if len(pair) == 1 else pair for pair in ends]
+def _shapes_and_ranges(flags: Flags) -> tuple[dict[str, list[int]], dict[str, list[list[int]]]]:
+    """Read the inputs' shapes, in their order, and the ranges of those that have any."""
+    shapes, ranges = {}, {}
+    for name, text in _named(flags, RANGE):
+        if not re.fullmatch(r"\[.*\]", text):
+            raise ValueError(must_be(f"--{RANGE}", _FLAGS[RANGE], text))
+        ranges[name] = _bounds(RANGE, text[1:-1])
+    gears = next((key for key in (BATCH, IMAGE, DIMS) if key in flags), None)
+    chip = runtime.chip_named(flags["soc_version"])
+    # On the oldest chip a -1 is far more likely to lack its gears than to mean any size.
+    has_any_size = not gears and chip.family != _WITHOUT_RANGES[0]
+    for name, text in _named(flags, "input_shape"):
+        if "~" in text and gears:
+            raise ValueError(f"A range in --input_shape and --{gears} cannot be used together.")
+        bounds = _bounds("input_shape", text)
+        shapes[name] = [ends[0] if len(set(ends)) == 1 else OPEN for ends in bounds]
+        if "~" in text or (has_any_size and OPEN in shapes[name]):
+            ranges.setdefault(name, bounds)
+    if ranges and chip.family in _WITHOUT_RANGES:
+        log.warn(f"A card's converter may refuse ranges for the {chip.name}. Gears work on it.")
+    return shapes, ranges
+
+
+def _bounds(flag: str, text: str) -> list[list[int]]:
+    """Read the least and the most of each size in a list such as ``1,20~800,-1``."""
+    bounds = []
+    for word in filter(str.strip, text.split(",")):
+        ends = _sizes(flag, word.replace("~", ","))
+        if len(ends) != word.count("~") + 1 or len(ends) > 2:
+            raise ValueError(must_be(f"Each range in --{flag}", "as in 20~800", word))
+        bounds.append([1, OPEN] if ends == [OPEN] else [ends[0], ends[-1]])
+    return bounds

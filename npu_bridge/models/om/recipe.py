@@ -89,7 +89,7 @@ class Recipe:
             rule, holds = _RULES[key]
             if not holds(value):
                 raise ValueError(must_be(key, rule, value))
-        for keys in (DYNAMIC_KEYS, *(("insert_op_conf", key) for key in _NOT_WITH_AIPP)):
+        for keys in (DYNAMIC_KEYS, ("insert_op_conf", DIMS)):
             if len(both := [key for key in keys if given.get(key)]) > 1:
                 raise ValueError(f"{both[0]} and {both[1]} cannot be used together.")
         Options(precision_mode=given.get("precision_mode"))
@@ -138,7 +138,6 @@ def _by_name(of: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, dict) and all(map(of, value.values()))
 
 
-_NOT_WITH_AIPP = ("input_fp16_nodes", DIMS, RANGE)
 _NAMES = ("a list of names", lambda value: _is_list(value, _is_text, most=float("inf")))
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "model": ("the path of a SavedModel or a frozen graph", _is_text),

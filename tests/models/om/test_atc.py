@@ -182,7 +182,6 @@ def pooled():
         (f"{ONE_ROW} --input_fp16_nodes=z", "one of the inputs", mlp),
         (f"{ONE_ROW} --modify_mixlist=list.json", "allow_mix_precision", mlp),
         (f"{ONE_ROW} --insert_op_conf=none.cfg", "cannot be read", mlp),
-        ("--insert_op_conf=a.cfg --input_fp16_nodes=x", "together", mlp),
         ("--framework=5", "ONNX models cannot run here", mlp),
         ("--soc_version=AscendA310", "Did you mean 'Ascend310'?", mlp),
         ("--soc_version=", "--soc_version is required", mlp),
