@@ -9,6 +9,7 @@ import threading
 import time
 
 from npu_bridge import log, runtime
+from npu_bridge.acl.config import apply_config
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.devices import forget_context
 from npu_bridge.acl.core.events import AclEvent
@@ -28,8 +29,6 @@ from npu_bridge.acl.status import (
     releases,
     returns_status,
 )
-from npu_bridge.base.messages import must_be, show
-from npu_bridge.options.files import read_json
 from npu_bridge.runtime.locking import bookkeeping
 
 _EXIT_SECONDS = 10.0
@@ -39,10 +38,10 @@ _MUST_BE_DESTROYED = (AclModel, AclContext, AclStream, AclEvent, Desc, Dataset, 
 
 @returns_status
 def init(config_path: str | os.PathLike[str] | None = None) -> None:
-    """Start AscendCL, once per process. The file's JSON settings have no effect here."""
+    """Start AscendCL, once per process. The JSON file may ask for dumps and profiles."""
     process = state.current
-    if process.phase is Phase.NEW and config_path is not None:
-        _check_config(config_path)
+    if process.phase is Phase.NEW:
+        apply_config(config_path)
     with bookkeeping:
         if process.phase is not Phase.NEW:
             raise AclError(Status.REPEAT_INITIALIZE, "acl.init() works once in a process.")
@@ -85,25 +84,6 @@ def start_afresh() -> None:
     _close(process)
     recent.message = ""
     state.current = AclState()
-
-
-def _check_config(path: object) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise invalid("config_path", "a path", path)
-    if path == "":
-        return
-    name = f"The config file {show(os.fspath(path))}"
-    if not os.path.isfile(path):
-        raise AclError(Status.INVALID_FILE, f"{name} does not exist, or is no regular file.")
-    try:
-        config = read_json(path, "The config file")
-    except ValueError as error:
-        status = Status.INVALID_FILE if isinstance(error.__cause__, OSError) else Status.PARSE_FILE
-        raise AclError(status, str(error)) from None
-    if not isinstance(config, dict):
-        raise AclError(Status.PARSE_FILE, must_be(name, "a JSON object", config))
-    if config:
-        log.warn_once(f"These settings of acl.init have no effect here: {show(sorted(config))}.")
 
 
 def _close(process: AclState) -> list[str]:

@@ -1,7 +1,8 @@
-"""Models, their descriptions, their datasets and their AIPP."""
+"""Models, their descriptions, their datasets, their AIPP and their dumps."""
 
 # ruff: noqa: F401
 # mypy: implicit-reexport
+from npu_bridge.acl.config import finalize_dump, init_dump, set_dump
 from npu_bridge.acl.models.aipp import (
     create_aipp,
     destroy_aipp,

@@ -7,6 +7,7 @@ import os
 from npu_bridge import runtime
 from npu_bridge.acl.core import state
 from npu_bridge.acl.core.handles import Resource
+from npu_bridge.acl.core.profiling import settings_for
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -17,7 +18,6 @@ from npu_bridge.acl.status import (
     returns_status,
     returns_value,
 )
-from npu_bridge.options.profiling import ProfilingSettings
 
 __all__ = ["create_config", "destroy_config", "finalize", "init", "start", "stop"]
 
@@ -38,7 +38,7 @@ def init(result_path: str | os.PathLike[str]) -> None:
     profiling = state.unfinalized().profiling
     if profiling.request is not None:
         raise AclError(Status.PROF_ALREADY_RUN, "Call acl.prof.finalize() first.")
-    profiling.request = ProfilingSettings(os.path.abspath(path), True, True, "", "")
+    profiling.request = settings_for(path)
 
 
 @releases

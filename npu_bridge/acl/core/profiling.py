@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from collections.abc import MutableMapping
 from typing import TYPE_CHECKING
@@ -10,6 +11,11 @@ from npu_bridge.options.profiling import ProfilingSettings
 
 if TYPE_CHECKING:
     from npu_bridge.engine.observers.recording import SwitchedProfile
+
+
+def settings_for(folder: str | os.PathLike[str]) -> ProfilingSettings:
+    """Give the settings of a whole profile, which goes to `folder`."""
+    return ProfilingSettings(os.path.abspath(folder), True, True, "", "")
 
 
 class Profiling:

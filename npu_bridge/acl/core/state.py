@@ -6,6 +6,7 @@ import enum
 import threading
 from typing import Any
 
+from npu_bridge.acl.core.dumping import DumpRequest
 from npu_bridge.acl.core.handles import Handles, R, Resource
 from npu_bridge.acl.core.profiling import Profiling
 from npu_bridge.acl.core.streams import AclContext
@@ -36,6 +37,9 @@ class AclState:
         self.started_threads: dict[int, threading.Thread] = {}
         self.thread = _ThreadState()
         self.profiling = Profiling()
+        #: For the models that are loaded from now on.
+        self.dump: DumpRequest | None = None
+        self.can_set_dump = False
         #: The single operators that were used last, each as a loaded model.
         self.operators: dict[str, Any] = {}
         #: Set by `finalize`. Callbacks that have not started are then dropped.

@@ -38,7 +38,7 @@ from npu_bridge.runtime.locking import bookkeeping
 
 if TYPE_CHECKING:
     from npu_bridge.models.loaded import LoadedModel
-    from npu_bridge.models.model import Port, StoredModel
+    from npu_bridge.models.model import Port, Shape, StoredModel
 
 
 class AclModel(Resource, UsedByStreams):
@@ -67,13 +67,13 @@ class AclModel(Resource, UsedByStreams):
                 options = Options(graph_run_mode=0)
                 self._loaded = LoadedModel(stored, options, device=device, observers=observers)
 
-        self._has_run_zeros = False
+        self._has_run_trial = False
         load()
         try:
             self.description = AclModelDescription(
-                stored.recipe, stored.aipp, declared, self._outputs
+                stored.recipe, stored.aipp, declared, self._outputs, stored.outputs
             )
-            if self._has_run_zeros and self._loaded.has_effect:  # The run has changed its state.
+            if self._has_run_trial and self._loaded.has_effect:  # The run has changed its state.
                 self.close()
                 load()
         except BaseException:
@@ -90,36 +90,52 @@ class AclModel(Resource, UsedByStreams):
     def _tensor(self, port: Port, dims: Sequence[int | None]) -> TensorSpec:
         layout = self._format if len(dims) in (4, 5) else FORMATS["ND"]
         return TensorSpec(
-            port.name, port.dtype, tuple(OPEN if n is None else n for n in dims), layout
+            port.card_name or port.name,
+            port.dtype,
+            tuple(OPEN if n is None else n for n in dims),
+            layout,
         )
 
     def _outputs(self, inputs: tuple[TensorSpec, ...]) -> tuple[TensorSpec, ...]:
         device = self.context.device
         device.memory.reserve(sum(tensor.size for tensor in inputs), "a model's inputs").release()
         given = [[None if size == OPEN else size for size in tensor.dims] for tensor in inputs]
-        found: list[Any] = self._loaded.output_shapes(given)
+        found: Sequence[Shape] = self._loaded.output_shapes(given)
         ports = self._loaded.outputs
         unsure = [p.name for p, s in zip(ports, found, strict=True) if s is None or None in s]
-        if self._has_ranges:
-            found = [(None,) if shape is None else shape for shape in found]
-        elif unsure:
-            found = self._shapes_for_zeros(inputs)
-            log.warn_once(
-                f"The graph does not prove the shapes of {unsure}, so they are taken from a run on "
-                "zeros. If they depend on the data, give larger buffers, and read their shapes "
-                "with get_cur_output_dims."
-            )
-        return tuple(map(self._tensor, ports, found))
+        if unsure and not self._has_ranges:
+            found = self._shapes_by_trial(inputs, found, unsure)
+        return tuple(
+            self._tensor(port, (None,) if shape is None else shape)
+            for port, shape in zip(ports, found, strict=True)
+        )
 
-    def _shapes_for_zeros(self, inputs: tuple[TensorSpec, ...]) -> list[tuple[int, ...]]:
-        self._has_run_zeros = True
-        zeros = [np.zeros(tensor.dims, tensor.dtype) for tensor in inputs]
-        try:
-            return [array.shape for array in self.run(zeros, self.context.device.private_stream())]
-        except AclError as error:
-            sizes = [list(tensor.dims) for tensor in inputs]
-            message = f"The model cannot take inputs of zeros with the shapes {sizes}. {error}"
-            raise AclError(Status.PARSE_MODEL, message) from None
+    def _shapes_by_trial(
+        self, inputs: tuple[TensorSpec, ...], inferred: Sequence[Shape], unsure: list[str]
+    ) -> Sequence[Shape]:
+        """Return the outputs' shapes in a run on made-up inputs, or `inferred` if none succeeds."""
+        from npu_bridge.models.trial import FILLINGS
+
+        self._has_run_trial = True
+        unproven = f"The graph does not prove the shapes of {unsure}"
+        remedy = "buffers, and read their shapes with get_cur_output_dims."
+        for label, value in FILLINGS.items():
+            arrays = [np.full(tensor.dims, value, tensor.dtype) for tensor in inputs]
+            try:
+                results = self.run(arrays, self.context.device.private_stream())
+            except AclError as error:
+                failure = str(error)
+            else:
+                log.warn_once(
+                    f"{unproven}, so they are taken from a run on {label}. If they depend on the "
+                    f"data, give larger {remedy}"
+                )
+                return [array.shape for array in results]
+        log.warn_once(
+            f"{unproven}, and the model takes neither zeros nor ones, so their sizes are given as "
+            f"0. Choose the sizes of their {remedy} {failure}"
+        )
+        return inferred
 
 
 @returns_pair(int)
