@@ -27,14 +27,13 @@ class DumpRequest(NamedTuple):
     targets: tuple[DumpTarget, ...] = (DumpTarget(),)
 
     def for_model(self, name: str) -> DumpConfig | None:
-        """Give the dump settings of the model whose file has this name, if it is to be dumped."""
-        stem = os.path.splitext(os.path.basename(name))[0]
+        """Give the dump settings of the model whose file has this stem, if it is to be dumped."""
         # atc may add the host's system to the name that it was given.
-        names = ("", name, stem, stem.partition("_linux_")[0])
+        names = ("", name, name.partition("_linux_")[0])
         layers = [target.layers for target in self.targets if target.model_name in names]
         if not layers:
             listed = [target.model_name for target in self.targets]
-            log.warn_once(f"The model {show(stem)} is not dumped: dump_list names {show(listed)}.")
+            log.warn_once(f"The model {show(name)} is not dumped: dump_list names {show(listed)}.")
             return None
         chosen = " ".join(layer for each in layers for layer in each) if all(layers) else None
         return dataclasses.replace(self.config, dump_layer=chosen)

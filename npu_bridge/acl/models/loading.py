@@ -32,7 +32,7 @@ from npu_bridge.acl.status import (
 from npu_bridge.base.messages import brief, show
 from npu_bridge.compat import quiet
 from npu_bridge.models.om.recipe import OPEN, RANGE
-from npu_bridge.options import Options
+from npu_bridge.options import DumpConfig, Options
 from npu_bridge.runtime import forks
 from npu_bridge.runtime.locking import bookkeeping
 
@@ -60,12 +60,14 @@ class AclModel(Resource, UsedByStreams):
         self.process_id = os.getpid()
         self._has_ranges = stored.recipe.dynamic_key == RANGE
 
-        def load() -> None:
+        def load(dump: DumpConfig | None = None) -> None:
             device = context.device
             observers = [state.current.profiling.observer(device.id)]
             with runtime.use_stream(device.private_stream()):
                 options = Options(graph_run_mode=0)
-                self._loaded = LoadedModel(stored, options, device=device, observers=observers)
+                self._loaded = LoadedModel(
+                    stored, options, device=device, observers=observers, dump=dump
+                )
 
         self._has_run_trial = False
         load()
@@ -73,9 +75,11 @@ class AclModel(Resource, UsedByStreams):
             self.description = AclModelDescription(
                 stored.recipe, stored.aipp, declared, self._outputs, stored.outputs
             )
-            if self._has_run_trial and self._loaded.has_effect:  # The run has changed its state.
+            dump = state.current.dump.for_model(stored.name) if state.current.dump else None
+            # A trial run may have changed its state, and must be no step of a dump.
+            if dump or (self._has_run_trial and self._loaded.has_effect):
                 self.close()
-                load()
+                load(dump)
         except BaseException:
             self.close()
             raise
