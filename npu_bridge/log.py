@@ -50,6 +50,16 @@ def listening(listener: Callable[[object], None]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    level = logging.get_verbosity()
+    logging.set_verbosity(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+
+
 def forget_warnings() -> None:
     """Let `warn_once` give every warning again."""
     with _lock:

@@ -1,4 +1,4 @@
-"""``npu-bridge compare``: names the ops that make two dumps differ."""
+"""``npu-bridge compare``: names the ops that make two dumps, or a converted model, differ."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from npu_bridge.cli.arguments import integer
 from npu_bridge.compare.accuracy import mixlist
 from npu_bridge.compare.comparison import compare
 from npu_bridge.compare.page import page
+from npu_bridge.compare.report import ComparisonReport
+from npu_bridge.compat import quiet
 
 _FAILED, _INTERRUPTED = 2, 130
 
@@ -19,13 +21,23 @@ _FAILED, _INTERRUPTED = 2, 130
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="npu-bridge compare",
-        description="Compare two dumps of one model, and name the ops that introduce the "
-        "difference. The exit code is 1 if there are any, 0 for ordinary rounding, and 2 if a "
+        usage="%(prog)s [OPTIONS] A B\n       %(prog)s [OPTIONS] MODEL.om --input FILES",
+        description="Compare two dumps of one model, or a converted model with its float32 self, "
+        "and name the ops that introduce the difference. The exit code is 1 if there are any, 0 for ordinary rounding, and 2 if a "
         "dump is damaged or incomplete.",
     )
     add = parser.add_argument
     add("reference", metavar="A", type=Path, help="the dump_path of one run, as in float32")
-    add("other", metavar="B", type=Path, help="that of another, as in mixed precision")
+    add("other", metavar="B", type=Path, nargs="?", help="that of another, as in mixed precision")
+    add("-i", "--input", help="for a model: a file or a folder for each input, as msame takes them")
+    add("--samples", type=integer(1), default=4, metavar="N", help="of a folder (default: 4)")
+    add(
+        "--keep_dtype",
+        type=Path,
+        default=Path("suggested_keep_dtype.cfg"),
+        metavar="FILE",
+        help="where to write the file for atc that mends a model (default: %(default)s)",
+    )
     add("--json", action="store_true", help="print the report as JSON")
     add(
         "--top",
@@ -46,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     try:
-        report = compare(options.reference, options.other)
+        report = _compare(options)
     except (OSError, ValueError) as error:
         return _complain(str(error))
     except KeyboardInterrupt:
@@ -56,6 +68,8 @@ def main(arguments: list[str]) -> int:
     try:
         if options.mixlist and report.mixlist:
             report.mixlist_path = str(mixlist.write(report.mixlist, options.mixlist))
+        if report.mending and report.mending.kept:
+            report.mending.path = str(mixlist.write(report.mending.kept, options.keep_dtype))
         if options.html:
             files.write_text(options.html, page(report))
             print(f"Wrote {options.html}", file=sys.stderr)
@@ -63,6 +77,17 @@ def main(arguments: list[str]) -> int:
         status = _complain(f"cannot write a file: {error}")
     print(report.to_json() if options.json else report.to_text(options.top))
     return status
+
+
+def _compare(options: argparse.Namespace) -> ComparisonReport:
+    if (options.other is None) == (options.input is None):
+        raise ValueError("give either two dumps, or one converted model and --input.")
+    if options.other:
+        return compare(options.reference, options.other)
+    quiet.import_tensorflow()
+    from npu_bridge.compare.converted_model import compare_model
+
+    return compare_model(options.reference, options.input, options.samples)
 
 
 def _complain(message: str) -> int:

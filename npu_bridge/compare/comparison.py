@@ -94,11 +94,12 @@ class _Comparison:
             left_out = len(work) - report.step_count
             report.gaps.append(f"{left_out} of {len(work)} steps are left out: {refusal}.")
         report.notes = list(dict.fromkeys([*report.gaps, *self._notes]))
-        report.mixlist = mixlist.keeping(self._kept, self._moves, report.chip)
+        report.mixlist = mixlist.keeping(self._kept, self._moves, report.target.chip)
 
     def _step(self, first: Path, second: Path, session: SessionReport, is_start: bool) -> None:
         a, b = dumps.read_index(first), dumps.read_index(second)
-        self._report.chip = chip_named(b.soc, f"The soc of {second}") if b.soc else None
+        chip = chip_named(b.soc, f"The soc of {second}") if b.soc else None
+        self._report.target = mixlist.Target(chip, bool(b.converted))
         graph = graphs.common_graph(a, b, self._notes)
         coverage.check_ops(first, a, b, self._report)
         coverage.check_ops(second, b, a, self._report)

@@ -69,6 +69,7 @@ class Index:
     dump_step: str | None
     dump_layer: str | None
     soc: str | None = None
+    converted: bool | None = None
 
     def asks_for(self, step: int) -> bool:
         """Whether the run was to dump `step`, as far as the index says."""

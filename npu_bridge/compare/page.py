@@ -8,6 +8,7 @@ from html import escape
 
 from npu_bridge.base.tables import html_page
 from npu_bridge.compare.accuracy.blame import percent
+from npu_bridge.compare.accuracy.mixlist import Target
 from npu_bridge.compare.report import (
     ADVICE_HEADING,
     ComparisonReport,
@@ -16,7 +17,6 @@ from npu_bridge.compare.report import (
     table,
 )
 from npu_bridge.graph.traced_op import BACKWARD, FORWARD, PHASES, UPDATE
-from npu_bridge.runtime import Chip
 
 _WIDTH, _HEIGHT, _LEFT, _MARGIN = 1100, 340, 64, 24
 #: The powers of ten at the ends of the axis. What lies beyond is drawn there.
@@ -39,15 +39,17 @@ summary { cursor: pointer; margin-top: 1rem; }
 
 
 def page(report: ComparisonReport) -> str:
-    lines = [f"<p>{escape(text)}</p>" for text in (report.summary(), *report.notes)]
+    lines = [
+        f"<p>{escape(text)}</p>" for text in (report.summary(), *report.notes, *report.outcome())
+    ]
     if advice := report.advice():
         items = "".join(f"<li>{escape(text)}</li>" for text in advice)
         lines.append(f"<p>{escape(ADVICE_HEADING)}</p><ol>{items}</ol>")
-    lines += (line for session in report.sessions for line in _section(session, report.chip))
+    lines += (line for session in report.sessions for line in _section(session, report.target))
     return html_page(f"Where {report.other.absolute().name} differs", _STYLE, "\n".join(lines))
 
 
-def _section(session: SessionReport, chip: Chip | None) -> Iterator[str]:
+def _section(session: SessionReport, target: Target) -> Iterator[str]:
     yield f"<h2>{escape(session.name)}</h2>"
     if session.culprits:
         yield "<h3>Culprits</h3><ol>"
@@ -55,7 +57,7 @@ def _section(session: SessionReport, chip: Chip | None) -> Iterator[str]:
             texts = (
                 verdict.heading(),
                 verdict.culprit.evidence(),
-                verdict.culprit.remedy(chip),
+                verdict.culprit.remedy(target),
             )
             yield "<li><b>{}</b><br>{}<br>Remedy: {}</li>".format(*map(escape, texts))
         yield "</ol>"

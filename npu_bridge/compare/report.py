@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,14 +15,19 @@ from npu_bridge.base.tables import Table, printable
 from npu_bridge.compare.accuracy import blame
 from npu_bridge.compare.accuracy.blame import Culprit, percent
 from npu_bridge.compare.accuracy.difference import Difference
-from npu_bridge.compare.accuracy.mixlist import Mixlist
+from npu_bridge.compare.accuracy.mixlist import Mixlist, Target
 from npu_bridge.compare.dumps import Node
 from npu_bridge.graph.source_lines import SourceLine
 from npu_bridge.graph.traced_op import BACKWARD
-from npu_bridge.runtime import Chip
 
 FORMAT_VERSION = 1
 ADVICE_HEADING = "If the runs' results differ all the same, try this next:"
+_NO_FILE = "No --keep_dtype file can mend this. See the remedies."
+_FOR_CONVERTED = [
+    "Compare on the very inputs that go wrong, as the program prepares them.",
+    "See that the program's own preparation, its AIPP file and --input_format match the training.",
+    "Many small roundings can add up. Try --precision_mode=allow_fp32_to_fp16, which lowers least.",
+]
 _IS_MODE_SET = (
     "The dumps are equal. See that one run has a precision_mode, and that NPU_BRIDGE_PRECISION "
     "does not switch it off."
@@ -74,6 +80,29 @@ class Verdict(NamedTuple):
 
 
 @dataclass
+class Mending:
+    """What it does to a converted model to keep the culprits in float32."""
+
+    #: The error of each output, as converted and with the ops `kept`.
+    before: dict[str, float]
+    after: dict[str, float]
+    kept: list[str]
+    #: The culprits that this does not mend.
+    left: list[str]
+    path: str | None = None
+
+    def lines(self) -> Iterator[str]:
+        for name, error in self.before.items():
+            mended = f", and by {percent(self.after[name])} once mended" * bool(self.kept)
+            yield f"The output {name} is off by {percent(error)}{mended}."
+        if self.kept and self.path:
+            flag = shlex.quote(f"--keep_dtype={self.path}")
+            yield f"To keep {count(len(self.kept), 'op')} in float32, convert again with {flag}"
+        if self.left:
+            yield f"That file cannot mend {', '.join(self.left)}." if self.kept else _NO_FILE
+
+
+@dataclass
 class SessionReport:
     name: str
     steps: list[int] = field(default_factory=list)
@@ -94,8 +123,10 @@ class ComparisonReport:
     gaps: list[str] = field(default_factory=list)
     mixlist: Mixlist | None = None
     mixlist_path: str | None = None
-    #: The chip that the other run has named.
-    chip: Chip | None = None
+    #: That of the other run.
+    target: Target = field(default_factory=Target)
+    #: Only if a converted model was run, and not two dumps compared.
+    mending: Mending | None = None
 
     @property
     def culprits(self) -> list[Verdict]:
@@ -108,7 +139,7 @@ class ComparisonReport:
     def summary(self) -> str:
         ops = [(op, session.limit) for session in self.sessions for op in session.ops.values()]
         wrong = sum(op.difference.error > limit for op, limit in ops)
-        chip = f" on the {self.chip.name}" if self.chip else ""
+        chip = f" on the {self.target.chip.name}" if self.target.chip else ""
         compared = (
             f"Compared {count(len(ops), 'op')} over {count(self.step_count, 'step')}{chip}, with "
             f"{self.reference} as the reference:"
@@ -123,10 +154,15 @@ class ComparisonReport:
             return f"{compared} no culprit. Ordinary rounding puts {wrong:,} off by over {limit}."
         return f"{compared} no culprit, and none is off by over {limit}."
 
+    def outcome(self) -> list[str]:
+        return list(self.mending.lines()) if self.mending else []
+
     def advice(self) -> list[str]:
         """Say what to try next if there is no culprit, and the runs' results still differ."""
         if self.culprits or self.gaps:
             return []
+        if self.target.is_converted:
+            return _FOR_CONVERTED
         ops = [(op, session.limit) for session in self.sessions for op in session.ops.values()]
         steps = [_FROM_ONE_CHECKPOINT]
         if not any(op.difference.error for op, _ in ops):
@@ -153,12 +189,13 @@ class ComparisonReport:
             "culprits": [
                 _fields(verdict.node, verdict.step, verdict.culprit.difference)
                 | {"cause": verdict.culprit.cause.value, "message": verdict.culprit.evidence()}
-                | {"remedy": verdict.culprit.remedy(self.chip), "session": session.name}
+                | {"remedy": verdict.culprit.remedy(self.target), "session": session.name}
                 for session in self.sessions
                 for verdict in session.culprits.values()
             ],
             "reference": str(self.reference),
-            "soc": self.chip and self.chip.name,
+            "soc": self.target.chip and self.target.chip.name,
+            "model": self.mending and _model_fields(self.mending),
             "steps": self.step_count,
             "notes": self.notes,
             "advice": self.advice(),
@@ -176,7 +213,7 @@ class ComparisonReport:
         for verdict in self.culprits:
             yield printable(verdict.heading())
             yield paragraph(verdict.culprit.evidence())
-            yield paragraph(printable(f"Remedy: {verdict.culprit.remedy(self.chip)}")) + "\n"
+            yield paragraph(printable(f"Remedy: {verdict.culprit.remedy(self.target)}")) + "\n"
         ops = (op for session in self.sessions for op in session.ops.values())
         worst = sorted(ops, key=lambda op: -op.difference.error)[:top]
         if worst and worst[0].difference.error:
@@ -184,13 +221,13 @@ class ComparisonReport:
                 "The largest errors", (op for op in worst if op.difference.error)
             ).as_text()
             yield ""
-        yield from map(printable, self.notes)
+        yield from map(printable, [*self.notes, *self.outcome()])
         if advice := self.advice():
             yield ADVICE_HEADING
             yield from (paragraph(printable(f"{n}. {text}")) for n, text in enumerate(advice, 1))
         if self.mixlist_path:
             yield printable(f"Suggested modify_mixlist file: {self.mixlist_path}")
-        elif self.mixlist:
+        elif self.mixlist and not self.mending:
             yield "--mixlist writes the modify_mixlist file that keeps the culprits in float32."
         yield printable(self.summary())
 
@@ -205,6 +242,18 @@ def table(title: str, ops: Iterable[Measured]) -> Table:
         for node, step, seen in ops
     ]
     return Table(title, _COLUMNS, list(rows), range(7))
+
+
+def _model_fields(mending: Mending) -> dict[str, Any]:
+    def finite(error: float) -> float | None:
+        return error if math.isfinite(error) else None
+
+    outputs = [
+        {"name": name, "error": finite(error), "mended_error": finite(mending.after[name])}
+        for name, error in mending.before.items()
+    ]
+    kept = {"keep_dtype": mending.kept, "keep_dtype_path": mending.path, "unmended": mending.left}
+    return {"outputs": outputs, **kept}
 
 
 def _fields(node: Node, step: int, seen: Difference) -> dict[str, Any]:

@@ -127,6 +127,11 @@ MOVES = (PASSES_ON | CONTAINERS | _RESHAPES) | Ops("""
     OnesLike Pad ParallelConcat Reverse ReverseSequence Slice SpaceToBatchND SpaceToDepth Split
     SplitV StridedSlice StridedSliceGrad Tile Transpose Unpack ZerosLike
 """)
+#: The moves that are kernels on a card. A gather is left out: it would round a whole embedding.
+REARRANGES = Ops("""
+    BatchToSpaceND DepthToSpace Pad Reverse Slice SpaceToBatchND SpaceToDepth Split SplitV
+    StridedSlice Tile Transpose Unpack
+""")
 #: Their result is their first input's own memory.
 VIEWS = PASSES_ON | _RESHAPES | Ops("Bitcast OptionalFromValue OptionalGetValue")
 #: Views when their result is as large as their input. Gradients of broadcasts are full of these.

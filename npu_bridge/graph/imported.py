@@ -85,8 +85,9 @@ def is_part(name: str) -> bool:
 
 
 def is_hidden(node: tf.NodeDef) -> bool:
-    """Whether the node is a part, or the variable in which a loaded model keeps a weight."""
-    return is_part(node.name) or (is_imported(node.name) and node.op == "VarHandleOp")
+    """Whether the node is a part, or only serves to keep a weight or the model's ends."""
+    is_storage = node.op == "VarHandleOp" or "/npu_weight/" in node.name
+    return is_part(node.name) or node.name == _ENDS_NODE or (is_imported(node.name) and is_storage)
 
 
 def is_entry(node: tf.NodeDef) -> bool:

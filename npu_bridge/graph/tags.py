@@ -20,6 +20,8 @@ PLACEMENT_TAG = "_npu_placement"
 STAGE_TAG = "_npu_stage"
 #: Options that hold for the runs that fetch an op, as JSON.
 RUN_OPTIONS_TAG = "_npu_run_options"
+#: The collection of a graph that is not empty if ``atc`` has converted it.
+CONVERTED_KEY = "npu_converted"
 
 
 def card_family(node: tf.NodeDef) -> str:

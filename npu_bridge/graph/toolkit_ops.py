@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from npu_bridge.base import environment
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.options.files import read_json
 from npu_bridge.runtime import Chip
 
 VARIABLE = "NPU_BRIDGE_OP_TABLE"
@@ -44,6 +43,9 @@ def find(chip: Chip) -> Path | None:
 
 def read(path: Path) -> dict[str, ToolkitOp]:
     """Return the ops of a table, by their names on the card."""
+    # It loads NumPy, whose threads would keep check's guard from entering a user namespace.
+    from npu_bridge.options.files import read_json
+
     content, what = read_json(path, VARIABLE, _MOST_BYTES), f"{VARIABLE} {show(str(path))}"
     if not isinstance(content, dict) or not any(_tensor(op, "input0") for op in content.values()):
         raise ValueError(must_be(what, "a JSON object of ops, which have an input0", content))

@@ -18,6 +18,7 @@ from npu_bridge.engine.memory import NoRoomError
 from npu_bridge.engine.observers import Observer
 from npu_bridge.engine.opening import open_session
 from npu_bridge.engine.planning.signature import Signature
+from npu_bridge.graph import tags
 from npu_bridge.models.model import ModelFormatError, Port, Shape, StoredModel, shape_of
 from npu_bridge.options import DumpConfig, Options
 
@@ -51,6 +52,7 @@ class LoadedModel:
             "observers": observers,
         }
         if model.is_converted:
+            model.graph.add_to_collection(tags.CONVERTED_KEY, True)
             settings |= {"chip": _chip_of(model), "allows_hf32": model.recipe.allow_hf32}
         try:
             with (

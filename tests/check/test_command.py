@@ -150,3 +150,8 @@ def test_a_suggested_file_overwrites_nothing(tmp_path):
     paths = [mixlist.write(content, taken) for _ in range(2)]
     assert paths == [tmp_path / "list-2.json"] * 2
     assert (taken.read_text(), json.loads(paths[0].read_text())) == ("mine", content)
+
+
+def test_the_guards_process_has_one_thread(run_python):
+    """The kernel lets no other enter a user namespace."""
+    run_python("import sys, npu_bridge.check.command.runner\nassert 'numpy' not in sys.modules")

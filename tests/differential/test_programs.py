@@ -16,7 +16,7 @@ def test_the_device_agrees_with_a_stock_session(seed):
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "first_seed"),
     [
-        (card_ops, "TABLE", {**card_ops.TABLE, "Mul": card_ops.TABLE["Log"]}, 28),
+        (card_ops, "table", lambda chip: {**card_ops.TABLE, "Mul": card_ops.TABLE["Log"]}, 28),
         (Scope, "depends_on_timing", lambda self, source: False, 42),
     ],
 )

@@ -55,7 +55,7 @@ class Digits(Rule):
             ERROR if is_fatal else WARNING,
             f"{step.label(op.name)} goes wrong in 16 bits. {culprit.evidence()}"
             + checked.assumption,
-            culprit.remedy(checked.session.chip),
+            culprit.remedy(checked.target),
         )
         self._by_line.setdefault((finding.source_line, op.type), finding)
 

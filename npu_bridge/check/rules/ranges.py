@@ -159,7 +159,7 @@ class Ranges(Rule):
         if self._is_declared(site):
             return _DECLARED_REMEDY
         types = (each.op_type for each in sites if not self._is_declared(each))
-        return mixlist.advice(types, self.checked.session.chip)
+        return mixlist.advice(types, self.checked.target)
 
     def _first(self, sites: list[RoundingSite]) -> list[RoundingSite]:
         """Return the first few of `sites` that are not downstream of another."""

@@ -11,7 +11,9 @@ from npu_bridge.check.probes.digits import DigitsProbe
 from npu_bridge.check.probes.ranges import RangeProbe
 from npu_bridge.check.report.findings import Finding
 from npu_bridge.check.rules.step_graph import StepGraph
+from npu_bridge.compare.accuracy.mixlist import Target
 from npu_bridge.engine import DeviceSession
+from npu_bridge.graph import tags
 from npu_bridge.graph.source_lines import SourceLine
 
 
@@ -59,6 +61,11 @@ class CheckedSession:
         """The option that leaves ops on the host, with what must go for it to be accepted."""
         has_gears = bool(self.session.options.dynamic_dims)
         return "mix_compile_mode" + " with dynamic_input in place of the gears" * has_gears
+
+    @property
+    def target(self) -> Target:
+        converted = self.session.device_graph.graph.get_collection(tags.CONVERTED_KEY)
+        return Target(self.session.chip, bool(converted))
 
     @property
     def is_mode_certain(self) -> bool:

@@ -15,7 +15,6 @@ from npu_bridge.compare.accuracy.difference import LARGEST, LEAST_NORMAL, TOO_LA
 from npu_bridge.compare.accuracy.trace import Trace
 from npu_bridge.graph import facts
 from npu_bridge.graph.traced_op import BACKWARD, UPDATE, TracedOp
-from npu_bridge.runtime import Chip
 
 #: A tensor is wrong from this `Difference.error` on: 40 times the most that one rounding adds.
 FLOAT16_LIMIT = 0.02
@@ -76,14 +75,14 @@ class Culprit(NamedTuple):
         }.get(self.cause, "")
         return f"{reason}{effect}, though its inputs are off by only {percent(self.inherited)}."
 
-    def remedy(self, chip: Chip | None = None) -> str:
+    def remedy(self, target: mixlist.Target) -> str:
         if (
             self.cause is Cause.AMPLIFICATION
             and not self.inherited
             and not self.difference.is_rounded
         ):
             return "See that the op and its constants are the same in both runs."
-        remedy = mixlist.advice((op.type for op in self.keep), chip)
+        remedy = mixlist.advice((op.type for op in self.keep), target)
         if self.op.phase == BACKWARD and self.cause is Cause.UNDERFLOW:
             scale = loss_scale_for(self.difference.typical)
             return (
@@ -140,7 +139,10 @@ class Blame:
         return error is None or error > self._limit_of(op) / (2 if op.phase == BACKWARD else 4)
 
     def _suspect(self, op: TracedOp, is_tainted: bool, is_after_culprit: bool) -> Culprit | None:
-        if op.phase == UPDATE or op.type in _COMPUTES_NOTHING:
+        rounds = op.type in facts.REARRANGES and any(
+            s.overflows for _, s in self._trace.results(op)
+        )
+        if op.phase == UPDATE or (op.type in _COMPUTES_NOTHING and not rounds):
             return None
         limit = self._limit_of(op)
         wrong = (r for r in self._trace.results(op) if r[1].error > limit or r[1].overflows)

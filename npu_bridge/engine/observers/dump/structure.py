@@ -12,7 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.observers.dump.operands import is_computing
 from npu_bridge.engine.planning.subgraph import RunSubgraph
-from npu_bridge.graph import facts, imported
+from npu_bridge.graph import facts, imported, tags
 from npu_bridge.graph.inlined import shown
 from npu_bridge.graph.roles import Role
 from npu_bridge.graph.traversal import reachable
@@ -28,6 +28,7 @@ class DumpStructure:
         self._settings = {
             "precision_mode": mode if precision else None,
             "soc": precision and precision.policy.chip and precision.policy.chip.name,
+            "converted": bool(subgraph.device_graph.graph.get_collection(tags.CONVERTED_KEY)),
             "dump_step": options.dump_step,
             "dump_layer": options.dump_layer,
             "mixlist": dict(precision.policy.moves) if precision else {},

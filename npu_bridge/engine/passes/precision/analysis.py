@@ -20,11 +20,6 @@ from npu_bridge.ops import rounding
 _FLOAT = tf.float32.as_datatype_enum
 _CARRY_FLOATS = {dtype.as_datatype_enum for dtype in (tf.float32, tf.variant, tf.resource)}
 _NEVER_LOWERED = facts.MOVES | facts.Ops("Cast")
-#: The moves that are kernels on a card. A gather is left out: it would round a whole embedding.
-_REARRANGES = facts.Ops("""
-    BatchToSpaceND DepthToSpace Pad Reverse Slice SpaceToBatchND SpaceToDepth Split SplitV
-    StridedSlice Tile Transpose Unpack
-""")
 _STARTS_ACTIVATIONS = facts.CUBE | facts.GIVES_DATA
 _CARRIES_MASK = facts.ADDS | facts.MOVES | facts.Ops("Cast Mul Neg Select")
 _NEVER_COPIED = (facts.STATEFUL | facts.CUBE | facts.CONTAINERS | facts.PLACEHOLDERS) | (
@@ -123,7 +118,7 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
         is_random = role & (Role.VARIES | Role.STATE | Role.GRADIENT) == Role.VARIES
         if Role.AFTER_GRADIENT in role or not (Role.LIVE in role or (is_forced and is_random)):
             return False
-        if is_forced and node.op in _REARRANGES and Role.VARIABLE not in role:
+        if is_forced and node.op in facts.REARRANGES and Role.VARIABLE not in role:
             # Rounded values need nothing, and a mask is clamped where it is added.
             positions, _ = self._schema.data_positions(node, tf.float32)
             moved = [self[node.input[position]] for position in positions]
