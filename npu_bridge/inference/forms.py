@@ -21,11 +21,25 @@ Inputs = Sequence[Value] | Mapping[str, Value]
 Packer = Callable[[Arrays], Any]
 
 
+class _Outputs(dict[str, Any]):
+    """Results by their names. The vendor's name of an output finds it too."""
+
+    def __init__(self, ports: Sequence[Port], values: Sequence[Any]) -> None:
+        super().__init__(zip((port.name for port in ports), values, strict=True))
+        self._names = {port.card_name: port.name for port in ports if port.card_name}
+
+    def __missing__(self, card_name: str) -> Any:
+        if (name := self._names.get(card_name, card_name)) not in self:
+            raise KeyError(card_name)
+        return self[name]
+
+
 class Forms:
     def __init__(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
         self._inputs, self._outputs = inputs, outputs
         self._input_names = [port.name for port in inputs]
         self._output_names = [port.name for port in outputs]
+        self._has_card_names = any(port.card_name for port in outputs)
         #: The shapes and types of the latest request. Arrays like them need no second look.
         self._last_checked: list[tuple[tuple[int, ...], np.dtype[Any]]] | None = None
 
@@ -41,7 +55,7 @@ class Forms:
         arrays = cast(Arrays, values) if found == self._last_checked else self._checked(values)
         pack: Packer = self._as_tensors if values and isinstance(values[0], Tensor) else list
         if by_name:
-            return arrays, lambda outputs: dict(zip(self._output_names, pack(outputs), strict=True))
+            return arrays, lambda outputs: self._by_name(pack(outputs))
         return arrays, pack
 
     def fill(self, tensors: list[Tensor], outputs: Arrays) -> list[Tensor]:
@@ -59,6 +73,11 @@ class Forms:
         for tensor, fitted in zip(tensors, shaped, strict=True):
             tensor._hold(fitted)
         return list(tensors)
+
+    def _by_name(self, values: Sequence[Any]) -> dict[str, Any]:
+        if self._has_card_names:
+            return _Outputs(self._outputs, values)
+        return dict(zip(self._output_names, values, strict=True))
 
     def _checked(self, values: Sequence[Value]) -> Arrays:
         for value in values:

@@ -118,7 +118,7 @@ def _types_read(tensor: str, nodes: Nodes, schema: Schema) -> Iterator[int]:
 def _is_known(node: tf.NodeDef, schema: Schema) -> bool:
     try:
         schema.op_def(node.op)
-    except tf.errors.NotFoundError:
+    except RuntimeError:
         return False
     return True
 

@@ -36,7 +36,7 @@ def default_results(nodes: Nodes, schema: Schema, ignored: Container[str] = ()) 
     for name in default_outputs(nodes, ignored):
         try:
             types = schema.output_types(nodes[name])
-        except (tf.errors.NotFoundError, AttributeError):  # Importing the op says what is wrong.
+        except (RuntimeError, AttributeError):  # Importing the op says what is wrong.
             names.append(name)
             continue
         names += [

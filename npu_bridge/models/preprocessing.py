@@ -15,7 +15,7 @@ from npu_bridge.models.converted import declared_shapes
 from npu_bridge.models.loaded import LoadedModel
 from npu_bridge.models.model import ModelError, StoredModel
 from npu_bridge.models.om.aipp import Aipp, image_shape, preprocess
-from npu_bridge.models.om.recipe import IMAGE, OPEN
+from npu_bridge.models.om.recipe import OPEN
 from npu_bridge.options import Options
 
 
@@ -26,13 +26,14 @@ class PreprocessingModel(LoadedModel):
         self._format, self._steps = model.recipe.input_format, dict[int, Aipp]()
         self._declared, inputs = list(declared_shapes(model).values()), list(model.inputs)
         for position, steps in model.aipp.items():
-            if not isinstance(steps, Aipp) or model.recipe.dynamic_key == IMAGE:
+            size = image_shape(self._declared[position], self._format)
+            if not isinstance(steps, Aipp) or OPEN in size:
                 raise ModelError(
-                    f"The AIPP of {show(inputs[position].name)} is dynamic, or has gears for the "
-                    "image's size. Run this model with acl.mdl."
+                    f"The AIPP of {show(inputs[position].name)} is dynamic, or leaves the "
+                    "image's size open. Run this model with acl.mdl."
                 )
             self._steps[position], (batch, *_) = steps, self._declared[position]
-            source = steps.source_shape(image_shape(self._declared[position], self._format))
+            source = steps.source_shape(size)
             shape, uint8 = (None if batch == OPEN else batch, *source), np.dtype(np.uint8)
             inputs[position] = dataclasses.replace(inputs[position], dtype=uint8, shape=shape)
         super().__init__(model, options, **settings)

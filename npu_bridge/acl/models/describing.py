@@ -125,12 +125,12 @@ def get_input_index_by_name(desc: int, name: str) -> int:
     description = _filled(desc)
     if isinstance(name, str) and name == GEAR_INPUT and not description.has_gears:
         raise AclError(Status.INVALID_PARAM, "The model has no gears. atc gives it some.")
-    return _index_of(description.declared_inputs, name)
+    return _index_of([(tensor.name,) for tensor in description.declared_inputs], name)
 
 
 @returns_pair(int)
 def get_output_index_by_name(desc: int, name: str) -> int:
-    return _index_of(_filled(desc).largest_outputs, name)
+    return _index_of(_filled(desc).output_names, name)
 
 
 @returns_pair(lambda: {"batchCount": 0, "batch": []})
@@ -183,9 +183,10 @@ def _dims(tensor: TensorSpec) -> dict[str, Any]:
     return {"name": tensor.name, "dimCount": len(tensor.dims), "dims": list(tensor.dims)}
 
 
-def _index_of(tensors: Sequence[TensorSpec], name: object) -> int:
-    names = [tensor.name for tensor in tensors]
-    for found in (name, name.removesuffix(":0")) if isinstance(name, str) else ():
-        if found in names:
-            return names.index(found)
-    raise invalid("name", f"one of {names}", name)
+def _index_of(tensors: Sequence[tuple[str, ...]], name: object) -> int:
+    """Return the position of the tensor that has `name` among its names."""
+    for wanted in (name, name.removesuffix(":0")) if isinstance(name, str) else ():
+        for index, names in enumerate(tensors):
+            if wanted in names:
+                return index
+    raise invalid("name", f"one of {[names[-1] for names in tensors]}", name)

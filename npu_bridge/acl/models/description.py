@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from npu_bridge.acl.core.tensors import FORMATS, TensorSpec
 from npu_bridge.models.om import shapes
 from npu_bridge.models.om.aipp import Aipp, image_shape
 from npu_bridge.models.om.aipp_config import DynamicAipp
-from npu_bridge.models.om.recipe import IMAGE, OPEN, Gear, Recipe
+from npu_bridge.models.om.recipe import OPEN, Gear, Recipe
+
+if TYPE_CHECKING:
+    from npu_bridge.models.model import Port
 
 #: The last input of a model with gears. On a card it carries the choice to the device.
 GEAR_INPUT = "ascend_mbatch_shape_data"
@@ -37,14 +40,17 @@ class AclModelDescription:
         aipp: Mapping[int, Aipp | DynamicAipp],
         declared: Sequence[TensorSpec],
         outputs_for: Callable[[tuple[TensorSpec, ...]], tuple[TensorSpec, ...]],
+        outputs: Sequence[Port],
     ) -> None:
         """Work out each gear's tensors. `declared` has -1 for sizes that a gear or range gives."""
         self.recipe, self.aipp, self.declared = recipe, aipp, declared
+        #: All the names by which each output is found.
+        self.output_names = [port.names for port in outputs]
         self.by_gear: dict[Gear, GearTensors] = {}
         for gear in recipe.gears:
             sizes = shapes.at_gear({tensor.name: tensor.dims for tensor in declared}, recipe, gear)
             inputs = tuple(t._replace(dims=d) for t, d in zip(declared, sizes, strict=True))
-            self.by_gear[gear] = GearTensors(inputs, self._buffers(inputs), outputs_for(inputs))
+            self.by_gear[gear] = GearTensors(inputs, self.buffers(inputs), outputs_for(inputs))
         self.has_gears = recipe.gears != [()]
 
         largest = _largest([at_gear.inputs for at_gear in self.by_gear.values()])
@@ -55,26 +61,27 @@ class AclModelDescription:
             TensorSpec(
                 f"{AIPP_INPUT}_{number}".removesuffix("_0"),
                 _BYTE,
-                (_AIPP_BYTES + _AIPP_BYTES_FOR_EACH_IMAGE * largest[position].dims[0],),
+                (_AIPP_BYTES + _AIPP_BYTES_FOR_EACH_IMAGE * max(largest[position].dims[0], 1),),
             )
             for number, position in enumerate(dynamic)
         )
         if self.has_gears:
             self.extras += (TensorSpec(GEAR_INPUT, np.dtype(np.int64), (len(recipe.gears[0]),)),)
-        self.declared_inputs = self._buffers(declared) + self.extras
-        self.largest_inputs = self._buffers(largest) + self.extras
+        self.declared_inputs = self.buffers(declared) + self.extras
+        self.largest_inputs = self.buffers(largest) + self.extras
         self.largest_outputs = _largest([at_gear.outputs for at_gear in self.by_gear.values()])
         #: As of the latest choice of a gear, or the latest run.
         self.current_outputs = self.largest_outputs
 
-    def _buffers(self, inputs: Sequence[TensorSpec]) -> tuple[TensorSpec, ...]:
+    def buffers(self, inputs: Sequence[TensorSpec]) -> tuple[TensorSpec, ...]:
+        """Return `inputs` as they lie in their buffers, before AIPP."""
         buffers = list(inputs)
         for position, steps in self.aipp.items():
             tensor = inputs[position]
             size = image_shape(tensor.dims, self.recipe.input_format)
             if isinstance(steps, DynamicAipp):
                 dims: tuple[int, ...] = (1, steps.max_src_image_size)
-            elif self.recipe.dynamic_key == IMAGE and OPEN in size:
+            elif OPEN in size:
                 dims = (tensor.dims[0], *size)
             else:
                 dims = (tensor.dims[0], *steps.source_shape(size))

@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +74,7 @@ class AclModel(Resource, UsedByStreams):
         load()
         try:
             self.description = AclModelDescription(
-                stored.recipe, stored.aipp, declared, self._outputs, stored.outputs
+                stored.recipe, stored.aipp, declared, partial(self._outputs, stored), stored.outputs
             )
             dump = state.current.dump.for_model(stored.name) if state.current.dump else None
             # A trial run may have changed its state, and must be no step of a dump.
@@ -100,7 +101,9 @@ class AclModel(Resource, UsedByStreams):
             layout,
         )
 
-    def _outputs(self, inputs: tuple[TensorSpec, ...]) -> tuple[TensorSpec, ...]:
+    def _outputs(
+        self, stored: StoredModel, inputs: tuple[TensorSpec, ...]
+    ) -> tuple[TensorSpec, ...]:
         device = self.context.device
         device.memory.reserve(sum(tensor.size for tensor in inputs), "a model's inputs").release()
         given = [[None if size == OPEN else size for size in tensor.dims] for tensor in inputs]
@@ -108,17 +111,23 @@ class AclModel(Resource, UsedByStreams):
         ports = self._loaded.outputs
         unsure = [p.name for p, s in zip(ports, found, strict=True) if s is None or None in s]
         if unsure and not self._has_ranges:
-            found = self._shapes_by_trial(inputs, found, unsure)
+            found = self._shapes_by_trial(stored, inputs, found, unsure)
         return tuple(
             self._tensor(port, (None,) if shape is None else shape)
             for port, shape in zip(ports, found, strict=True)
         )
 
     def _shapes_by_trial(
-        self, inputs: tuple[TensorSpec, ...], inferred: Sequence[Shape], unsure: list[str]
+        self,
+        stored: StoredModel,
+        inputs: tuple[TensorSpec, ...],
+        inferred: Sequence[Shape],
+        unsure: list[str],
     ) -> Sequence[Shape]:
         """Return the outputs' shapes in a run on made-up inputs, or `inferred` if none succeeds."""
-        from npu_bridge.models.trial import FILLINGS
+        import tensorflow.compat.v1 as tf
+
+        from npu_bridge.models.trial import FILLINGS, is_lasting
 
         self._has_run_trial = True
         unproven = f"The graph does not prove the shapes of {unsure}"
@@ -128,7 +137,11 @@ class AclModel(Resource, UsedByStreams):
             try:
                 results = self.run(arrays, self.context.device.private_stream())
             except AclError as error:
-                failure = str(error)
+                failure, cause = str(error), error.__cause__
+                if not isinstance(cause, tf.errors.OpError) or is_lasting(cause, stored):
+                    sizes = [list(tensor.dims) for tensor in inputs]
+                    message = f"The model cannot take inputs of the shapes {sizes}. {error}"
+                    raise AclError(Status.PARSE_MODEL, message) from None
             else:
                 log.warn_once(
                     f"{unproven}, so they are taken from a run on {label}. If they depend on the "

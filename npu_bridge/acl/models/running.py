@@ -178,7 +178,11 @@ def _within_ranges(model: AclModel, dataset: Dataset) -> GearTensors:
             )
         inputs.append(tensor._replace(dims=dims))
     outputs = (tensor._replace(dims=(0,)) for tensor in description.largest_outputs)
-    return GearTensors(tuple(inputs), tuple(inputs), tuple(outputs))
+    try:
+        return GearTensors(tuple(inputs), description.buffers(inputs), tuple(outputs))
+    except ValueError as error:
+        message = f"The model's AIPP cannot give inputs of these shapes. {error}"
+        raise AclError(Status.MODEL_INPUT_NOT_MATCH, message) from None
 
 
 def _with_aipp(
