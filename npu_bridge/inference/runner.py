@@ -14,7 +14,7 @@ from npu_bridge.inference.context import Context, RunnerConfig
 from npu_bridge.inference.errors import LoadError, PredictError
 from npu_bridge.inference.forms import Inputs
 from npu_bridge.inference.request import AsyncRequest, BlockingRequest
-from npu_bridge.inference.service import Service
+from npu_bridge.inference.service import InputShapes, Service
 from npu_bridge.inference.settings import milliseconds
 from npu_bridge.inference.statistics import Statistics
 from npu_bridge.inference.tensor import Tensor
@@ -120,14 +120,20 @@ class ModelParallelRunner:
     def __str__(self) -> str:
         return f"model_path: {self._path}."
 
-    def _load(self, model_path: ModelPath, config: RunnerConfig, is_older_form: bool) -> None:
+    def _load(
+        self,
+        model_path: ModelPath,
+        config: RunnerConfig,
+        is_older_form: bool,
+        shapes: InputShapes = None,
+    ) -> None:
         path = Path().check("model_path", model_path)
         with self._loading:
             if self._service is not None:
                 log.warn(f"The runner keeps {show(self._path)}, and does not load {show(path)}.")
                 return
             try:
-                service = Service(path, config.context, config)
+                service = Service(path, config.context, config, shapes)
             except (ValueError, runtime.DeviceError) as error:
                 raise LoadError(str(error)) from error
             # Scripts for MindSpore Lite never call free().

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -25,8 +26,12 @@ from npu_bridge.models.merging import MergeCheck
 from npu_bridge.models.model import ModelError, StoredModel
 from npu_bridge.models.preprocessing import PreprocessingModel
 from npu_bridge.models.reading import read_model
+from npu_bridge.models.resizing import resized
 from npu_bridge.models.served import ServedModel
 from npu_bridge.runtime import forks
+
+#: A shape for each input, in place of those that the model declares.
+InputShapes = Sequence[Sequence[int]] | None
 
 _MAX_WARM_UP_ROWS = 64
 #: More would push a small CNN's activations out of the cache.
@@ -34,7 +39,9 @@ _DEFAULT_MERGED_ROWS = 8
 
 
 class Service:
-    def __init__(self, path: str, context: Context, parallel: Parallel) -> None:
+    def __init__(
+        self, path: str, context: Context, parallel: Parallel, shapes: InputShapes
+    ) -> None:
         if forks.has_lost_tensorflows_threads():
             raise LoadError(forks.NO_THREADS)
         self.process_id = os.getpid()
@@ -46,6 +53,9 @@ class Service:
             outputs=parallel.output_names,
             signature=parallel.signature,
         )
+        if shapes is not None:
+            model = resized(model, shapes)
+        self.recipe = model.recipe
         if (parallel.max_batch_size or 1) > 1:
             _check_mergeable(model)
         self.timeout_ms = parallel.timeout_ms
