@@ -13,10 +13,10 @@ X = np.float32(np.random.default_rng(0).uniform(300, 900, (4, 32)))
 
 
 def two_faults():
-    """The second overflow shows only once the first is mended, and a slice lies inside it."""
+    """The underflow shows only once the overflow is mended, and a slice lies inside it."""
     x = tf.placeholder(tf.float32, [None, 32], "x")
     first = tf.sqrt(tf.square(x, "first"), "root")
-    second = tf.transpose(tf.exp((first - 256) / 16, "second"), name="turned")
+    second = tf.transpose(tf.exp((256 - first) / 16, "second"), name="turned")
     tf.log(second, "y")
 
 
@@ -33,13 +33,13 @@ def test_the_written_file_mends_every_fault(atc, tool):
     X[:2].tofile("bins/b.bin")
     status, report = compared(tool, "--input bins")
     assert (status, report["steps"], report["soc"]) == (1, 2, "Ascend310")
-    assert [culprit["op"] for culprit in report["culprits"]][:2] == ["first", "second"]
+    assert [culprit["cause"] for culprit in report["culprits"]][:2] == ["overflow", "underflow"]
     assert "--keep_dtype" in report["culprits"][0]["remedy"]
     (output,) = report["model"]["outputs"]
     assert output["mended_error"] < 0.002 < 0.5 < output["error"]
 
     atc(f"{shape} --keep_dtype={report['model']['keep_dtype_path']}", two_faults)
-    np.testing.assert_allclose(served(X)[0], (X.T - 256) / 16, rtol=0.005)
+    np.testing.assert_allclose(served(X)[0], (256 - X.T) / 16, rtol=0.005)
     status, report = compared(tool, "--input bins --samples 1")
     assert (status, report["steps"], report["model"]["keep_dtype"]) == (0, 1, [])
 
@@ -82,3 +82,11 @@ def test_bad_input(atc, tool, line, message):
     np.save("x.npy", X.T)
     status, text = tool(f"compare {line}")
     assert (status, message in text) == (2, True), text
+
+
+def test_an_exponential_that_overflows_is_no_mask(atc, tool):
+    atc("", lambda: tf.log(tf.exp(tf.placeholder(tf.float32, [4, 32], "x") / 16, "power")))
+    X.tofile("x.bin")
+    assert [culprit["op"] for culprit in compared(tool, "--input x.bin")[1]["culprits"]] == [
+        "power"
+    ]

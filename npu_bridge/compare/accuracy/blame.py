@@ -194,9 +194,13 @@ class Blame:
 
         reached = trace.reachable_from(start, lambda op: trace.users(op) if carries(op) else ())
         ends = [op for op in reached if not carries(op)]
-        return bool(ends) and all(
-            op.type in _TAKES_MASK and all(seen.highest < TOO_LARGE for seen in trace.given(op))
-            for op in ends
+        return (
+            carries(start)
+            and bool(ends)
+            and all(
+                op.type in _TAKES_MASK and all(seen.highest < TOO_LARGE for seen in trace.given(op))
+                for op in ends
+            )
         )
 
     def _to_keep(self, culprit: Culprit) -> list[TracedOp]:
