@@ -17,7 +17,7 @@ from collections.abc import Callable
 from npu_bridge.base.environment import variable
 from npu_bridge.compat import imports, libraries, sources, tf2
 from npu_bridge.compat.libraries import python_names
-from npu_bridge.launch import defaults, dialect
+from npu_bridge.launch import ais_bench_names, defaults, dialect
 
 #: Names a function to call at the start of each interpreter, as ``module:function``. It returns a
 #: second function, which is called once TensorFlow is enabled.
@@ -47,8 +47,9 @@ def prepare() -> None:
     python_names.restore()
     libraries.patch_on_import()
     imports.alias_if_missing("mindspore_lite", "npu_bridge.inference.lite")
-    for name in ("horovod", "moxing"):
+    for name in ("aclruntime", "horovod", "moxing"):
         imports.alias_if_missing(name, f"npu_bridge.launch.packages.{name}")
+    ais_bench_names.provide()
     callback = pkgutil.resolve_name(name)() if (name := variable(STARTUP_VARIABLE)) else None
     imports.before_first_import(_needs_tensorflow, functools.partial(_enable_tensorflow, callback))
 

@@ -33,9 +33,9 @@ def test_init_and_finalize_work_once():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_config_file_is_read_however_it_was_saved(tmp_path, encoding, warnings_logged):
-    (tmp_path / "acl.json").write_text('{\r\n"dump": {},\r\n}', encoding)
+    (tmp_path / "acl.json").write_text('{\r\n"err_msg_mode": "1",\r\n}', encoding)
     ok(acl.init(str(tmp_path / "acl.json")))
-    assert "no effect here: ['dump']" in warnings_logged[0]
+    assert "no effect here: ['err_msg_mode']" in warnings_logged[0]
 
 
 def test_a_bad_config_file_leaves_init_possible(tmp_path):

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from tests.acl.calls import start_afresh
+from tests.models.om.test_ais_bench import save, subtract
 from tests.stored_models import expected, rows
 
 
@@ -77,6 +79,30 @@ def test_bad_input_leaves_no_output(atc, msame, flags, message):
     Path("short.bin").write_bytes(b"\xff" * 10)
     status, text = msame(flags)
     assert (status, message in text, Path("out").exists()) == (1, True, False), text
+
+
+def test_folders_are_paired_by_name(atc, msame):
+    atc("--input_shape=a:2;b:2", subtract)
+    save(a__2_bin=[5, 5], a__3_bin=[9, 9], b__1_bin=[1, 1], b__2_bin=[2, 2])
+    status, text = msame("--input a,b")
+    assert (status, "'b' lacks 1 of those in 'a': ['3.bin']" in text, written()) == (1, True, {})
+
+    save(b__3_bin=[3, 3])
+    status, text = msame("--input a,b --loop 5 --outfmt TXT")
+    assert (status, text.count("Inference time")) == (0, 2)
+    assert re.search(r"Inference average time : \d+\.\d\d ms", text)
+    texts = {name: path.read_text() for name, path in written().items()}
+    assert texts == {"2_output_0.txt": "3 3 ", "3_output_0.txt": "6 6 "}
+
+
+def test_command_lines_that_the_vendors_tool_takes(atc, tool):
+    atc("--input_shape=x:1,16")
+    status, text = tool("msame stray --model m.om --loop 101")
+    assert (status, "'stray'" in text, "refuses a --loop" in text) == (0, True, True)
+    assert re.search(r"Inference average time: \d+\.\d{6} ms", text)
+    assert sorted(os.listdir()) == ["m.om", "m.pb"]
+    with pytest.raises(SystemExit):
+        tool("msame --model m.om --lop 2")
 
 
 def test_the_launcher_has_the_tools_and_mindspore_lite(tmp_path, quick_interpreters):
