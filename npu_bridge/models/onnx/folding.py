@@ -6,6 +6,7 @@ import contextlib
 import math
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import onnx
@@ -20,6 +21,8 @@ OPEN_SIZE = -(2**31) + 12345
 #: These can take such a value as their data, since they only move its elements.
 MOVES_SIZES = ("Concat", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze")
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
+#: The evaluator gives these the meaning that they have from opset 13 on.
+_NEW_IN_13 = ("Hardmax", "LogSoftmax", "Softmax")
 #: A result that is larger than this, and than the inputs, is better computed than stored.
 _MOST_ELEMENTS = 2**22
 _SMALL = 256
@@ -31,6 +34,8 @@ def fold(node: onnx.NodeProto, opset: int, inputs: Mapping[str, Array]) -> list[
         return [inputs[node.input[0]]]
     if node.op_type.startswith(_RANDOM) or subgraphs(node):
         return None
+    if node.op_type in _NEW_IN_13 and opset < 13:
+        return None
     # What the evaluator cannot compute is left to the op's own function, and to its errors.
     with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
@@ -38,10 +43,26 @@ def fold(node: onnx.NodeProto, opset: int, inputs: Mapping[str, Array]) -> list[
         sizes = (math.prod(dim.dim_value for dim in each.shape.dim) for each in types)
         limit = max(_MOST_ELEMENTS, sum(array.size for array in inputs.values()))
         if node.op_type == "Constant" or max(sizes) <= limit:
-            results = ReferenceEvaluator(node, opsets={"": opset}).run(None, dict(inputs))
-            dtypes = (helper.tensor_dtype_to_np_dtype(each.elem_type) for each in types)
-            return [np.asarray(*pair) for pair in zip(results, dtypes, strict=True)]
+            arrays = zip(_evaluated(node, opset, inputs), types, strict=True)
+            return [_checked(array, inferred) for array, inferred in arrays]
     return None
+
+
+def _evaluated(node: onnx.NodeProto, opset: int, inputs: Mapping[str, Array]) -> Any:
+    # Given a bare node, the evaluator would take it for one of the newest opset.
+    ends = [[onnx.ValueInfoProto(name=name) for name in names] for names in (inputs, node.output)]
+    graph = helper.make_graph([node], "node", ends[0], ends[1])
+    return ReferenceEvaluator(graph, opsets={"": opset}).run(None, dict(inputs))
+
+
+def _checked(result: Array, inferred: onnx.TypeProto.Tensor) -> Array:
+    """Give a result in its inferred type. One of another shape is the evaluator's mistake."""
+    array = np.asarray(result, helper.tensor_dtype_to_np_dtype(inferred.elem_type))
+    if inferred.HasField("shape"):
+        for dim, size in zip(inferred.shape.dim, array.shape, strict=True):
+            if dim.HasField("dim_value") and dim.dim_value != size:
+                raise ValueError(array.shape)
+    return array
 
 
 def _output_types(
