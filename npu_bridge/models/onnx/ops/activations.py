@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -9,11 +10,11 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.models.onnx.node import Node, op
+from npu_bridge.models.onnx.ops.dimensions import rank_of
 from npu_bridge.models.onnx.ops.operands import (
     axis_of,
     computed_in,
     on_last_axis,
-    rank_of,
     scalar,
     size_of,
     sizes_of,
@@ -118,7 +119,7 @@ def _clip_by_attributes(node: Node) -> tf.Tensor:
     x = node.input(0)
     # The defaults are float32's limits, and stand for no bound.
     low, high = (
-        tf.cast(bound, x.dtype) if abs(bound) < np.finfo(np.float32).max * 0.999 else None
+        tf.constant(bound, x.dtype) if abs(bound) < np.finfo(np.float32).max * 0.999 else None
         for bound in (node.attribute("min"), node.attribute("max"))
     )
     return _clipped(x, low, high)
@@ -131,7 +132,10 @@ def _clip(node: Node) -> tf.Tensor:
 
 
 def _clipped(x: tf.Tensor, low: tf.Tensor | None, high: tf.Tensor | None) -> tf.Tensor:
-    """Clip `x`. Unlike in TensorFlow's own op, `high` wins where the bounds cross."""
+    """Clip `x`. Where the bounds cross, `high` wins, unlike in TensorFlow's own op."""
+    known = [None if bound is None else tf.get_static_value(bound) for bound in (low, high)]
+    if x.dtype == tf.float32 and None not in known and known[0] <= known[1]:
+        return tf.raw_ops.ClipByValue(t=x, clip_value_min=low, clip_value_max=high)
     x = x if low is None else tf.maximum(x, low)
     return x if high is None else tf.minimum(x, high)
 
@@ -157,6 +161,7 @@ def _hardmax(node: Node) -> tf.Tensor:
 def _along_axis(node: Node, function: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
     """Apply a function of the last axis. Before opset 13, all from `axis` on count as one."""
     x = node.input(0)
+    function = functools.partial(computed_in, wide_float(x.dtype), function)
     if node.attribute("axis") == -1 or (axis := axis_of(node, x)) == rank_of(x) - 1:
         return function(x)
     if node.opset >= 13:

@@ -7,12 +7,11 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.models.onnx.node import Node, UnsupportedError, op
+from npu_bridge.models.onnx.ops.dimensions import Size, rank_of
 from npu_bridge.models.onnx.ops.operands import (
-    Size,
     axis_of,
     integer,
     on_last_axis,
-    rank_of,
     size_of,
     sizes_of,
     vector,
@@ -68,8 +67,10 @@ def _scattered(node: Node, places: tf.Tensor) -> tf.Tensor:
         "mul": _scatter_product,
     }
     x, reduction = node.input(0), node.attribute("reduction", "none")
-    if reduction not in scatters or (reduction != "none" and x.dtype == tf.bool):
-        raise UnsupportedError(f"reduction={show(reduction)} of {x.dtype.name}")
+    if reduction not in scatters:
+        raise UnsupportedError(f"reduction={show(reduction)}")
+    if reduction != "none" and x.dtype == tf.bool:
+        raise UnsupportedError("a reduction of bool")
     # TensorFlow takes no single tuple of indices.
     return scatters[reduction](x, places[None], node.input(2)[None])
 
@@ -92,6 +93,8 @@ def _indices(node: Node, size: Size) -> tf.Tensor:
             raise ValueError(must_be("an index", f"from {-size} to {size - 1}", outside[0].item()))
         if np.all(known >= 0):
             return node.input(1)
+        if isinstance(size, int):
+            return node.weight(1, known % size)
     return _from_front(tf.cast(node.input(1), tf.int64), size)
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.models.onnx.node import Node, Results, UnsupportedError, op
+from npu_bridge.models.onnx.ops.dimensions import Size, rank_of
 from npu_bridge.models.onnx.ops.operands import (
-    Size,
+    computed_in,
     from_front,
     integers,
     known_integers,
-    rank_of,
     scalar,
     size_of,
     sizes_of,
@@ -55,6 +56,8 @@ def _slice(node: Node) -> tf.Tensor:
     axes, steps = known_integers(node, 3, "axes"), known_integers(node, 4)
     if axes is None:
         axes = list(range(_length(starts if steps is None else steps)))
+    elif x.shape.rank is not None or min(axes, default=0) < 0:
+        axes = [from_front(axis, rank_of(x)) for axis in axes]
     cuts = {}
     for i, axis in enumerate(axes):
         start, step = starts[i], 1 if steps is None else steps[i]
@@ -62,11 +65,7 @@ def _slice(node: Node) -> tf.Tensor:
         if step < 0 and not (isinstance(start, int) and start >= -1):
             start = _larger(start, -size_of(x, axis))
         step = max(-_LONGEST_STEP, min(step, _LONGEST_STEP))
-        cuts[axis if axis >= 0 and x.shape.rank is None else from_front(axis, rank_of(x))] = (
-            start,
-            ends[i],
-            step,
-        )
+        cuts[axis] = start, ends[i], step
     return _sliced(x, cuts)
 
 
@@ -102,24 +101,33 @@ def _pad(node: Node) -> tf.Tensor:
     if isinstance(pads, list) and len(pads) != 2 * len(axes):
         raise ValueError(must_be("pads", f"{2 * len(axes)} numbers", pads))
     widths = {axis: (pads[i], pads[i + len(axes)]) for i, axis in enumerate(axes)}
-
-    # Negative widths cut, and do so first.
-    cuts = {
-        axis: (_larger(-before, 0), _larger(size_of(x, axis) - _larger(-after, 0), 0), 1)
-        for axis, (before, after) in widths.items()
-        if not isinstance(pads, list) or min(before, after) < 0
-    }
-    x = _sliced(x, cuts)
-    widths = {axis: (_larger(a, 0), _larger(b, 0)) for axis, (a, b) in widths.items()}
+    added = {axis: (_larger(a, 0), _larger(b, 0)) for axis, (a, b) in widths.items()}
     value = node.attribute("value", 0.0)
     if mode == "constant":
-        filler = scalar(node.input(2)) if node.has_input(2) else tf.cast(value, x.dtype)
-        paddings = tf.convert_to_tensor([widths.get(a, (0, 0)) for a in range(rank)], tf.int64)
-        return tf.raw_ops.PadV2(input=x, paddings=paddings, constant_values=filler)
-    for axis, (before, after) in widths.items():
+        filler = scalar(node.input(2)) if node.has_input(2) else _filler(value, x.dtype)
+        paddings = tf.convert_to_tensor([added.get(a, (0, 0)) for a in range(rank)], tf.int64)
+        return _cropped(
+            tf.raw_ops.PadV2(input=x, paddings=paddings, constant_values=filler), widths
+        )
+    x = _cropped(x, widths)
+    for axis, (before, after) in added.items():
         if not isinstance(pads, list) or before or after:
             x = tf.gather(x, _padded_indices(size_of(x, axis), before, after, mode), axis=axis)
     return x
+
+
+def _filler(value: float, dtype: tf.DType) -> tf.Tensor:
+    return tf.constant(np.array(value).astype(dtype.as_numpy_dtype))
+
+
+def _cropped(x: tf.Tensor, widths: dict[int, tuple[Size, Size]]) -> tf.Tensor:
+    """Cut off what the negative widths of a padding take away."""
+    cuts = {
+        axis: (_larger(-before, 0), _larger(size_of(x, axis) - _larger(-after, 0), 0), 1)
+        for axis, (before, after) in widths.items()
+        if not all(isinstance(width, int) and width >= 0 for width in (before, after))
+    }
+    return _sliced(x, cuts)
 
 
 def _padded_indices(size: Size, before: Size, after: Size, mode: str) -> tf.Tensor:
@@ -132,7 +140,9 @@ def _padded_indices(size: Size, before: Size, after: Size, mode: str) -> tf.Tens
 
 @op("Tile", None)
 def _tile(node: Node) -> tf.Tensor:
-    return tf.tile(*node.inputs)
+    x, repeats = node.inputs
+    dtype = tf.int32 if x.dtype == tf.uint16 else x.dtype  # TensorFlow has no kernel for that.
+    return computed_in(dtype, lambda wide: tf.tile(wide, repeats), x)
 
 
 @op("Expand", None)

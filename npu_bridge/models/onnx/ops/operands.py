@@ -1,4 +1,7 @@
-"""Reads the axes, sizes and indices that ops take, as plain numbers wherever they are known."""
+"""Reads the axes, sizes and indices that ops take, as plain numbers wherever they are known.
+
+Open sizes are int64 here, as in ONNX, since they meet the values of a node's inputs.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +12,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be
-from npu_bridge.models.onnx.node import Node, UnsupportedError
-
-#: A size is an int64 scalar if it is open.
-Size = int | tf.Tensor
-
-
-def rank_of(x: tf.Tensor) -> int:
-    if x.shape.rank is None:
-        raise UnsupportedError("an input of unknown rank")
-    return int(x.shape.rank)
+from npu_bridge.models.onnx.node import Node
+from npu_bridge.models.onnx.ops.dimensions import Size, rank_of
 
 
 def from_front(axis: int, rank: int) -> int:

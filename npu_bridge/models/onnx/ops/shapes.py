@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge.base.messages import must_be
 from npu_bridge.models.onnx.node import Node, Results, UnsupportedError, op
+from npu_bridge.models.onnx.ops.dimensions import rank_of
 from npu_bridge.models.onnx.ops.elementwise import element_type
 from npu_bridge.models.onnx.ops.operands import (
     computed_in,
@@ -16,7 +17,6 @@ from npu_bridge.models.onnx.ops.operands import (
     integer,
     integers,
     known_integers,
-    rank_of,
     scalar,
     size_of,
     sizes_of,
@@ -75,7 +75,9 @@ def _flatten(node: Node) -> tf.Tensor:
 
 @op("Squeeze", None)
 def _squeeze(node: Node) -> tf.Tensor:
-    return tf.squeeze(node.input(0), known_integers(node, 1, "axes"))
+    if (axes := known_integers(node, 1, "axes")) == []:  # None to ONNX, but all to ONNX Runtime.
+        raise UnsupportedError("an empty list of axes")
+    return tf.squeeze(node.input(0), axes)
 
 
 @op("Unsqueeze", None)
