@@ -53,7 +53,7 @@ def _read() -> tuple[dict[str, CardOp], frozenset[str]]:
     return table, frozenset(others)
 
 
-#: By family. And the card's ops that stand for no one op of TensorFlow's, such as ``LayerNorm``.
+#: By family. And the card's ops that stand for no one op of a framework's, such as ``FusedMulAdd``.
 TABLE, CARD_ONLY = _read()
 
 

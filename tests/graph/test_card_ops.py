@@ -99,7 +99,8 @@ def test_each_op_gets_the_tables_type(mode, source):
 
 
 def test_each_row_is_of_an_op_and_is_found_by_each_of_its_names():
-    assert {facts.family(found.name) for found in DEFINITIONS} | {"Gelu", "FastGelu"} == set(TABLE)
+    others = "FastGelu Gelu GRU InstanceNormalization LayerNormalization LpNormalization ROIAlign"
+    assert {facts.family(found.name) for found in DEFINITIONS} | facts.names(others) == set(TABLE)
     names = {name for row in TABLE.values() for name in row.names}
     assert len(names) + len(card_ops.CARD_ONLY) == 613
     for op, row in TABLE.items():

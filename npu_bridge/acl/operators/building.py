@@ -46,10 +46,11 @@ def build(
     outputs: Sequence[TensorSpec],
 ) -> StoredModel:
     """Build a model of one operator. As on a card, float16 is computed in float32 and rounded."""
-    families = card_ops.families_named(op_type)
+    named = card_ops.families_named(op_type)
+    families = [family for family in named if family in _SPECIAL or family in _tensorflows()]
     if not families:
         hint = suggestion(op_type, (n for row in card_ops.TABLE.values() for n in row.names))
-        if op_type in card_ops.CARD_ONLY:
+        if named or op_type in card_ops.CARD_ONLY:
             hint = " A card has it, but TensorFlow has no such op."
         raise AclError(Status.OP_NOT_FOUND, f"There is no operator {show(op_type)} here.{hint}")
     with tf.Graph().as_default() as graph:
@@ -94,6 +95,11 @@ def _generic(
             failure = error
     assert failure is not None
     raise failure
+
+
+@functools.cache
+def _tensorflows() -> frozenset[str]:
+    return frozenset(map(facts.family, dir(tf.raw_ops)))
 
 
 @functools.cache

@@ -1,9 +1,10 @@
-"""Products and normalizations with random attributes, against ONNX Runtime."""
+"""Products, normalizations, boxes and quantization, against ONNX Runtime."""
 
 import numpy as np
 import pytest
 
-from tests.models.onnx.layer_cases import check, floats, ints, pick
+from tests.models.onnx import oracle
+from tests.models.onnx.layer_cases import check, floats, ints, one_node, pick
 
 seeds = pytest.mark.parametrize("seed", range(4))
 
@@ -62,3 +63,31 @@ def test_normalizations_by_the_data(seed):
     check("LayerNormalization", [x, *floats(rng, 2, *x.shape[axis:])], outputs=3, axis=axis)
     check("LpNormalization", [x * (x > 3)], axis=axis, p=1 + seed % 2)
     check("LRN", [floats(rng, 2, 6, 3, 3)], size=1 + 2 * seed, alpha=0.3, beta=0.6, bias=2.0)
+
+
+@seeds
+def test_group_normalization(seed):
+    rng, groups = np.random.default_rng(seed), [1, 2, 3, 6][seed]
+    x, (scale, bias) = floats(rng, 2, 6, 3, 4), floats(rng, 2, groups)
+    model, feeds = one_node("InstanceNormalization", [x.reshape(2, groups, -1), scale, bias])
+    expected = [oracle.on_onnx_runtime(model, feeds)[0].reshape(x.shape)]
+    check("GroupNormalization", [x, scale, bias], expected=expected, num_groups=groups)
+
+
+@seeds
+def test_non_max_suppression(seed):
+    rng = np.random.default_rng(seed)
+    boxes, scores = np.abs(floats(rng, 2, 30, 4)), np.round(floats(rng, 2, 3, 30), 1)
+    limits = [np.int64([pick(rng, 4, 2**62)]), np.float32([0.3]), np.float32([0.2])]
+    inputs = [boxes, scores, *limits[: [3, 3, 2, 0][seed]]]
+    check("NonMaxSuppression", inputs, fed=2, has_fixed_result=False, center_point_box=seed % 2)
+
+
+@seeds
+def test_quantization(seed):
+    rng, shape = np.random.default_rng(seed), [(), (3,)][seed % 2]
+    scale = np.float32(rng.choice([0.5, 0.3, 0.02], shape))
+    zero = rng.integers(0, 9, shape).astype([np.uint8, np.int8][seed // 2])
+    x = np.round(floats(rng, 2, 3, 20) * 20) / 4  # With ties.
+    check("QuantizeLinear", [x, scale, zero], axis=-2)
+    check("DequantizeLinear", [np.abs(x).astype(zero.dtype), scale, zero], axis=-2)

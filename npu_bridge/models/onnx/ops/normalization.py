@@ -25,14 +25,14 @@ def batch_normalization(node: Node) -> tf.Tensor:
     return tf.cast(y, x.dtype)
 
 
-@op("InstanceNormalization", "InstanceNorm", since=6)
+@op("InstanceNormalization", "InstanceNormalization", since=6)
 def instance_normalization(node: Node) -> tf.Tensor:
     x, scale, bias = node.inputs
     y, *_ = _standardized(node, x, list(range(2, rank_of(x))))
     return y * _by_channel(scale, x) + _by_channel(bias, x)
 
 
-@op("LayerNormalization", "LayerNorm", since=17)
+@op("LayerNormalization", "LayerNormalization", since=17)
 def layer_normalization(node: Node) -> Results:
     x, axis = node.input(0), node.attribute("axis")
     if not -rank_of(x) <= axis < rank_of(x):
@@ -42,7 +42,7 @@ def layer_normalization(node: Node) -> Results:
     return [y, *(tf.cast(each, tf.float32) for each in statistics)]
 
 
-@op("GroupNormalization", "InstanceNorm", since=18)
+@op("GroupNormalization", "InstanceNormalization", since=18)
 def group_normalization(node: Node) -> tf.Tensor:
     x, scale, bias = node.inputs
     batch, channels, *sizes = sizes_of(x)
@@ -64,7 +64,7 @@ def local_response_normalization(node: Node) -> tf.Tensor:
     return x / divisor ** node.attribute("beta")
 
 
-@op("LpNormalization", "L2Normalize")
+@op("LpNormalization", "LpNormalization")
 def lp_normalization(node: Node) -> tf.Tensor:
     if (p := node.attribute("p")) not in (1, 2):
         raise UnsupportedError(f"p={p}")
