@@ -16,7 +16,7 @@ from npu_bridge.compare.accuracy import blame, mixlist
 from npu_bridge.compare.accuracy.blame import Blame, Cause
 from npu_bridge.compare.accuracy.difference import Difference
 from npu_bridge.compare.accuracy.trace import Iteration, Trace, op_of
-from npu_bridge.compare.dumps import Index, Node
+from npu_bridge.compare.dumps import DumpedOp, Index
 from npu_bridge.compare.graphs import MismatchError
 from npu_bridge.compare.report import ComparisonReport, Measured, SessionReport, Verdict
 from npu_bridge.graph import card_ops, facts
@@ -99,7 +99,7 @@ class _Comparison:
     def _step(self, first: Path, second: Path, session: SessionReport, is_start: bool) -> None:
         a, b = dumps.read_index(first), dumps.read_index(second)
         chip = chip_named(b.soc, f"The soc of {second}") if b.soc else None
-        self._report.target = mixlist.Target(chip, bool(b.converted))
+        self._report.target = mixlist.AdviceTarget(chip, bool(b.converted))
         graph = graphs.common_graph(a, b, self._notes)
         coverage.check_ops(first, a, b, self._report)
         coverage.check_ops(second, b, a, self._report)
@@ -128,7 +128,7 @@ class _Comparison:
                 self._kept.update(op.type for op in culprit.keep)
 
     def _measure(
-        self, first: Path, a: Index, second: Path, b: Index, graph: dict[str, Node]
+        self, first: Path, a: Index, second: Path, b: Index, graph: dict[str, DumpedOp]
     ) -> _Measurements:
         rows, others = graphs.rows_by_tensor(a, graph), graphs.rows_by_tensor(b, graph)
         order = {name: position for position, name in enumerate(graph)}
@@ -153,7 +153,7 @@ class _Comparison:
         return measured
 
 
-def _after_jumps(graph: dict[str, Node]) -> set[str]:
+def _after_jumps(graph: dict[str, DumpedOp]) -> set[str]:
     """Find the ops whose shapes rounding may change, such as the boxes that pass a test."""
     found: set[str] = set()
     for name, node in graph.items():
@@ -163,12 +163,12 @@ def _after_jumps(graph: dict[str, Node]) -> set[str]:
     return found
 
 
-def _constants(graph: dict[str, Node]) -> _Measurements:
+def _constants(graph: dict[str, DumpedOp]) -> _Measurements:
     values = {name: np.array(node.value) for name, node in graph.items() if node.value}
     return {f"{name}:0": {(): Difference.between(x, x)} for name, x in values.items()}
 
 
-def _is_backward_function(graph: dict[str, Node]) -> bool:
+def _is_backward_function(graph: dict[str, DumpedOp]) -> bool:
     """Whether the step is a tape's backward pass alone. It is fed the forward pass's results."""
     passive = facts.PLACEHOLDERS | facts.VARIABLES | facts.READS_VARIABLE | facts.MOVES
     computing = (n for n in graph.values() if n.inputs and n.kind not in passive)
@@ -176,7 +176,9 @@ def _is_backward_function(graph: dict[str, Node]) -> bool:
     return BACKWARD in phases and FORWARD not in phases
 
 
-def _drifted(trace: Trace, graph: dict[str, Node], a: Index, b: Index, is_start: bool) -> list[str]:
+def _drifted(
+    trace: Trace, graph: dict[str, DumpedOp], a: Index, b: Index, is_start: bool
+) -> list[str]:
     """Find the weights that earlier steps may have moved apart. Other sources must be equal."""
     drifted, is_backward = [], _is_backward_function(graph)
     for name, node in graph.items():
@@ -210,7 +212,7 @@ def _limit(index: Index, measured: _Measurements) -> float:
     return blame.BFLOAT16_LIMIT if is_bfloat16 else blame.FLOAT16_LIMIT
 
 
-def _scales(graph: dict[str, Node]) -> bool:
+def _scales(graph: dict[str, DumpedOp]) -> bool:
     """Whether there is a dynamic loss scale. Scripts fetch it by this name."""
     if any(n.kind in facts.VARIABLES and n.op.endswith("loss_scale") for n in graph.values()):
         return True

@@ -34,7 +34,7 @@ class Row:
 
 
 @dataclass
-class Node:
+class DumpedOp:
     op: str
     type: str
     inputs: list[str]
@@ -60,7 +60,7 @@ class Index:
     step: int
     tensors: list[Row]
     # Dumps of earlier releases lack some or all of the rest.
-    ops: list[Node] | None
+    ops: list[DumpedOp] | None
     fed: dict[str, int] | None
     precision_mode: str | None
     mixlist: dict[str, str] | None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from npu_bridge.base.messages import show
 from npu_bridge.compare.accuracy.trace import Iteration, op_of
-from npu_bridge.compare.dumps import Index, Node, Row
+from npu_bridge.compare.dumps import DumpedOp, Index, Row
 from npu_bridge.graph import facts
 from npu_bridge.graph.traced_op import FORWARD
 
@@ -16,7 +16,7 @@ class MismatchError(ValueError):
     """Two dumps are not of the same work."""
 
 
-def common_graph(first: Index, second: Index, notes: list[str]) -> dict[str, Node]:
+def common_graph(first: Index, second: Index, notes: list[str]) -> dict[str, DumpedOp]:
     """Return the ops of the step, in the order of the data flow."""
     ops = first.ops or second.ops
     if ops is None:
@@ -38,7 +38,7 @@ def common_graph(first: Index, second: Index, notes: list[str]) -> dict[str, Nod
     return {node.op: node for node in ops}
 
 
-def rows_by_tensor(index: Index, graph: dict[str, Node]) -> Rows:
+def rows_by_tensor(index: Index, graph: dict[str, DumpedOp]) -> Rows:
     """Index the rows by tensor. One that was dumped as an input and as an output is taken once."""
     rows: Rows = {}
     for row in sorted(index.tensors, key=lambda row: row.side != "output"):
@@ -54,7 +54,7 @@ def rows_by_tensor(index: Index, graph: dict[str, Node]) -> Rows:
     return rows
 
 
-def _require_same_model(first: dict[str, Node], second: dict[str, Node]) -> None:
+def _require_same_model(first: dict[str, DumpedOp], second: dict[str, DumpedOp]) -> None:
     """Refuse graphs whose forward products differ. The rest may, as with a loss scale."""
     for graph, other in ((first, second), (second, first)):
         for name, node in graph.items():

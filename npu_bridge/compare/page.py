@@ -8,7 +8,7 @@ from html import escape
 
 from npu_bridge.base.tables import html_page
 from npu_bridge.compare.accuracy.blame import percent
-from npu_bridge.compare.accuracy.mixlist import Target
+from npu_bridge.compare.accuracy.mixlist import AdviceTarget
 from npu_bridge.compare.report import (
     ADVICE_HEADING,
     ComparisonReport,
@@ -49,7 +49,7 @@ def page(report: ComparisonReport) -> str:
     return html_page(f"Where {report.other.absolute().name} differs", _STYLE, "\n".join(lines))
 
 
-def _section(session: SessionReport, target: Target) -> Iterator[str]:
+def _section(session: SessionReport, target: AdviceTarget) -> Iterator[str]:
     yield f"<h2>{escape(session.name)}</h2>"
     if session.culprits:
         yield "<h3>Culprits</h3><ol>"

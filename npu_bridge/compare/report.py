@@ -15,8 +15,8 @@ from npu_bridge.base.tables import Table, printable
 from npu_bridge.compare.accuracy import blame
 from npu_bridge.compare.accuracy.blame import Culprit, percent
 from npu_bridge.compare.accuracy.difference import Difference
-from npu_bridge.compare.accuracy.mixlist import Mixlist, Target
-from npu_bridge.compare.dumps import Node
+from npu_bridge.compare.accuracy.mixlist import AdviceTarget, Mixlist
+from npu_bridge.compare.dumps import DumpedOp
 from npu_bridge.graph.source_lines import SourceLine
 from npu_bridge.graph.traced_op import BACKWARD
 
@@ -61,7 +61,7 @@ _COLUMNS = (
 class Measured(NamedTuple):
     """An op, at the step where it differs most."""
 
-    node: Node
+    node: DumpedOp
     step: int
     difference: Difference
 
@@ -69,7 +69,7 @@ class Measured(NamedTuple):
 class Verdict(NamedTuple):
     """A culprit, at the first step where it is one."""
 
-    node: Node
+    node: DumpedOp
     step: int
     culprit: Culprit
 
@@ -124,7 +124,7 @@ class ComparisonReport:
     mixlist: Mixlist | None = None
     mixlist_path: str | None = None
     #: That of the other run.
-    target: Target = field(default_factory=Target)
+    target: AdviceTarget = field(default_factory=AdviceTarget)
     #: Only if a converted model was run, and not two dumps compared.
     mending: Mending | None = None
 
@@ -256,7 +256,7 @@ def _model_fields(mending: Mending) -> dict[str, Any]:
     return {"outputs": outputs, **kept}
 
 
-def _fields(node: Node, step: int, seen: Difference) -> dict[str, Any]:
+def _fields(node: DumpedOp, step: int, seen: Difference) -> dict[str, Any]:
     figures = {
         "error": seen.error,
         "cosine": seen.cosine,

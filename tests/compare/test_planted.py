@@ -7,7 +7,7 @@ import random
 import pytest
 import tensorflow as tf
 
-from npu_bridge.compare.accuracy.mixlist import Target
+from npu_bridge.compare.accuracy.mixlist import AdviceTarget
 from npu_bridge.compare.comparison import compare
 from npu_bridge.npu_init import npu_unary_ops
 from tests.support import ENCLOSURES, mostly_long
@@ -139,7 +139,7 @@ def test_a_gradient_can_be_the_culprit(dump, scale, cause):
 
     found = compare(dump(build), dump(build, MIXED)).culprits[0]
     assert (found.node.phase, found.culprit.cause.value) == ("backward", cause)
-    assert "loss" in found.culprit.remedy(Target())
+    assert "loss" in found.culprit.remedy(AdviceTarget())
 
 
 def test_bfloat16_has_a_wider_limit(dump):

@@ -11,7 +11,7 @@ from npu_bridge.check.probes.digits import DigitsProbe
 from npu_bridge.check.probes.ranges import RangeProbe
 from npu_bridge.check.report.findings import Finding
 from npu_bridge.check.rules.step_graph import StepGraph
-from npu_bridge.compare.accuracy.mixlist import Target
+from npu_bridge.compare.accuracy.mixlist import AdviceTarget
 from npu_bridge.engine import DeviceSession
 from npu_bridge.graph import tags
 from npu_bridge.graph.source_lines import SourceLine
@@ -63,9 +63,9 @@ class CheckedSession:
         return "mix_compile_mode" + " with dynamic_input in place of the gears" * has_gears
 
     @property
-    def target(self) -> Target:
+    def target(self) -> AdviceTarget:
         converted = self.session.device_graph.graph.get_collection(tags.CONVERTED_KEY)
-        return Target(self.session.chip, bool(converted))
+        return AdviceTarget(self.session.chip, bool(converted))
 
     @property
     def is_mode_certain(self) -> bool:

@@ -75,7 +75,7 @@ class Culprit(NamedTuple):
         }.get(self.cause, "")
         return f"{reason}{effect}, though its inputs are off by only {percent(self.inherited)}."
 
-    def remedy(self, target: mixlist.Target) -> str:
+    def remedy(self, target: mixlist.AdviceTarget) -> str:
         if (
             self.cause is Cause.AMPLIFICATION
             and not self.inherited

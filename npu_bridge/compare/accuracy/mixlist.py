@@ -18,8 +18,8 @@ Mixlist = dict[str, dict[str, list[str]]]
 DEFAULT_PATH = Path("suggested_mixlist.json")
 
 
-class Target(NamedTuple):
-    """What advice must fit: the chip, and whether ``atc``'s flags or a script set the precision."""
+class AdviceTarget(NamedTuple):
+    """What advice must fit: the chip, and whether ``atc`` or a script sets the precision."""
 
     chip: Chip | None = None
     is_converted: bool = False
@@ -31,7 +31,7 @@ def can_keep(op_type: str, chip: Chip | None = None) -> bool:
     return row is not None and row.has("float32") and row.has("float16")
 
 
-def advice(op_types: Iterable[str], target: Target) -> str:
+def advice(op_types: Iterable[str], target: AdviceTarget) -> str:
     types, chip = dict.fromkeys(op_types), target.chip
     kept = dict.fromkeys(
         card_ops.TABLE[facts.family(t)].names[0] for t in types if can_keep(t, chip)

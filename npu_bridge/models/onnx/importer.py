@@ -60,7 +60,7 @@ def import_model(
     """
     name_nodes(source)
     with tf.Graph().as_default() as graph:
-        builder = _Builder(source, shapes)
+        builder = _Importer(source, shapes)
         builder.build(_needed(source.model.graph, outputs))
         if builder.refusals or builder.failures:
             raise ModelError(_refusal(what, builder.refusals, builder.failures))
@@ -70,7 +70,7 @@ def import_model(
     return ImportedGraph(assemble(graph, builder.built, weights, list(tensors.values())), tensors)
 
 
-class _Builder:
+class _Importer:
     """Holds each ONNX value as a tensor of the default graph, as an array, or as both."""
 
     def __init__(self, source: OnnxSource, shapes: Mapping[str, Shape]) -> None:
