@@ -21,8 +21,15 @@ OPEN_SIZE = -(2**31) + 12345
 #: These can take such a value as their data, since they only move its elements.
 MOVES_SIZES = ("Concat", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze")
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
-#: The evaluator gives these the meaning that they have from opset 13 on.
-_NEW_IN_13 = ("Hardmax", "LogSoftmax", "Softmax")
+#: The evaluator gives these ops another meaning than they have before this opset.
+_RIGHT_SINCE = {
+    "BatchNormalization": 14,
+    "Hardmax": 13,
+    "LogSoftmax": 13,
+    "Resize": 11,
+    "RoiAlign": 16,
+    "Softmax": 13,
+}
 #: A result that is larger than this, and than the inputs, is better computed than stored.
 _MOST_ELEMENTS = 2**22
 _SMALL = 256
@@ -34,7 +41,7 @@ def fold(node: onnx.NodeProto, opset: int, inputs: Mapping[str, Array]) -> list[
         return [inputs[node.input[0]]]
     if node.op_type.startswith(_RANDOM) or subgraphs(node):
         return None
-    if node.op_type in _NEW_IN_13 and opset < 13:
+    if opset < _RIGHT_SINCE.get(node.op_type, 0):
         return None
     # What the evaluator cannot compute is left to the op's own function, and to its errors.
     with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
