@@ -24,6 +24,7 @@ FORMS = {
 }
 #: Inputs that older opsets have as an attribute of another name.
 _OLDER_NAMES = {"constant_value": "value", "K": "k"}
+_OLDER_MODES = {("GridSample", b"linear"): b"bilinear", ("GridSample", b"cubic"): b"bicubic"}
 
 
 class Case(NamedTuple):
@@ -84,6 +85,8 @@ def at_opset(case, opset):
         is_default = default.type and _value(default) == _value(given)
         if given.name in other.attributes or not is_default:
             node.attribute.append(given)
+            if (op_type, given.s) in _OLDER_MODES:
+                node.attribute[-1].s = _OLDER_MODES[op_type, given.s]
     for position, name in enumerate(case.node.input):
         formal = own.inputs[min(position, len(own.inputs) - 1)].name
         older = other.attributes.get(_OLDER_NAMES.get(formal, formal))
