@@ -12,7 +12,9 @@ from npu_bridge.base.messages import must_be, show, suggestion
 from npu_bridge.engine.passes.precision import policy_for
 from npu_bridge.engine.passes.precision.policy import lacks_mode
 from npu_bridge.graph import card_ops, facts, imported, tags
+from npu_bridge.graph.functions import Library
 from npu_bridge.graph.nodes import node_name
+from npu_bridge.graph.schema import Schema
 from npu_bridge.models import cutting, reading, tables
 from npu_bridge.models.converted import converted, gear_shapes, sized_tensors
 from npu_bridge.models.model import ModelError, StoredModel
@@ -48,6 +50,7 @@ def convert(
     _check_ops(graph, recipe)
     shaped = f"{what}, with inputs of {show(recipe.input_shape)}," if recipe.input_shape else what
     model = reading.from_frozen(graph, "model", shaped, recipe.inputs, recipe.outputs)
+    _check_functions(model, graph)
     recipe = dataclasses.replace(
         recipe, input_shape=_all_shapes(model, recipe), output_type=_output_types(model, recipe)
     )
@@ -122,6 +125,17 @@ def _check_ops(graph: tf.GraphDef, recipe: Recipe) -> None:
             raise ModelError(
                 f"The {recipe.soc_version} has no float32 for {op}. Use allow_fp32_to_fp16."
             )
+
+
+def _check_functions(model: StoredModel, graph: tf.GraphDef) -> None:
+    library = Library(Schema(model.graph))
+    for name in sorted(library.behind(graph.node) if graph.library.function else ()):
+        for node in library.body(name).nodes:
+            if node.op in _HOST_ONLY:
+                raise ModelError(
+                    f"Only a script's own process can run {show(node.name)} ({node.op}), in the "
+                    f"function {show(name)}. Cut its call off with --out_nodes or --input_shape."
+                )
 
 
 def _all_shapes(model: StoredModel, recipe: Recipe) -> dict[str, list[int]]:

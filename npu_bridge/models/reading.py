@@ -44,6 +44,8 @@ _FOREIGN = {".caffemodel": "a Caffe", ".prototxt": "a Caffe", ".h5": "a Keras"}
 _FOREIGN |= dict.fromkeys((".air", ".mindir", ".ms"), "a MindSpore")
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _MAX_MESSAGE_BYTES = 2**31 - 1
+#: Weights are loaded in parts of about this size, since each is copied on its way.
+_LOAD_BYTES = 2**24
 #: An ONNX model starts with its version, a number in field 1. A GraphDef has no such field.
 _ONNX_START = b"\x08"
 _IN_MEMORY = Path("model")
@@ -238,7 +240,7 @@ def _parse(proto: Any, data: bytes) -> Any:
 def from_frozen(
     frozen: tf.GraphDef, name: str, what: str, inputs: Names, outputs: Names
 ) -> StoredModel:
-    lifted, load = _with_variables(frozen)
+    lifted, loads = _with_variables(frozen)
     graph, nodes = import_graph(lifted, what), {node.name: node for node in frozen.node}
     if ends := imported.Ends.read(nodes):
         arguments, results = onnx_ports(graph, nodes, inputs, outputs, ends)
@@ -252,21 +254,27 @@ def from_frozen(
         )
     fills = tables.initializers(nodes, needed)
     tables.require_filled(frozen, nodes, {*needed, *fills}, what)
-    setup = (load, *(Setup(fill, {}) for fill in fills))
+    setup = (*loads, *(Setup(fill, {}) for fill in fills))
     return _require_outputs(StoredModel(name, graph, arguments, results, setup), what)
 
 
-def _with_variables(frozen: tf.GraphDef) -> tuple[tf.GraphDef, Setup]:
+def _with_variables(frozen: tf.GraphDef) -> tuple[tf.GraphDef, list[Setup]]:
     nodes, values = lift_weights(frozen.node)
     lifted = tf.GraphDef(node=nodes, versions=frozen.versions, library=frozen.library)
-    load, feeds = make_node("npu_load_weights", "NoOp"), {}
+    parts: dict[int, dict[str, Any]] = {}
+    targets: dict[int, tf.NodeDef] = {}
+    total = 0
     for variable in (node for node in nodes if node.name in values):
         value, assign = assignment(variable)
         lifted.node.extend([value, assign])
+        part = total // _LOAD_BYTES
+        load = targets.setdefault(part, make_node(f"npu_load_weights_{part}", "NoOp"))
         load.input.append(f"^{assign.name}")
-        feeds[f"{value.name}:0"] = values[variable.name]
-    lifted.node.append(load)
-    return lifted, Setup(load.name, feeds)
+        parts.setdefault(part, {})[f"{value.name}:0"] = values[variable.name]
+        elements = tf.TensorShape(variable.attr["shape"].shape).num_elements()
+        total += elements * tf.as_dtype(variable.attr["dtype"].type).size
+    lifted.node.extend(targets.values())
+    return lifted, [Setup(targets[part].name, feeds) for part, feeds in parts.items()]
 
 
 def _from_saved_model(

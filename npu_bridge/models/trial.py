@@ -58,12 +58,12 @@ def try_out(model: StoredModel, graph: tf.GraphDef) -> None:
         if any(node.op in _NOT_TO_RUN for node in (*graph.node, *inner)):
             return
         shapes = _smallest_shapes(model)
-        if (error := _failure(loaded, shapes)) is None:
+        if (failure := _failure(loaded, shapes)) is None:
             return
-    failed = _failed_op(error, model)
+    failed = _failed_op(failure, model)
     where = f" at {show(failed.name)} ({failed.type})" if failed else ""
-    cause, sizes = brief(error.message.partition("\n")[0]), show([list(dims) for dims in shapes])
-    if is_lasting(error, model):
+    cause, sizes = brief(failure.message.partition("\n")[0]), show([list(dims) for dims in shapes])
+    if is_lasting(failure, model):
         raise ModelError(f"The model cannot run. With inputs of {sizes} it fails{where}: {cause}")
     log.warn(
         f"The model fails{where} on zeros and on ones of the shapes {sizes}. It will run only if "

@@ -132,6 +132,13 @@ def test_a_graph_without_a_version_keeps_its_retired_ops(atc):
     assert served(np.float32(2), np.float32([1, 3])) == [[[2, 0], [0, 6]]]
 
 
+def test_weights_that_are_loaded_in_parts_all_arrive(atc, monkeypatch):
+    monkeypatch.setattr("npu_bridge.models.reading._LOAD_BYTES", 2048)
+    atc("", lambda: sum((np.full(300, n, np.float32) for n in range(5)), floats(1)))
+    assert len(read_model("m.om").setup) == 3
+    assert served(np.float32([1])) == [[11] * 300]
+
+
 def lookup(initializer):
     table = tf.lookup.StaticHashTable(initializer, -1)
     tf.identity(table.lookup(tf.placeholder(tf.int64, [2], "ids")), "y")
@@ -166,6 +173,10 @@ def test_a_table_without_its_initializer_is_refused(atc):
         served(path="edited.pb")
 
 
+def calls_python_in_a_function():
+    tf.function(lambda x: tf.py_func(abs, [x], tf.float32), autograph=False)(floats(2))
+
+
 def hidden_mismatch():
     rows = tf.placeholder_with_default(4, [])  # Shape inference does not see its value.
     tf.reshape(floats(6), [rows, -1], "y")
@@ -180,6 +191,7 @@ def hidden_mismatch():
             ),
             "NcclAllReduce",
         ),
+        (calls_python_in_a_function, "(PyFunc), in the function"),
         (hidden_mismatch, "cannot run. With inputs of [[6]] it fails at 'y' (Reshape)"),
     ],
 )
