@@ -23,8 +23,8 @@ def _parser() -> argparse.ArgumentParser:
         prog="npu-bridge compare",
         usage="%(prog)s [OPTIONS] A B\n       %(prog)s [OPTIONS] MODEL.om --input FILES",
         description="Compare two dumps of one model, or a converted model with its float32 self, "
-        "and name the ops that introduce the difference. The exit code is 1 if there are any, 0 for "
-        "ordinary rounding, and 2 if a dump is damaged or incomplete.",
+        "and name the ops that introduce the difference. The exit code is 1 if there are any, 0 "
+        "for ordinary rounding, and 2 if a dump is damaged or incomplete.",
     )
     add = parser.add_argument
     add("reference", metavar="A", type=Path, help="the dump_path of one run, as in float32")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import onnx
 import tensorflow.compat.v1 as tf
@@ -13,7 +13,7 @@ from npu_bridge.base.messages import show
 
 Array = NDArray[Any]
 #: A tensor for each output of a node. None stands for one that the node does not ask for.
-Results = tf.Tensor | Sequence[tf.Tensor | None]
+Results: TypeAlias = tf.Tensor | Sequence[tf.Tensor | None]
 
 
 class UnsupportedError(Exception):
