@@ -1,11 +1,15 @@
 """The cases of the plain ops that ONNX's node tests lack, against ONNX Runtime."""
 
+import copy
+
 import numpy as np
+import onnx.parser
 import pytest
 import tensorflow.compat.v1 as tf
 from onnx import TensorProto, helper
 
 from npu_bridge.models.model import ModelError
+from npu_bridge.models.onnx import importer, source
 from tests.models.onnx import oracle
 from tests.models.onnx.layer_cases import check, floats, ints, one_node, pick
 
@@ -179,6 +183,43 @@ def test_range(limits):
 @pytest.mark.parametrize("opset", [11, 13])
 def test_both_meanings_of_the_axis_of_a_softmax(op_type, opset):
     agrees(op_type, floats(np.random.default_rng(0), 2, 3, 4), axis=1, opset=opset)
+
+
+def test_a_gear_proves_the_shape_behind_arithmetic_on_open_sizes():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 13]>
+        g (float[2, 5, 6] x0) => (float[?, ?] y)
+        <int64 zero = {0}, int64 one = {1}, int64[1] front = {0}, int64[1] second = {1},
+         int64[1] rest = {-1}, int64[1] two = {2}, int64[3] ones = {1, 1, 1}>
+        {
+            shape = Shape(x0)
+            length = Gather(shape, one)
+            places = Range(zero, length, one)
+            picked = Gather<axis = 1>(x0, places)
+            lengths = Unsqueeze(length, front)
+            half = Div(lengths, two)
+            cut = Slice(picked, front, half, second)
+            wanted = Concat<axis = 0>(rest, half, rest)
+            is_kept = Equal(wanted, rest)
+            sizes = Where(is_kept, ones, wanted)
+            wide = Expand(cut, sizes)
+            flat = Concat<axis = 0>(front, rest)
+            y = Reshape(wide, flat)
+        }""")
+    feeds = {"x0": floats(np.random.default_rng(0), 2, 5, 6)}
+    read = source.unpack(copy.deepcopy(model), None, "The model")
+    frozen, tensors = importer.import_model(read, {"x0": [None, None, 6]}, ["y"], "The model")
+    with tf.Graph().as_default(), tf.Session() as session:
+        gear = tf.placeholder(tf.float32, [2, 5, 6])
+        (y,) = tf.import_graph_def(frozen, {tensors["x0"]: gear}, [tensors["y"]])
+        assert y.shape.as_list() == [2, 12]
+        result = session.run(y, {gear: feeds["x0"]})
+    np.testing.assert_array_equal(result, oracle.on_onnx_runtime(model, feeds)[0])
+
+
+def test_integer_division_by_zero_is_an_error():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="division by zero"):
+        oracle.imported(*one_node("Div", [[1], [0]]))
 
 
 def test_if_with_an_open_condition_runs_only_its_branch():

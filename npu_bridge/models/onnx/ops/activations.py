@@ -133,8 +133,9 @@ def _clip(node: Node) -> tf.Tensor:
 
 def _clipped(x: tf.Tensor, low: tf.Tensor | None, high: tf.Tensor | None) -> tf.Tensor:
     """Clip `x`. Where the bounds cross, `high` wins, unlike in TensorFlow's own op."""
-    known = [None if bound is None else tf.get_static_value(bound) for bound in (low, high)]
-    if x.dtype == tf.float32 and None not in known and known[0] <= known[1]:
+    known = [tf.get_static_value(bound) for bound in (low, high) if bound is not None]
+    known = [bound for bound in known if bound is not None]
+    if x.dtype == tf.float32 and len(known) == 2 and known[0] <= known[1]:
         return tf.raw_ops.ClipByValue(t=x, clip_value_min=low, clip_value_max=high)
     x = x if low is None else tf.maximum(x, low)
     return x if high is None else tf.minimum(x, high)

@@ -92,7 +92,8 @@ def _is_inf(node: Node) -> tf.Tensor:
 @op("Div", "RealDiv")
 def _div(node: Node) -> tf.Tensor:
     x, y = node.inputs
-    return tf.truncatediv(x, y) if x.dtype.is_integer else tf.realdiv(x, y)
+    # Unlike the function of that name, this op rounds toward zero.
+    return tf.raw_ops.Div(x=x, y=y) if x.dtype.is_integer else tf.realdiv(x, y)
 
 
 @op("Mod", "FloorMod")
@@ -136,7 +137,7 @@ def _sum(node: Node) -> tf.Tensor:
 
 @op("Mean", "Add")
 def _mean(node: Node) -> tf.Tensor:
-    return _sum(node) / node.input_count
+    return functools.reduce(tf.add, node.inputs) / node.input_count
 
 
 @op("BitShift", "BitwiseAnd")
