@@ -55,13 +55,13 @@ def group_normalization(node: Node) -> tf.Tensor:
 
 @op("LRN", "LRN")
 def local_response_normalization(node: Node) -> tf.Tensor:
-    x, size = node.input(0), node.attribute("size")
+    x, size = _widened(node.input(0)), node.attribute("size")
     channels = sizes_of(x)[1]
     pads = [[0, 0], [(size - 1) // 2, size // 2], *[[0, 0]] * (rank_of(x) - 2)]
     squares = tf.pad(tf.square(x), pads)
     total = tf.add_n([squares[:, start : start + channels] for start in range(size)])
     divisor = node.attribute("bias") + node.attribute("alpha") / size * total
-    return x / divisor ** node.attribute("beta")
+    return tf.cast(x / divisor ** node.attribute("beta"), node.input(0).dtype)
 
 
 @op("LpNormalization", "LpNormalization")

@@ -59,7 +59,7 @@ class _Pooling:
     def taps(self, x: tf.Tensor) -> Iterator[tf.Tensor]:
         """Yield, for each place in the window, what all windows have there in the padded `x`."""
         window = self.window
-        offsets = (range(*pair) for pair in zip(window.spans, window.dilations, strict=True))
+        offsets = (range(0, n, d) for n, d in zip(window.spans, window.dilations, strict=True))
         for place in itertools.product(*offsets):
             axes = zip(place, self.counts, window.strides, strict=True)
             yield x[(slice(None), *(slice(at, at + (n - 1) * s + 1, s) for at, n, s in axes))]

@@ -120,9 +120,7 @@ def _layer(
     lengths = node.input(_LENGTHS) if node.has_input(_LENGTHS) else None
     for number, is_backward in enumerate(backwards[direction]):
         way = _Direction(node, number, activations)
-        units = sizes_of(way.recurrence)[1]
-        if isinstance(units, int) and node.attribute("hidden_size", units) != units:
-            raise ValueError(f"hidden_size must be that of the weights, {units}")
+        units = node.attribute("hidden_size", sizes_of(way.recurrence)[1])
         first = [
             swapped(node.input(position))[number]
             if node.has_input(position)

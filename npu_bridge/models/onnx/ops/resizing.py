@@ -98,7 +98,10 @@ def _by_scales(node: Node, position: int, numbers: list[int]) -> list[_Axis]:
 def _by_sizes(node: Node, numbers: list[int]) -> list[_Axis]:
     all_sizes, fixed = sizes_of(node.input(0)), node.constant(3)
     sizes = [all_sizes[number] for number in numbers]
-    given = tf.unstack(tf.cast(node.input(3), tf.int32)) if fixed is None else fixed.tolist()
+    if fixed is None:
+        given = tf.unstack(tf.cast(node.input(3), tf.int32), len(numbers))
+    else:
+        given = fixed.tolist()
     pairs = list(zip(given, sizes, strict=True))
     scales = [quotient(_float(new), _float(old)) for new, old in pairs]
     known = [n / o if isinstance(n, int) and isinstance(o, int) else None for n, o in pairs]
