@@ -59,9 +59,11 @@ class Culprit(NamedTuple):
     def evidence(self) -> str:
         seen = self.difference
         if seen.overflows:
+            # The peak leaves out those that have become inf.
+            fate = f"reach {seen.peak:.3g}" if seen.peak >= TOO_LARGE else "become inf"
             return (
-                f"{seen.overflows:,} of its {seen.size:,} results overflow: they reach "
-                f"{max(seen.peak, TOO_LARGE):.3g}, and float16 ends at {LARGEST:g}."
+                f"{seen.overflows:,} of its {seen.size:,} results overflow: they {fate}, and "
+                f"float16 ends at {LARGEST:g}."
             )
         effect = f"Its result is off by {percent(seen.error)}"
         if seen.non_finite:
