@@ -1,4 +1,4 @@
-"""``atc``: converts a frozen graph to an ``.om`` model for the emulated NPU."""
+"""``atc``: converts a frozen graph or an ONNX model to an ``.om`` model for the emulated NPU."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from npu_bridge.base import files
 from npu_bridge.base.messages import must_be, show
 from npu_bridge.base.tables import printable
 from npu_bridge.compat import quiet
+from npu_bridge.graph import imported
 from npu_bridge.models.om import flags as atc_flags
 from npu_bridge.models.om import om_file
 from npu_bridge.models.om.flags import Flags, require
 from npu_bridge.options.files import read_json, read_text
 
 if TYPE_CHECKING:
+    import tensorflow.compat.v1 as tf
+
     from npu_bridge.models.model import StoredModel
 
 
@@ -45,14 +48,19 @@ def _convert(flags: Flags) -> None:
     kept = read_text(flags["keep_dtype"], "--keep_dtype") if "keep_dtype" in flags else ""
     quiet.import_tensorflow()
     from npu_bridge.models.conversion import convert
+    from npu_bridge.models.trial import try_out
 
-    model, graph = convert(recipe, {line.strip() for line in kept.splitlines() if line.strip()})
+    lines = {line.strip() for line in kept.splitlines() if line.strip()}
+    model, graph = convert(recipe, lines, is_onnx=flags["framework"] == atc_flags.ONNX)
+    # Serializing briefly takes twice the graph's size, which must not add to the trial's memory.
+    serialized = graph.SerializeToString(deterministic=True)
+    try_out(model, graph)
     if flags.get("log", "").lower() in ("debug", "info"):
         _print(model)
     if not is_trial:
         path = Path(f"{flags['output']}.om")
         path.parent.mkdir(parents=True, exist_ok=True)
-        om_file.write(path, model.description, graph.SerializeToString(deterministic=True))
+        om_file.write(path, model.description, serialized)
         use = f"It is for the emulated {recipe.soc_version}, and does not run on a card."
         print(printable(f"Wrote {path}. {use}"))
 
@@ -68,12 +76,16 @@ def _read(flags: Flags) -> StoredModel:
 def _describe(flags: Flags) -> None:
     require(flags, "json")
     model = _read(flags)
-    ops = [
-        {"name": op.name, "type": op.type, "input": [tensor.name for tensor in op.inputs]}
-        for op in model.graph.get_operations()
-    ]
+    ops = [_op(op) for op in model.graph.get_operations() if not imported.is_hidden(op.node_def)]
     content = model.recipe.to_json() | _ports(model) | {"op": ops}
     files.write_text(flags["json"], json.dumps(content, indent=2) + "\n")
+
+
+def _op(op: tf.Operation) -> dict[str, Any]:
+    node, sources = op.node_def, [tensor.name for tensor in op.inputs]
+    sources = imported.inputs_of(node) if imported.is_imported(op.name) else sources
+    inputs = list(map(imported.decoded, sources))
+    return {"name": imported.decoded(op.name), "type": imported.shown_type(node), "input": inputs}
 
 
 def _ports(model: StoredModel) -> dict[str, list[dict[str, Any]]]:

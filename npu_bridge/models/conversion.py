@@ -1,4 +1,4 @@
-"""What ``atc`` does: cuts a model down to its outputs, and proves that it can run."""
+"""What ``atc`` does: cuts a model down to its outputs, and proves that its shapes fit."""
 
 from __future__ import annotations
 
@@ -22,7 +22,6 @@ from npu_bridge.models.om.aipp import Aipp
 from npu_bridge.models.om.om_file import Description
 from npu_bridge.models.om.recipe import OPEN, Recipe
 from npu_bridge.models.ports import STANDS_FOR_TAG, default_results
-from npu_bridge.models.trial import try_out
 
 #: A card's model holds no state, checkpoint or summary, so these give it no output.
 _LEFT_OUT = facts.STORES | facts.CHECKPOINTS | facts.REPORTS
@@ -62,7 +61,6 @@ def convert(
     for steps in model.aipp.values():
         for objection in steps.converters_objections() if isinstance(steps, Aipp) else ():
             log.warn(f"A card's converter may refuse this AIPP. {objection}")
-    try_out(model, graph)
     return model, graph
 
 
