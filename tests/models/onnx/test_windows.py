@@ -76,3 +76,10 @@ def test_average_and_lp_pool(seed):
 @pytest.mark.parametrize("rank", [1, 3])
 def test_global_pool(op_type, rank):
     check(op_type, [floats(np.random.default_rng(rank), 2, 3, *[4] * rank)])
+
+
+@pytest.mark.parametrize("groups", [1, 2, 8])
+def test_a_padded_conv_survives_the_fusion_with_its_bias(groups):
+    rng = np.random.default_rng(groups)
+    inputs = [floats(rng, 1, 8, 9, 9), floats(rng, 8, 8 // groups, 3, 3), floats(rng, 8)]
+    check("Conv", inputs, group=groups, pads=[1] * 4)

@@ -34,7 +34,10 @@ def conv(node: Node) -> tf.Tensor:
 
 
 def _conv2d(x: tf.Tensor, filters: tf.Tensor, window: Window, pads: Pads) -> tf.Tensor:
-    x, padding = _with_padding(x, pads)
+    if windows.is_fixed(pads) and not windows.is_zero(pads):
+        padding: object = [[0, 0], *map(list, pads), [0, 0]]
+    else:
+        x, padding = windows.padded(x, pads), "VALID"
     return tf.nn.conv2d(x, filters, [1, *window.strides, 1], padding, dilations=window.dilations)
 
 
@@ -47,13 +50,13 @@ def _conv3d(x: tf.Tensor, filters: tf.Tensor, window: Window, pads: Pads) -> tf.
 
 
 def _depthwise(x: tf.Tensor, filters: tf.Tensor, window: Window, pads: Pads) -> tf.Tensor:
-    def dense(x: tf.Tensor, strides: list[int], padding: object = "VALID") -> tf.Tensor:
-        return tf.nn.depthwise_conv2d_native(x, filters, [1, *strides, 1], padding)
+    def dense(x: tf.Tensor, strides: list[int]) -> tf.Tensor:
+        return tf.nn.depthwise_conv2d_native(x, filters, [1, *strides, 1], "VALID")
 
-    if window.is_dilated or len(set(window.strides)) > 1:
-        return _in_phases(dense, windows.padded(x, pads), window)
-    x, padding = _with_padding(x, pads)
-    return dense(x, window.strides, padding)
+    # Grappler loses explicit padding when it fuses this op with a bias, and aborts the process.
+    x = windows.padded(x, pads)
+    is_plain = not window.is_dilated and len(set(window.strides)) == 1
+    return dense(x, window.strides) if is_plain else _in_phases(dense, x, window)
 
 
 def _in_phases(
@@ -64,13 +67,6 @@ def _in_phases(
     y = tf.nn.with_space_to_batch(x, window.dilations, "VALID", lambda x, *_: dense(x, ones))
     steps = (slice(None, None, stride) for stride in window.strides)
     return y if window.strides == ones else y[(slice(None), *steps)]
-
-
-def _with_padding(x: tf.Tensor, pads: Pads) -> tuple[tf.Tensor, object]:
-    """Give the data and the `padding` for a kernel that can pad by fixed amounts."""
-    if windows.is_fixed(pads) and not windows.is_zero(pads):
-        return x, [[0, 0], *map(list, pads), [0, 0]]
-    return windows.padded(x, pads), "VALID"
 
 
 @op("ConvTranspose", "Conv2DBackpropInput")
