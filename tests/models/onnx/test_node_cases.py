@@ -14,7 +14,7 @@ PAGE = Path(__file__).parents[3] / "docs" / "onnx_ops.md"
 LINES = Path(__file__).with_name("refused_cases.txt").read_text().splitlines()
 REFUSED = dict(line.split(maxsplit=1) for line in LINES if not line.startswith("#"))
 #: What a case that passes as exported may be refused for when more of it is fed.
-NOT_KNOWN = re.compile("not constant|open size|unknown length|hidden_size")
+NOT_KNOWN = re.compile("not constant|open size|unknown length")
 
 
 def cases_of(*op_types):
