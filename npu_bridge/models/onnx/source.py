@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,13 +38,12 @@ class OnnxSource(NamedTuple):
         return [value for value in self.model.graph.input if value.name not in self.weights]
 
 
-def parse(data: bytes) -> onnx.ModelProto | None:
-    """Give the model in `data`, or None if it holds none."""
-    try:
+def parse(data: bytes, what: str) -> onnx.ModelProto:
+    with contextlib.suppress(message.DecodeError):
         model = onnx.load_model_from_string(data)
-    except (message.DecodeError, RecursionError):
-        return None
-    return model if model.ir_version and model.HasField("graph") else None
+        if model.ir_version and model.HasField("graph"):
+            return model
+    raise ModelFormatError(f"{what} is no ONNX model, or is damaged or cut short.")
 
 
 def unpack(model: onnx.ModelProto, folder: Path | None, what: str) -> OnnxSource:
@@ -125,7 +125,8 @@ def _checkable(model: onnx.ModelProto) -> onnx.ModelProto:
     copy.CopyFrom(model)
     copy.opset_import.append(helper.make_opsetid("unknown", 1))
     for node in all_nodes(copy.graph):
-        if not onnx.defs.has(node.op_type, node.domain):
+        # The checker refuses the GroupNormalization of opset 18, which a later one has replaced.
+        if not onnx.defs.has(node.op_type, node.domain) or node.op_type == "GroupNormalization":
             node.domain = "unknown"
     for value in (*copy.graph.input, *copy.graph.output):
         if value.type.WhichOneof("value") in (None, "tensor_type"):

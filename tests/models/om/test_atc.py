@@ -182,7 +182,8 @@ def pooled():
         (f"{ONE_ROW} --input_fp16_nodes=z", "one of the inputs", mlp),
         (f"{ONE_ROW} --modify_mixlist=list.json", "allow_mix_precision", mlp),
         (f"{ONE_ROW} --insert_op_conf=none.cfg", "cannot be read", mlp),
-        ("--framework=5", "ONNX models cannot run here", mlp),
+        ("--framework=0", "Caffe models cannot run here", mlp),
+        ("--framework=5", "is no ONNX model", mlp),
         ("--soc_version=AscendA310", "Did you mean 'Ascend310'?", mlp),
         ("--soc_version=", "--soc_version is required", mlp),
         ("--input_shap=x:1", "Did you mean 'input_shape'?", mlp),
@@ -205,7 +206,7 @@ def test_what_is_no_frozen_graph_is_named(atc, tmp_path):
     for name, words in (
         ("export", "no frozen graph"),
         ("card.pb", "compiled for a card"),
-        ("net.onnx", "an ONNX"),
+        ("net.onnx", "use --framework=5"),
     ):
         atc(f"--model={name}", refusal=words)
     freeze(tmp_path / "saved_model.pb")
