@@ -52,15 +52,18 @@ def _convert(flags: Flags) -> None:
 
     lines = {line.strip() for line in kept.splitlines() if line.strip()}
     model, graph = convert(recipe, lines, is_onnx=flags["framework"] == atc_flags.ONNX)
-    # Serializing briefly takes twice the graph's size, which must not add to the trial's memory.
-    serialized = graph.SerializeToString(deterministic=True)
-    try_out(model, graph)
+    path = Path(f"{flags.get('output')}.om")
+    if is_trial:
+        try_out(model, graph)
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Written first, so that its bytes are freed before the trial, and put in place after it.
+        with files.atomic_path(path) as pending:
+            om_file.write(pending, model.description, graph.SerializeToString(deterministic=True))
+            try_out(model, graph)
     if flags.get("log", "").lower() in ("debug", "info"):
         _print(model)
     if not is_trial:
-        path = Path(f"{flags['output']}.om")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        om_file.write(path, model.description, serialized)
         use = f"It is for the emulated {recipe.soc_version}, and does not run on a card."
         print(printable(f"Wrote {path}. {use}"))
 
