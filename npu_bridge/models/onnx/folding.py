@@ -43,6 +43,8 @@ def fold(node: onnx.NodeProto, opset: int, inputs: Mapping[str, Array]) -> list[
         return None
     if opset < _RIGHT_SINCE.get(node.op_type, 0):
         return None
+    if node.op_type.startswith("Reduce") and inputs[node.input[0]].dtype == np.float16:
+        return None  # Before onnx 1.24 the evaluator sums them in float16.
     # What the evaluator cannot compute is left to the op's own function, and to its errors.
     with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")

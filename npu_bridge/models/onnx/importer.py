@@ -252,7 +252,7 @@ def _inferred(
             value.CopyFrom(helper.make_tensor_value_info(value.name, dtype, shapes[value.name]))
     del copy.graph.output[:]  # Their shapes are those of the export.
     with contextlib.suppress(shape_inference.InferenceError, onnx.checker.ValidationError):
-        copy = shape_inference.infer_shapes(copy, data_prop=True)
+        copy = shape_inference.infer_shapes(copy)
     return {value.name: value for value in (*copy.graph.value_info, *copy.graph.input)}
 
 

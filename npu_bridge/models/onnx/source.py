@@ -102,6 +102,8 @@ def _load_external_data(tensors: list[onnx.TensorProto], folder: Path | None, wh
         raise ModelFormatError(f"{what} has {total:,} bytes of weights, past the limit of 2 GiB.")
     for tensor in external:
         external_data_helper.load_external_data_for_tensor(tensor, str(base))
+        tensor.data_location = tensor.DEFAULT  # Older releases of onnx leave this to the caller.
+        del tensor.external_data[:]
 
 
 def _without_weights(model: onnx.ModelProto, weights: dict[str, Array]) -> onnx.ModelProto:
