@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 from npu_bridge.graph import facts, imported
 from npu_bridge.graph.nodes import data_inputs, make_node, node_name, tensor_name, type_list
 from npu_bridge.graph.walks import needed_by
-from npu_bridge.models.onnx.node import Array
+from npu_bridge.models.onnx.node import UNROUNDED_TAG, Array
 from npu_bridge.ops.layers.activations import CARD_OP_TAG, INSIDE
 
 
@@ -53,14 +53,15 @@ def _write_constant(node: tf.NodeDef, array: Array) -> None:
 
 def _tagged(graph: tf.Graph, group: list[tf.NodeDef], built: BuiltNode) -> list[tf.NodeDef]:
     *parts, own = group
-    taken = (tensor_name(source) for node in group for source in data_inputs(node))
-    sources = [s for s in dict.fromkeys(taken) if imported.owner(node_name(s)) != own.name]
-    floats = [s for s in sources if graph.get_tensor_by_name(s).dtype == tf.float32]
+    sources = _sources(group, own.name)
+    readers = [node for node in group if UNROUNDED_TAG not in node.attr]
+    data = _sources(readers, own.name)
+    floats = [s for s in data if graph.get_tensor_by_name(s).dtype == tf.float32]
     if only := _only_op(graph, parts, own, built):
         parts.remove(only)
         only.name, own = own.name, only
     elif built.card_family and floats:
-        entry = _entry(own.name, floats, [*parts, own])
+        entry = _entry(own.name, floats, readers)
         parts.insert(0, entry)
         for node in (entry, own):
             node.attr[imported.ENTRY_TAG].s = entry.name.encode()
@@ -72,6 +73,12 @@ def _tagged(graph: tf.Graph, group: list[tf.NodeDef], built: BuiltNode) -> list[
     own.attr[imported.INPUTS_TAG].list.SetInParent()
     own.attr[imported.INPUTS_TAG].list.s.extend(source.encode() for source in sources)
     return [*parts, own]
+
+
+def _sources(nodes: list[tf.NodeDef], owner: str) -> list[str]:
+    """Give the tensors that `nodes` take from outside the node `owner` and its parts."""
+    taken = (tensor_name(source) for node in nodes for source in data_inputs(node))
+    return [s for s in dict.fromkeys(taken) if imported.owner(node_name(s)) != owner]
 
 
 def _only_op(

@@ -10,10 +10,13 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge.base.messages import show
+from npu_bridge.compat.tf1.internals import tag_scope
 
 Array = NDArray[Any]
 #: A tensor for each output of a node. None stands for one that the node does not ask for.
 Results: TypeAlias = tf.Tensor | Sequence[tf.Tensor | None]
+#: On a part that takes an input past the node's entry.
+UNROUNDED_TAG = "_npu_onnx_unrounded"
 
 
 class UnsupportedError(Exception):
@@ -63,6 +66,12 @@ class Node:
     def input(self, position: int) -> tf.Tensor:
         """Give an input as data, which a precision mode rounds."""
         return self._values.tensor(self._proto.input[position])
+
+    def unrounded(self, position: int) -> tf.Tensor:
+        """Give an input that this node does not round, such as one on which sizes depend."""
+        data = self.input(position)
+        with tag_scope(UNROUNDED_TAG, "yes"):
+            return tf.identity(data)
 
     def constant(self, position: int) -> Array | None:
         """Give an input's value, if it is there and known before the model runs."""

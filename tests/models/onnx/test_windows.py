@@ -5,7 +5,8 @@ import pytest
 
 from tests.models.onnx.layer_cases import check, floats, ints, pick
 
-seeds = pytest.mark.parametrize("seed", range(24))
+MORE = [pytest.param(seed, marks=pytest.mark.long) for seed in range(12, 60)]
+seeds = pytest.mark.parametrize("seed", [*range(12), *MORE])
 
 
 def window(rng, dilated=True, modes=("VALID", "SAME_UPPER", "SAME_LOWER")):

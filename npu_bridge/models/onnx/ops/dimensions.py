@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.models.onnx.node import UnsupportedError
 
-Size = int | tf.Tensor
+Size: TypeAlias = int | tf.Tensor
 
 
 def rank_of(x: tf.Tensor) -> int:

@@ -183,11 +183,10 @@ def _along(axis: _Axis, x: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
 
 
 def _floats(node: Node, position: int) -> tf.Tensor:
-    """Give an input in float32. A constant is never rounded, since sizes depend on it."""
+    """Give an input in float32. It is not rounded, since sizes depend on it."""
     if not node.has_input(position):
         raise ValueError(f"its input {position} is missing")
-    fixed = node.constant(position)
-    return _float(node.input(position) if fixed is None else fixed)
+    return _float(node.unrounded(position))
 
 
 def _float(value: object) -> tf.Tensor:
