@@ -82,6 +82,7 @@ class Pipeline:
             "collectives": Collectives(settings.hccl_timeout),
             "convolutions": convolutions.in_parts,
             "layout": layout.channels_last,
+            "padded depthwise": convolutions.unfused,
             "calls": Calls(self.rewrite, extenders, define, settings.inlines_calls, must_open),
             **_observing(settings.taps, precision),
         }

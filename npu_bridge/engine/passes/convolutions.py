@@ -1,4 +1,4 @@
-"""Splits the filter gradient of a convolution over a very large batch."""
+"""Keeps convolutions away from the cases in which oneDNN is very slow, or crashes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.graph.nodes import altered, make_const, make_node, user_name
+from npu_bridge.graph.nodes import altered, make_const, make_node, type_list, user_name
 
 MOST_ELEMENTS = 2**26
 
@@ -17,6 +17,18 @@ def _original(node: tf.NodeDef, scope: Scope) -> tf.Operation | None:
     if scope.is_function or scope.is_in_loop(node.name):
         return None
     return scope.inlined.schema.graph.get_operation_by_name(user_name(node.name))
+
+
+def unfused(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+    """Keep a depthwise convolution with explicit padding from being fused with its bias.
+
+    oneDNN's fused kernel has no such padding, and aborts the process.
+    """
+    if node.op != "DepthwiseConv2dNative" or node.attr["padding"].s != b"EXPLICIT":
+        return [node]
+    inner = altered(node, node.input, f"{node.name}/_npu_unfused")
+    types = type_list([node.attr["T"].type])
+    return [inner, make_node(node.name, "IdentityN", [inner.name], T=types)]
 
 
 def in_parts(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:

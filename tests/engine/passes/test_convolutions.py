@@ -16,3 +16,11 @@ def test_the_parts_sum_to_the_whole(graph, monkeypatch, mode):
         stock.run(kernel.initializer), device.run(kernel.initializer)
         np.testing.assert_array_equal(device.run(gradient, feeds), stock.run(gradient, feeds))
         assert "SplitV" in ops_run_by(device, gradient, feeds)
+
+
+def test_a_padded_depthwise_convolution_takes_a_bias(graph):
+    x, padding = tf.placeholder(tf.float32, [1, 2, 2, 8]), [[0, 0], [1, 1], [1, 1], [0, 0]]
+    sums = tf.nn.depthwise_conv2d(x, tf.ones([3, 3, 8, 1]), [1] * 4, padding)
+    with device_session() as device:
+        y = device.run(tf.nn.bias_add(sums, tf.ones(8)) * 2, {x: np.ones((1, 2, 2, 8))})
+    np.testing.assert_array_equal(y, np.full((1, 2, 2, 8), 10))
