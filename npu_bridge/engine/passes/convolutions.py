@@ -7,7 +7,7 @@ import math
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.graph.nodes import altered, make_const, make_node, type_list, user_name
+from npu_bridge.graph.nodes import altered, make_const, make_node, user_name
 
 MOST_ELEMENTS = 2**26
 
@@ -27,8 +27,10 @@ def unfused(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     if node.op != "DepthwiseConv2dNative" or node.attr["padding"].s != b"EXPLICIT":
         return [node]
     inner = altered(node, node.input, f"{node.name}/_npu_unfused")
-    types = type_list([node.attr["T"].type])
-    return [inner, make_node(node.name, "IdentityN", [inner.name], T=types)]
+    # TensorFlow's optimizer would remove an Identity.
+    any_shape = tf.AttrValue(shape=tf.TensorShape(None).as_proto())
+    barrier = make_node(node.name, "EnsureShape", [inner.name], T=node.attr["T"], shape=any_shape)
+    return [inner, barrier]
 
 
 def in_parts(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
