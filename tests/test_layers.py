@@ -20,6 +20,7 @@ LAYERS = [
     {"engine"},
     {"optimizers", "models"},
     {"training", "eager", "inference", "acl", "ge"},
+    {"acl_c"},
     VENDOR,
     {"launch", "compare", "convert"},
     {"check"},

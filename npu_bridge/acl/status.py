@@ -198,13 +198,13 @@ def _with_status(
         try:
             value = call(*args, **kwargs)
         except _REFUSALS as error:
-            return fail(_record_failure(call.__name__, error))
+            return fail(record_failure(call.__name__, error))
         return succeed(value)
 
     return wrapper
 
 
-def _record_failure(call_name: str, error: BaseException) -> int:
+def record_failure(call_name: str, error: BaseException) -> int:
     """Keep the cause for `get_recent_err_msg`, and return its status."""
     if isinstance(error, runtime.StreamWorkError) and isinstance(error.__cause__, AclError):
         error = AclError(error.__cause__.status, f"Queued work failed. {error.__cause__}")

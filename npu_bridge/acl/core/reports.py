@@ -18,7 +18,13 @@ from npu_bridge.acl.core.contexts import find_stream
 from npu_bridge.acl.core.devices import timeout_seconds
 from npu_bridge.acl.core.state import AclState
 from npu_bridge.acl.core.streams import BlockingCallback, exiting
-from npu_bridge.acl.core.subscribers import Callback, StartedThread, Subscriber
+from npu_bridge.acl.core.subscribers import (
+    Callback,
+    StartedThread,
+    Subscriber,
+    current_thread,
+    find_thread,
+)
 from npu_bridge.acl.status import (
     AclError,
     Status,
@@ -96,7 +102,7 @@ def launch_callback(fn: Callable[[Any], object], user_data: Any, block: int, str
 @returns_status
 def process_report(timeout: int) -> None:
     """Run one callback. Wait at most `timeout` milliseconds for it, or without a limit for -1."""
-    thread = threading.current_thread()
+    thread = current_thread()
     subscriber = subscriber_of(state.current, threading.get_ident())
     if isinstance(thread, StartedThread) and thread.must_stop and subscriber.inbox.empty():
         raise SystemExit
@@ -158,7 +164,7 @@ def subscriber_of(process: AclState, thread_id: int) -> Subscriber:
         subscriber = process.subscribers.get(thread_id)
         # The system gives the id of a thread that has ended to a new one.
         if subscriber is None or not subscriber.is_alive:
-            thread = next((t for t in threading.enumerate() if t.ident == thread_id), None)
+            thread = find_thread(thread_id)
             subscriber = process.subscribers[thread_id] = Subscriber(thread_id, thread)
         return subscriber
 

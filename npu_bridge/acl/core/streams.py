@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from npu_bridge import runtime
 from npu_bridge.acl.core.handles import Resource
-from npu_bridge.acl.core.subscribers import Subscriber
+from npu_bridge.acl.core.subscribers import AnyThread, Subscriber, current_thread
 from npu_bridge.acl.status import AclError, Status
 
 #: Set when the program ends. No queued work starts after that.
@@ -19,7 +19,7 @@ exiting = threading.Event()
 class BlockingCallback(NamedTuple):
     """A callback that blocks its stream until `thread` has run it."""
 
-    thread: threading.Thread | None
+    thread: AnyThread | None
     stream: runtime.Stream
     number: int
     launch: Future[None]
@@ -46,7 +46,7 @@ class Blockers:
 
     def refuse_deadlock(self) -> None:
         for blocker in self.pending:
-            if blocker.thread is threading.current_thread() and not blocker.is_over:
+            if blocker.thread is current_thread() and not blocker.is_over:
                 raise AclError(
                     Status.RT_THREAD_SUBSCRIBE,
                     f"This wait would never end: {blocker.stream.name} is held by a blocking "

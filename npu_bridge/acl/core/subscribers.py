@@ -39,10 +39,49 @@ class StartedThread(threading.Thread):
         self.may_end.wait()
 
 
+class NativeThread:
+    """A thread of a C program. Python cannot tell when such a thread starts or ends."""
+
+    has_ended = False
+
+    def is_alive(self) -> bool:
+        return not self.has_ended
+
+
+AnyThread = threading.Thread | NativeThread
+_native_threads: dict[int, NativeThread] = {}
+
+
+def add_native_thread(thread_id: int) -> None:
+    _native_threads.setdefault(thread_id, NativeThread())
+
+
+def end_native_thread(thread_id: int) -> None:
+    if (thread := _native_threads.pop(thread_id, None)) is not None:
+        thread.has_ended = True
+
+
+def expect_thread(thread_id: int) -> None:
+    """Take an id that Python has not started for that of a native thread that has yet to call."""
+    thread = find_thread(thread_id)
+    # Python's stand-in for an earlier native thread with this id outlives that thread.
+    if thread_id and (thread is None or isinstance(thread, threading._DummyThread)):
+        add_native_thread(thread_id)
+
+
+def find_thread(thread_id: int) -> AnyThread | None:
+    known = (thread for thread in threading.enumerate() if thread.ident == thread_id)
+    return _native_threads.get(thread_id) or next(known, None)
+
+
+def current_thread() -> AnyThread:
+    return _native_threads.get(threading.get_ident()) or threading.current_thread()
+
+
 class Subscriber:
     """A thread that runs callbacks."""
 
-    def __init__(self, thread_id: int, thread: threading.Thread | None) -> None:
+    def __init__(self, thread_id: int, thread: AnyThread | None) -> None:
         self.thread_id = thread_id
         self.thread = thread
         self.streams: set[Resource] = set()

@@ -1,0 +1,74 @@
+"""Python's side of embed.c: the one entry for all calls, and the ends of threads and the program."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import functools
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+
+from npu_bridge import log
+from npu_bridge.acl.core import subscribers
+from npu_bridge.acl.status import recent
+from npu_bridge.acl_c import adapters, table
+from npu_bridge.acl_c.forwarding import CFunction
+from npu_bridge.base.messages import show
+
+_APP_LOG = "void aclAppLog(int level, char *func, char *file, uint32_t line, char *text)"
+
+_thread = threading.local()
+#: Each is called once TensorFlow is loaded, so that running work ends before its destructors run.
+_exit_watchers: list[Callable[[], None]] = []
+
+
+def connect(dispatch_address: int, watch_exit_address: int) -> None:
+    """Give the library the address of `_dispatch`."""
+    _exit_watchers.append(ctypes.PYFUNCTYPE(None)(watch_exit_address))
+    entry = ctypes.cast(_dispatch, ctypes.c_void_p)
+    ctypes.c_void_p.from_address(dispatch_address).value = entry.value
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)
+def _dispatch(name: bytes, slots: int) -> None:
+    try:
+        _handler(name)(slots)
+        while _exit_watchers and "tensorflow" in sys.modules:
+            _exit_watchers.pop()()
+    except BaseException as error:  # The slots still hold the result of a failure.
+        recent.message = (
+            f"{name.decode()} failed with 500000 (ACL_ERROR_INTERNAL_ERROR): {show(error)}"
+        )
+        log.warn(f"{recent.message}\n{traceback.format_exc().rstrip()}")
+
+
+@functools.cache
+def _handler(name: bytes) -> Callable[[int], object]:
+    match name:
+        case b"begin_thread":
+            return lambda _: subscribers.add_native_thread(threading.get_ident())
+        case b"end_thread":
+            return lambda _: subscribers.end_native_thread(threading.get_ident())
+        case b"end_program":
+            return lambda _: _end_program()
+        case b"recent_message":
+            return _recent_message
+        case b"app_log":
+            return CFunction(table.prototype(_APP_LOG), adapters.app_log)
+    return CFunction(table.prototype(table.named("function")[name.decode()]))
+
+
+def _recent_message(slots: int) -> None:
+    """Return a string that lives until the thread asks for a different one."""
+    text = recent.message.encode(errors="backslashreplace")
+    if getattr(_thread, "message", None) is None or _thread.message.value != text:
+        _thread.message = ctypes.create_string_buffer(text)
+    ctypes.c_void_p.from_address(slots).value = ctypes.addressof(_thread.message)
+
+
+def _end_program() -> None:
+    atexit._run_exitfuncs()  # It also forgets them, so a second call does nothing.
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
