@@ -14,6 +14,7 @@ from npu_bridge.estimator.npu import npu_plugin
 from npu_bridge.graph import card_ops
 from npu_bridge.ops import rounding
 from npu_bridge.runtime import chips
+from tests.acl.calls import start_afresh
 from tests.engine.passes.precision.conftest import either_rounder
 from tests.models.om.conftest import atc, tool
 from tests.models.om.test_atc import half, served
@@ -50,6 +51,19 @@ def chip(request, monkeypatch):
     monkeypatch.setenv("NPU_BRIDGE_SOC", f" {expected.name.lower()} ")
     assert runtime.chosen_chip().family == request.param
     return expected
+
+
+def test_only_a_boards_chip_has_the_device_mode_and_only_if_asked(chip, monkeypatch):
+    start_afresh()
+    assert acl.rt.get_run_mode() == (1, 0)
+    monkeypatch.setenv("NPU_BRIDGE_RUN_MODE", "device")
+    if chip.name in ("Ascend310", "Ascend310B1"):
+        assert acl.rt.get_run_mode() == (0, 0)
+    else:
+        assert acl.rt.get_run_mode()[1] != 0
+        assert f"The chip is {chip.name}." in acl.get_recent_err_msg()
+        with pytest.raises(runtime.ConfigurationError, match="needs the chip of a board"):
+            runtime.get_device(0)
 
 
 def computed(function, values, **options):

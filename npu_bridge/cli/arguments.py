@@ -11,7 +11,8 @@ from npu_bridge.base import environment
 from npu_bridge.base.messages import show
 from npu_bridge.launch import dialect
 from npu_bridge.launch.ranks import MAX_RANKS
-from npu_bridge.runtime.machine import SOC_VARIABLE
+from npu_bridge.runtime.chips import run_mode_named
+from npu_bridge.runtime.machine import RUN_MODE_VARIABLE, SOC_VARIABLE, shares_memory
 
 
 def integer(least: int, most: int | None = None) -> Callable[[str], int]:
@@ -52,6 +53,21 @@ def export_soc(parser: argparse.ArgumentParser, flag: str | None) -> None:
         if flag is not None:
             environment.export(**{SOC_VARIABLE: runtime.chip_named(flag, "--soc").name})
         runtime.chosen_chip()
+    except ValueError as error:
+        parser.error(str(error))
+
+
+def add_run_mode(parser: argparse.ArgumentParser) -> None:
+    purpose = "'device' runs AscendCL as on a board, with one memory (default: 'host')"
+    parser.add_argument("--run-mode", metavar="MODE", help=purpose)
+
+
+def export_run_mode(parser: argparse.ArgumentParser, flag: str | None) -> None:
+    """Pass ``--run-mode`` on to every process of the job, and check that the chip has that mode."""
+    try:
+        if flag is not None:
+            environment.export(**{RUN_MODE_VARIABLE: run_mode_named(flag, "--run-mode")})
+        shares_memory()
     except ValueError as error:
         parser.error(str(error))
 

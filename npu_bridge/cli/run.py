@@ -13,7 +13,15 @@ import signal
 import sys
 
 from npu_bridge.base.messages import show
-from npu_bridge.cli.arguments import add_dialect, add_ranks, add_soc, export_dialect, export_soc
+from npu_bridge.cli.arguments import (
+    add_dialect,
+    add_ranks,
+    add_run_mode,
+    add_soc,
+    export_dialect,
+    export_run_mode,
+    export_soc,
+)
 from npu_bridge.distributed.errors import NEEDS_EXTRA
 from npu_bridge.launch.command import prepare
 from npu_bridge.launch.ranks import run_ranks
@@ -22,7 +30,7 @@ _USAGE = """npu-bridge run [PYTHON_FLAGS] script.py [ARGS]
        npu-bridge run [PYTHON_FLAGS] -m module [ARGS]
        npu-bridge run bash train.sh [ARGS]
        npu-bridge run -n RANKS ...      (any of these, once for each device)"""
-_WITH_VALUE = ("-n", "--ranks", "--soc", "--tensorflow")
+_WITH_VALUE = ("-n", "--ranks", "--run-mode", "--soc", "--tensorflow")
 _OWN_OPTIONS = ("-h", "--help", *_WITH_VALUE)
 # A shell's exit codes.
 _CANNOT_EXECUTE = 126
@@ -38,6 +46,7 @@ def main(arguments: list[str]) -> int:
     )
     add_ranks(parser)
     add_soc(parser)
+    add_run_mode(parser)
     add_dialect(parser)
     # Only the first options are ours. The rest, Python's flags included, belong to the command.
     count = 0
@@ -46,6 +55,7 @@ def main(arguments: list[str]) -> int:
     options, arguments = parser.parse_args(arguments[:count]), arguments[count:]
     export_dialect(parser, options.tensorflow)
     export_soc(parser, options.soc)
+    export_run_mode(parser, options.run_mode)
     if arguments[:1] == ["--"]:
         arguments = arguments[1:]
     if not arguments or not arguments[0]:

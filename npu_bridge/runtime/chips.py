@@ -42,6 +42,8 @@ class Chip:
     has_float32: bool = False
     #: Whether a float16 sigmoid is rounded, and saturates, at each step of ``1 / (1 + exp(-x))``.
     rounds_inside_sigmoid: bool = False
+    #: Whether programs can run on the chip's own CPU, as on a board, and share its memory.
+    has_device_mode: bool = False
 
     def default_mode(self, *, is_training: bool) -> str:
         return (is_training and self.training_mode) or self.inference_mode
@@ -84,6 +86,7 @@ CHIPS = (
         memory=8 * _GIB,
         table_name="ascend310",
         rounds_inside_sigmoid=True,
+        has_device_mode=True,
     ),
     Chip(
         name="Ascend310P3",
@@ -98,6 +101,7 @@ CHIPS = (
         names="310B[1-7]?",
         memory=12 * _GIB,
         table_name="ascend310b",
+        has_device_mode=True,
     ),
 )
 #: The chips that have less than the rest of their family.
@@ -114,6 +118,14 @@ def chip_named(name: object, source: str = "soc") -> Chip:
     examples = ", ".join(f"{chip.name} ({chip.family})" for chip in CHIPS)
     hint = suggestion(str(name), (chip.name for chip in CHIPS))
     raise ConfigurationError(f"{must_be(source, f'a chip, such as {examples}', name)}.{hint}")
+
+
+def run_mode_named(name: object, source: str = "run_mode") -> str:
+    """Return "host" or "device", which may be spelt as ``ACL_DEVICE`` is, in any letter case."""
+    mode = str(name).strip().lower().removeprefix("acl_")
+    if mode not in ("host", "device"):
+        raise ConfigurationError(must_be(source, "'host' or 'device'", name))
+    return mode
 
 
 def differences(old: Chip, new: Chip) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from npu_bridge.base import environment
 from npu_bridge.base.messages import must_be, show
-from npu_bridge.runtime.chips import ASCEND_910, Chip, chip_named
+from npu_bridge.runtime.chips import ASCEND_910, CHIPS, Chip, chip_named, run_mode_named
 from npu_bridge.runtime.device import Device
 from npu_bridge.runtime.errors import ConfigurationError, InvalidDeviceError
 from npu_bridge.runtime.locking import bookkeeping
@@ -21,8 +21,9 @@ from npu_bridge.runtime.visibility import VISIBLE_VARIABLE, listed_devices
 
 HOST_ID = -1
 SOC_VARIABLE = "NPU_BRIDGE_SOC"
+RUN_MODE_VARIABLE = "NPU_BRIDGE_RUN_MODE"
 
-_KEYS = ("soc", "device_count", "device_memory")
+_KEYS = ("soc", "run_mode", "device_count", "device_memory")
 _DEVICE_VARIABLES = ("ASCEND_DEVICE_ID", "DEVICE_ID")
 
 _settings: dict[str, Any] = {}
@@ -109,11 +110,25 @@ def soc_name() -> str:
     return _setting("soc") or ASCEND_910.name
 
 
+def shares_memory() -> bool:
+    """Return whether the user has asked for a board's run mode, in which there is one memory."""
+    if _setting("run_mode") != "device":
+        return False
+    if not _devices and not ((chip := chosen_chip()) and chip.has_device_mode):
+        boards = " or ".join(each.name for each in CHIPS if each.has_device_mode)
+        raise ConfigurationError(
+            f"The run mode 'device' (--run-mode, {RUN_MODE_VARIABLE}) needs the chip of a board, "
+            f"such as {boards} (--soc, {SOC_VARIABLE}). The chip is {soc_name()}."
+        )
+    return True
+
+
 def get_device(device_id: int) -> Device:
     """Return the device of this logical number, which is the same object on every call."""
     with bookkeeping:
         device_id = _check_device_id(device_id, "device_id")
         if device_id not in _devices:
+            shares_memory()  # It refuses a run mode that the chip lacks.
             # From here on the machine is fixed, whatever becomes of the environment.
             _settings.update({key: _setting(key) for key in _KEYS})
             _settings["listed_devices"] = _listed_devices()
@@ -173,6 +188,8 @@ def _setting(key: str) -> Any:
 def _parse(key: str, value: object, source: str) -> int | str:
     if key == "soc":
         return chip_named(value, source).name
+    if key == "run_mode":
+        return run_mode_named(value, source)
     is_size = key == "device_memory"
     number = _as_int(value)
     if isinstance(value, str):

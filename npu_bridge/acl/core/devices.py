@@ -9,15 +9,16 @@ from npu_bridge.acl.core.state import AclState
 from npu_bridge.acl.core.streams import AclContext, AclStream
 from npu_bridge.acl.status import AclError, Status, integer, releases, returns_pair, returns_status
 from npu_bridge.runtime.locking import bookkeeping
+from npu_bridge.runtime.machine import shares_memory
 
-_ACL_HOST = 1
+_ACL_DEVICE, _ACL_HOST = 0, 1
 
 
 @returns_pair(lambda: _ACL_HOST)
 def get_run_mode() -> int:
-    """Return ``ACL_HOST``. Helper libraries ask before `init`."""
+    """Return ``ACL_HOST``, or ``ACL_DEVICE`` on a board. Helper libraries ask before `init`."""
     state.unfinalized()
-    return _ACL_HOST
+    return _ACL_DEVICE if shares_memory() else _ACL_HOST
 
 
 @returns_pair(int)

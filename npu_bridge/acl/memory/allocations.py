@@ -14,6 +14,7 @@ from npu_bridge.runtime.locking import bookkeeping
 #: NaN as a float of any width, and -1 as an integer.
 FRESH_BYTE = 0xFF
 _CHUNK = 2 * 1024**2
+_MOST_FILLED_AT_ONCE = 64 * 1024**2
 
 
 class Allocator(NamedTuple):
@@ -54,9 +55,16 @@ class Allocation(UsedByStreams):
     is_freed: bool = False
     _fresh_chunks: bytearray | None = None
 
+    @property
+    def is_addressable(self) -> bool:
+        """Whether the program's pointer is the real address, which it can use without a call."""
+        return self.start == self.block.address
+
     def fill_with_junk(self) -> None:
         """Fill with `FRESH_BYTE`. A large one is filled as it is used, to save host memory."""
-        if self.size <= 4096:
+        if self.is_addressable:  # Filling it later would overwrite what the program has stored.
+            ctypes.memset(self.block.address, FRESH_BYTE, min(self.size, _MOST_FILLED_AT_ONCE))
+        elif self.size <= 4096:
             ctypes.memset(self.block.address, FRESH_BYTE, self.size)
         else:
             self._fresh_chunks = bytearray(b"\1") * -(-self.size // _CHUNK)

@@ -20,6 +20,7 @@ from npu_bridge.acl.status import (
     returns_status,
     returns_values,
 )
+from npu_bridge.runtime.machine import shares_memory
 
 #: By number, with whether the source and the destination are on the device.
 _KINDS = (
@@ -139,7 +140,7 @@ def _copy_regions(dst: int, dst_max: int, src: int, count: int, kind: int) -> tu
 
 def _check_direction(target: Region, source: Region, kind: int) -> None:
     sides = (source.is_on_device, target.is_on_device)
-    if kind >= len(_KINDS) or sides == _KINDS[kind][1] or not any(sides):
+    if kind >= len(_KINDS) or sides == _KINDS[kind][1] or not any(sides) or shares_memory():
         return
     name = _KINDS[kind][0]
     source.check_pages()

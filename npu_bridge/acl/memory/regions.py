@@ -17,6 +17,7 @@ from npu_bridge.acl.memory import pages
 from npu_bridge.acl.memory.allocations import Allocation
 from npu_bridge.acl.memory.exported_buffers import ExportedBuffer, ForeignBuffer
 from npu_bridge.acl.status import AclError, Status
+from npu_bridge.runtime.machine import shares_memory
 
 
 @dataclass(eq=False, slots=True)
@@ -66,12 +67,14 @@ class Region:
         return Region(self.name, self.address, count, self.write, self.backing)
 
     def is_on(self, device: runtime.Device) -> bool:
+        """Whether `device` can use these bytes. On a board it can use the host's too."""
         owner = None if self.allocation is None else self.allocation.device
-        return owner is not None and owner.memory is device.memory
+        return shares_memory() if owner is None else owner.memory is device.memory
 
     def require_on(self, device: runtime.Device) -> Region:
         if not self.is_on(device):
             raise self.refusal(f"is not memory of NPU {device.id}")
+        self.check_pages()
         return self
 
     def refusal(self, fault: str, status: Status = Status.RT_PARAM_INVALID) -> AclError:

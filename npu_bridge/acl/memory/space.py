@@ -12,6 +12,7 @@ from npu_bridge.acl.memory.ranges import RangeIndex
 from npu_bridge.acl.memory.regions import Region
 from npu_bridge.acl.status import AclError, Status, integer
 from npu_bridge.runtime.locking import bookkeeping
+from npu_bridge.runtime.machine import shares_memory
 
 # No host has addresses this high. They are handed out in order and never again, so one below the
 # next that is in no allocation has been freed.
@@ -34,14 +35,10 @@ class AddressSpace:
     def allocate_on(self, device: runtime.Device, size: int, allocator: Allocator) -> int:
         reservation = device.memory.reserve(size, allocator.name)
         try:
-            block = pages.Block(size)
+            block, start, span = self._real_range(size) if shares_memory() else self._range(size)
         except MemoryError:
             reservation.release()
             raise
-        span = size + -size % _DEVICE_ALIGNMENT + _DEVICE_ALIGNMENT
-        with bookkeeping:
-            start = self._next_device_address
-            self._next_device_address = start + span
         allocation = Allocation(allocator, block, start, size, span, device, reservation)
         allocation.fill_with_junk()
         return self._add(allocation)
@@ -51,18 +48,8 @@ class AddressSpace:
             raise MemoryError(
                 f"{size} bytes are more than the host's {runtime.format_bytes(pages.HOST_BYTES)}."
             )
-        span = max(1 << size.bit_length(), pages.ALIGNMENT)
-        with bookkeeping:
-            waiting = self._freed_host.get(span)
-            if waiting and len(waiting) > min(
-                _QUARANTINED_BLOCKS, max(_QUARANTINED_BYTES // span, 1)
-            ):
-                freed = waiting.popleft()
-                self._index.remove(freed)
-                block = freed.block
-            else:
-                block = pages.Block(span)
-            return self._add(Allocation(HOST, block, block.address, size, span))
+        block, start, span = self._real_range(size)
+        return self._add(Allocation(HOST, block, start, size, span))
 
     def free(self, pointer: object, allocator: Allocator) -> None:
         address = integer("ptr", pointer, 1)
@@ -103,9 +90,33 @@ class AddressSpace:
     def host_region(self, pointer: object, count: int) -> Region:
         """Return bytes that the host itself is to read."""
         region = self.region("ptr", pointer, count, write=False)
-        if region.is_on_device:
+        if region.is_on_device and not shares_memory():
             raise region.refusal("is device memory. Copy it to the host first, with acl.rt.memcpy")
         return region
+
+    def _range(self, size: int) -> tuple[pages.Block, int, int]:
+        """Return a block, and the start and span of addresses for it that the host cannot use."""
+        block = pages.Block(size)
+        span = size + -size % _DEVICE_ALIGNMENT + _DEVICE_ALIGNMENT
+        with bookkeeping:
+            start = self._next_device_address
+            self._next_device_address = start + span
+        return block, start, span
+
+    def _real_range(self, size: int) -> tuple[pages.Block, int, int]:
+        """Return a block, and the start and span of its own addresses."""
+        span = max(1 << size.bit_length(), pages.ALIGNMENT)
+        with bookkeeping:
+            waiting = self._freed_host.get(span)
+            if waiting and len(waiting) > min(
+                _QUARANTINED_BLOCKS, max(_QUARANTINED_BYTES // span, 1)
+            ):
+                freed = waiting.popleft()
+                self._index.remove(freed)
+                block = freed.block
+            else:
+                block = pages.Block(span)
+        return block, block.address, span
 
     def _is_freed(self, address: int, allocation: Allocation | None) -> bool:
         if allocation is not None:
@@ -135,8 +146,9 @@ class AddressSpace:
         allocation.is_freed = True
         self._live.discard(allocation)
         if allocation.reservation is not None:
-            self._index.remove(allocation)
             allocation.reservation.release()
+        if not allocation.is_addressable:
+            self._index.remove(allocation)
         else:
             allocation.block.drop_contents()
             self._freed_host.setdefault(allocation.span, collections.deque()).append(allocation)
