@@ -28,9 +28,7 @@ def unfused(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
         return [node]
     inner = altered(node, node.input, f"{node.name}/_npu_unfused")
     # TensorFlow's optimizer would remove an Identity.
-    any_shape = tf.AttrValue(shape=tf.TensorShape(None).as_proto())
-    barrier = make_node(node.name, "EnsureShape", [inner.name], T=node.attr["T"], shape=any_shape)
-    return [inner, barrier]
+    return [inner, make_node(node.name, "Snapshot", [inner.name], T=node.attr["T"])]
 
 
 def in_parts(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:

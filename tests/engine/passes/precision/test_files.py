@@ -85,7 +85,7 @@ def test_a_broken_file_is_named(saved, read, text, message):
         ("black-list", "MaxPool", "asks for MaxPool in float32, which that op lacks"),
         ("white-list", "FakeQuantWithMinMaxArgs", "in float16, which that op lacks"),
         ("white-list", "Cholesky", "not in the card's op table"),
-        ("black-list", "layernorm", "only a card's compiler makes"),
+        ("black-list", "layernormgrad", "only a card's compiler makes"),
     ],
 )
 def test_an_entry_that_can_have_no_effect_says_why(saved, warnings_logged, colour, name, warning):
