@@ -21,6 +21,7 @@ _COMMANDS = {
     "msame": "run an .om model on files of input",
     "ais_bench": "run an .om model on batches of files, and summarize its times",
     "npu-smi": "list the emulated devices, as the vendor's tool lists cards",
+    "toolkit": "write a folder like the vendor's toolkit, to build C and C++ programs with",
     "profile": "summarize a profile",
     "shard": "shard a model over several devices",
     "info": "show versions, devices and the AdamW variant in use",

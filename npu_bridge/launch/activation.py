@@ -35,8 +35,8 @@ _TENSORFLOW_PACKAGES = {
 }
 #: Importing these parts of this package does not enable TensorFlow, unless they import it.
 _LAZY_PARTS = (
-    *("__main__", "acl", "base", "check", "cli", "convert", "compat.libraries", "compat.quiet"),
-    *("ge", "inference", "launch", "log", "models", "options", "runtime"),
+    *("__main__", "acl", "acl_c", "base", "check", "cli", "convert", "compat.libraries"),
+    *("compat.quiet", "ge", "inference", "launch", "log", "models", "options", "runtime"),
 )
 
 

@@ -8,14 +8,15 @@ import sys
 from pathlib import Path
 
 from npu_bridge.base import environment
-from npu_bridge.launch import defaults, interpreters
+from npu_bridge.launch import defaults, interpreters, toolkit
 
 
 def prepare(words: list[str], cache: Path | None = None) -> tuple[list[str], dict[str, str]]:
     variables = environment.snapshot()
     # TF_ENABLE_ONEDNN_OPTS is left alone: oneDNN changes which ops fail and where NaNs appear.
     defaults.set_defaults(variables)
-    interpreters.add_to(variables, cache)
+    interpreters.add_to(variables)
+    toolkit.add_to(variables, cache)
     return command_line(words, variables["PATH"]), variables
 
 
