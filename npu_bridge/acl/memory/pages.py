@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import fcntl
 import mmap
 import os
+import struct
 import sys
 
 import numpy as np
@@ -21,6 +23,11 @@ _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if _IS_LINUX else 0)
 _MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 # Within the limits that every system has on a pipe's buffer and on the pieces of one call.
 _PROBES_PER_CALL = 512
+# Asking about each page takes half as long as copying it, so a large range is checked by mappings.
+_LEAST_QUERIED = 1024**2
+_PROCMAP_QUERY, _QUERY_READABLE, _QUERY_WRITABLE = 0xC0686611, 1, 2
+#: Of Linux's ``struct procmap_query``: size, query_flags, query_addr, vma_end and inode.
+_QUERY = struct.Struct("=QQQ8xQ24xQ32x")
 
 _libc = ctypes.CDLL(None)
 _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
@@ -61,7 +68,24 @@ def is_accessible(address: int, size: int, *, write: bool) -> bool:
     """Whether touching these bytes is safe. It changes none of them."""
     if size > HOST_BYTES or address + size >= 2**63:
         return False
+    if size >= _LEAST_QUERIED and _is_anonymous_memory(address, size, write):
+        return True
     return _madvise_succeeds(address, size, write) or _pipe_accepts(address, size, write)
+
+
+def _is_anonymous_memory(address: int, size: int, write: bool) -> bool:
+    """Whether usable mappings of no file cover the range. Before Linux 6.11 it always says no."""
+    flags, end = _QUERY_WRITABLE if write else _QUERY_READABLE, address + size
+    try:
+        with open("/proc/self/maps", "rb", buffering=0) as maps:
+            while address < end:
+                query = _QUERY.pack(_QUERY.size, flags, address, 0, 0)
+                *_, address, inode = _QUERY.unpack(fcntl.ioctl(maps, _PROCMAP_QUERY, query))
+                if inode:  # A page past the end of its file is mapped, and still faults.
+                    return False
+    except OSError:
+        return False
+    return True
 
 
 def _madvise_succeeds(address: int, size: int, write: bool) -> bool:
