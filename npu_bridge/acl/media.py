@@ -6,6 +6,7 @@ from npu_bridge.acl.images.codecs import (
     dvpp_jpeg_decode_async,
     dvpp_jpeg_encode_async,
     dvpp_jpeg_get_image_info,
+    dvpp_jpeg_get_image_info_v2,
     dvpp_jpeg_predict_dec_size,
     dvpp_jpeg_predict_enc_size,
     dvpp_png_decode_async,
@@ -26,6 +27,7 @@ from npu_bridge.acl.images.descriptions import (
 from npu_bridge.acl.images.vpc import (
     dvpp_vpc_batch_crop_and_paste_async,
     dvpp_vpc_batch_crop_async,
+    dvpp_vpc_batch_crop_resize_async,
     dvpp_vpc_convert_color_async,
     dvpp_vpc_crop_and_paste_async,
     dvpp_vpc_crop_async,

@@ -32,3 +32,38 @@ def set_attr_list_list_int(attr: int, name: str, lengths: list[int], rows: list[
         for row, length in zip(rows, lengths, strict=True)
     ]
     return acl.op.set_attr_list_list_int(attr, name, lists)
+
+
+def compile_operator(op_type: str, inputs: list[int], outputs: list[int], attr: int) -> int:
+    """Build an operator, which stays in the cache for its runs."""
+    handle, status = acl.op.create_handle(op_type, inputs, outputs, attr)
+    return status or acl.op.destroy_handle(handle)
+
+
+def batch_crop(
+    channel: int, inputs: int, counts: list[int], outputs: int, crops: int, stream: int
+) -> tuple[int, int]:
+    areas = _areas("crops", crops, counts)
+    return acl.media.dvpp_vpc_batch_crop_async(channel, inputs, counts, outputs, areas, stream)
+
+
+def batch_crop_resize(
+    channel: int, inputs: int, counts: list[int], outputs: int, crops: int, config: int, stream: int
+) -> tuple[int, int]:
+    areas = _areas("crops", crops, counts)
+    return acl.media.dvpp_vpc_batch_crop_resize_async(
+        channel, inputs, counts, outputs, areas, config, stream
+    )
+
+
+def batch_crop_and_paste(
+    channel: int, inputs: int, counts: list[int], outputs: int, crops: int, pastes: int, stream: int
+) -> tuple[int, int]:
+    areas = _areas("crops", crops, counts), _areas("pastes", pastes, counts)
+    return acl.media.dvpp_vpc_batch_crop_and_paste_async(
+        channel, inputs, counts, outputs, *areas, stream
+    )
+
+
+def _areas(name: str, address: int, counts: list[int]) -> list[int]:
+    return list(values.array_at(name, address, ctypes.c_size_t, sum(counts)))

@@ -211,5 +211,7 @@ static int64_t forward(const char *name, Slot *slots) {
         dispatch(name, slots);
     }
     pthread_setcancelstate(cancel_state, NULL);
+    /* Programs end their loop of this call by cancelling its thread. */
+    if (!strcmp(name, "aclrtProcessReport")) pthread_testcancel();
     return slots[0].integer;
 }

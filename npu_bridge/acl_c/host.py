@@ -1,4 +1,4 @@
-"""Python's side of embed.c: the one entry for all calls, and the ends of threads and the program."""
+"""Python's side of embed.c: the entry for all calls, and the ends of threads and the program."""
 
 from __future__ import annotations
 
@@ -69,6 +69,7 @@ def _recent_message(slots: int) -> None:
 
 
 def _end_program() -> None:
-    atexit._run_exitfuncs()  # It also forgets them, so a second call does nothing.
+    # There is no public way without finalizing Python. A second call does nothing.
+    atexit._run_exitfuncs()  # noqa: SLF001
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()

@@ -75,7 +75,8 @@ def _declaration(entry: Entry) -> str:
         case "constants":
             # Only an enum is a constant expression in C, and C++ warns of mixing two enums.
             members = _members(body)
-            return f"#ifdef __cplusplus\nstatic const int\n{members};\n#else\nenum {{\n{members}\n}};\n#endif"
+            in_cpp, in_c = f"static const int\n{members};", f"enum {{\n{members}\n}};"
+            return f"#ifdef __cplusplus\n{in_cpp}\n#else\n{in_c}\n#endif"
         case "struct":
             lines = "".join(f"    {_field(field)};\n" for field in table.fields(body))
             return f"typedef struct {name} {{\n{lines}}} {name};"

@@ -12,6 +12,9 @@ from npu_bridge.acl.memory import pages
 from npu_bridge.acl.status import invalid
 from npu_bridge.acl_c import table
 
+#: A wrong count must not make a list that fills the memory.
+_MOST_ITEMS = 2**20
+
 
 @functools.cache
 def c_type(name: str) -> Any:
@@ -44,6 +47,8 @@ def array_at(name: str, address: int, item: Any, count: int, *, write: bool = Fa
         raise invalid(f"The length of {name}", "at least 0", count)
     if count and not address:
         raise invalid(name, "a pointer that is not null", address)
+    if not write and count > _MOST_ITEMS:
+        raise invalid(f"The length of {name}", f"at most {_MOST_ITEMS}", count)
     size = count * ctypes.sizeof(item)
     if count and not pages.is_accessible(address, size, write=write):
         rule = f"a pointer to {size} bytes that the host can {'write' if write else 'read'}"
@@ -54,6 +59,8 @@ def array_at(name: str, address: int, item: Any, count: int, *, write: bool = Fa
 def to_python(value: Any) -> Any:
     """Copy what ctypes has read: an array to a list, a struct to a dict, and bytes to a string."""
     if isinstance(value, ctypes.Array):
+        if value._type_ is ctypes.c_char:
+            return os.fsdecode(value.value)
         return [to_python(item) for item in value]
     if isinstance(value, _Struct):
         return value.as_dict()

@@ -65,7 +65,7 @@ def expect_thread(thread_id: int) -> None:
     """Take an id that Python has not started for that of a native thread that has yet to call."""
     thread = find_thread(thread_id)
     # Python's stand-in for an earlier native thread with this id outlives that thread.
-    if thread_id and (thread is None or isinstance(thread, threading._DummyThread)):
+    if thread_id and (thread is None or isinstance(thread, threading._DummyThread)):  # noqa: SLF001
         add_native_thread(thread_id)
 
 

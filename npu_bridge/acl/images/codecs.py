@@ -37,6 +37,9 @@ _ENCODED = (1, 2, 7, 8, 9, 10)
 _LEAST_SIDE = 32
 #: Room for a JPEG's headers and tables.
 _HEADER_BYTES = 4096
+#: The vendor's numbers for a JPEG's subsampling, by the luma samples to one of chroma.
+_SUBSAMPLINGS = {(1, 1): 0, (2, 1): 1, (2, 2): 2, (1, 2): 4, (4, 1): 5}
+_GREY_JPEG, _OTHER_JPEG = 3, 1000
 _COUNT = np.dtype(np.uint32)
 
 
@@ -44,6 +47,16 @@ _COUNT = np.dtype(np.uint32)
 def dvpp_jpeg_get_image_info(data: int, size: int) -> tuple[int, int, int]:
     """Return ``width, height, components, ret``, from host memory."""
     return _info("JPEG", data, size)
+
+
+@returns_values(0, 0, 0, _OTHER_JPEG)
+def dvpp_jpeg_get_image_info_v2(data: int, size: int) -> tuple[int, int, int, int]:
+    """Return ``width, height, components, subsampling, ret``."""
+    with _opened("JPEG", _host_bytes(data, size)) as image:
+        luma, *chroma = ((across, down) for _, across, down, _ in vars(image)["layer"])
+        ratio = (luma[0] // (chroma[0][0] or 1), luma[1] // (chroma[0][1] or 1)) if chroma else None
+        subsampling = _SUBSAMPLINGS.get(ratio, _OTHER_JPEG) if ratio else _GREY_JPEG
+        return *image.size, 1 + len(chroma), subsampling
 
 
 @returns_values(0, 0, 0)

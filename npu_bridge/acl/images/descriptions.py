@@ -106,8 +106,17 @@ def _generate_calls(noun: str, kind: type[Resource], **most: int) -> dict[str, C
     return {call.__name__: call for call in calls}
 
 
+def _edge_setter(edge: str) -> Callable[[int, int], int]:
+    def set_edge(config: int, offset: int) -> None:
+        roi = find(Roi, config)
+        roi.area = _area(*(roi.area._asdict() | {edge: offset}).values())
+
+    return returns_status(named(f"dvpp_set_roi_config_{edge}", set_edge))
+
+
 #: By their names in `acl.media`.
 GENERATED_CALLS = {
+    **{call.__name__: call for call in map(_edge_setter, Area._fields)},
     **_generate_calls(
         "pic_desc",
         Picture,

@@ -91,6 +91,20 @@ def dvpp_vpc_batch_crop_async(
 
 
 @returns_pair(int)
+def dvpp_vpc_batch_crop_resize_async(
+    channel: int,
+    sources: int,
+    counts: list[int],
+    targets: int,
+    crops: list[int],
+    config: int,
+    stream: int,
+) -> int:
+    _queue(channel, stream, _batch(sources, counts, targets, crops, None, config))
+    return targets
+
+
+@returns_pair(int)
 def dvpp_vpc_batch_crop_and_paste_async(
     channel: int,
     sources: int,
@@ -107,7 +121,12 @@ def dvpp_vpc_batch_crop_and_paste_async(
 
 
 def _batch(
-    sources: int, counts: object, targets: int, crops: object, pastes: list[int] | None
+    sources: int,
+    counts: object,
+    targets: int,
+    crops: object,
+    pastes: list[int] | None,
+    config: int | None = None,
 ) -> list[_Resize]:
     inputs, outputs = (find(Batch, handle).pictures for handle in (sources, targets))
     numbers = each_of("counts", counts, lambda name, count: integer(name, count, 0, len(outputs)))
@@ -119,7 +138,7 @@ def _batch(
     if len(repeated) > min(len(outputs), len(areas), len(places)):
         raise invalid("The sum of counts", "at most the number of outputs and areas", len(repeated))
     jobs = zip(repeated, outputs, areas, places, strict=False)
-    return [_Resize(a.handle, b.handle, crop, paste, None) for a, b, crop, paste in jobs]
+    return [_Resize(a.handle, b.handle, crop, paste, config) for a, b, crop, paste in jobs]
 
 
 def _queue(channel: int, stream: int, jobs: list[_Resize]) -> None:
