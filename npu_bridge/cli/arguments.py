@@ -1,4 +1,7 @@
-"""Arguments that several commands take."""
+"""Arguments that several commands take.
+
+The runtime is imported only for a chip or a run mode, since it is a third of a launch's time.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,10 @@ import argparse
 import re
 from collections.abc import Callable
 
-from npu_bridge import runtime
 from npu_bridge.base import environment
 from npu_bridge.base.messages import show
 from npu_bridge.launch import dialect
 from npu_bridge.launch.ranks import MAX_RANKS
-from npu_bridge.runtime.chips import run_mode_named
-from npu_bridge.runtime.machine import RUN_MODE_VARIABLE, SOC_VARIABLE, shares_memory
 
 
 def integer(least: int, most: int | None = None) -> Callable[[str], int]:
@@ -49,10 +49,14 @@ def add_soc(parser: argparse.ArgumentParser) -> None:
 
 def export_soc(parser: argparse.ArgumentParser, flag: str | None) -> None:
     """Pass ``--soc`` on to every process of the job, or else check the variable."""
+    if flag is None and not environment.variable("NPU_BRIDGE_SOC"):
+        return
+    from npu_bridge.runtime import chips, machine
+
     try:
         if flag is not None:
-            environment.export(**{SOC_VARIABLE: runtime.chip_named(flag, "--soc").name})
-        runtime.chosen_chip()
+            environment.export(**{machine.SOC_VARIABLE: chips.chip_named(flag, "--soc").name})
+        machine.chosen_chip()
     except ValueError as error:
         parser.error(str(error))
 
@@ -64,10 +68,15 @@ def add_run_mode(parser: argparse.ArgumentParser) -> None:
 
 def export_run_mode(parser: argparse.ArgumentParser, flag: str | None) -> None:
     """Pass ``--run-mode`` on to every process of the job, and check that the chip has that mode."""
+    if flag is None and not environment.variable("NPU_BRIDGE_RUN_MODE"):
+        return
+    from npu_bridge.runtime import chips, machine
+
     try:
         if flag is not None:
-            environment.export(**{RUN_MODE_VARIABLE: run_mode_named(flag, "--run-mode")})
-        shares_memory()
+            mode = chips.run_mode_named(flag, "--run-mode")
+            environment.export(**{machine.RUN_MODE_VARIABLE: mode})
+        machine.shares_memory()
     except ValueError as error:
         parser.error(str(error))
 

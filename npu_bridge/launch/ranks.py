@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from npu_bridge.base.messages import must_be
-from npu_bridge.runtime.visibility import VISIBLE_VARIABLE, listed_devices
 
 MAX_RANKS = 256
 
@@ -94,6 +93,9 @@ def run_ranks(command: list[str], environment: Mapping[str, str], size: int) -> 
 
 
 def _require_devices(environment: Mapping[str, str], size: int) -> None:
+    # Not at the top: a launch without ranks has no use for the runtime, which is slow to import.
+    from npu_bridge.runtime.visibility import VISIBLE_VARIABLE, listed_devices
+
     if 0 < len(listed_devices(environment)) < size:
         rule = f"a list with a device for each of the {size} ranks"
         raise ValueError(must_be(VISIBLE_VARIABLE, rule, environment[VISIBLE_VARIABLE]))
