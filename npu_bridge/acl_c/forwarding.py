@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
+import re
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,8 @@ from npu_bridge.acl_c.table import Variable
 
 _OUTPUTS = ("out", "optional")
 _SLOT_BYTES = 8
+# A call that failed inside a callback has its C name already.
+_PYTHON_NAME = re.compile(r"^(?!acl)\w+(?= failed with )")
 
 #: The strings that C has been given, by the handle that owns them, or 0 for the process.
 _strings: dict[int, dict[str, ctypes.Array[ctypes.c_char]]] = {}
@@ -57,8 +60,7 @@ class CFunction:
         earlier = recent.message
         result = self._target(*[read(given) for read in self._readers])
         if has_failed := recent.message is not earlier:
-            _, failed, cause = recent.message.partition(" failed with ")
-            recent.message = self._name + failed + cause if failed else recent.message
+            recent.message = _PYTHON_NAME.sub(self._name, recent.message)
         if self._result == "const char *":
             return _keep(_owner(given), result)
         if self._result not in ("aclError", "void"):

@@ -20,13 +20,27 @@ from npu_bridge.base.messages import show
 _APP_LOG = "void aclAppLog(int level, char *func, char *file, uint32_t line, char *text)"
 
 _thread = threading.local()
-#: Each is called once TensorFlow is loaded, so that running work ends before its destructors run.
-_exit_watchers: list[Callable[[], None]] = []
+
+
+class _Exit:
+    """Makes running work end before TensorFlow's static destructors run."""
+
+    #: Registers `_end_program` with C's atexit, once more.
+    watch: Callable[[], None]
+    module_count = 0
+
+    def keep_first(self) -> None:
+        if "tensorflow" in sys.modules and len(sys.modules) != self.module_count:
+            self.module_count = len(sys.modules)
+            self.watch()
+
+
+_exit = _Exit()
 
 
 def connect(dispatch_address: int, watch_exit_address: int) -> None:
     """Give the library the address of `_dispatch`."""
-    _exit_watchers.append(ctypes.PYFUNCTYPE(None)(watch_exit_address))
+    _exit.watch = ctypes.PYFUNCTYPE(None)(watch_exit_address)
     entry = ctypes.cast(_dispatch, ctypes.c_void_p)
     ctypes.c_void_p.from_address(dispatch_address).value = entry.value
 
@@ -35,8 +49,7 @@ def connect(dispatch_address: int, watch_exit_address: int) -> None:
 def _dispatch(name: bytes, slots: int) -> None:
     try:
         _handler(name)(slots)
-        while _exit_watchers and "tensorflow" in sys.modules:
-            _exit_watchers.pop()()
+        _exit.keep_first()
     except BaseException as error:  # The slots still hold the result of a failure.
         recent.message = (
             f"{name.decode()} failed with 500000 (ACL_ERROR_INTERNAL_ERROR): {show(error)}"
