@@ -20,6 +20,7 @@ ALIASES = (
     "libacl_dvpp.so",
     "libacl_op_compiler.so",
     "libacl_retr.so",
+    "libascend_hal.so",
     "libmsprofiler.so",
 )
 

@@ -40,6 +40,10 @@ _exit = _Exit()
 
 def connect(dispatch_address: int, watch_exit_address: int) -> None:
     """Give the library the address of `_dispatch`."""
+    # The program's HDF5, which Debian's OpenCV links, takes over the symbols of h5py's own, and
+    # h5py's import then raises. TensorFlow loads without h5py, and no model here needs it.
+    if hasattr(ctypes.CDLL(None), "H5open"):
+        sys.modules.setdefault("h5py", None)  # type: ignore[arg-type]
     _exit.watch = ctypes.PYFUNCTYPE(None)(watch_exit_address)
     entry = ctypes.cast(_dispatch, ctypes.c_void_p)
     ctypes.c_void_p.from_address(dispatch_address).value = entry.value
