@@ -21,6 +21,8 @@ from npu_bridge.acl.status import (
     returns_status,
     returns_value,
 )
+from npu_bridge.models.om.aipp import Aipp
+from npu_bridge.models.om.recipe import OPEN
 
 
 class Desc(Resource):
@@ -101,11 +103,24 @@ def get_output_name_by_index(desc: int, index: int) -> str:
 
 @returns_pair(_no_dims)
 def get_input_dims(desc: int, index: int) -> dict[str, Any]:
-    """Return an input's shape, with -1 for a size that a gear gives."""
+    """Return an input's shape, with -1 for a size that a gear gives.
+
+    With static AIPP it is the source image's, since programs resize their pictures to it.
+    """
+    description = _filled(desc)
+    position = index_below(len(description.declared_inputs), index)
+    tensor, steps = description.declared_inputs[position], description.aipp.get(position)
+    has_chroma_rows = isinstance(steps, Aipp) and steps.input_format == "YUV420SP_U8"
+    if has_chroma_rows and OPEN not in tensor.dims[1:]:
+        batch, rows, width, _ = tensor.dims
+        tensor = tensor._replace(dims=(batch, rows * 2 // 3, width, 3))
+    return _dims(tensor)
+
+
+@returns_pair(_no_dims)
+def get_input_dims_v2(desc: int, index: int) -> dict[str, Any]:
+    """Return the shape of an input's buffer, which for YUV420SP has rows of chroma too."""
     return _dims(_at(_filled(desc).declared_inputs, index))
-
-
-get_input_dims_v2 = get_input_dims
 
 
 @returns_pair(_no_dims)

@@ -63,8 +63,11 @@ def test_yuv_is_cropped_converted_normalized_and_padded(convert, device):
         runner.init("m.om")
         (served,) = runner.predict([raw.reshape(runner.get_inputs()[0].shape)])
     np.testing.assert_array_equal(served, through(raw))
-    info = ok(mdl.get_first_aipp_info(Loaded(mdl.load_from_file("m.om")).id, 0))
+    model = Loaded(mdl.load_from_file("m.om"))
+    info = ok(mdl.get_first_aipp_info(model.id, 0))
     assert (info["cropSizeH"], info["matrixR1C2"], info["meanChn0"]) == (3, -183, 100)
+    assert ok(mdl.get_input_dims(model.desc, 0))["dims"] == [2, 6, 8, 3]
+    assert ok(mdl.get_input_dims_v2(model.desc, 0))["dims"] == [2, 9, 8, 1]
 
 
 @pytest.mark.parametrize(
