@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -41,6 +43,18 @@ def cnn(feeds: Feeds) -> Training:
     return _classifier(feeds, models.cnn(_fed(feeds, 64, 28, 28, 1)))
 
 
+def mlp_float16(feeds: Feeds) -> Training:
+    return _classifier(feeds, _in_float16(models.mlp, _fed(feeds, 64, 784)))
+
+
+def cnn_float16(feeds: Feeds) -> Training:
+    return _classifier(feeds, _in_float16(models.cnn, _fed(feeds, 64, 28, 28, 1)))
+
+
+def _in_float16(network: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
+    return models._by_hand(network)(tf.cast(x, tf.float16))
+
+
 def lstm(feeds: Feeds) -> Training:
     """A classifier of reviews of 80 words."""
     words = tf.gather(tf.get_variable("words", [20_000, 128]), _fed_ids(feeds, 20_000, 32, 80))
@@ -65,6 +79,13 @@ def recommender(feeds: Feeds) -> Training:
     return _classifier(feeds, tf.layers.dense(tf.concat([x, users * items], 1), 2))
 
 
+def click_model(feeds: Feeds) -> Training:
+    """One large table for 26 fields, whose Adam update is nearly all of a step."""
+    table = tf.get_variable("table", [500_000, 16])
+    x = tf.layers.flatten(tf.gather(table, _fed_ids(feeds, 500_000, 256, 26)))
+    return _classifier(feeds, tf.layers.dense(tf.layers.dense(x, 128, tf.nn.relu), 2))
+
+
 def resnet50(feeds: Feeds) -> Training:
     def convolve(x: tf.Tensor, filters: int, size: int, stride: int = 1) -> tf.Tensor:
         x = tf.layers.conv2d(x, filters, size, stride, "same", use_bias=False)
@@ -81,6 +102,33 @@ def resnet50(feeds: Feeds) -> Training:
     logits = tf.layers.dense(tf.reduce_mean(x, [1, 2]), 1000)
     loss = tf.losses.sparse_softmax_cross_entropy([0, 1, 2, 3], logits)
     return loss, tf.train.MomentumOptimizer(1e-5, 0.9)
+
+
+def _images(feeds: Feeds, layout: str) -> tf.Tensor:
+    return _fed(feeds, 64, *((3, 32, 32) if layout == "channels_first" else (32, 32, 3)))
+
+
+def pooled_cnn(feeds: Feeds, layout: str = "channels_last") -> Training:
+    x = _images(feeds, layout)
+    for filters in (32, 64):
+        for _ in range(2):
+            x = tf.layers.conv2d(x, filters, 3, 1, "same", layout, activation=tf.nn.relu)
+        x = tf.layers.max_pooling2d(x, 2, 2, data_format=layout)
+    return _classifier(feeds, tf.layers.dense(tf.layers.flatten(x), 10))
+
+
+def residual_cnn(feeds: Feeds, layout: str = "channels_last") -> Training:
+    axis, space = (1, [2, 3]) if layout == "channels_first" else (3, [1, 2])
+
+    def convolve(x: tf.Tensor, filters: int, stride: int = 1) -> tf.Tensor:
+        x = tf.layers.conv2d(x, filters, 3, stride, "same", layout, use_bias=False)
+        return tf.layers.batch_normalization(x, axis, training=True)
+
+    x = _images(feeds, layout)
+    for filters, stride in ((16, 1), (32, 2), (64, 2)):
+        x = tf.nn.relu(convolve(x, filters, stride))
+        x = tf.nn.relu(x + convolve(tf.nn.relu(convolve(x, filters)), filters))
+    return _classifier(feeds, tf.layers.dense(tf.reduce_mean(x, space), 10))
 
 
 def bert(feeds: Feeds) -> Training:
@@ -113,9 +161,16 @@ def bert(feeds: Feeds) -> Training:
 MODELS = {
     "MLP": mlp,
     "CNN": cnn,
+    "MLP, float16": mlp_float16,
+    "CNN, float16": cnn_float16,
     "LSTM": lstm,
     "transformer": transformer,
     "recommender": recommender,
+    "click model": click_model,
     "ResNet-50": resnet50,
     "BERT": bert,
+    "pooled CNN": pooled_cnn,
+    "pooled CNN, channels first": functools.partial(pooled_cnn, layout="channels_first"),
+    "residual CNN": residual_cnn,
+    "residual CNN, channels first": functools.partial(residual_cnn, layout="channels_first"),
 }

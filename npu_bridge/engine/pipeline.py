@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes import (
+    adam,
     collective_order,
     convolutions,
+    declared_float16,
     float_status,
     kernels,
     layout,
@@ -25,6 +27,7 @@ from npu_bridge.engine.passes import (
 )
 from npu_bridge.engine.passes.calls import Calls, Extender
 from npu_bridge.engine.passes.collectives import Collectives
+from npu_bridge.engine.passes.layout_neighbours import Neighbours
 from npu_bridge.engine.passes.precision import Precision, PrecisionPolicy, Rounder
 from npu_bridge.engine.passes.scope import Pass, Scope
 from npu_bridge.graph.inlined import Call, is_collective
@@ -42,6 +45,8 @@ class PassSettings(NamedTuple):
     is_local: bool = True
     #: Whether the script lets TensorFlow inline functions.
     inlines_calls: bool = True
+    #: Whether it lets TensorFlow remove a transpose that undoes another.
+    cancels_transposes: bool = True
     #: Whether the backend has the user's functions already, and cannot replace them by name.
     keeps_functions: bool = False
     hccl_timeout: int | None = None
@@ -59,10 +64,13 @@ class Pipeline:
         passes: dict[str, Pass] = {"gradient tags": placement.without_gradient_tag}
         if settings.is_local:
             passes |= {"placement": placement.on_cpu, "fused updates": kernels.fused_update}
+            if not settings.keeps_functions:
+                passes["adam"] = adam.in_fewer_passes
         if precision:
             extenders.append(precision.through_call)
             passes["precision"] = precision.lower
         passes |= _observing(settings.probes, precision)
+        passes["declared float16"] = declared_float16.widened
         if precision:
             passes["float status"] = float_status.FloatStatus(precision.rounder)
             passes["slices"] = slices.from_the_end
@@ -71,8 +79,10 @@ class Pipeline:
         def must_open(call: Call, scope: Scope) -> bool:
             if settings.is_local and kernels.holds_update(call, scope):
                 return True
-            if opens_all or not settings.keeps_functions:
-                return opens_all
+            if opens_all or declared_float16.holds_product(call, scope):
+                return True
+            if not settings.keeps_functions:
+                return False
             library = scope.inlined.library
             bodies = map(library.body, library.behind([call.node]))
             return not all(self.runs_as_it_is(body.nodes) for body in bodies)
@@ -82,6 +92,7 @@ class Pipeline:
             "collectives": Collectives(settings.hccl_timeout),
             "convolutions": convolutions.in_parts,
             "layout": layout.channels_last,
+            **({"layout's neighbours": Neighbours()} if settings.cancels_transposes else {}),
             "padded depthwise": convolutions.unfused,
             "calls": Calls(self.rewrite, extenders, define, settings.inlines_calls, must_open),
             **_observing(settings.taps, precision),

@@ -79,6 +79,8 @@ class DeviceSession:
             is_local=not target,
             inlines_calls=not rewrites.disable_meta_optimizer
             and rewrites.function_optimization != rewrites.OFF,
+            cancels_transposes=not rewrites.disable_meta_optimizer
+            and rewrites.arithmetic_optimization != rewrites.OFF,
             keeps_functions=bool(front_end),
             hccl_timeout=options.hccl_timeout,
             probes=hook.probes if hook else {},
