@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.engine.passes import adam
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts
 from npu_bridge.graph.inlined import Call
@@ -35,14 +36,22 @@ def holds_update(call: Call, scope: Scope) -> bool:
 
 
 def check_whole(running: Nodes, supplied: Collection[str], originals: Nodes) -> None:
-    """Refuse a run that needs an AdamW kernel, and feeds or repeats the ops that it replaces."""
+    """Refuse a run that needs a fused update, and feeds or repeats the ops that it replaces."""
+    fed = set(map(node_name, supplied))
     for kernel in running.values():
+        if reached := fed.intersection(adam.replaced_by(kernel, originals)):
+            raise tf.errors.UnimplementedError(
+                None,
+                None,
+                f"{min(reached)} is a part of the Adam update {kernel.name}, which the device "
+                "runs as one op. A run that takes the update cannot feed that part.",
+            )
         if kernel.op not in facts.UPDATES_VARIABLE or originals[kernel.name].op != "NoOp":
             continue
         parts = originals[kernel.name].input
         stores = (node_name(s) for s in parts if tags.is_store(originals[node_name(s)]))
         replaced = _replaced_by(kernel, running, originals)
-        reached = (running.keys() & stores) | (replaced & set(map(node_name, supplied)))
+        reached = (running.keys() & stores) | (replaced & fed)
         if reached:
             raise tf.errors.UnimplementedError(
                 None,

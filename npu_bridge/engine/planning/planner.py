@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from npu_bridge.engine.observers import Observer
-from npu_bridge.engine.passes import collective_order, collectives, kernels
+from npu_bridge.engine.passes import adam, collective_order, collectives, kernels
 from npu_bridge.engine.planning import scheduling
 from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.engine.planning.signature import PLAIN, Backend, RunRequest, Signature, Step
@@ -41,7 +41,8 @@ class Planner:
     def partial_run_signature(self, subgraph: RunSubgraph) -> Signature:
         """Give what the backend must set up for a partial run."""
         inlined = self._device_graph.inlined
-        kernels.check_whole(subgraph.nodes, subgraph.signature.supplied, inlined.nodes)
+        early = adam.read_before_decay(subgraph.nodes, inlined.nodes)
+        kernels.check_whole(subgraph.nodes, {*subgraph.signature.supplied, *early}, inlined.nodes)
         # The caller's feeds decide the order of its collectives.
         overlay = collective_order.tokens_at_once(subgraph.nodes, inlined)
         self._device_graph.add(overlay)
@@ -77,7 +78,7 @@ class Planner:
         signature, convert = self._feeding(
             subgraph.signature.plus(targets=collective_order.senders(overlay))
         )
-        step = self._backend.compile(signature)
+        step = self._compile(signature, subgraph)
         if self._allows_order and scheduling.can_run_in_order(subgraph, self._is_deterministic):
             step = scheduling.in_order(step)
         if any(name in subgraph.ops for name in device_graph.inlined.collectives):
@@ -89,6 +90,25 @@ class Planner:
             return step(convert(feeds), request)
 
         return converting_step
+
+    def _compile(self, signature: Signature, subgraph: RunSubgraph) -> Step:
+        """Make the step. What would race with an update in place is computed first, and fed."""
+        early = adam.read_before_decay(subgraph.nodes, self._device_graph.inlined.nodes)
+        if not early:
+            return self._backend.compile(signature)
+        read = self._backend.compile(Signature(signature.feeds, tuple(early)))
+        rest = tuple(name for name in signature.fetches if name not in early)
+        step = self._backend.compile(
+            signature.plus(feeds=early)._replace(fetches=rest, is_repeated=False)
+        )
+
+        def step_in_two(feeds: Sequence[Any], request: RunRequest) -> list[Any]:
+            first = read(feeds, PLAIN)
+            later = step([*feeds, *first], request)
+            values = dict(zip((*early, *rest), (*first, *later), strict=True))
+            return [values[name] for name in signature.fetches]
+
+        return step_in_two
 
     def _feeding(
         self, signature: Signature

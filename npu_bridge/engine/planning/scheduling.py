@@ -1,12 +1,13 @@
 """Decides from a plan, and never from a clock, which threads run its ops.
 
-Most steps run *in order*: one op at a time, on the caller's thread, while a large op still spreads
+Inference and small training steps run *in order*: one op at a time, on the caller's thread, while a large op still spreads
 over all cores. That saves the hand-offs between threads, and the order is the same on every run.
 The other steps go to TensorFlow's pool, as in a stock session.
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from npu_bridge.graph.walks import needed_by, origin_of
 from npu_bridge.ops import native
 
 _ON_CALLER = tf.RunOptions(inter_op_thread_pool=-1).SerializeToString()
-_LARGE_BYTES = 64 * 1024**2
+_LARGE_BYTES = 1024**2
 _WANTS_THREADS = facts.PARALLEL_DATASETS | facts.CALLS_PYTHON
 
 
@@ -52,9 +53,11 @@ def can_run_in_order(subgraph: RunSubgraph, is_deterministic: bool) -> bool:
 
 
 def _is_large_training(subgraph: RunSubgraph) -> bool:
-    """Whether the step trains so many variables that it is faster on the inter-op pool."""
-    trains = any(Role.GRADIENT in subgraph.device_graph.roles[name] for name in subgraph.ops)
-    return trains and sum(variable_sizes(subgraph.ops.values()).values()) >= _LARGE_BYTES
+    """Whether the step trains with so much work side by side that the inter-op pool is faster."""
+    ops = subgraph.ops.values()
+    trains = any(Role.GRADIENT in subgraph.device_graph.roles[node.name] for node in ops)
+    is_large = trains and sum(variable_sizes(ops).values()) >= _LARGE_BYTES
+    return is_large and len(os.sched_getaffinity(0)) > 1
 
 
 def in_order(step: Step) -> Step:

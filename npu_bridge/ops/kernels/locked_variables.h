@@ -15,10 +15,13 @@ namespace npu_bridge {
 // each, write, Commit. Until the writing starts, a failure leaves every variable as it was.
 class LockedVariables {
  public:
+  static constexpr absl::StatusCode kUninitialised = absl::StatusCode::kFailedPrecondition;
+
   explicit LockedVariables(tensorflow::OpKernelContext* context) : context_(context) {}
 
-  // Fails if a variable is missing, uninitialised or given twice.
-  absl::Status Lock(int count) {
+  // Fails if a variable is missing, uninitialised or given twice. A resource variable that was
+  // never assigned is missing, and fails with the code `if_missing`.
+  absl::Status Lock(int count, absl::StatusCode if_missing = kUninitialised) {
     entries_.resize(count);
     std::vector<tensorflow::mutex*> mutexes(count);
     for (int i = 0; i < count; ++i) {
@@ -30,7 +33,7 @@ class LockedVariables {
         return absl::InvalidArgumentError(absl::StrCat("Input ", i, " must be one variable"));
       }
       const absl::Status found = LookupResource(context_, Handle(i), &entries_[i].resource);
-      if (absl::IsNotFound(found)) return Uninitialised(i);
+      if (absl::IsNotFound(found)) return Uninitialised(i, if_missing);
       TF_RETURN_IF_ERROR(found);
       mutexes[i] = entries_[i].resource->mu();
     }
@@ -86,10 +89,10 @@ class LockedVariables {
     return context_->input(i).flat<tensorflow::ResourceHandle>()(0);
   }
 
-  absl::Status Uninitialised(int i) const {
+  absl::Status Uninitialised(int i, absl::StatusCode code = kUninitialised) const {
     const std::string name =
         context_->input_is_ref(i) ? context_->op_kernel().requested_input(i) : Handle(i).name();
-    return absl::FailedPreconditionError(absl::StrCat("Variable ", name, " is uninitialized"));
+    return absl::Status(code, absl::StrCat("Variable ", name, " is uninitialized"));
   }
 
   tensorflow::OpKernelContext* context_;
