@@ -66,8 +66,10 @@ CONVOLUTIONS = Ops("""
     Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilter Conv3DBackpropInput
     DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput
 """)
-#: Matrix multiplies and convolutions: the work of the device's cube unit.
-CUBE = CONVOLUTIONS | Ops("BatchMatMul BlockLSTM BlockLSTMGrad Einsum LSTMBlockCell MatMul")
+#: Matrix multiplies and convolutions.
+PRODUCTS = CONVOLUTIONS | Ops("BatchMatMul Einsum MatMul")
+#: The work of the device's cube unit.
+CUBE = PRODUCTS | Ops("BlockLSTM BlockLSTMGrad LSTMBlockCell")
 #: Add or subtract their inputs, element by element.
 ADDS = Ops("Add AddN BiasAdd Sub")
 #: Sum over a batch or an axis.

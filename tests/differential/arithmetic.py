@@ -67,9 +67,19 @@ def joined(values):
     )
 
 
+def declared_float16(product, *operands, on_device):
+    """Take a product in float16, and give it as float32. The device sums it in float32."""
+    halves = [tf.cast(operand, tf.float16) for operand in operands]
+    if on_device:
+        return tf.cast(product(*halves), tf.float32)
+    total = product(*(tf.cast(half, tf.float32) for half in halves))
+    return tf.cast(tf.cast(total, tf.float16), tf.float32)
+
+
 class Arithmetic:
-    def __init__(self, mode=None, gives_inf=False):
-        """With a `mode`, this is the reference."""
+    def __init__(self, mode=None, gives_inf=False, *, on_device):
+        """Off the device, this is the reference."""
+        self.on_device, mode = on_device, None if on_device else mode
         self.reach, self.dtype = MODES.get(mode, (None, np.float16))
         self.largest = float(ml_dtypes.finfo(self.dtype).max)
         self.gives_inf = gives_inf

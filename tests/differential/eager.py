@@ -16,6 +16,7 @@ from npu_bridge.compat import function_calls
 from npu_bridge.eager.loops import LoopWatcher
 from npu_bridge.engine.functions import FunctionSessions
 from npu_bridge.options import Options
+from tests.differential.arithmetic import declared_float16
 from tests.differential.notes import Notes, first_difference
 
 WIDTH = 4
@@ -45,8 +46,8 @@ _UNARY = (
 class Program:
     """Draws functions of rows and a flag, over two variables. One kind of program is a method."""
 
-    def __init__(self, rng, side):
-        self.rng, self.note = rng, side.note
+    def __init__(self, rng, side, on_device):
+        self.rng, self.note, self.on_device = rng, side.note, on_device
         self.weights = [tf.Variable(self.rows(WIDTH)), tf.Variable(self.rows(1)[0])]
 
     def rows(self, count=3):
@@ -58,7 +59,8 @@ class Program:
     def expression(self, depth):
         kernel, bias = self.weights
         if depth == 0:
-            return self.rng.choice([lambda x, _: x @ kernel, lambda x, _: x + bias])
+            plain = [lambda x, _: x @ kernel, lambda x, _: x + bias]
+            return self.rng.choice([*plain * 3, self.half_product])
         f, g = self.expression(depth - 1), self.expression(self.rng.randrange(depth))
         unary, count = self.rng.choice(_UNARY), self.rng.randint(0, 3)
 
@@ -76,6 +78,9 @@ class Program:
                 tf.function(f, autograph=False),
             ]
         )
+
+    def half_product(self, x, _):
+        return declared_float16(tf.matmul, x, self.weights[0], on_device=self.on_device)
 
     def draw(self):
         return self.expression(self.rng.randint(1, 3))
@@ -186,10 +191,10 @@ def _options(rng, folder):
     return Options(**rng.choice(observed + [{}] * 7))
 
 
-def _run(seed):
+def _run(seed, on_device):
     side, rng = Notes(), random.Random(seed)
     tf.random.set_seed(seed)
-    program = Program(rng, side)
+    program = Program(rng, side, on_device)
     rng.choices(list(_KINDS), list(_KINDS.values()))[0](program)
     side.note("weights", lambda: [weight.numpy() for weight in program.weights])
     return side
@@ -209,10 +214,10 @@ def difference(seed):
         tf.config.optimizer.set_experimental_options(
             {"remapping": rewrites, "arithmetic_optimization": rewrites}
         )
-        stock = _run(seed)
+        stock = _run(seed, on_device=False)
         sessions = FunctionSessions(options, LoopWatcher)
         function_calls.intercept(sessions.open_runner)
-        device = _run(seed)
+        device = _run(seed, on_device=True)
         sessions.shared.close()
     found = first_difference(stock, device)
     return found and f"Program {seed} differs at {found}"

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.function import Defun
 
-from tests.differential.arithmetic import data, joined
+from tests.differential.arithmetic import data, declared_float16, joined
 
 SHAPE = ROWS, COLUMNS = 3, 4
 
@@ -49,6 +49,12 @@ _OTHERS = (
     lambda x: x + tf.reshape(tf.py_func(np.sign, [tf.stop_gradient(x)], tf.float32), SHAPE),
     _steep,
 )
+_PRODUCTS = (
+    tf.matmul,
+    lambda x, w: tf.reshape(
+        tf.nn.conv1d(tf.reshape(x, [1, -1, 2]), tf.reshape(w, [-1, 2, 2]), 1, "SAME"), SHAPE
+    ),
+)
 _RISKY = (
     lambda x, ids: tf.unsorted_segment_sum(x, ids, ROWS),
     lambda x, ids: tf.reverse_sequence(x, ids, 1, 0),
@@ -75,7 +81,7 @@ class Expressions:
         if not self.has_mode:
             # Iterations run side by side, and would draw their masks in any order.
             kinds |= {self.other: 3, self.dropout: 2 * (self.is_random and not self.loops_around)}
-            kinds |= {self.risky: 2 * self.is_risky}
+            kinds |= {self.risky: 2 * self.is_risky, self.half_product: 1.5}
         return self.rng.choices(list(kinds), list(kinds.values()))[0](depth - 1)
 
     def leaf(self):
@@ -143,6 +149,16 @@ class Expressions:
     def other(self, depth):
         x, function = self.draw(depth), self.rng.choice(_OTHERS)
         return lambda a, leaves: data(a.build(function, x(a, leaves).tensor))
+
+    def half_product(self, depth):
+        x, w = self.draw(depth), self.stored(self.model.kernels, (COLUMNS, COLUMNS))
+        product = self.rng.choice(_PRODUCTS)
+
+        def expression(a, leaves):
+            function = functools.partial(declared_float16, product, on_device=a.on_device)
+            return data(a.build(function, x(a, leaves).tensor, w(a, leaves).tensor))
+
+        return expression
 
     def risky(self, depth):
         x, function = self.draw(depth), self.rng.choice(_RISKY)

@@ -66,7 +66,8 @@ def run_estimator(rng, side):
         model = Model(choices, features["ids"], tf.unstack(features["flags"]))
         kinds = {"is_risky": is_risky, "is_random": not is_risky}
         expressions = Expressions(choices, model, has_mode=False, adds=True, **kinds)
-        value = expressions.draw(3)(Arithmetic(), [data(features["x"])]).tensor
+        arithmetic = Arithmetic(on_device=side.on_device)
+        value = expressions.draw(3)(arithmetic, [data(features["x"])]).tensor
         loss = tf.reduce_mean(tf.tanh(value) * (features["x"] @ model.kernels[0]))
         # An Estimator refuses a loss that is NaN, but sees only the last one of a loop.
         shown = tf.where(tf.is_nan(loss), -1.0, loss)

@@ -39,7 +39,7 @@ def run(rng, side):
 class _Program:
     def __init__(self, rng, side, session, config, mode, trains):
         self.rng, self.side, self.session, self.mode, self.trains = rng, side, session, mode, trains
-        self.arithmetic = Arithmetic(None if side.on_device else mode, trains)
+        self.arithmetic = Arithmetic(mode, trains, on_device=side.on_device)
         self.is_risky = rng.random() < 0.5
         self.x = tf.placeholder(tf.float32, SHAPE)
         ids = tf.placeholder(tf.int32, [ROWS])

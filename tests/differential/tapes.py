@@ -25,7 +25,7 @@ def run(rng, side):
             rng, model, has_mode=True, adds=not mode, is_risky=False, is_random=False
         )
         expression, keeps_head = expressions.draw(rng.randint(1, 3)), rng.random() < 0.5
-        a = Arithmetic(None if side.on_device else mode, gives_inf=True)
+        a = Arithmetic(mode, gives_inf=True, on_device=side.on_device)
 
         def differentiate():
             with tf.GradientTape() as tape:

@@ -77,10 +77,14 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
         name = node.name
         inputs, _ = self._schema.data_positions(node, tf.float32)
         _, outputs = self._schema.data_positions(last, tf.float32)
-        if not inputs or self.is_tagged(name, tags.HOST_TAG) or self._is_inside_card_op(name):
+        if (
+            not inputs
+            or is_tagged(self._roles, name, tags.HOST_TAG)
+            or self._is_inside_card_op(name)
+        ):
             return None
         policy, family = self._policy, tags.card_family(node)
-        is_kept = self.is_tagged(name, tags.KEEP_DTYPE_TAG)
+        is_kept = is_tagged(self._roles, name, tags.KEEP_DTYPE_TAG)
         colour = policy.colour(family, is_kept=is_kept)
         forced_types = None if is_kept else policy.forced_types(shown(name), family)
         if forced_types:
@@ -98,20 +102,10 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
         """Give the positions of the inputs that the node takes in HF32, if it is not lowered."""
         node = self.inlined.nodes[name]
         takes_it = node.op in self._policy.hf32_ops and Role.LIVE in self._roles[name]
-        if not takes_it or self.is_tagged(name, tags.HOST_TAG):
+        if not takes_it or is_tagged(self._roles, name, tags.HOST_TAG):
             return []
         positions, _ = self._schema.data_positions(node, tf.float32)
         return [position for position in positions if not self[node.input[position]].rounded_to]
-
-    def is_tagged(self, name: str | None, tag: str) -> bool:
-        """Whether a node has `tag`, or inherits it from its forward op or its call."""
-        if not name:
-            return False
-        return (
-            tag in self.inlined.original(name).attr
-            or self.is_tagged(self._roles.gradients.forward_of(name), tag)
-            or self.is_tagged(caller_of(name), tag)
-        )
 
     def _may_be_lowered(self, node: tf.NodeDef) -> bool:
         role, is_forced = self._roles[node.name], self._policy.forces_every_kernel
@@ -225,6 +219,17 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
             and Role.AFTER_CUBE in self._roles[source]
             for source in self.inlined.values_taken(node)
         )
+
+
+def is_tagged(roles: Roles, name: str | None, tag: str) -> bool:
+    """Whether an inlined node has `tag`, or inherits it from its forward op or its call."""
+    if not name:
+        return False
+    return (
+        tag in roles.inlined.original(name).attr
+        or is_tagged(roles, roles.gradients.forward_of(name), tag)
+        or is_tagged(roles, caller_of(name), tag)
+    )
 
 
 def _by_position(positions: list[int], types: Iterable[tf.DType | None]) -> dict[int, tf.DType]:

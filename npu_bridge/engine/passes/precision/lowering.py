@@ -12,9 +12,9 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import runtime
 from npu_bridge.engine.passes.calls import CallExtension
-from npu_bridge.engine.passes.precision import float32_copies, masks, sigmoid
+from npu_bridge.engine.passes.precision import float32_copies, masks, pooling, sigmoid
 from npu_bridge.engine.passes.precision.analysis import Lowering, PrecisionAnalysis, Width
-from npu_bridge.engine.passes.precision.policy import LoweredOps, PrecisionPolicy
+from npu_bridge.engine.passes.precision.policy import PrecisionPolicy
 from npu_bridge.engine.passes.precision.rounders import Rounder, RoundingSite
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph import facts, imported, tags
@@ -32,8 +32,6 @@ from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.ops.rounding import HF32
 
 RAW = "/_npu_raw"
-#: TensorFlow's own float16 kernels for these sum in float16, where the device sums in float32.
-_SUMS_IN_FLOAT16 = facts.CONVOLUTIONS - facts.Ops("Conv2D")
 #: A card's compiler makes a bias an input of these, which add it to their float32 sums.
 _TAKES_BIAS = facts.Ops("Conv2D Conv2DBackpropInput Conv3D DepthwiseConv2dNative MatMul")
 
@@ -67,8 +65,6 @@ class Precision:
             return [float32_copies.reading_copies(node, scope, self.analysis)]
         if node.op == "NoOp" and Role.GRADIENT in role:
             return [self._waiting_for_raw_ops(node, scope)]
-        if node.op in _SUMS_IN_FLOAT16 and self._is_declared_cube(node, name):
-            return summing_in_float32(node, scope)
 
         node, added = float32_copies.with_copy(node, scope, self.analysis)
         lowering = self.analysis.lowering(name)
@@ -137,12 +133,6 @@ class Precision:
             return None
         return f"{node_name(source)}{RAW}:0" if self.analysis[prefix + source].rounded_to else None
 
-    def _is_declared_cube(self, node: tf.NodeDef, name: str) -> bool:
-        is_half = node.attr["T"].type == tf.float16.as_datatype_enum
-        is_on_host = self.analysis.is_tagged(name, tags.HOST_TAG)
-        is_emulated = self.policy.lowered_ops is not LoweredOps.NOTHING or bool(self.policy.chip)
-        return is_half and is_emulated and not is_on_host
-
     def _waiting_for_raw_ops(self, gate: tf.NodeDef, scope: Scope) -> tf.NodeDef:
         """Have a gate wait for ops and not their roundings, which would run unused gradients."""
 
@@ -155,7 +145,7 @@ class Precision:
         )
 
     def _rounds_result(self, node: tf.NodeDef, lowering: Lowering) -> bool:
-        if node.op not in facts.SELECTS:
+        if node.op not in facts.SELECTS and not pooling.only_selects(node):
             return bool(lowering.outputs)
         inputs, _ = self._inlined.schema.data_positions(node, tf.float32)
         is_exact = {lowering.inputs.get(position) for position in inputs} == set(
@@ -173,6 +163,8 @@ class Precision:
             raw.input[position] = self._input(
                 node, scope, position, dtype, position in masked, added
             )
+        if pooling.is_max_gradient(node, scope):
+            pooling.pool_again(raw, node.name, added)
         for position in () if masked else self._biased_inputs(node, scope):
             if raw.input[position] == (source := node.input[position]):
                 raw.input[position] = self._sum_for_bias(source, scope.prefix) or source
@@ -244,5 +236,7 @@ def summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
         name, source = f"{node.name}/_npu_input_{position}", scope.as_read_by(node, position, added)
         added.append(make_node(name, "Cast", [source], SrcT=tf.float16, DstT=tf.float32))
         wide.input[position] = name
+    if pooling.is_max_gradient(node, scope):
+        pooling.pool_again(wide, node.name, added)
     narrow = make_node(node.name, "Cast", [wide.name], SrcT=tf.float32, DstT=tf.float16)
     return [*added, wide, narrow]
