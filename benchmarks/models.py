@@ -19,6 +19,12 @@ def small(x: tf.Tensor) -> tf.Tensor:
     return tf.layers.dense(tf.layers.dense(x, 64, tf.nn.relu), CLASSES)
 
 
+def deep(x: tf.Tensor) -> tf.Tensor:
+    for _ in range(3):
+        x = tf.layers.dense(x, 32, tf.nn.tanh)
+    return tf.layers.dense(x, CLASSES)
+
+
 def mlp(x: tf.Tensor) -> tf.Tensor:
     for units in (256, 128):
         x = tf.layers.dense(x, units, tf.nn.relu)
@@ -107,6 +113,8 @@ class Model:
 _IMAGES, _SENTENCES = (64, 28, 28, 1), (16, LENGTH)
 MODELS = {
     "small": Model(small, (32, 32)),
+    "small, deep": Model(deep, (16, 20)),
+    "small, linear": Model(lambda x: tf.layers.dense(x, CLASSES), (64, 100)),
     "MLP": Model(mlp, (64, 784)),
     "CNN": Model(cnn, _IMAGES),
     "transformer": Model(transformer, _SENTENCES, True),

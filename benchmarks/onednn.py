@@ -17,7 +17,7 @@ def start_trainers(stack: contextlib.ExitStack, model: str) -> dict[str, Session
     trainers = {}
     for name, value in (("off", "0"), ("on", "1")):
         os.environ.update(TF_ENABLE_ONEDNN_OPTS=value, ONEDNN_MAX_CPU_ISA="AVX2")
-        trainers[name] = stack.enter_context(SessionTrainer(model, {}))
+        trainers[name] = stack.enter_context(contextlib.closing(SessionTrainer(model, {})))
     return trainers
 
 

@@ -1,10 +1,11 @@
-"""Seven kinds of model, as their usual scripts write them. Each gives a loss and an optimizer."""
+"""Kinds of model, as their usual scripts write them. Each gives a loss and an optimizer."""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -13,8 +14,9 @@ import tf_slim
 from benchmarks import models
 
 WIDTH, HEADS, LENGTH, SENTENCES, LAYERS = 768, 12, 128, 8, 2
-Feeds = dict[tf.Tensor, np.ndarray]
-Training = tuple[tf.Tensor, tf.train.Optimizer]
+if TYPE_CHECKING:  # Python 3.7 cannot evaluate these.
+    Feeds = dict[tf.Tensor, np.ndarray]
+    Training = tuple[tf.Tensor, tf.train.Optimizer]
 
 
 def _fed(feeds: Feeds, *shape: int) -> tf.Tensor:

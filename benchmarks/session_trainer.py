@@ -1,15 +1,17 @@
-"""Trains one model in a session, in a process of its own."""
+"""Trains one model in a session, in a process of its own. It runs on TensorFlow 1.15 too."""
 
 from __future__ import annotations
 
 import collections
-import multiprocessing
+import json
 import statistics
+import sys
 import time
 import timeit
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+from benchmarks.worker import Worker
 
 #: Many short rounds, since a machine's speed drifts within a second.
 ROUNDS, _ROUND_SECONDS = 25, 0.03
@@ -18,29 +20,36 @@ MIXED = {"precision_mode": "allow_mix_precision"}
 _training: list[Any] = []
 
 
-class SessionTrainer(ProcessPoolExecutor):
-    """Trains on the device with `options`, or in a stock session if they are None."""
+class SessionTrainer(Worker):
+    """Trains on the device with `options`, or in a stock session of `python` if they are None."""
 
-    def __init__(self, model: str, options: dict[str, Any] | None) -> None:
-        super().__init__(1, multiprocessing.get_context("spawn"))
-        #: The loss of the third step.
-        self.loss = self.submit(_start, model, options).result()
+    def __init__(self, model: str, options: dict[str, Any] | None, python: str = "") -> None:
+        super().__init__(python or sys.executable, "-m", __name__, model, json.dumps(options))
+
+    def loss(self) -> float:
+        """The loss of the third step."""
+        return self._call("loss")
 
     def step_seconds(self) -> float:
         """The median time of a step in one short round."""
-        return self.submit(_step_seconds).result()
+        return self._call("step")
 
     def peak_mib(self) -> float:
-        return self.submit(_peak_mib).result()
+        return self._call("peak")
 
     def profile(self) -> dict[str, Any]:
-        return self.submit(_profile).result()
+        return self._call("profile")
+
+    def _call(self, request: str) -> Any:
+        self.ask(request)
+        return self.read()
 
 
 def _start(model: str, options: dict[str, Any] | None) -> float:
-    from npu_bridge.compat import tf1
+    if sys.version_info >= (3, 10):  # noqa: UP036  Else this is TensorFlow 1.15 itself.
+        from npu_bridge.compat import tf1
 
-    tf1.enable()
+        tf1.enable()
     import tensorflow as tf
 
     from benchmarks.session_models import MODELS
@@ -97,3 +106,14 @@ def _profile() -> dict[str, Any]:
     products = (op for op in forward if op.type in ("BatchMatMulV2", "Conv2D", "MatMul"))
     flops = 3 * sum(get_stats_for_node_def(graph, op.node_def, "flops").value for op in products)
     return {"ops": dict(seconds.most_common()), "flops": int(flops), "bytes": nbytes}
+
+
+def main(model: str, options: str) -> None:
+    loss = _start(model, json.loads(options))
+    answers = {"loss": lambda: loss, "step": _step_seconds, "peak": _peak_mib, "profile": _profile}
+    for request in sys.stdin:
+        print(json.dumps(answers[request.strip()]()), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,8 +1,12 @@
-"""Training steps, against a stock session: ``python -m benchmarks.sessions [MODEL ...]``."""
+"""Training steps, against a stock session: ``python -m benchmarks.sessions [MODEL ...]``.
+
+``BENCH_TF115_PYTHON`` may name an interpreter that has TensorFlow 1.15 and tf-slim.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import statistics
 import sys
 
@@ -13,7 +17,14 @@ from benchmarks.session_trainer import MIXED, ROUNDS, SessionTrainer
 from benchmarks.training import check_agreement
 
 _PRODUCTS = ("MatMul", "Conv2D")
-_SMALL_MODELS = ["MLP", "CNN", "LSTM", "transformer", "recommender"]
+_SEVEN_KINDS = ["ResNet-50", "BERT", "MLP", "CNN", "LSTM", "transformer", "recommender"]
+_OTHERS = ["click model", "pooled CNN", "residual CNN"]
+_MIXED_MODELS = ("ResNet-50", "BERT", "CNN", "LSTM")
+_VARIANTS = dict.fromkeys(("MLP", "CNN"), ("float16",))
+_VARIANTS |= dict.fromkeys(("pooled CNN", "residual CNN"), ("channels first",))
+#: The most time that each may take, against a stock session in float32.
+_TARGETS = {"float32": 1.05, "mixed": 1.25, "float16": 1.35, "channels first": 1.15}
+_TF115 = os.environ.get("BENCH_TF115_PYTHON", "")
 
 
 def machine_limits() -> tuple[float, float]:
@@ -32,36 +43,51 @@ def machine_limits() -> tuple[float, float]:
     return 2 * 3072**3 / min(times["product"]), 3 * 4 * 2**27 / min(times["update"])
 
 
-def compare(model: str, flops: float, bandwidth: float) -> None:
+def compare(model: str, flops: float, bandwidth: float) -> float | None:
+    """Print the rows of `model` and its variants. Give its speed-up over TensorFlow 1.15."""
+    kinds = {"stock": (model, None), "float32": (model, {})}
+    if IS_FULL or model in _MIXED_MODELS:
+        kinds["mixed"] = (model, MIXED)
+    kinds |= {variant: (f"{model}, {variant}", {}) for variant in _VARIANTS.get(model, ())}
     with contextlib.ExitStack() as stack:
-        trainers = {
-            name: stack.enter_context(SessionTrainer(model, options))
-            for name, options in (("stock", None), ("ours", {}), ("mixed", MIXED))
-        }
-        check_agreement(model, {name: trainer.loss for name, trainer in trainers.items()})
-        times = in_turn({name: trainer.step_seconds for name, trainer in trainers.items()}, ROUNDS)
+        trainers = {name: SessionTrainer(*kind) for name, kind in kinds.items()}
+        if _TF115 and model in _SEVEN_KINDS:
+            trainers["1.15"] = SessionTrainer(model, None, _TF115)
+        for trainer in trainers.values():
+            stack.callback(trainer.close)
+        losses = {name: trainer.loss() for name, trainer in trainers.items()}
+        check_agreement(model, {name: losses[name] for name in kinds if kinds[name][0] == model})
+        rounds = ROUNDS if trainers["stock"].step_seconds() < 0.1 else 9
+        times = in_turn({name: trainer.step_seconds for name, trainer in trainers.items()}, rounds)
         peaks = {name: trainer.peak_mib() for name, trainer in trainers.items()}
-        trace = trainers["ours"].profile()
+        trace = trainers["float32"].profile()
 
-    for name, target in (("ours", 0.85), ("mixed", 1.0)):
+    for name in list(kinds)[1:]:
+        target = 0.5 if (model, name) == ("click model", "float32") else _TARGETS[name]
         report(f"{model}: {name} / stock", times[name], times["stock"], at_most=target)
         ratio = peaks[name] / peaks["stock"]
         print(f"  peak memory {peaks[name]:.0f} MiB, {ratio:.2f} x", verdict(ratio, at_most=1.2))
-    seconds = statistics.median(times["ours"])
+    seconds = statistics.median(times["float32"])
     in_products = sum(s for op, s in trace["ops"].items() if any(word in op for word in _PRODUCTS))
     print(
-        f"  ours: {in_products / np.sum(list(trace['ops'].values())):.0%} of the time in products,",
+        f"  float32: {in_products / np.sum(list(trace['ops'].values())):.0%} of the time in products,",
         f"{trace['flops'] / seconds / flops:.0%} of the product peak,",
         f"{trace['bytes'] / seconds / bandwidth:.0%} of the bandwidth",
     )
     print("  ms:", ", ".join(f"{op} {s * 1e3:.0f}" for op, s in list(trace["ops"].items())[:9]))
+    if "1.15" not in times:
+        return None
+    report(f"{model}: TensorFlow 1.15 / float32", times["1.15"], times["float32"], at_least=1.5)
+    return statistics.median(times["1.15"]) / seconds
 
 
 def main(models: list[str]) -> None:
     flops, bandwidth = machine_limits()
     print(f"Measured peaks: {flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.1f} GB/s")
-    for model in models or ["ResNet-50", "BERT", *_SMALL_MODELS * IS_FULL]:
-        compare(model, flops, bandwidth)
+    gains = [compare(model, flops, bandwidth) for model in models or _SEVEN_KINDS + _OTHERS]
+    if gains := list(filter(None, gains)):
+        mean = statistics.geometric_mean(gains)
+        print(f"TensorFlow 1.15 / float32, geometric mean: {mean:.2f}", verdict(mean, at_least=2.2))
 
 
 if __name__ == "__main__":

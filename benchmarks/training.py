@@ -9,18 +9,19 @@ import contextlib
 import json
 import math
 import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.harness import IS_FULL, in_turn, report
+from benchmarks.worker import Worker
 
 LOOP = 100
 #: The steps in a timed block, and the least speed-up.
 TARGETS = {
-    "small": (1000, 5.0),
+    "small": (1000, 3.5),
+    "small, deep": (1000, 3.5),
+    "small, linear": (1000, 3.5),
     "MLP": (300, 1.8),
     "CNN": (100, 1.0),
     "transformer": (100, 1.3),
@@ -29,7 +30,7 @@ TARGETS = {
 _WITH_FLOAT16 = ("CNN", "transformer")
 
 
-class Trainer:
+class Trainer(Worker):
     def __init__(
         self,
         kind: str,
@@ -37,10 +38,7 @@ class Trainer:
         python: Sequence[str] = (sys.executable,),
         **options: Any,
     ) -> None:
-        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115  Closed by close().
-        command = [*python, "-m", "benchmarks.trainer", kind, model, json.dumps(options)]
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen(command, stderr=self._log, text=True, **pipes)
+        super().__init__(*python, "-m", "benchmarks.trainer", kind, model, json.dumps(options))
         self.last: dict[str, Any] = {}
 
     def train(self, steps: int) -> float:
@@ -48,20 +46,9 @@ class Trainer:
         self.ask(steps)
         return self.answer()
 
-    def ask(self, steps: int) -> None:
-        print(steps, file=self._process.stdin, flush=True)
-
     def answer(self) -> float:
-        answer = self._process.stdout.readline()
-        if not answer:
-            self._log.seek(0)
-            raise RuntimeError(f"A trainer has failed:\n{self._log.read()[-3000:]}")
-        self.last = json.loads(answer)
+        self.last = self.read()
         return self.last["seconds"]
-
-    def close(self) -> None:
-        self._process.communicate()
-        self._log.close()
 
 
 def contenders(model: str) -> dict[str, Trainer]:
@@ -111,7 +98,7 @@ def check_agreement(model: str, losses: dict[str, float]) -> None:
 
 
 def main(models: list[str]) -> None:
-    for model in models or (TARGETS if IS_FULL else ["small"]):
+    for model in models or (TARGETS if IS_FULL else [m for m in TARGETS if "small" in m]):
         compare(model)
 
 

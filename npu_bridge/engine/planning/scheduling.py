@@ -1,8 +1,8 @@
 """Decides from a plan, and never from a clock, which threads run its ops.
 
-Inference and small training steps run *in order*: one op at a time, on the caller's thread, while a large op still spreads
-over all cores. That saves the hand-offs between threads, and the order is the same on every run.
-The other steps go to TensorFlow's pool, as in a stock session.
+Inference and small training steps run *in order*: one op at a time, on the caller's thread, while
+a large op still spreads over all cores. That saves the hand-offs between threads, and the order is
+the same on every run. The other steps go to TensorFlow's pool, as in a stock session.
 """
 
 from __future__ import annotations
