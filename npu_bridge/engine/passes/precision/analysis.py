@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from npu_bridge.engine.passes.precision import loops
 from npu_bridge.engine.passes.precision.policy import PrecisionPolicy
 from npu_bridge.graph import facts, imported, tags
 from npu_bridge.graph.card_ops import BLACK, GREY
@@ -60,6 +61,18 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
         self._policy = policy
         self._roles = roles
         self._schema = roles.inlined.schema
+        self.steady_loops = loops.SteadyLoops(roles)
+
+    def extend(self, nodes: list[tf.NodeDef]) -> None:
+        super().extend(nodes)
+        self.steady_loops.extend(nodes)
+
+    def is_rounded(self, source: str, dtype: tf.DType) -> bool:
+        """Whether rounding the tensor to `dtype` would change nothing."""
+        carried = [self[each] for each in loops.carried_by_gradient(self._roles, source)]
+        return self[source].rounded_to is dtype or (
+            bool(carried) and all(t.rounded_to is dtype and not t.has_float32_copy for t in carried)
+        )
 
     def lowering(self, name: str) -> Lowering | None:
         """Give the types to which the inlined node `name` is rounded, or None if it is not."""
