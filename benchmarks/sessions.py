@@ -10,8 +10,6 @@ import os
 import statistics
 import sys
 
-import numpy as np
-
 from benchmarks.harness import IS_FULL, in_turn, report, timer, verdict
 from benchmarks.session_trainer import MIXED, ROUNDS, SessionTrainer
 from benchmarks.training import check_agreement
@@ -70,7 +68,7 @@ def compare(model: str, flops: float, bandwidth: float) -> float | None:
     seconds = statistics.median(times["float32"])
     in_products = sum(s for op, s in trace["ops"].items() if any(word in op for word in _PRODUCTS))
     print(
-        f"  float32: {in_products / np.sum(list(trace['ops'].values())):.0%} of the time in products,",
+        f"  float32: {in_products / sum(trace['ops'].values()):.0%} of the time in products,",
         f"{trace['flops'] / seconds / flops:.0%} of the product peak,",
         f"{trace['bytes'] / seconds / bandwidth:.0%} of the bandwidth",
     )
