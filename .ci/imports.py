@@ -9,7 +9,7 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1")
 
 from npu_bridge import npu_init  # noqa: F401 (Estimator and Slim need its patches.)
 from npu_bridge.ops import native

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import itertools
 import os
 import statistics
 import tempfile
@@ -12,93 +11,34 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
 import tensorflow.compat.v1 as tf
 
 from benchmarks.harness import IS_FULL, in_turn, report, timer
+from benchmarks.served_networks import Net, cnn, make_net, mlp, mobilenet_v2, resnet50
 from npu_bridge.inference import ModelParallelRunner
 
 CALLERS, SECONDS = 32, 0.7
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
-class Net(NamedTuple):
-    """3x3 convolutions, each with ReLU and pooling, and then dense layers."""
-
-    row_shape: tuple[int, ...]
-    filters: list[np.ndarray]
-    matrices: list[np.ndarray]
-
-
-def make_net(row_shape: tuple[int, ...], channels: list[int], widths: list[int]) -> Net:
-    rng = np.random.default_rng(0)
-
-    def weights(*shape: int) -> np.ndarray:
-        return rng.standard_normal(shape, np.float32) / np.float32(np.prod(shape[:-1]) ** 0.5)
-
-    filters = [weights(3, 3, *pair) for pair in itertools.pairwise(channels)]
-    return Net(row_shape, filters, [weights(*pair) for pair in itertools.pairwise(widths)])
-
-
-def tensorflow_graph(net: Net) -> tf.Graph:
-    with tf.Graph().as_default() as graph:
-        x = tf.placeholder(tf.float32, [None, *net.row_shape], "x")
-        for kernel in net.filters:
-            x = tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), kernel[0, 0, 0])
-            x = tf.nn.max_pool2d(tf.nn.relu(x), 2, 2, "VALID")
-        if net.filters:
-            x = tf.reshape(x, [-1, len(net.matrices[0])])
-        for index, matrix in enumerate(net.matrices):
-            x = tf.nn.bias_add(tf.matmul(tf.nn.relu(x) if index else x, matrix), matrix[0])
-        tf.identity(x, "y")
-    return graph
-
-
 def onnx_runtime(net: Net) -> Predict:
     import onnxruntime
-    from onnx import TensorProto, helper, numpy_helper
-
-    nodes, weights = [], []
-
-    def add(op: str, *constants: np.ndarray, **attributes: Any) -> None:
-        inputs = [nodes[-1].output[0] if nodes else "x"]
-        for constant in constants:
-            weights.append(numpy_helper.from_array(constant, f"w{len(weights)}"))
-            inputs.append(weights[-1].name)
-        nodes.append(helper.make_node(op, inputs, [f"t{len(nodes)}"], **attributes))
-
-    if net.filters:
-        add("Transpose", perm=[0, 3, 1, 2])
-        for kernel in net.filters:
-            add("Conv", kernel.transpose(3, 2, 0, 1), kernel[0, 0, 0], pads=[1] * 4)
-            add("Relu")
-            add("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
-        add("Transpose", perm=[0, 2, 3, 1])
-        add("Flatten")
-    for index, matrix in enumerate(net.matrices):
-        if index:
-            add("Relu")
-        add("Gemm", matrix, matrix[0])
-    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, *net.row_shape])
-    y = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
-    graph = helper.make_graph(nodes, "net", [x], [y], weights)
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 
     sessions = []
     for threads in (0, 1):  # Its default, and what suits many callers. The faster one counts.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        session = onnxruntime.InferenceSession(net.onnx, options)
         sessions.append(lambda x, session=session: session.run(None, {"x": x})[0])
-    return min(sessions, key=lambda predict: sum(under_load(predict, net, []) for _ in range(3)))
+    return min(sessions, key=lambda predict: sum(under_load(predict, net, []) for _ in range(2)))
 
 
 @contextlib.contextmanager
 def contenders(net: Net) -> Iterator[dict[str, Predict]]:
-    graph = tensorflow_graph(net)
+    graph = net.graph
     x, y = graph.get_tensor_by_name("x:0"), graph.get_tensor_by_name("y:0")
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -112,13 +52,13 @@ def contenders(net: Net) -> Iterator[dict[str, Predict]]:
             "ours": lambda row: runner.predict([row])[0],
             "Session": lambda row: session.run(y, {x: row}),
         }
-        if importlib.util.find_spec("onnxruntime") and importlib.util.find_spec("onnx"):
+        if importlib.util.find_spec("onnxruntime"):
             found["ONNX Runtime"] = onnx_runtime(net)
         else:
             print("ONNX Runtime is left out: install the extra 'bench'.")
         row = a_row(net)
         for predict in found.values():
-            np.testing.assert_allclose(predict(row), found["Session"](row), atol=1e-4)
+            np.testing.assert_allclose(predict(row), found["Session"](row), 1e-4, 1e-4)
         yield found
 
 
@@ -187,12 +127,13 @@ def memory_over_a_million(net: Net) -> None:
 
 def main() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    mlp = make_net((784,), [], [784, 1024, 1024, 10])
-    compare("MLP", mlp, {"Session": 3, "ONNX Runtime": 1.5})
-    cnn = make_net((28, 28, 1), [1, 32, 64], [7 * 7 * 64, 128, 10])
-    compare("CNN", cnn, {"ONNX Runtime": 1.0})
+    compare("MLP", make_net((784,), mlp), {"Session": 3, "ONNX Runtime": 2.0})
+    compare("CNN", make_net((28, 28, 1), cnn), {"ONNX Runtime": 1.0})
+    image = (224, 224, 3)
+    compare("MobileNetV2", make_net(image, mobilenet_v2), {"ONNX Runtime": 1.0})
+    compare("ResNet-50", make_net(image, resnet50), {"ONNX Runtime": 1.15})
     if IS_FULL:
-        memory_over_a_million(make_net((784,), [], [784, 128, 10]))
+        memory_over_a_million(make_net((784,), lambda b, x: b.dense_layers(x, 128, 10)))
 
 
 if __name__ == "__main__":

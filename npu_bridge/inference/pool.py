@@ -149,7 +149,7 @@ class Pool:
         """Whether the caller's thread may run it. That thread has no core binding or deadline."""
         if self._is_closed or self._is_bound or request.timeout_ms is not None:
             return False
-        return bool(self._free) and not self._backlog
+        return bool(self._free) and not self._backlog and not self._backlog.expects_callers
 
     def _enqueue(self, request: InferenceRequest) -> None:
         if self._is_closed:
@@ -231,6 +231,8 @@ class Pool:
                     counters.completed += not has_failed
                     counters.latencies.append(now - request.arrived)
                     counters.waits.append(started - request.arrived)
+            if len(due) > 1:
+                self._backlog.expect(sum(isinstance(r, BlockingRequest) for r, _ in due))
             if worker is not None:
                 self._free.append(worker)
             if self._is_closed:

@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -62,7 +63,7 @@ class Service:
         self._closing = threading.Lock()
 
         with contextlib.ExitStack() as held:
-            settings = {
+            settings: dict[str, Any] = {
                 "device": target.devices[0],
                 "parallel_ops": context.cpu.inter_op_parallel_num > 1,
             }
@@ -70,7 +71,9 @@ class Service:
             if model.aipp:
                 loaded = PreprocessingModel(model, target.options, **settings)
             else:
-                loaded = ServedModel(model, target.options, layout.threads, **settings)
+                loaded = ServedModel(
+                    model, target.options, len(layout.cores), layout.threads, **settings
+                )
             held.callback(loaded.close)
             max_rows, check = _merging(model, loaded, parallel.max_batch_size)
             self.inputs, self.outputs = loaded.inputs, loaded.outputs

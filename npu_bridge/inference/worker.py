@@ -19,6 +19,7 @@ from npu_bridge.models.merging import MergeCheck
 from npu_bridge.ops import native
 
 _NOT_BY_ROW = "the output {} may not have one row, of one shape, for each row of the inputs"
+_LARGE_BYTES = 2**16
 
 
 @dataclass(eq=False)
@@ -95,9 +96,9 @@ def warn_unmerged(cause: str) -> None:
 
 
 def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """Concatenate without releasing the GIL, as NumPy would, only to queue behind the callers."""
+    """Concatenate. For small arrays NumPy would release the GIL, only to queue behind callers."""
     first = arrays[0]
-    if first.dtype.kind == "O" or not first.size:
+    if first.dtype.kind == "O" or not 0 < first.nbytes < _LARGE_BYTES:
         return np.concatenate(arrays)
-    joined = b"".join([array.tobytes() for array in arrays])
+    joined = bytearray().join([array.tobytes() for array in arrays])
     return np.frombuffer(joined, first.dtype).reshape(-1, *first.shape[1:])

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 
 from npu_bridge.base.messages import show
 from npu_bridge.graph import facts
-from npu_bridge.graph.functions import Library
 from npu_bridge.graph.inlined import InlinedGraph, shown
-from npu_bridge.graph.nodes import abridged, data_inputs, node_name
-from npu_bridge.graph.schema import Schema
+from npu_bridge.graph.nodes import data_inputs, node_name
 from npu_bridge.graph.traversal import reachable
 from npu_bridge.graph.walks import needed_by
 from npu_bridge.models.converted import sized_tensors
+from npu_bridge.models.flat import flattened, inlined_graph
 from npu_bridge.models.model import ModelError, Shape, StoredModel, shape_of
 from npu_bridge.models.om.recipe import OPEN
-from npu_bridge.models.reading import import_graph
 
 _Shapes = tuple[tuple[int, ...], ...]
 _CHECKS_AND_EFFECTS = (
@@ -36,21 +33,9 @@ class MergeCheck:
     """
 
     def __init__(self, model: StoredModel) -> None:
-        schema = Schema(model.graph)
-        inlined = InlinedGraph(Library(schema), schema)
-        inlined.extend(abridged(op.node_def) for op in model.graph.get_operations())
+        inlined = inlined_graph(model)
         _require_only_results(model, inlined)
-        # Shape inference sees nothing behind a call, so plain calls are opened.
-        nodes = inlined.nodes | {
-            name: call.node
-            for name, call in inlined.calls.items()
-            if call.is_loop or call.node.op in facts.BRANCHING_CALLS
-        }
-        needed = needed_by(nodes, [port.tensor for port in (*model.inputs, *model.outputs)])
-        opened = inlined.library.graph_def([nodes[name] for name in inlined.in_order(needed)])
-        for node in opened.node:
-            node.attr.pop("_class", None)  # It may name a node that is left out.
-        self._model = dataclasses.replace(model, graph=import_graph(opened, "The model"), setup=())
+        self._model = flattened(model, inlined)
         self._inferred = functools.lru_cache(_REMEMBERED_SHAPES)(self._infer)
 
     def row_shapes(self, shapes: Sequence[tuple[int, ...]]) -> list[Shape]:

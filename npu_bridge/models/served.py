@@ -1,7 +1,8 @@
-"""The runner's model, which uses ONNX Runtime where that is installed and gives equal results."""
+"""The runner's model, which uses OpenVINO where that is installed and gives equal results."""
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 from collections.abc import Sequence
 from typing import Any
@@ -11,74 +12,108 @@ import tensorflow.compat.v1 as tf
 from numpy.typing import NDArray
 
 from npu_bridge import log, runtime
-from npu_bridge.base import environment
-from npu_bridge.base.messages import brief
-from npu_bridge.engine.planning.signature import Signature
+from npu_bridge.base.messages import brief, show
+from npu_bridge.models.bounds import NotCoveredError
+from npu_bridge.models.flat import flattened, inlined_graph
 from npu_bridge.models.loaded import LoadedModel
-from npu_bridge.models.model import StoredModel
-from npu_bridge.models.rows import row_ops
+from npu_bridge.models.model import ModelError, StoredModel
+from npu_bridge.models.openvino_model import OpenVinoModel
+from npu_bridge.models.rows import has_independent_rows
+from npu_bridge.models.standalone import standalone
 from npu_bridge.options import Options
 
-#: An ONNX model is one message of at most 2 GiB.
+#: A frozen graph is one message of at most 2 GiB.
 _MOST_BYTES = 2**30
+#: How far the runtimes may differ, as a part of an output's largest magnitude.
+_TOLERANCE = 1e-4
+_REMEMBERED_SHAPES = 4096
+
+_Shapes = tuple[tuple[int, ...], ...]
 
 
 class ServedModel(LoadedModel):
-    def __init__(self, model: StoredModel, options: Options, threads: int, **settings: Any) -> None:
-        self._onnx: Any = None
+    def __init__(
+        self, model: StoredModel, options: Options, workers: int, threads: int, **settings: Any
+    ) -> None:
+        self._openvino: OpenVinoModel | None = None
+        self.has_independent_rows = False
         super().__init__(model, options, **settings)
-        ops = None if self.has_effect else row_ops(model)
-        self.has_independent_rows = ops is not None
+        self._activation_bytes = super().activation_bytes  # A run would add those of its sizes.
+        if self.has_effect:
+            return
+        try:
+            flat = flattened(model, inlined_graph(model))
+        except ModelError:  # Shapes that cannot fit, which a call had hidden. A run reports them.
+            return
+        self.has_independent_rows = has_independent_rows(flat)
         is_exact = self._session.options.precision_mode is None and not model.is_converted
-        if ops and is_exact and self._session.hook is None and self.weight_bytes < _MOST_BYTES:
-            try:
-                self._translate(model, ops, threads)
-            except Exception as error:  # A build for another NumPy or protobuf may raise anything.
-                log.warn_once(
-                    "ONNX Runtime cannot be used, so TensorFlow serves the model. Upgrade onnx and "
-                    f"onnxruntime. The cause: {brief(repr(error))}"
-                )
+        is_plain = is_exact and self._session.hook is None and self.weight_bytes < _MOST_BYTES
+        if not (is_plain and importlib.util.find_spec("openvino")):
+            return
+        self._agrees = functools.lru_cache(_REMEMBERED_SHAPES)(self._compare)
+        try:
+            graph = standalone(model, flat)
+            by_row = self.has_independent_rows and graph.has_large_rows
+            self._openvino = OpenVinoModel(graph, workers, threads, by_row)
+            self._require_agreement()
+        except (NotCoveredError, tf.errors.OpError) as error:
+            self._openvino = None
+            log.info(f"OpenVINO does not serve {show(self.name)}: {brief(error)}.")
+        except Exception as error:  # A broken installation may raise anything.
+            self._openvino = None
+            log.warn_once(
+                f"OpenVINO cannot be used, so TensorFlow serves the model: {brief(repr(error))}"
+            )
 
     @property
-    def uses_onnx_runtime(self) -> bool:
-        return self._onnx is not None
+    def activation_bytes(self) -> int:
+        return self._activation_bytes
+
+    @property
+    def uses_openvino(self) -> bool:
+        return self._openvino is not None
 
     def run(
         self, inputs: Sequence[NDArray[Any]], stream: runtime.Stream | None = None
     ) -> list[NDArray[Any]]:
-        onnx, rows = self._onnx, len(inputs[0]) if self._onnx else 0
-        if rows and all(len(x) == rows for x in inputs):
-            feeds = dict(zip(self._names, inputs, strict=True))
-            *outputs, excess = (stream or self.device.current_stream()).run(onnx.run, None, feeds)
-            if excess == 0:
+        openvino = self._openvino
+        if openvino and self._agrees_for([x.shape for x in inputs]):
+            outputs = (stream or self.device.current_stream()).run(openvino.run, inputs)
+            if outputs is not None:
                 return outputs
         return super().run(inputs, stream)
 
     def close(self) -> None:
-        self._onnx = None
+        self._openvino = None
         super().close()
 
-    def _translate(self, model: StoredModel, ops: list[tf.Operation], threads: int) -> None:
-        if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
-            return
-        from npu_bridge.models import onnx_form
+    def _require_agreement(self) -> None:
+        """Compare the runtimes now, unless only a request can tell the sizes of a row."""
+        shapes: list[Any] = [port.shape for port in self.inputs]
+        if all(shape is not None and None not in shape[1:] for shape in shapes):
+            smallest = [tuple(1 if size is None else size for size in shape) for shape in shapes]
+            if not self._agrees_for(smallest):
+                raise NotCoveredError("its results are not TensorFlow's")
 
-        def evaluate(tensor: tf.Tensor) -> Any:
-            return self._session.run(Signature(fetches=(tensor.name,)), ())[0]
+    def _agrees_for(self, shapes: Sequence[tuple[int, ...]]) -> bool:
+        if not self.has_independent_rows:
+            return self._agrees(tuple(shapes))
+        if not shapes[0][0] or any(shape[0] != shapes[0][0] for shape in shapes):
+            return False
+        return self._agrees(tuple([(1, *shape[1:]) for shape in shapes]))  # One row stands for all.
 
-        inputs, outputs = model.tensors()
+    def _compare(self, shapes: _Shapes) -> bool:
+        """Whether both runtimes take random inputs of these shapes, and give the same results."""
+        rng, openvino = np.random.default_rng(0), self._openvino
+        inputs = [np.asarray(rng.standard_normal(shape, np.float32)) for shape in shapes]
         try:
-            serialized = onnx_form.translate(inputs, ops, outputs, evaluate)
-            # The translation leaves out checks of constants. One run proves that they always pass.
-            if any(op.control_inputs for op in model.graph.get_operations() if op.type != "NoOp"):
-                super().run([np.zeros([1, *x.shape[1:]], np.float32) for x in inputs])
-        except (onnx_form.NotCoveredError, tf.errors.OpError):
-            return
-        # Its import would start a thread that reports over the network, and that hangs a fork.
-        environment.export(ORT_DISABLE_TELEMETRY="1")
-        onnxruntime = importlib.import_module("onnxruntime")
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads, settings.log_severity_level = threads, 3
-        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._names = [f"x{index}" for index in range(len(inputs))]
-        self._onnx = onnxruntime.InferenceSession(serialized, settings, ["CPUExecutionProvider"])
+            expected = super().run(inputs)
+            if openvino is None or not all(x.size for x in (*inputs, *expected)):
+                return False
+            found = openvino.run(inputs)
+        except (tf.errors.OpError, ValueError, RuntimeError):
+            return False
+        return found is not None and all(
+            a.shape == b.shape and abs(a - b).max() <= _TOLERANCE * abs(b).max()
+            for a, b in zip(found, expected, strict=True)
+        )

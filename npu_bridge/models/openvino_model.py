@@ -1,0 +1,86 @@
+"""Runs a standalone graph on OpenVINO, in float32 and with its telemetry off."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from npu_bridge.base import environment
+from npu_bridge.graph.nodes import node_name
+from npu_bridge.models.bounds import LIMIT
+from npu_bridge.models.standalone import Standalone
+
+
+def import_openvino() -> Any:
+    # Else its import writes an ID into the home folder, and reports over the network.
+    environment.export(OPENVINO_TELEMETRY_OPTOUT="1")
+    return importlib.import_module("openvino")
+
+
+class OpenVinoModel:
+    """A compiled graph that `workers` threads may run at once. They share its weights."""
+
+    def __init__(self, standalone: Standalone, workers: int, threads: int, by_row: bool) -> None:
+        """Compile it. With `by_row` it runs a row at a time, since fixed shapes are faster."""
+        self._by_row = by_row
+        openvino = import_openvino()
+        core = openvino.Core()
+        with tempfile.TemporaryDirectory() as folder:  # It reads a GraphDef only from a file.
+            path = Path(folder, "model.pb")
+            path.write_bytes(standalone.graph.SerializeToString())
+            read = core.read_model(path)
+        sources = {node_name(y.friendly_name): y.input_value(0) for y in read.get_results()}
+        parameters = {node_name(x.friendly_name): x for x in read.get_parameters()}
+
+        # The model sums for itself. NumPy would give up the GIL, and queue behind the callers.
+        ops = openvino.opset13
+        sums = [
+            ops.reduce_l1(x, np.arange(len(x.get_partial_shape())))
+            for x in (_untransposed(sources[name]) for name in standalone.watched)
+        ]
+        results = [sources[name] for name in standalone.outputs]
+        results.append(functools.reduce(ops.add, sums).output(0))
+        arguments = [parameters[name] for name in standalone.inputs]
+        settings = {
+            "INFERENCE_PRECISION_HINT": "f32",  # The default is bfloat16, where the CPU has it.
+            "EXECUTION_MODE_HINT": "ACCURACY",
+            "NUM_STREAMS": workers,
+            "INFERENCE_NUM_THREADS": workers * threads,
+            "ENABLE_CPU_PINNING": False,
+        }
+        model = openvino.Model(results, arguments)
+        if by_row:
+            model.reshape({i: [1, *list(x.partial_shape)[1:]] for i, x in enumerate(model.inputs)})
+        self._compiled = core.compile_model(model, "CPU", settings)
+        self._idle: list[Any] = []
+
+    def run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
+        """Return the outputs, or None if a value on the way may not have been finite."""
+        if not self._by_row or len(inputs[0]) == 1:
+            return self._infer(inputs)
+        rows: list[Any] = [
+            self._infer([x[row : row + 1] for x in inputs]) for row in range(len(inputs[0]))
+        ]
+        return None if None in rows else list(map(np.concatenate, zip(*rows, strict=True)))
+
+    def _infer(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
+        try:
+            request = self._idle.pop()
+        except IndexError:
+            request = self._compiled.create_infer_request()
+        *outputs, total = request.infer(list(inputs), share_inputs=True).to_tuple()
+        self._idle.append(request)
+        return outputs if float(total) <= LIMIT else None
+
+
+def _untransposed(output: Any) -> Any:
+    """Skip the step back to TensorFlow's layout, which a sum does not need."""
+    node = output.get_node()
+    return node.input_value(0) if node.get_type_name() == "Transpose" else output
