@@ -86,7 +86,7 @@ def scaling() -> None:
             raise AssertionError(f"The losses disagree: {apart[0].last}, {pair[0].last}")
         teams = {"one": apart[:1], "two": pair, "apart": apart}
         times = in_turn({name: functools.partial(together, team) for name, team in teams.items()})
-    report("transformer, for a batch: one one-core rank / two", times["one"], times["two"], 1.6)
+    report("transformer, for a batch: one one-core rank / two", times["one"], times["two"], 1.75)
     report("  the limit: one / two that exchange nothing", times["one"], times["apart"])
 
 

@@ -80,8 +80,19 @@ def allgather(
 
 def allgather_uneven(rows: tf.Tensor, group: str) -> tf.Tensor:
     """`allgather` for ranks that have different numbers of rows."""
-    (result,) = _collective("allgather", "HcomAllGather", [rows], group)
-    return _set_shape(result, [None, *rows.shape.as_list()[1:]] if rows.shape.rank else None)
+    return _allgather_together([rows], group)[0]
+
+
+def allgather_slices(slices: tf.IndexedSlices, group: str) -> tf.IndexedSlices:
+    """Every rank's rows and their indices, in one transfer."""
+    parts = [tf.convert_to_tensor(part) for part in (slices.values, slices.indices)]
+    return tf.IndexedSlices(*_allgather_together(parts, group), slices.dense_shape)
+
+
+def _allgather_together(tensors: list[tf.Tensor], group: str) -> list[tf.Tensor]:
+    results = _collective("allgather", "HcomAllGather", tensors, group)
+    shapes = ([None, *t.shape.as_list()[1:]] if t.shape.rank else None for t in tensors)
+    return list(map(_set_shape, results, shapes))
 
 
 def reduce_scatter(

@@ -18,7 +18,7 @@ class CollectiveError(RuntimeError):
 
 
 class PeerLeft(CollectiveError):
-    """Another rank has ended its training normally, and no data has been exchanged."""
+    """Another rank has ended its training normally, and the collective has no result."""
 
 
 def name_ranks(ranks: Iterable[int]) -> str:

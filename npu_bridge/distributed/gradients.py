@@ -82,10 +82,9 @@ def _combine(values: Sequence[Any], reduction: str, group: str) -> list[Any]:
             for index, tensor in zip(together, reduced, strict=True):
                 results[index] = _divide(tensor, divisor)
     for index in sparse:
-        rows = collectives.allgather_uneven(values[index].values, group)
-        indices = collectives.allgather_uneven(values[index].indices, group)
+        rows = collectives.allgather_slices(values[index], group)
         results[index] = tf.IndexedSlices(
-            _divide(rows, divisor), indices, values[index].dense_shape
+            _divide(rows.values, divisor), rows.indices, rows.dense_shape
         )
     return results
 

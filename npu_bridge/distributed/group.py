@@ -1,37 +1,39 @@
 """Collectives on arrays, among the ranks of one group.
 
-Each starts with an exchange of summaries, so that ranks that disagree get an error and never
-each other's bytes.
+Each starts with an `Agreement` on its summary, so that ranks that disagree get an error and never
+each other's bytes. Small arrays travel in that same message, and each rank reduces them itself.
 """
 
 from __future__ import annotations
 
-import hashlib
-from collections import defaultdict
+import functools
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_bridge.distributed.errors import CollectiveError, PeerLeft, name_ranks
+from npu_bridge.distributed.agreement import ALIGNMENT, Agreement, Data, aligned
+from npu_bridge.distributed.errors import CollectiveError
 from npu_bridge.distributed.link import Bytes, Link, WaitSpec
 
 Array = NDArray[Any]
 
-_LEAVING = "the end of training"
-_HEADER_BYTES = 1024
-_SHOWN_CHARACTERS = 400
+_REDUCTIONS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 # Types that Gloo lacks, or sums with too little precision, are sent as wider ones.
 _WIDER = {"int16": "int32", "float16": "float32", "bfloat16": "float32"}
 
 
 def describe(arrays: Sequence[Array], first_axis: bool = True) -> str:
-    def shape(array: Array) -> str:
-        sizes = [str(size) for size in array.shape]
-        return ",".join(sizes if first_axis else ["*", *sizes[1:]])
+    return " ".join(_described(array.dtype, array.shape, first_axis) for array in arrays)
 
-    return " ".join(f"{array.dtype.name}[{shape(array)}]" for array in arrays)
+
+@functools.lru_cache(4096)
+def _described(dtype: np.dtype[Any], shape: tuple[int, ...], first_axis: bool) -> str:
+    sizes = shape if first_axis else ("*", *shape[1:])
+    return f"{dtype.name}[{','.join(map(str, sizes))}]"
 
 
 def as_bytes(array: Array) -> Bytes:
@@ -44,6 +46,7 @@ class Group:
     def __init__(self, link: Link, members: tuple[int, ...], rank: int) -> None:
         self._link = link
         self._members = members
+        self._agreement = Agreement(link, members)
         self._size = len(members)
         self._index = members.index(rank)
 
@@ -51,30 +54,38 @@ class Group:
         self, wait: WaitSpec, summary: str, arrays: Sequence[Array], reduction: str
     ) -> list[Array]:
         """Reduce arrays of one type over all ranks, in one transfer."""
-        self._agree(wait, f"{summary} of {describe(arrays)}")
-        dtype = np.dtype(_WIDER.get(arrays[0].dtype.name, arrays[0].dtype.name))
-        ends = np.cumsum([array.size for array in arrays])
-        flat = self._link.memory(int(ends[-1]) * dtype.itemsize).view(dtype)
-        pieces = [
-            piece.reshape(a.shape)
-            for piece, a in zip(np.split(flat, ends[:-1]), arrays, strict=True)
-        ]
-        for piece, array in zip(pieces, arrays, strict=True):
-            piece[...] = array
-        if dtype.kind == "f" and reduction in ("max", "min"):
-            # Gloo compares floats with <, and so loses a NaN. As integers, a NaN wins.
-            flat[np.isnan(flat)] = np.copysign(np.nan, 1 if reduction == "max" else -1)
-            self._reduce(wait, _flip_negatives(flat.view(np.int32)), reduction)
-            _flip_negatives(flat.view(np.int32))
-        else:
-            self._reduce(wait, flat, reduction)
-        with np.errstate(over="ignore"):
-            return [_aligned_copy(piece, arrays[0].dtype) for piece in pieces]
+        summary, given = f"{summary} of {describe(arrays)}", arrays[0].dtype
+        dtype = np.dtype(_WIDER.get(given.name, given))
+        *starts, length = itertools.accumulate(
+            (aligned(array.size * dtype.itemsize) for array in arrays), initial=0
+        )
+
+        def pieces(memory: Bytes) -> list[Array]:
+            pairs = zip(arrays, starts, strict=True)
+            return [np.ndarray(array.shape, dtype, memory, start) for array, start in pairs]
+
+        def write(memory: Bytes) -> None:
+            for piece, array in zip(pieces(memory), arrays, strict=True):
+                piece[...] = array
+
+        with np.errstate(all="ignore"):
+            if length <= self._agreement.most_bytes:
+                shares = self._agreement.share(wait, summary, Data(length, write))
+                first, second, *others = (share.content.view(dtype) for share in shares)
+                memory, combine = _aligned_bytes(length), _REDUCTIONS[reduction]
+                total = combine(first, second, out=memory.view(dtype))
+                for other in others:
+                    combine(total, other, out=total)
+                return [piece.astype(given, copy=False) for piece in pieces(memory)]
+            self._agreement.share(wait, summary)
+            write(memory := self._link.memory(length))
+            self._reduce(wait, memory.view(dtype), reduction)
+            return [_aligned_copy(piece, given) for piece in pieces(memory)]
 
     def broadcast(
         self, wait: WaitSpec, summary: str, arrays: Sequence[Array], root: int
     ) -> list[Array]:
-        self._agree(wait, f"{summary} of {describe(arrays)}")
+        self._agreement.share(wait, f"{summary} of {describe(arrays)}")
         ends = np.cumsum([array.nbytes for array in arrays])
         memory = self._link.memory(int(ends[-1]))
         pieces = list(zip(np.split(memory, ends[:-1]), arrays, strict=True))
@@ -85,28 +96,36 @@ class Group:
             self._link.call(wait, "broadcast", length=memory.size, root=root)
         return [piece.copy().view(array.dtype).reshape(array.shape) for piece, array in pieces]
 
-    def allgather(self, wait: WaitSpec, summary: str, array: Array) -> Array:
-        """Join the ranks' arrays along axis 0, where their sizes may differ."""
-        array = np.atleast_1d(array)
-        rows = self._agree(wait, f"{summary} of {describe([array], first_axis=False)}", len(array))
-        row_bytes = array.itemsize * int(np.prod(array.shape[1:]))
-        table = self._gather(wait, as_bytes(array), max(rows) * row_bytes)
-        joined = np.concatenate([table[i, : count * row_bytes] for i, count in enumerate(rows)])
-        return joined.view(array.dtype).reshape(sum(rows), *array.shape[1:])
+    def allgather(self, wait: WaitSpec, summary: str, arrays: Sequence[Array]) -> list[Array]:
+        """Join each of a few arrays over the ranks along axis 0, where their sizes may differ."""
+        arrays = [np.atleast_1d(array) for array in arrays]
+        summary = f"{summary} of {describe(arrays, first_axis=False)}"
+        shares = self._agreement.share(wait, summary, _end_to_end(arrays))
+        results, unread = [], [share.content for share in shares]
+        for index, array in enumerate(arrays):
+            rows, shape = [share.counts[index] for share in shares], array.shape[1:]
+            ends = [count * math.prod(shape) * array.itemsize for count in rows]
+            parts = list(zip(unread, ends, strict=True))
+            joined = np.concatenate([p[:end] for p, end in parts], out=_aligned_bytes(sum(ends)))
+            results.append(joined.view(array.dtype).reshape(sum(rows), *shape))
+            unread = [part[end:] for part, end in parts]
+        return results
 
     def all_to_all_v(self, wait: WaitSpec, summary: str, data: Array, *layout: Array) -> Array:
         """Send each rank its piece of `data`, and return the pieces received.
 
         `layout` is the counts and displacements to send, then those to receive, in elements.
         """
-        self._agree(wait, f"{summary} of {data.dtype.name} with {describe(layout)}")
+        summary = f"{summary} of {data.dtype.name} with {describe(layout)}"
         if any(part.shape != (self._size,) for part in layout):
+            self._agreement.share(wait, summary)
             raise CollectiveError(
                 f"The counts and displacements of {wait.label} must each have {self._size} "
                 f"entries. Received: {describe(layout)}"
             )
         mine = np.array([*layout, np.full(self._size, data.size)], np.int64)
-        layouts = self._gather(wait, as_bytes(mine), mine.nbytes).copy().view(np.int64)
+        shares = self._agreement.share(wait, summary, _end_to_end([mine]))
+        layouts = np.concatenate([share.content for share in shares]).view(np.int64)
         sent, starts, wanted, offsets, sizes = layouts.reshape(self._size, 5, -1).transpose(1, 0, 2)
         for source, sink in np.argwhere(
             (sent != wanted.T)
@@ -136,48 +155,27 @@ class Group:
 
     def leave(self, wait: WaitSpec) -> None:
         """Answer each collective of the others with `PeerLeft`, until all of them leave too."""
-        while any(header[2] != _LEAVING for header in self._headers(wait, _LEAVING, 0)):
-            pass
+        self._agreement.leave(wait)
 
     def _reduce(self, wait: WaitSpec, flat: Array, reduction: str) -> None:
-        if flat.size:
+        """Have Gloo reduce the start of the link's memory in place."""
+        if flat.dtype.kind == "f" and reduction in ("max", "min"):
+            # Gloo compares floats with <, and so loses a NaN. As integers, a NaN wins.
+            flat[np.isnan(flat)] = np.copysign(np.nan, 1 if reduction == "max" else -1)
+            self._reduce(wait, _flip_negatives(flat.view(np.int32)), reduction)
+            _flip_negatives(flat.view(np.int32))
+        else:
             dtype = flat.dtype.name
             self._link.call(wait, "allreduce", count=flat.size, dtype=dtype, reduction=reduction)
 
-    def _gather(self, wait: WaitSpec, content: Bytes, length: int) -> Bytes:
-        """Gather `length` bytes from each rank. The result is valid until the next call."""
-        memory = self._link.memory((1 + self._size) * length)
-        memory[: content.size] = content
-        if length:
-            self._link.call(wait, "allgather", length=length)
-        return memory[length:].reshape(self._size, length)
 
-    def _headers(self, wait: WaitSpec, summary: str, number: int) -> list[list[str]]:
-        """Gather each rank's header: its summary's digest, its number, summary and label."""
-        digest = hashlib.blake2b(summary.encode(), digest_size=12).hexdigest()
-        shown = (
-            text.encode("ascii", "replace")[:_SHOWN_CHARACTERS].decode()
-            for text in (summary, wait.label)
-        )
-        header = "\0".join([digest, str(number), *shown]).encode().ljust(_HEADER_BYTES)
-        table = self._gather(wait, np.frombuffer(header, np.uint8), _HEADER_BYTES)
-        return [row.tobytes().decode().rstrip().split("\0") for row in table]
+def _end_to_end(arrays: Sequence[Array]) -> Data:
+    """Give the arrays' bytes, with the number of rows of each."""
 
-    def _agree(self, wait: WaitSpec, summary: str, number: int = 0) -> list[int]:
-        """Check that all ranks have the same `summary`, and give the `number` of each."""
-        headers = self._headers(wait, summary, number)
-        if left := [r for r, h in zip(self._members, headers, strict=True) if h[2] == _LEAVING]:
-            raise PeerLeft(
-                f"Training has ended on {name_ranks(left)}, as it does when the input ends, so "
-                f"{wait.label} cannot run."
-            )
-        if len({theirs[0] for theirs in headers}) > 1:
-            sides = defaultdict(list)
-            for rank, (_, _, theirs, label) in zip(self._members, headers, strict=True):
-                sides[f"{label}, {theirs}"].append(rank)
-            accounts = "; ".join(f"{name_ranks(ranks)}: {side}" for side, ranks in sides.items())
-            raise CollectiveError(f"The ranks disagree on a collective. {accounts}.")
-        return [int(theirs[1]) for theirs in headers]
+    def write(memory: Bytes) -> None:
+        np.concatenate(list(map(as_bytes, arrays)), out=memory)
+
+    return Data(sum(array.nbytes for array in arrays), write, list(map(len, arrays)))
 
 
 def _flip_negatives(bits: Array) -> Array:
@@ -186,11 +184,13 @@ def _flip_negatives(bits: Array) -> Array:
     return bits
 
 
+def _aligned_bytes(length: int) -> Bytes:
+    room = np.empty(length + ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % ALIGNMENT
+    return room[start : start + length]
+
+
 def _aligned_copy(array: Array, dtype: np.dtype[Any]) -> Array:
-    """Copy `array` to a 64-byte boundary, so that TensorFlow need not copy it again."""
-    length = array.size * dtype.itemsize
-    room = np.empty(length + 64, np.uint8)
-    start = -room.ctypes.data % 64
-    result = room[start : start + length].view(dtype).reshape(array.shape)
+    result = _aligned_bytes(array.size * dtype.itemsize).view(dtype).reshape(array.shape)
     result[...] = array
     return result

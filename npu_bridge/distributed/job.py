@@ -61,7 +61,7 @@ class Job:
         if kind == "broadcast":
             return group.broadcast(wait, summary, arrays, collective["root"])
         if kind == "allgather":
-            return [group.allgather(wait, summary, array) for array in arrays]
+            return group.allgather(wait, summary, arrays)
         if kind == "all_to_all_v":
             return [group.all_to_all_v(wait, summary, *arrays), *arrays[1:]]
         results = group.allreduce(wait, summary, arrays, collective["reduction"])
