@@ -51,19 +51,18 @@ def test_a_run_that_reaches_into_the_adamw_kernel_is_refused(graph):
 
 
 @pytest.mark.parametrize("mode", [{}, {"precision_mode": "must_keep_origin_dtype"}])
-def test_a_scripts_own_float16_ops_run_on_stock_kernels(mode):
+def test_a_scripts_own_float16_sum_runs_on_the_stock_kernel(mode):
     x = tf.placeholder(tf.float16, [1, 1, 3, 1])
-    kernel = tf.ones([1, 1, 1, 1], tf.float16)
-    (grad,) = tf.gradients(tf.nn.conv2d(x, kernel, 1, "SAME"), kernel)
     feeds = {x: np.reshape([6e4, 6e4, -6e4], x.shape)}
-    total, _ = assert_as_stock(lambda s: s.run([tf.reduce_sum(x), grad], feeds), **mode)
+    total = assert_as_stock(lambda s: s.run(tf.reduce_sum(x), feeds), **mode)
     assert total == np.inf
 
 
-def test_under_a_mode_a_float16_convolution_sums_in_float32():
+@pytest.mark.parametrize("mode", [{}, {"precision_mode": "allow_mix_precision"}])
+def test_a_float16_convolution_sums_in_float32(mode):
     x = tf.placeholder(tf.float16, [1, 1, 3, 1])
     kernel = tf.ones([1, 1, 1, 1], tf.float16)
     (grad,) = tf.gradients(tf.nn.conv2d(x, kernel, 1, "SAME"), kernel)
-    with device_session(precision_mode="allow_mix_precision") as session:
+    with device_session(**mode) as session:
         sums = [session.run(grad, {x: np.reshape([6e4, 6e4, s], x.shape)}) for s in (-6e4, 0)]
     assert np.ravel(sums).tolist() == [60000, np.inf]
