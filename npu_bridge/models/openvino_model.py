@@ -42,7 +42,7 @@ class OpenVinoModel:
         # The model sums for itself. NumPy would give up the GIL, and queue behind the callers.
         ops = openvino.opset13
         sums = [
-            ops.reduce_l1(x, np.arange(len(x.get_partial_shape())))
+            ops.abs(ops.reduce_l1(x, np.arange(len(x.get_partial_shape()))))  # It may be a scalar.
             for x in (_untransposed(sources[name]) for name in standalone.watched)
         ]
         results = [sources[name] for name in standalone.outputs]
@@ -62,7 +62,7 @@ class OpenVinoModel:
         self._idle: list[Any] = []
 
     def run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
-        """Return the outputs, or None if a value on the way may not have been finite."""
+        """Return the outputs, or None if it fails or some value may not have been finite."""
         if not self._by_row or len(inputs[0]) == 1:
             return self._infer(inputs)
         rows: list[Any] = [
@@ -75,7 +75,10 @@ class OpenVinoModel:
             request = self._idle.pop()
         except IndexError:
             request = self._compiled.create_infer_request()
-        *outputs, total = request.infer(list(inputs), share_inputs=True).to_tuple()
+        try:
+            *outputs, total = request.infer(list(inputs), share_inputs=True).to_tuple()
+        except RuntimeError:
+            return None
         self._idle.append(request)
         return outputs if float(total) <= LIMIT else None
 

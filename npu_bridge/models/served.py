@@ -100,7 +100,7 @@ class ServedModel(LoadedModel):
             return self._agrees(tuple(shapes))
         if not shapes[0][0] or any(shape[0] != shapes[0][0] for shape in shapes):
             return False
-        return self._agrees(tuple([(1, *shape[1:]) for shape in shapes]))  # One row stands for all.
+        return self._agrees(tuple([(2, *shape[1:]) for shape in shapes]))  # Two rows stand for any.
 
     def _compare(self, shapes: _Shapes) -> bool:
         """Whether both runtimes take random inputs of these shapes, and give the same results."""

@@ -200,6 +200,27 @@ def test_an_overflow_deep_in_a_model_is_not_hidden(served, last):
     assert tensorflow.called
 
 
+@pytest.mark.parametrize("shape", [(), (1, 1)])
+@pytest.mark.parametrize("value", [-3e38, -np.inf, np.nan])
+def test_an_input_of_one_element_is_watched_too(served, shape, value):
+    model, stock = served(lambda x: tf.nn.relu(x * 2 - x * 3), shape)
+    assert model.uses_openvino
+    x = np.full(shape, value, np.float32)
+    with watching_tensorflow(model) as tensorflow:
+        np.testing.assert_array_equal(model.run([x])[0], stock(x))
+    assert tensorflow.called
+
+
+def test_inputs_may_have_any_memory_layout_and_share_none_with_results(served):
+    model, _ = served(tf.identity)
+    rows = large(4, 7, 6, 3)
+    given = [np.asfortranarray(rows), rows[::-2], np.broadcast_to(rows[:1], rows.shape), rows]
+    results = [model.run([x])[0] for x in given]
+    for x, y in zip(given, results, strict=True):
+        np.testing.assert_array_equal(y, x)
+        assert not np.shares_memory(x, y)
+
+
 def test_a_nan_from_finite_inputs_is_not_hidden(served):
     model, stock = served(lambda x: tf.nn.relu(tf.sqrt(x + 10)))
     assert model.uses_openvino
