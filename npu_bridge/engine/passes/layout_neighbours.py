@@ -108,7 +108,8 @@ class TransposedRanks(Dataflow[int]):
         if node.op == "ConcatV2":
             return Operands(tuple(range(len(inputs) - 1)), axes=(len(inputs) - 1,))
         if node.op in ("Sum", "Mean") and self.inlined.schema.attr(node, "keep_dims").b:
-            return Operands(axes=(1,))
+            # In 16 bits, another order of a long sum can give quite another result.
+            return Operands(axes=(1,)) if tf.as_dtype(node.attr["T"].type).size > 2 else None
         if node.op == "Reshape" and self._ends_gradient_of_broadcast(node):
             return Operands(vectors=(1,)) if self._rank(node.name) == rank else None
         return _WITH_SIZES.get(node.op)

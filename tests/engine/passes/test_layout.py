@@ -281,3 +281,13 @@ def test_an_imported_model_transposes_only_at_the_ends(mode):
     with device_session(precision_mode=mode) as session:
         assert transposes_run_by(session, *run) == 2
         np.testing.assert_allclose(session.run(*run), wanted, rtol=5e-3, atol=5e-3)
+
+
+def test_a_float16_sum_keeps_its_order():
+    def total(x):
+        return tf.reduce_sum(tf.cast(x, tf.float16), [2, 3], keepdims=True)
+
+    x = tf.placeholder(tf.float32, [1, 16, 64, 64])
+    feeds = {x: np.ones(x.shape.as_list())}
+    with tf.Session() as stock, device_session() as device:
+        np.testing.assert_equal(device.run(total(pooled(x)), feeds), stock.run(total(x), feeds))
