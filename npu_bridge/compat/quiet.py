@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
 from npu_bridge.base import environment
+from npu_bridge.base.garbage import collection_paused
 
 _LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _NOISE = (
@@ -31,7 +32,7 @@ def import_tensorflow() -> ModuleType:
     if "tensorflow" in sys.modules or environment.variable(_LEVEL) == "0":
         return importlib.import_module("tensorflow")
     environment.export(**{_LEVEL: environment.variable(_LEVEL) or "1"})
-    with _without_noise():
+    with _without_noise(), collection_paused():
         tf = importlib.import_module("tensorflow")
         # With a driver there is no error, and a script may yet set CUDA_VISIBLE_DEVICES.
         if not os.path.exists("/dev/nvidiactl"):

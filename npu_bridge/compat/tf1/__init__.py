@@ -9,6 +9,7 @@ import importlib
 
 from npu_bridge import log
 from npu_bridge.base import environment
+from npu_bridge.base.garbage import collection_paused
 from npu_bridge.compat import sources
 from npu_bridge.compat.version import require_supported_tensorflow
 
@@ -37,6 +38,7 @@ def keep_version_2() -> None:
     _keeps_version_2 = True
 
 
+@collection_paused()
 def enable() -> None:
     """Make ``tensorflow`` behave as 1.15 did, for the rest of the process.
 

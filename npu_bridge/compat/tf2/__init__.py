@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 
 from npu_bridge.base import environment
+from npu_bridge.base.garbage import collection_paused
 from npu_bridge.compat.version import require_supported_tensorflow
 
 #: The modules that have an ``install``, in the order in which they need each other.
@@ -23,6 +24,7 @@ def is_enabled() -> bool:
     return _enabled
 
 
+@collection_paused()
 def enable() -> None:
     """Give ``tensorflow`` the Keras and the names of 2.6, for the rest of the process."""
     global _enabled
