@@ -72,7 +72,7 @@ def _float32_storage(getter: Any, *args: Any, dtype: tf.DType, **kwargs: Any) ->
     return tf.cast(getter(*args, dtype=tf.float32, **kwargs), dtype)
 
 
-def _by_hand(network: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor], tf.Tensor]:
+def by_hand(network: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor], tf.Tensor]:
     """Float16 activations over float32 weights, the way Ascend's model scripts do it."""
 
     def in_float16(x: tf.Tensor) -> tf.Tensor:
@@ -119,8 +119,8 @@ MODELS = {
     "CNN": Model(cnn, _IMAGES),
     "transformer": Model(transformer, _SENTENCES, True),
     "transformer, dropout": Model(lambda x: transformer(x, dropout=0.1), _SENTENCES, True),
-    "CNN, float16": Model(_by_hand(lambda x: cnn(tf.cast(x, tf.float16))), _IMAGES),
+    "CNN, float16": Model(by_hand(lambda x: cnn(tf.cast(x, tf.float16))), _IMAGES),
     "transformer, float16": Model(
-        _by_hand(lambda x: transformer(x, dtype=tf.float16)), _SENTENCES, True
+        by_hand(lambda x: transformer(x, dtype=tf.float16)), _SENTENCES, True
     ),
 }

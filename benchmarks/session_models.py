@@ -54,7 +54,7 @@ def cnn_float16(feeds: Feeds) -> Training:
 
 
 def _in_float16(network: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
-    return models._by_hand(network)(tf.cast(x, tf.float16))
+    return models.by_hand(network)(tf.cast(x, tf.float16))
 
 
 def lstm(feeds: Feeds) -> Training:

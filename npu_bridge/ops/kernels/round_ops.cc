@@ -1,8 +1,6 @@
 // The ops that round float32 values as the device would, and the flag that an overflow raises.
 
 #include <atomic>
-#include <mutex>
-#include <string>
 #include <type_traits>
 
 #include "parallel.h"
@@ -71,79 +69,25 @@ class RoundKernel : public Base {
     const Tensor& x = context->input(0);
     Tensor* y = nullptr;
     OP_REQUIRES_OK(context, context->forward_input_or_allocate_output({0}, 0, x.shape(), &y));
-    [[maybe_unused]] const bool overflowed = RoundTensor(context, Saturates(), x, y);
-    if constexpr (kReports) {
-      if (overflowed) this->flag_->raised = true;
-    }
+    const float* from = x.flat<float>().data();
+    float* to = y->flat<float>().data();
+    const int chosen = overflow_gives_inf;
+    const bool saturate = !may_give_inf_ || !(chosen < 0 ? inf_by_default_ : chosen);
+    ForEachBlock(context, x.NumElements(), [&](int64_t begin, int64_t end) {
+      const bool overflowed =
+          NPU_DISPATCH(Round)(type_, saturate, from + begin, to + begin, end - begin);
+      if constexpr (kReports) {
+        if (overflowed) this->flag_->raised = true;
+      }
+    });
   }
 
   // The next op wants the same data: a move to another thread would cost more than the rounding.
   bool IsExpensive() override { return false; }
 
- protected:
-  bool Saturates() const {
-    const int chosen = overflow_gives_inf;
-    return !may_give_inf_ || !(chosen < 0 ? inf_by_default_ : chosen);
-  }
-
-  // Returns whether a value was saturated.
-  bool RoundTensor(OpKernelContext* context, bool saturate, const Tensor& x, Tensor* y) const {
-    const float* from = x.flat<float>().data();
-    float* to = y->flat<float>().data();
-    std::atomic<bool> overflowed{false};
-    ForEachBlock(context, x.NumElements(), [&](int64_t begin, int64_t end) {
-      if (NPU_DISPATCH(Round)(type_, saturate, from + begin, to + begin, end - begin)) {
-        overflowed = true;
-      }
-    });
-    return overflowed;
-  }
-
  private:
   ElementType type_;
   bool inf_by_default_, may_give_inf_;
-};
-
-// A node's last rounding in this step. While it holds `x`, no other tensor can have that address.
-struct LastRounding : tensorflow::ResourceBase {
-  std::string DebugString() const override { return "last rounding"; }
-  std::mutex mutex;
-  Tensor x, y;
-  bool saturated = false, overflowed = false;
-};
-
-// Gives its last result while its input is the same memory, and raises the flag each time.
-class RoundOnceKernel : public RoundKernel<true> {
- public:
-  explicit RoundOnceKernel(OpKernelConstruction* context)
-      : RoundKernel(context), key_(std::to_string(next_key_++)) {}
-
-  void Compute(OpKernelContext* context) override {
-    const Tensor& x = context->input(0);
-    if (!context->step_container() || x.NumElements() == 0) return RoundKernel::Compute(context);
-    const auto create = [](LastRounding** made) {
-      *made = new LastRounding;
-      return absl::OkStatus();
-    };
-    LastRounding* last = nullptr;
-    OP_REQUIRES_OK(context, context->step_container()->LookupOrCreate<LastRounding>(
-                                context->resource_manager(), key_, &last, create));
-    const tensorflow::core::ScopedUnref unref(last);
-    const std::lock_guard<std::mutex> lock(last->mutex);
-    const bool saturate = Saturates();
-    if (x.data() != last->x.data() || x.shape() != last->x.shape() || saturate != last->saturated) {
-      OP_REQUIRES_OK(context, context->allocate_temp(tensorflow::DT_FLOAT, x.shape(), &last->y));
-      last->overflowed = RoundTensor(context, saturate, x, &last->y);
-      last->x = x;
-      last->saturated = saturate;
-    }
-    if (last->overflowed) flag_->raised = true;
-    context->set_output(0, last->y);
-  }
-
- private:
-  static inline std::atomic<int64_t> next_key_{0};
-  const std::string key_;
 };
 
 template <typename T>
@@ -177,16 +121,6 @@ REGISTER_OP("NpuRound")
     .SetIsStateful()
     .SetShapeFn(UnchangedShape);
 REGISTER_KERNEL_BUILDER(Name("NpuRound").Device(DEVICE_CPU), RoundKernel<true>);
-
-// NpuRound for a loop's weights. Within a step, nothing may write to the input between its runs.
-REGISTER_OP("NpuRoundOnce")
-    .Input("x: float")
-    .Output("y: float")
-    .Attr("type: {half, bfloat16}")
-    .Attr(kOverflowAttr)
-    .SetIsStateful()
-    .SetShapeFn(UnchangedShape);
-REGISTER_KERNEL_BUILDER(Name("NpuRoundOnce").Device(DEVICE_CPU), RoundOnceKernel);
 
 // Raises no flag, and gives inf only on a chip that does so by default. The type float is HF32.
 REGISTER_OP("NpuClamp")

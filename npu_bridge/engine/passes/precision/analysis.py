@@ -61,11 +61,6 @@ class PrecisionAnalysis(Dataflow[TensorPrecision]):
         self._policy = policy
         self._roles = roles
         self._schema = roles.inlined.schema
-        self.steady_loops = loops.SteadyLoops(roles)
-
-    def extend(self, nodes: list[tf.NodeDef]) -> None:
-        super().extend(nodes)
-        self.steady_loops.extend(nodes)
 
     def is_rounded(self, source: str, dtype: tf.DType) -> bool:
         """Whether rounding the tensor to `dtype` would change nothing."""

@@ -208,10 +208,6 @@ class Precision:
             return source
         site = self._site(scope.prefix + node.name, dtype, scope.prefix + source, is_input=True)
         is_masked = is_masked and not site.is_silent
-        if not is_masked and self.analysis.steady_loops.keep_weight(
-            site.node, scope.prefix + source
-        ):
-            site = site._replace(is_repeated=True)
         if shares and not is_masked and not scope.depends_on_timing(source):
             producer, index = split_input(source)
             name = f"{producer}/_npu_as_{dtype.name}_{index}"

@@ -29,8 +29,6 @@ class RoundingSite(NamedTuple):
     #: Whether it raises no flag, as for constants.
     is_silent: bool
     overflow: runtime.Overflow = runtime.Overflow.SATURATES_BY_DEFAULT
-    #: Whether a loop brings the same memory here again and again, and nothing writes to it.
-    is_repeated: bool = False
 
     @property
     def gives_inf(self) -> bool:
@@ -59,7 +57,7 @@ class NativeRounder:
     only_measures = False
 
     def round(self, name: str, source: str, site: RoundingSite) -> tf.NodeDef:
-        op = "NpuClamp" if site.is_silent else "NpuRoundOnce" if site.is_repeated else "NpuRound"
+        op = "NpuClamp" if site.is_silent else "NpuRound"
         return make_node(name, op, [source], type=site.dtype, overflow=site.overflow.value)
 
     def read_flag(self, name: str, like: str, dtype: tf.DType) -> tf.NodeDef:
