@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from npu_bridge.acl_c import sources
+from npu_bridge.base.environment import snapshot
 
 LIBRARY = "libascendcl.so"
 #: The other names that programs link. Each is a link to the one library.
@@ -79,7 +80,11 @@ def write_libraries(lib_folder: Path) -> None:
 
 
 def _compile(command: list[str], folder: Path) -> None:
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    # Under check, the compiler's scratch files may not touch a TMPDIR in the user's project.
+    variables = snapshot() | {"TMPDIR": str(folder.absolute())}
+    done = subprocess.run(
+        command, cwd=folder, env=variables, capture_output=True, text=True, errors="replace"
+    )
     if done.returncode:
         raise BuildError(
             f"{command[0]} could not compile {LIBRARY}. If it lacks the C library's headers, "

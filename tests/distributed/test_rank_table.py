@@ -113,4 +113,4 @@ def test_the_gradients_that_are_ready_first_travel_first(graph, monkeypatch):
     gradients.npu_allreduce([tf.IndexedSlices(rows, indices), first, last])
     operands = [op.inputs[0] for op in graph.get_operations() if is_collective(op.node_def)]
     sent = [operand.op.inputs[0] for operand in operands]
-    assert sent == [last, first, rows, indices]
+    assert sent == [last, first, rows]  # The indices travel with their rows.

@@ -38,7 +38,6 @@ def keep_version_2() -> None:
     _keeps_version_2 = True
 
 
-@collection_paused()
 def enable() -> None:
     """Make ``tensorflow`` behave as 1.15 did, for the rest of the process.
 
@@ -52,10 +51,11 @@ def enable() -> None:
         return
     # Keras 3 has no graph mode. Set before TensorFlow's import, this also saves loading it.
     environment.export(TF_USE_LEGACY_KERAS="1")
-    require_supported_tensorflow()
-    _warn_of_version_2()
-    for module in [importlib.import_module(f"{__name__}.{name}") for name in _PATCHES]:
-        module.install()
+    with collection_paused():
+        require_supported_tensorflow()
+        _warn_of_version_2()
+        for module in [importlib.import_module(f"{__name__}.{name}") for name in _PATCHES]:
+            module.install()
     _enabled = True
 
 

@@ -24,12 +24,12 @@ def is_enabled() -> bool:
     return _enabled
 
 
-@collection_paused()
 def enable() -> None:
     """Give ``tensorflow`` the Keras and the names of 2.6, for the rest of the process."""
     global _enabled
     environment.export(TF_USE_LEGACY_KERAS="1")
-    require_supported_tensorflow()
-    for name in _PATCHES:
-        importlib.import_module(f"npu_bridge.compat.{name}").install()
+    with collection_paused():
+        require_supported_tensorflow()
+        for name in _PATCHES:
+            importlib.import_module(f"npu_bridge.compat.{name}").install()
     _enabled = True
