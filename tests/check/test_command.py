@@ -97,6 +97,7 @@ def test_the_ranks_of_a_job_count_once_and_must_run_one_graph(
     assert report["training_steps"] == 3
 
 
+@pytest.mark.long
 def test_the_function_gives_the_commands_report_whatever_ran_before(
     command, guard, write_script, monkeypatch
 ):

@@ -63,6 +63,7 @@ def test_no_program_changes_a_file(command, project, tmp_path, contents):
     assert done.stderr.count("seen changed changed changed native out:\n") >= 2, done.stderr
 
 
+@pytest.mark.long
 def test_tensorflows_writers_change_no_file(command, write_script, project, tmp_path, contents):
     job = """
 import sys

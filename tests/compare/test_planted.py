@@ -81,7 +81,7 @@ def draw(seed, size):
     return cause, build, options
 
 
-@pytest.mark.parametrize("seed", mostly_long(range(int(os.environ.get("COMPARE_SEEDS", 20))), 6))
+@pytest.mark.parametrize("seed", mostly_long(range(int(os.environ.get("COMPARE_SEEDS", 20))), 2))
 def test_the_planted_scope_is_blamed_and_nothing_in_the_twin(dump, seed):
     cause, build, options = draw(seed, 1)
     report = compare(dump(build, **options), dump(build, MIXED, **options))

@@ -66,6 +66,7 @@ def test_ranks_come_from_the_cm_variables(start, rank_script, chief, seats, loca
     assert [rank.communicate(timeout=100)[0] for rank in ranks] == expected
 
 
+@pytest.mark.long
 def test_once_the_ranks_have_met_no_wait_heeds_the_connect_timeout(by_hand, rank_script):
     """Nor Gloo's own 30 s for a new link."""
     script = rank_script("""

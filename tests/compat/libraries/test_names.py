@@ -168,6 +168,7 @@ def test_the_message_for_a_missing_module_knows_the_extra(request):
     assert known == wanted
 
 
+@pytest.mark.long
 def test_the_libraries_of_the_extra(tmp_path):
     script = """
 import imageio, librosa, matplotlib.pyplot as plt, networkx, numpy as np, pandas, skimage.io
