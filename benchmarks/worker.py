@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import subprocess
 import tempfile
 from typing import Any
@@ -12,10 +14,15 @@ class Worker:
     def __init__(self, *command: str) -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115  Closed by close().
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen(command, stderr=self._log, text=True, **pipes)
+        # Importing TensorFlow 2 sets this, which would change TensorFlow 1.15.
+        variables = {name: value for name, value in os.environ.items() if name != "TF2_BEHAVIOR"}
+        self._process = subprocess.Popen(
+            command, env=variables, stderr=self._log, text=True, **pipes
+        )
 
     def ask(self, request: object) -> None:
-        print(request, file=self._process.stdin, flush=True)
+        with contextlib.suppress(BrokenPipeError):  # Reading the answer then tells why.
+            print(request, file=self._process.stdin, flush=True)
 
     def read(self) -> Any:
         answer = self._process.stdout.readline()

@@ -35,7 +35,7 @@ def output(process):
         ("export JOB_ID=10087", "{n}"),
     ],
 )
-@pytest.mark.parametrize("shells", [1, 2])
+@pytest.mark.parametrize("shells", [pytest.param(1, marks=pytest.mark.long), 2])
 def test_two_jobs_at_once_do_not_mix(shell, rank_script, tmp_path, setup, arguments, shells):
     rank_script("""
         number = int([*sys.argv[1:], os.getenv("NUMBER") or os.getcwd()[-1]][0])
