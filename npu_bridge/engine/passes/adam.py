@@ -87,6 +87,8 @@ def _sparse(store: tf.NodeDef, scope: Scope) -> tf.NodeDef:
         return store
     _, scaled, padded, root = step
     (rate, m), epsilon, v = scaled.input[:2], padded.input[1], nodes[node_name(root.input[0])]
+    if v.op not in ("ScatterAdd", "ReadVariableOp"):
+        return store
     shapes = [
         tensor.shape for n in step[1:] for tensor in graph.get_operation_by_name(n.name).inputs
     ]

@@ -97,3 +97,14 @@ def test_adam_fails_as_stock_does(use_resource, fault):
 
     failure, _ = assert_as_stock(program)
     assert isinstance(failure, type) == (fault != "given twice")
+
+
+def test_a_like_formula_on_a_fed_value_is_left_alone():
+    weight, squares = tf.Variable([1.0, 2.0]), tf.placeholder(tf.float32, [2])
+    step = weight.assign_sub(0.5 * weight / (tf.sqrt(squares) + 1))
+
+    def program(session):
+        session.run(weight.initializer)
+        return session.run(step, {squares: [1, 9]})
+
+    assert assert_as_stock(program).tolist() == [0.75, 1.75]
