@@ -12,6 +12,7 @@ from tensorflow.python.checkpoint.checkpoint import TrackableSaver as TrackableS
 from tensorflow.python.distribute.one_device_strategy import OneDeviceExtended as OneDeviceExtended
 from tensorflow.python.eager.context import eager_mode as eager_mode
 from tensorflow.python.framework import kernels, op_def_registry
+from tensorflow.python.framework.ops import SymbolicTensor as SymbolicTensor
 from tensorflow.python.framework.ops import colocate_with as colocate_with
 from tensorflow.python.grappler import tf_optimizer
 from tensorflow.python.lib.io import file_io as file_io
@@ -19,6 +20,8 @@ from tensorflow.python.ops import script_ops
 from tensorflow.python.ops.control_flow_ops import (
     get_enclosing_xla_context as get_enclosing_xla_context,
 )
+from tensorflow.python.ops.ref_variable import RefVariable as RefVariable
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable as ResourceVariable
 from tensorflow.python.ops.resource_variable_ops import is_resource_variable as is_resource_variable
 
 registered_op = op_def_registry.get

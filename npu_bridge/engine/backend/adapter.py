@@ -21,6 +21,7 @@ from tensorflow.python.client import pywrap_tf_session as c_api
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.framework import c_api_util
 
+from npu_bridge.engine.backend.plain_calls import PlainCalls
 from npu_bridge.engine.planning.device_graph import DeviceGraph
 from npu_bridge.engine.planning.signature import RunRequest, Signature, Step
 from npu_bridge.graph import facts
@@ -295,7 +296,27 @@ def _extend_graph(session: BaseSession, delegate: Delegate) -> None:
     """Do nothing: the user's session runs nothing, so it needs no copy of the graph."""
 
 
+def _request(options: Any, metadata: Any) -> RunRequest:
+    return RunRequest(c_api.TF_GetBuffer(options) if options else b"", metadata)
+
+
 def _run(
+    session: BaseSession,
+    delegate: Delegate,
+    handle: str | None,
+    fetches: Any,
+    feed_dict: Any,
+    options: Any,
+    metadata: Any,
+) -> Any:
+    is_plain = handle is None and not session._closed
+    if not (call := is_plain and session._npu_plain_calls.translate(fetches, feed_dict)):
+        return _stock["_run"](session, handle, fetches, feed_dict, options, metadata)
+    request = _request(options, metadata)
+    return call.pack(session._do_call(delegate.run, call.signature, call.arrays, request))
+
+
+def _run_resolved(
     session: BaseSession,
     delegate: Delegate,
     options: Any,
@@ -304,7 +325,7 @@ def _run(
     targets: list[Any],
     metadata: Any,
 ) -> list[Any]:
-    request = RunRequest(c_api.TF_GetBuffer(options) if options else b"", metadata)
+    request = _request(options, metadata)
     return delegate.run(_signature(feeds, fetches, targets), tuple(feeds.values()), request)
 
 
@@ -367,7 +388,8 @@ def _close(session: BaseSession, delegate: Delegate) -> None:
 
 _REDIRECTED: dict[str, Callable[..., Any]] = {
     "_extend_graph": _extend_graph,
-    "_call_tf_sessionrun": _run,
+    "_run": _run,
+    "_call_tf_sessionrun": _run_resolved,
     "_call_tf_sessionprun": _partial_run,
     "partial_run_setup": _partial_run_setup,
     "_make_callable_from_options": _make_callable_from_options,
@@ -422,6 +444,7 @@ def intercept_sessions(
             _stock["__init__"](session, target, graph, config)
             return
         _stock["__init__"](session, target, graph, configure(config))
+        session._npu_plain_calls = PlainCalls(session.graph)
         setattr(session, _DELEGATE, opener(session.graph, config=session._config, target=target))
         if getattr(_preparing, "sessions", None) is not None:
             _preparing.sessions.append(session)
