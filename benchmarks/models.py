@@ -25,6 +25,11 @@ def deep(x: tf.Tensor) -> tf.Tensor:
     return tf.layers.dense(x, CLASSES)
 
 
+def bag_of_words(tokens: tf.Tensor) -> tf.Tensor:
+    words = tf.gather(tf.get_variable("words", [VOCABULARY, 16]), tokens)
+    return tf.layers.dense(tf.reduce_mean(words, 1), CLASSES)
+
+
 def mlp(x: tf.Tensor) -> tf.Tensor:
     for units in (256, 128):
         x = tf.layers.dense(x, units, tf.nn.relu)
@@ -115,6 +120,7 @@ MODELS = {
     "small": Model(small, (32, 32)),
     "small, deep": Model(deep, (16, 20)),
     "small, linear": Model(lambda x: tf.layers.dense(x, CLASSES), (64, 100)),
+    "bag of words": Model(bag_of_words, (16, 12), True),
     "MLP": Model(mlp, (64, 784)),
     "CNN": Model(cnn, _IMAGES),
     "transformer": Model(transformer, _SENTENCES, True),

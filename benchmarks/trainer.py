@@ -46,7 +46,11 @@ def main(kind: str, model_name: str, options: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings |= {"model_dir": folder, "tf_random_seed": 1}
         settings |= {"save_summary_steps": 0, "save_checkpoints_steps": 10**9}
-        if kind == "ours":
+        if kind == "no kernel":
+            from npu_bridge.engine.passes import iterators
+
+            iterators.read_by_caller = lambda node, scope: [node]
+        if kind in ("ours", "no kernel"):
             from npu_bridge.estimator.npu import NPUEstimator, NPURunConfig
 
             estimator = NPUEstimator(model.model_fn, config=NPURunConfig(**settings))

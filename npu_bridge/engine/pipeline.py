@@ -19,6 +19,7 @@ from npu_bridge.engine.passes import (
     convolutions,
     declared_float16,
     float_status,
+    iterators,
     kernels,
     layout,
     placement,
@@ -65,7 +66,7 @@ class Pipeline:
         if settings.is_local:
             passes |= {"placement": placement.on_cpu, "fused updates": kernels.fused_update}
             if not settings.keeps_functions:
-                passes["adam"] = adam.in_fewer_passes
+                passes |= {"adam": adam.in_fewer_passes, "iterators": iterators.read_by_caller}
         if precision:
             extenders.append(precision.through_call)
             passes["precision"] = precision.lower
@@ -93,6 +94,7 @@ class Pipeline:
             "convolutions": convolutions.in_parts,
             "layout": layout.channels_last,
             **({"layout's neighbours": Neighbours()} if settings.cancels_transposes else {}),
+            "pointwise": convolutions.pointwise_as_product,
             "padded depthwise": convolutions.unfused,
             "calls": Calls(self.rewrite, extenders, define, settings.inlines_calls, must_open),
             **_observing(settings.taps, precision),

@@ -1,4 +1,4 @@
-"""Keeps convolutions away from the cases in which oneDNN is very slow, or crashes."""
+"""Keeps convolutions away from the cases in which oneDNN is slow, or crashes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import tensorflow.compat.v1 as tf
 
 from npu_bridge.engine.passes.scope import Scope
-from npu_bridge.graph.nodes import altered, make_const, make_node, user_name
+from npu_bridge.graph.nodes import altered, control_inputs, make_const, make_node, user_name
 
 MOST_ELEMENTS = 2**26
 
@@ -61,3 +61,33 @@ def in_parts(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     ]
     total = make_node(node.name, "AddN", [part.name for part in parts], T=dtype, N=count)
     return [*added, *parts, total]
+
+
+def pointwise_as_product(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
+    """Compute the gradient of a 1 x 1 filter as one matrix product, which reorders no image."""
+    if node.op != "Conv2DBackpropFilter" or node.attr["T"].type != tf.float32:
+        return [node]
+    op = _original(node, scope)
+    if op is None or op.type != node.op or not (channels := _pointwise_channels(op)):
+        return [node]
+    prefix = f"{node.name}/_npu_product"
+    added: list[tf.NodeDef] = []
+    for position, count in zip((0, 2), channels, strict=True):
+        shape = make_const(f"{prefix}/shape_{position}", [-1, count], tf.int32)
+        inputs = [scope.as_read_by(node, position, added), shape.name, *control_inputs(node)]
+        added += [shape, make_node(f"{prefix}/{position}", "Reshape", inputs, T=tf.float32)]
+    rows = [f"{prefix}/0", f"{prefix}/2"]
+    product = make_node(prefix, "MatMul", rows, T=tf.float32, transpose_a=True)
+    return [*added, product, make_node(node.name, "Reshape", [prefix, node.input[1]], T=tf.float32)]
+
+
+def _pointwise_channels(op: tf.Operation) -> tuple[int, int] | None:
+    """Give the channels in and out, if the shapes leave only the batch open and all is plain."""
+    shapes = [op.inputs[0].shape[1:], op.inputs[2].shape[1:], op.outputs[0].shape]
+    if not all(shape.num_elements() for shape in shapes) or op.get_attr("padding") == b"EXPLICIT":
+        return None
+    x, dy, kernel = (shape.as_list() for shape in shapes)
+    axis = 0 if op.get_attr("data_format") == b"NCHW" else -1
+    channels = x.pop(axis), dy.pop(axis)
+    is_dense = op.get_attr("strides") == op.get_attr("dilations") == [1, 1, 1, 1]
+    return channels if is_dense and x == dy and kernel == [1, 1, *channels] else None

@@ -9,18 +9,20 @@ from npu_bridge.compat.tf1.internals import kernel_labels
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.graph.nodes import altered
 
-_LABEL = "_kernel"
+KERNEL_LABEL = "_kernel"
 
 
 def on_cpu(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
     """Drop the node's device, for which soft placement would warn, and a card's kernel label."""
-    is_foreign = _LABEL in node.attr and node.attr[_LABEL].s.decode() not in kernel_labels(node.op)
+    is_foreign = KERNEL_LABEL in node.attr and node.attr[
+        KERNEL_LABEL
+    ].s.decode() not in kernel_labels(node.op)
     if not (node.device or is_foreign):
         return [node]
     placed = altered(node, node.input)
     placed.device = ""
     if is_foreign:
-        del placed.attr[_LABEL]
+        del placed.attr[KERNEL_LABEL]
     return [placed]
 
 
