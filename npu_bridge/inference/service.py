@@ -35,8 +35,6 @@ from npu_bridge.runtime import forks
 InputShapes = Sequence[Sequence[int]] | None
 
 _MAX_WARM_UP_ROWS = 64
-#: More would push a small CNN's activations out of the cache.
-_DEFAULT_MERGED_ROWS = 8
 
 
 class Service:
@@ -111,7 +109,7 @@ def _merging(
 ) -> tuple[int, MergeCheck | None]:
     """Return the most rows in a batch, and a check for each if the graph proves nothing."""
     if isinstance(loaded, ServedModel) and loaded.has_independent_rows:
-        return wanted or _DEFAULT_MERGED_ROWS, None
+        return wanted or loaded.best_batch_rows, None
     if wanted and wanted > 1:
         try:
             return wanted, MergeCheck(model)

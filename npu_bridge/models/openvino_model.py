@@ -29,7 +29,7 @@ class OpenVinoModel:
 
     def __init__(self, standalone: Standalone, workers: int, threads: int, by_row: bool) -> None:
         """Compile it. With `by_row` it runs a row at a time, since fixed shapes are faster."""
-        self._by_row = by_row
+        self.by_row = by_row
         openvino = import_openvino()
         core = openvino.Core()
         with tempfile.TemporaryDirectory() as folder:  # It reads a GraphDef only from a file.
@@ -63,7 +63,7 @@ class OpenVinoModel:
 
     def run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
         """Return the outputs, or None if it fails or some value may not have been finite."""
-        if not self._by_row or len(inputs[0]) == 1:
+        if not self.by_row or len(inputs[0]) == 1:
             return self._infer(inputs)
         rows: list[Any] = [
             self._infer([x[row : row + 1] for x in inputs]) for row in range(len(inputs[0]))

@@ -73,6 +73,14 @@ class ServedModel(LoadedModel):
     def uses_openvino(self) -> bool:
         return self._openvino is not None
 
+    @property
+    def best_batch_rows(self) -> int:
+        """How many rows to merge, unless the user says."""
+        if self._openvino is None:
+            return 8  # More would push a CNN's activations out of the cache.
+        # Rows that run one at a time gain little, and a long batch leaves other workers idle.
+        return 4 if self._openvino.by_row else 16
+
     def run(
         self, inputs: Sequence[NDArray[Any]], stream: runtime.Stream | None = None
     ) -> list[NDArray[Any]]:
