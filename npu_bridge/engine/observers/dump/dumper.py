@@ -23,11 +23,13 @@ from npu_bridge.engine.observers.dump.variables import VariableReader
 from npu_bridge.engine.observers.dump.writer import Destination, StepWriter
 from npu_bridge.engine.passes import positions
 from npu_bridge.engine.passes.precision import Precision
+from npu_bridge.engine.passes.precision.lowering import products_behind
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.engine.planning.signature import Compile
 from npu_bridge.engine.planning.subgraph import RunSubgraph
 from npu_bridge.graph.imported import owner
 from npu_bridge.graph.inlined import InlinedGraph, caller_of, shown
+from npu_bridge.graph.nodes import altered
 from npu_bridge.options import Options
 
 #: A loss scale that is backing off overflows the same ops step after step.
@@ -71,9 +73,8 @@ class Dumper:
         positions.start(overlay)
         targets, variables = [], set()
         # A tap makes its op run, so one that TensorFlow would drop must not get any.
-        running = subgraph.nodes.keys() & inlined.contributors(
-            subgraph.roots, subgraph.signature.supplied
-        )
+        running = {*subgraph.nodes, *self._products_behind(subgraph.nodes.values())}
+        running &= inlined.contributors(subgraph.roots, subgraph.signature.supplied)
         for name in inlined.in_order(running):
             if self._is_chosen(name, inlined):
                 operands = operands_of(inlined, name, subgraph.signature.supplied, running)
@@ -99,10 +100,20 @@ class Dumper:
         self, node: tf.NodeDef, scope: Scope, precision: Precision | None
     ) -> list[tf.NodeDef]:
         name, inlined = scope.prefix + node.name, scope.inlined
-        if not scope.is_function or name not in inlined.nodes or not self._is_chosen(name, inlined):
+        if not scope.is_function:
+            return [node]
+        if products := self._products_behind([node]):
+            node = altered(node, [*node.input, *(f"^{product}" for product in products)])
+        if name not in inlined.nodes or not self._is_chosen(name, inlined):
             return [node]
         tap = self._tap_of(name, operands_of(inlined, name, (), inlined.nodes), inlined, precision)
         return [node] if tap is None else self._taps.around(tap, node, inlined)
+
+    def _products_behind(self, nodes: Iterable[tf.NodeDef]) -> list[str]:
+        """Give the products that run only as unrounded sums. Those cannot overflow."""
+        if self._only_overflows:
+            return []
+        return [product for node in nodes for product in products_behind(node)]
 
     def _is_due(self, step: int) -> bool:
         return any(step in steps for steps in self._steps) and not self._destination.has_failed

@@ -21,12 +21,14 @@ from npu_bridge.graph import facts, imported, tags
 from npu_bridge.graph.inlined import Call
 from npu_bridge.graph.nodes import (
     altered,
+    data_inputs,
     make_node,
     make_placeholder,
     node_name,
     split_input,
     tensor_name,
     type_list,
+    user_name,
 )
 from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.ops.rounding import HF32
@@ -226,6 +228,12 @@ class Precision:
         is_silent = Role.VARIES not in role or dtype == HF32
         overflow = runtime.overflow_of(self.policy.chip)
         return RoundingSite(name, op, is_input, Role.GRADIENT in role, dtype, is_silent, overflow)
+
+
+def products_behind(node: tf.NodeDef) -> list[str]:
+    """Give the products whose unrounded sums a rewritten node takes, to add a bias to them."""
+    sums = (name for name in map(node_name, data_inputs(node)) if name.endswith(RAW))
+    return [name.removesuffix(RAW) for name in sums if user_name(name) != user_name(node.name)]
 
 
 def summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
