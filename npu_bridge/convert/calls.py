@@ -35,7 +35,7 @@ class SourceFile:
         self.replaced: set[cst.CSTNode] = set()
         #: For a call that is still to come, the template of the code that goes around it.
         self.wrappers: dict[cst.Call, str] = {}
-        self._positions = wrapper.resolve(metadata.PositionProvider)
+        self._wrapper = wrapper
 
     def import_name(self, name: str) -> str:
         """Import one of the adapter's names. Returns it, or an alias if the name is in use."""
@@ -56,7 +56,8 @@ class SourceFile:
         self.items.append(Item(str(self.path), self.line_of(node), kind, message, remedy))
 
     def line_of(self, node: cst.CSTNode) -> int:
-        return int(self._positions[node].start.line)
+        # Most files never need this pass, whose result the wrapper keeps.
+        return int(self._wrapper.resolve(metadata.PositionProvider)[node].start.line)
 
     def is_inside(self, node: cst.CSTNode | None, outer: cst.CSTNode) -> bool:
         while node is not None and node is not outer:

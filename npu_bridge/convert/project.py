@@ -18,11 +18,14 @@ from typing import Any, cast
 from npu_bridge.base.messages import brief, must_be
 from npu_bridge.convert import source, unfollowed
 from npu_bridge.convert.destination import atomic_folder
+from npu_bridge.convert.forking import forked_map
 from npu_bridge.convert.modules import Modules
 from npu_bridge.convert.report import CHANGES_RESULTS, NOT_PARSED, NOT_PORTED, Item, PortReport
 from npu_bridge.convert.targets import Targets
 
 MAX_BYTES, MAX_DEPTH = 2 * 1024**2, 150
+#: Less source is ported sooner than other processes would help.
+PARALLEL_BYTES = 16 * 1024
 _LEFT_OUT = {".git", ".hg", ".svn", "__pycache__"}
 #: For other kinds of file: what to look for, what that means, and the remedy.
 _MENTIONS = {
@@ -50,17 +53,11 @@ class Conversion:
         self._entries = list(self._walk(PurePath())) if origin.is_dir() else [PurePath(origin.name)]
         sources = {path: self._read(path) for path in self._entries if self._is_python(path)}
         trees = {path: tree for path in sources if (tree := self._parsed(path, sources[path]))}
-        modules = Modules(trees)
-        self._targets = Targets(trees, modules, dialect)
+        self._sources, self._modules = sources, Modules(trees)
+        self._targets = Targets(trees, self._modules, dialect)
         #: The old and the new content of each file that changes.
         self._changes: dict[PurePath, tuple[bytes, bytes]] = {}
-        for path, tree in trees.items():
-            if loads_tensorflow := modules.loads_tensorflow(modules.imported_by(path), path):
-                self._port(path, sources[path], modules)
-            for line, message in unfollowed.in_any_file(tree, loads_tensorflow):
-                self._report(
-                    path, line, NOT_PORTED, message, unfollowed.remedy(self._targets.of(path))
-                )
+        self._port_all(trees)
         for path, message, remedy in self._targets.doubts():
             self._report(path, 1, CHANGES_RESULTS, message, remedy)
         for path in self._entries:
@@ -145,28 +142,41 @@ class Conversion:
                 raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
             _compile(content)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            self._report_unparsed(path, error)
+            self.report.items.append(_unparsed(path, error))
             return None
         return cast(ast.Module, tree)
 
-    def _port(self, path: PurePath, content: bytes, modules: Modules) -> None:
+    def _port_all(self, trees: dict[PurePath, ast.Module]) -> None:
+        modules, sources = self._modules, self._sources
+        paths = [p for p in trees if modules.loads_tensorflow(modules.imported_by(p), p)]
+        is_large = sum(len(sources[path]) for path in paths) >= PARALLEL_BYTES
+        ports = (forked_map if is_large else map)(self._port, paths)
+        for path, (ported, items) in zip(paths, ports, strict=True):
+            self.report.items += items
+            if ported != sources[path]:
+                self._changes[path] = sources[path], ported
+                self.report.ported.append(str(path))
+        on_tensorflow = set(paths)
+        for path, tree in trees.items():
+            remedy = unfollowed.remedy(self._targets.of(path))
+            for line, message in unfollowed.in_any_file(tree, path in on_tensorflow):
+                self._report(path, line, NOT_PORTED, message, remedy)
+
+    def _port(self, path: PurePath) -> tuple[bytes, list[Item]]:
+        """Give a file's new content, and what is left. It may run in another process."""
+        content = self._sources[path]
         target, starts_device = self._targets.of(path), self._targets.must_start_device(path)
         try:
-            ported, items = source.port(content, path, modules, target, starts_device)
+            ported, items = source.port(content, path, self._modules, target, starts_device)
         except Exception as error:  # libcst has many kinds, and no one file may stop the rest.
-            self._report_unparsed(path, error)
-            return
+            return content, [_unparsed(path, error)]
         try:
             _compile(ported)
         except (SyntaxError, ValueError, RecursionError) as error:
             cause = brief(getattr(error, "msg", error))
             message = f"Its port would not compile, so this file is copied as it is: {cause}."
-            self._report(path, 1, NOT_PORTED, message, "Port it by hand.")
-            return
-        self.report.items += items
-        if ported != content:
-            self._changes[path] = content, ported
-            self.report.ported.append(str(path))
+            return content, [Item(str(path), 1, NOT_PORTED, message, "Port it by hand.")]
+        return ported, items
 
     def _report_other_file(self, path: PurePath) -> None:
         file = self._root / path
@@ -201,16 +211,17 @@ class Conversion:
         else:
             shutil.copy2(file, copy)
 
-    def _report_unparsed(self, path: PurePath, error: BaseException) -> None:
-        cause = brief(getattr(error, "msg", None) or str(error) or "it is nested too deep")
-        if "encoding declaration" in cause or isinstance(error, UnicodeDecodeError):
-            cause = f"it is not saved as UTF-8, and declares no other encoding ({cause})"
-        message = f"This file could not be parsed, and is copied as it is: {cause}."
-        remedy = "If the job uses it, make it valid Python 3 and convert again, or port it by hand."
-        self._report(path, getattr(error, "lineno", None) or 1, NOT_PARSED, message, remedy)
-
     def _report(self, path: PurePath, line: int, kind: str, message: str, remedy: str) -> None:
         self.report.items.append(Item(str(path), line, kind, message, remedy))
+
+
+def _unparsed(path: PurePath, error: BaseException) -> Item:
+    cause = brief(getattr(error, "msg", None) or str(error) or "it is nested too deep")
+    if "encoding declaration" in cause or isinstance(error, UnicodeDecodeError):
+        cause = f"it is not saved as UTF-8, and declares no other encoding ({cause})"
+    message = f"This file could not be parsed, and is copied as it is: {cause}."
+    remedy = "If the job uses it, make it valid Python 3 and convert again, or port it by hand."
+    return Item(str(path), getattr(error, "lineno", None) or 1, NOT_PARSED, message, remedy)
 
 
 def _compile(content: bytes, flags: int = 0) -> Any:

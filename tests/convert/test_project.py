@@ -161,6 +161,17 @@ def test_a_file_that_would_not_compile_stays_as_it_is(convert, content, kind, ca
     assert re.search(cause, item["message"])
 
 
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_large_project_is_ported_by_several_processes_as_by_one(convert, monkeypatch):
+    files = {"a.py": SESSION, "b.py": "import tensorflow as tf\ntf.distribute.MirroredStrategy()\n"}
+    files |= {"c.py": "import a\na.tf.Session()\n", "plain.py": "x = 1\n", "odd.py": "def"}
+    expected = convert(files)
+    shutil.rmtree("ported")
+    monkeypatch.setattr(project, "PARALLEL_BYTES", 0)
+    assert convert(files) == expected
+    assert b"npu_config_proto" in expected[0]["c.py"] and expected[1]
+
+
 def test_a_file_that_cannot_be_read_is_listed(convert, monkeypatch):
     def guarded(path, *arguments, open=Path.open, **keywords):
         if path.name == "secret":
