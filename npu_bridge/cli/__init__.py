@@ -6,6 +6,8 @@ A subcommand is a line in `_COMMANDS` and a module of that name here, with
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -36,7 +38,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
         commands.add_parser(name, help=summary)
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # A command closes its files, so Python need not search TensorFlow's objects as it exits.
+        atexit.register(gc.freeze)
     command = parser.parse_args(arguments[:1]).command
     module = importlib.import_module(f"{__name__}.{command.replace('-', '_')}")
     return module.main(list(arguments[1:]))
