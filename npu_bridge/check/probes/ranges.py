@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from dataclasses import dataclass
 
@@ -68,12 +69,15 @@ class RangeProbe(HostRounder):
         return super().round(name, source, site)
 
     def apply(self, site: RoundingSite, values: rounding.Floats) -> rounding.Floats:
-        sizes = np.abs(values[np.isfinite(values)])
-        seen = ValueRange(float(sizes.max(initial=0)), non_finite=values.size - sizes.size)
+        sizes = np.abs(np.ravel(values))
+        if not math.isfinite(peak := float(sizes.max(initial=0))):
+            sizes = sizes[np.isfinite(sizes)]
+            peak = float(sizes.max(initial=0))
+        seen = ValueRange(peak, non_finite=values.size - sizes.size)
         if site.is_gradient and site.dtype == tf.float16:  # bfloat16 has float32's range.
             seen.magnitude = float(sizes.sum(dtype=np.float64))
             seen.energy = float(np.einsum("i,i", sizes, sizes, dtype=np.float64))
-            seen.lost = float(np.abs(flush_errors(sizes[sizes < LEAST_NORMAL])).sum())
+            seen.lost = float(np.abs(flush_errors(np.minimum(sizes, LEAST_NORMAL))).sum())
         if not site.is_gradient and seen.peak > EXACT_IN_BFLOAT16 and site.node not in self.inexact:
             whole = sizes[(sizes > EXACT_IN_BFLOAT16) & (sizes == np.rint(sizes))]
             rounded, _ = rounding.saturate_to(whole, site.dtype)

@@ -97,7 +97,7 @@ _FIELDS = [field.name for field in fields(Difference)]
 
 
 def flush_errors(small: NDArray[Any]) -> NDArray[Any]:
-    """Return what float16 loses of values below `LEAST_NORMAL`, where its steps are all alike."""
+    """Return what float16 loses of values up to `LEAST_NORMAL`, where its steps are all alike."""
     return small - np.rint(small * 2.0**24) * 2.0**-24
 
 
