@@ -34,7 +34,7 @@ kills: $(INSTALLED)
 wheel: $(INSTALLED)
 	.ci/wheel
 
-# BENCH_FULL=1 adds the smaller models, AscendCL, atc, sharding and the overheads.
+# BENCH_FULL=1 adds the smaller models, the commands, AscendCL, atc, sharding and the overheads.
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks
 

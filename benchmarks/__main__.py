@@ -9,6 +9,6 @@ from benchmarks.harness import IS_FULL, describe_machine
 print(describe_machine(), flush=True)
 quiet = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
 names = ["sessions", "functions", "training", "inference", "adamw", "distributed"]
-more = ["kernels", "onednn", "overheads", "acl", "acl_c", "conversion", "sharding"]
+more = ["kernels", "commands", "onednn", "overheads", "acl", "acl_c", "conversion", "sharding"]
 for name in names + more * IS_FULL:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=quiet, check=True)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 
-from benchmarks.harness import in_turn, report
+from benchmarks.harness import in_turn, report, report_memory
 from benchmarks.training import Trainer
 
 _ELEMENTS = 4 * 1024**2
@@ -87,6 +87,7 @@ def scaling() -> None:
         teams = {"one": apart[:1], "two": pair, "apart": apart}
         times = in_turn({name: functools.partial(together, team) for name, team in teams.items()})
     report("transformer, for a batch: one one-core rank / two", times["one"], times["two"], 1.75)
+    report_memory(pair[0].last["peak"], apart[0].last["peak"])
     report("  the limit: one / two that exchange nothing", times["one"], times["apart"])
 
 

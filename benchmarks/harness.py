@@ -8,12 +8,14 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
 #: Without it, only the rows that have the main targets are run.
 IS_FULL = bool(os.environ.get("BENCH_FULL"))
 
-Times = dict[str, list[float]]
+if TYPE_CHECKING:  # The Python of TensorFlow 1.15 cannot evaluate it.
+    Times = dict[str, list[float]]
 
 
 def in_turn(contenders: Mapping[str, Callable[[], float]], rounds: int = ROUNDS) -> Times:
@@ -62,6 +64,16 @@ def verdict(value: float, at_least: float | None = None, at_most: float | None =
     if at_most is not None:
         return f"at most {at_most}: {'met' if value <= at_most else 'MISSED'}"
     return ""
+
+
+def peak_mib() -> float:
+    """This process's peak of resident memory. getrusage would count its parent's too."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def report_memory(ours: float, stock: float) -> None:
+    ratio = ours / stock
+    print(f"  peak memory {ours:.0f} MiB, {ratio:.2f} x", verdict(ratio, at_most=1.2), flush=True)
 
 
 def describe_machine() -> str:

@@ -6,6 +6,8 @@ import contextlib
 import importlib.util
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -16,7 +18,7 @@ import numpy as np
 import psutil
 import tensorflow.compat.v1 as tf
 
-from benchmarks.harness import IS_FULL, in_turn, report, timer
+from benchmarks.harness import IS_FULL, in_turn, report, report_memory, timer
 from benchmarks.served_networks import Net, cnn, make_net, mlp, mobilenet_v2, resnet50
 from npu_bridge.inference import ModelParallelRunner
 
@@ -109,6 +111,15 @@ def compare(name: str, net: Net, targets: dict[str, float]) -> None:
         row = a_row(net)
         alone = in_turn({who: timer(lambda who=who: found[who](row), 0.1) for who in found})
         report(f"{name}, one caller: ours / Session", alone["ours"], alone["Session"], at_most=1)
+    report_memory(*(peak_of(who, net) for who in ("ours", "Session")))
+
+
+def peak_of(who: str, net: Net) -> float:
+    with tempfile.NamedTemporaryFile(suffix=".pb") as file:
+        Path(file.name).write_bytes(net.graph.as_graph_def().SerializeToString())
+        arguments = [who, file.name, *map(str, (CALLERS, *net.row_shape))]
+        command = [sys.executable, "-m", "benchmarks.server", *arguments]
+        return float(subprocess.check_output(command, stderr=subprocess.DEVNULL))
 
 
 def memory_over_a_million(net: Net) -> None:

@@ -8,9 +8,9 @@ import statistics
 import sys
 import time
 import timeit
-from pathlib import Path
 from typing import Any
 
+from benchmarks.harness import peak_mib
 from benchmarks.worker import Worker
 
 #: Many short rounds, since a machine's speed drifts within a second.
@@ -79,11 +79,6 @@ def _step_seconds() -> float:
     return statistics.median(times)
 
 
-def _peak_mib() -> float:
-    # Not getrusage, which counts the peak of the process that started this one.
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
-
-
 def _profile() -> dict[str, Any]:
     """One traced step: the seconds in each type of op, the products' operations, and the bytes.
 
@@ -110,7 +105,7 @@ def _profile() -> dict[str, Any]:
 
 def main(model: str, options: str) -> None:
     loss = _start(model, json.loads(options))
-    answers = {"loss": lambda: loss, "step": _step_seconds, "peak": _peak_mib, "profile": _profile}
+    answers = {"loss": lambda: loss, "step": _step_seconds, "peak": peak_mib, "profile": _profile}
     for request in sys.stdin:
         print(json.dumps(answers[request.strip()]()), flush=True)
 

@@ -10,7 +10,7 @@ import os
 import statistics
 import sys
 
-from benchmarks.harness import IS_FULL, in_turn, report, timer, verdict
+from benchmarks.harness import IS_FULL, in_turn, report, report_memory, timer, verdict
 from benchmarks.session_trainer import MIXED, ROUNDS, SessionTrainer
 from benchmarks.training import check_agreement
 
@@ -63,8 +63,7 @@ def compare(model: str, flops: float, bandwidth: float) -> float | None:
     for name in list(kinds)[1:]:
         target = 0.5 if (model, name) == ("click model", "float32") else _TARGETS[name]
         report(f"{model}: {name} / stock", times[name], times["stock"], at_most=target)
-        ratio = peaks[name] / peaks["stock"]
-        print(f"  peak memory {peaks[name]:.0f} MiB, {ratio:.2f} x", verdict(ratio, at_most=1.2))
+        report_memory(peaks[name], peaks["stock"])
     seconds = statistics.median(times["float32"])
     in_products = sum(s for op, s in trace["ops"].items() if any(word in op for word in _PRODUCTS))
     print(
@@ -72,7 +71,7 @@ def compare(model: str, flops: float, bandwidth: float) -> float | None:
         f"{trace['flops'] / seconds / flops:.0%} of the product peak,",
         f"{trace['bytes'] / seconds / bandwidth:.0%} of the bandwidth",
     )
-    print("  ms:", ", ".join(f"{op} {s * 1e3:.0f}" for op, s in list(trace["ops"].items())[:9]))
+    print("  ms:", ", ".join(f"{op} {s * 1e3:.3g}" for op, s in list(trace["ops"].items())[:9]))
     if "1.15" not in times:
         return None
     report(f"{model}: TensorFlow 1.15 / float32", times["1.15"], times["float32"], at_least=1.5)

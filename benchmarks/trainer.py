@@ -12,6 +12,8 @@ import tempfile
 import time
 from typing import Any
 
+from benchmarks.harness import peak_mib
+
 
 def main(kind: str, model_name: str, options: str) -> None:
     if kind != "tf2.15":
@@ -40,7 +42,7 @@ def main(kind: str, model_name: str, options: str) -> None:
         def after_run(self, run_context: Any, run_values: Any) -> None:
             if self.steps_left <= 0:
                 seconds = (time.perf_counter() - self.started) / self.steps
-                answer = {"seconds": seconds, "loss": float(run_values.results)}
+                answer = {"seconds": seconds, "loss": float(run_values.results), "peak": peak_mib()}
                 print(json.dumps(answer), flush=True)
 
     with tempfile.TemporaryDirectory() as folder:

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from benchmarks.harness import IS_FULL, in_turn, report
+from benchmarks.harness import IS_FULL, in_turn, report, report_memory
 from benchmarks.worker import Worker
 
 LOOP = 100
@@ -83,6 +83,7 @@ def compare(model: str) -> None:
             report(f"{model}: {label}", times[above], times[below], **bound)
 
     line("stock / ours", "stock", "ours", at_least=target)
+    report_memory(trainers["ours"].last["peak"], trainers["stock"].last["peak"])
     line("TensorFlow 2.15 / ours", "2.15", "ours")
     line("no loop / stock", "no loop", "stock", at_most=1.1)
     line("mixed precision / float32", "mixed", "ours", at_most=1.25)
