@@ -25,6 +25,7 @@ from npu_bridge.inference.worker import Worker, warn_unmerged
 from npu_bridge.models.loaded import LoadedModel
 from npu_bridge.models.merging import MergeCheck
 from npu_bridge.models.model import ModelError, StoredModel
+from npu_bridge.models.openvino_model import ThreadPlan
 from npu_bridge.models.preprocessing import PreprocessingModel
 from npu_bridge.models.reading import read_model
 from npu_bridge.models.resizing import resized
@@ -57,6 +58,7 @@ class Service:
         self.recipe = model.recipe
         if (parallel.max_batch_size or 1) > 1:
             _check_mergeable(model)
+        threads_when_alone = None if context.cpu.thread_num else topology.usable
         self.timeout_ms = parallel.timeout_ms
         self._closing = threading.Lock()
 
@@ -69,9 +71,8 @@ class Service:
             if model.aipp:
                 loaded = PreprocessingModel(model, target.options, **settings)
             else:
-                loaded = ServedModel(
-                    model, target.options, len(layout.cores), layout.threads, **settings
-                )
+                plan = ThreadPlan(len(layout.cores), layout.threads, threads_when_alone)
+                loaded = ServedModel(model, target.options, plan, **settings)
             held.callback(loaded.close)
             max_rows, check = _merging(model, loaded, parallel.max_batch_size)
             self.inputs, self.outputs = loaded.inputs, loaded.outputs
@@ -80,7 +81,6 @@ class Service:
             if parallel.warm_up or (parallel.warm_up is None and not loaded.has_effect):
                 _warm_up(workers[0], max_rows if parallel.max_batch_size else 1)
             backlog = Backlog(max_rows, parallel.batch_timeout_ms / 1000)
-            threads_when_alone = None if context.cpu.thread_num else topology.usable
             self.pool = Pool(workers, backlog, parallel.max_queue_size, threads_when_alone)
             self._held = held.pop_all()
 

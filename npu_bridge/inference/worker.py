@@ -16,6 +16,7 @@ from npu_bridge.inference.forms import Arrays
 from npu_bridge.inference.request import InferenceRequest, Outcome
 from npu_bridge.models.loaded import LoadedModel
 from npu_bridge.models.merging import MergeCheck
+from npu_bridge.models.served import ServedModel
 from npu_bridge.ops import native
 
 _NOT_BY_ROW = "the output {} may not have one row, of one shape, for each row of the inputs"
@@ -42,7 +43,7 @@ class Worker:
         try:
             self.requests += len(batch)
             merged = self._merged(batch) if len(batch) > 1 else None
-            return merged or [self._alone(request.arrays) for request in batch]
+            return merged or [self._unmerged(request.arrays, bool(threads)) for request in batch]
         finally:
             native.limit_threads(previous)
 
@@ -78,9 +79,11 @@ class Worker:
                 return None
         return alone[0]
 
-    def _alone(self, arrays: Arrays) -> Outcome:
+    def _unmerged(self, arrays: Arrays, has_all_cores: bool) -> Outcome:
         self.runs += 1
         try:
+            if has_all_cores and isinstance(self.model, ServedModel):
+                return self.model.run(arrays, self.stream, is_alone=True)
             return self.model.run(arrays, self.stream)
         except Exception as error:
             ports = zip(self.model.inputs, arrays, strict=True)

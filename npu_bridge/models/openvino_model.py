@@ -7,7 +7,7 @@ import importlib
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +24,17 @@ def import_openvino() -> Any:
     return importlib.import_module("openvino")
 
 
-class OpenVinoModel:
-    """A compiled graph that `workers` threads may run at once. They share its weights."""
+class ThreadPlan(NamedTuple):
+    workers: int
+    threads: int
+    #: The threads of a caller who has the model to itself, if that may use more than a worker's.
+    when_alone: int | None = None
 
-    def __init__(self, standalone: Standalone, workers: int, threads: int, by_row: bool) -> None:
+
+class OpenVinoModel:
+    """A compiled graph that several workers may run at once. They share its weights."""
+
+    def __init__(self, standalone: Standalone, plan: ThreadPlan, by_row: bool) -> None:
         """Compile it. With `by_row` it runs a row at a time, since fixed shapes are faster."""
         self.by_row = by_row
         openvino = import_openvino()
@@ -48,6 +55,29 @@ class OpenVinoModel:
         results = [sources[name] for name in standalone.outputs]
         results.append(functools.reduce(ops.add, sums).output(0))
         arguments = [parameters[name] for name in standalone.inputs]
+        model = openvino.Model(results, arguments)
+        if by_row:
+            model.reshape({i: [1, *list(x.partial_shape)[1:]] for i, x in enumerate(model.inputs)})
+        self._shared = self._alone = _Compiled(core, model, plan.workers, plan.threads)
+        # Its threads are fixed when it is compiled. Only a slow model is worth a second copy.
+        if standalone.is_slow and plan.when_alone and plan.when_alone > plan.threads:
+            self._alone = _Compiled(core, model, 1, plan.when_alone)
+
+    def run(
+        self, inputs: Sequence[NDArray[Any]], is_alone: bool = False
+    ) -> list[NDArray[Any]] | None:
+        """Return the outputs, or None if it fails or some value may not have been finite."""
+        infer = (self._alone if is_alone else self._shared).infer
+        if not self.by_row or len(inputs[0]) == 1:
+            return infer(inputs)
+        rows: list[Any] = [
+            infer([x[row : row + 1] for x in inputs]) for row in range(len(inputs[0]))
+        ]
+        return None if None in rows else list(map(np.concatenate, zip(*rows, strict=True)))
+
+
+class _Compiled:
+    def __init__(self, core: Any, model: Any, workers: int, threads: int) -> None:
         settings = {
             "INFERENCE_PRECISION_HINT": "f32",  # The default is bfloat16, where the CPU has it.
             "EXECUTION_MODE_HINT": "ACCURACY",
@@ -55,22 +85,10 @@ class OpenVinoModel:
             "INFERENCE_NUM_THREADS": workers * threads,
             "ENABLE_CPU_PINNING": False,
         }
-        model = openvino.Model(results, arguments)
-        if by_row:
-            model.reshape({i: [1, *list(x.partial_shape)[1:]] for i, x in enumerate(model.inputs)})
         self._compiled = core.compile_model(model, "CPU", settings)
         self._idle: list[Any] = []
 
-    def run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
-        """Return the outputs, or None if it fails or some value may not have been finite."""
-        if not self.by_row or len(inputs[0]) == 1:
-            return self._infer(inputs)
-        rows: list[Any] = [
-            self._infer([x[row : row + 1] for x in inputs]) for row in range(len(inputs[0]))
-        ]
-        return None if None in rows else list(map(np.concatenate, zip(*rows, strict=True)))
-
-    def _infer(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
+    def infer(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]] | None:
         try:
             request = self._idle.pop()
         except IndexError:

@@ -17,7 +17,7 @@ from npu_bridge.models.bounds import NotCoveredError
 from npu_bridge.models.flat import flattened, inlined_graph
 from npu_bridge.models.loaded import LoadedModel
 from npu_bridge.models.model import ModelError, StoredModel
-from npu_bridge.models.openvino_model import OpenVinoModel
+from npu_bridge.models.openvino_model import OpenVinoModel, ThreadPlan
 from npu_bridge.models.rows import has_independent_rows
 from npu_bridge.models.standalone import standalone
 from npu_bridge.options import Options
@@ -33,7 +33,7 @@ _Shapes = tuple[tuple[int, ...], ...]
 
 class ServedModel(LoadedModel):
     def __init__(
-        self, model: StoredModel, options: Options, workers: int, threads: int, **settings: Any
+        self, model: StoredModel, options: Options, plan: ThreadPlan, **settings: Any
     ) -> None:
         self._openvino: OpenVinoModel | None = None
         self.has_independent_rows = False
@@ -54,7 +54,7 @@ class ServedModel(LoadedModel):
         try:
             graph = standalone(model, flat)
             by_row = self.has_independent_rows and graph.has_large_rows
-            self._openvino = OpenVinoModel(graph, workers, threads, by_row)
+            self._openvino = OpenVinoModel(graph, plan, by_row)
             self._require_agreement()
         except (NotCoveredError, tf.errors.OpError) as error:
             self._openvino = None
@@ -82,11 +82,14 @@ class ServedModel(LoadedModel):
         return 4 if self._openvino.by_row else 16
 
     def run(
-        self, inputs: Sequence[NDArray[Any]], stream: runtime.Stream | None = None
+        self,
+        inputs: Sequence[NDArray[Any]],
+        stream: runtime.Stream | None = None,
+        is_alone: bool = False,
     ) -> list[NDArray[Any]]:
         openvino = self._openvino
         if openvino and self._agrees_for([x.shape for x in inputs]):
-            outputs = (stream or self.device.current_stream()).run(openvino.run, inputs)
+            outputs = (stream or self.device.current_stream()).run(openvino.run, inputs, is_alone)
             if outputs is not None:
                 return outputs
         return super().run(inputs, stream)
@@ -118,10 +121,12 @@ class ServedModel(LoadedModel):
             expected = super().run(inputs)
             if openvino is None or not all(x.size for x in (*inputs, *expected)):
                 return False
-            found = openvino.run(inputs)
+            found = [openvino.run(inputs, is_alone) for is_alone in (False, True)]
         except (tf.errors.OpError, ValueError, RuntimeError):
             return False
-        return found is not None and all(
-            a.shape == b.shape and abs(a - b).max() <= _TOLERANCE * abs(b).max()
-            for a, b in zip(found, expected, strict=True)
-        )
+        return all(each is not None and all(map(_is_close, each, expected)) for each in found)
+
+
+def _is_close(found: NDArray[Any], expected: NDArray[Any]) -> bool:
+    limit = _TOLERANCE * abs(expected).max()
+    return found.shape == expected.shape and bool(abs(found - expected).max() <= limit)

@@ -23,7 +23,7 @@ from npu_bridge.models.model import StoredModel
 from npu_bridge.models.reading import import_graph
 from npu_bridge.models.weights import reading
 
-_MANY_PRODUCTS, _MANY_USES = 2**26, 32
+_MANY_PRODUCTS, _MANY_USES, _MANY_WEIGHTS = 2**26, 32, 2**22
 
 
 class Standalone(NamedTuple):
@@ -36,6 +36,8 @@ class Standalone(NamedTuple):
     watched: list[str]
     #: Whether a row alone is as fast as in a batch, since it uses each weight many times.
     has_large_rows: bool
+    #: Whether one row has enough products, or weights to read, to keep several threads busy.
+    is_slow: bool
 
 
 def standalone(model: StoredModel, flat: StoredModel) -> Standalone:
@@ -82,10 +84,12 @@ def standalone(model: StoredModel, flat: StoredModel) -> Standalone:
     needed = needed_by({node.name: node for node in nodes}, results)
     graph = tf.GraphDef(node=[node for node in nodes if node.name in needed])
     weights = sum(value.size for value in constants.values())
-    is_large = sum(map(_products_in_a_row, on_values)) >= max(_MANY_PRODUCTS, _MANY_USES * weights)
+    products = sum(map(_products_in_a_row, on_values))
+    is_slow = products >= _MANY_PRODUCTS or weights >= _MANY_WEIGHTS
+    is_large = products >= max(_MANY_PRODUCTS, _MANY_USES * weights)
     is_large &= all(x.shape[1:].is_fully_defined() for x in inputs)
     count = len(outputs)
-    return Standalone(graph, arguments, results[:count], results[count:], is_large)
+    return Standalone(graph, arguments, results[:count], results[count:], is_large, is_slow)
 
 
 def _products_in_a_row(op: tf.Operation) -> int:

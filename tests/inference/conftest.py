@@ -62,9 +62,9 @@ class Gate:
 def gate(monkeypatch, start):
     gate, run = Gate(), ServedModel.run
 
-    def gated(model, inputs, stream=None):
+    def gated(model, inputs, stream=None, **settings):
         gate.pass_through(inputs)
-        return run(model, inputs, stream)
+        return run(model, inputs, stream, **settings)
 
     monkeypatch.setattr(ServedModel, "run", gated)
     yield gate

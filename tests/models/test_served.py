@@ -10,7 +10,7 @@ import onnx
 import pytest
 import tensorflow as tf
 
-from npu_bridge.models.openvino_model import OpenVinoModel
+from npu_bridge.models.openvino_model import OpenVinoModel, ThreadPlan
 from npu_bridge.models.reading import read_model
 from npu_bridge.models.served import ServedModel
 from npu_bridge.options import Options
@@ -99,7 +99,8 @@ def served(graph, tmp_path, request):
         x = tf.placeholder(tf.float32, shape, "x")
         y = tf.identity(build(x), "y")
         (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
-        model = ServedModel(read_model(str(tmp_path / "m.pb"), outputs=["y"]), Options(), 2, 1)
+        stored = read_model(str(tmp_path / "m.pb"), outputs=["y"])
+        model = ServedModel(stored, Options(), ThreadPlan(2, 1, when_alone=2))
         request.addfinalizer(model.close)
         return model, lambda rows: tf.Session().run(y, {x: rows})
 
@@ -221,6 +222,18 @@ def test_inputs_may_have_any_memory_layout_and_share_none_with_results(served):
         assert not np.shares_memory(x, y)
 
 
+@pytest.mark.parametrize(("width", "is_copied"), [(256, False), (2**22 // 126 + 1, True)])
+def test_a_slow_model_has_a_second_form_for_a_lone_caller(served, width, is_copied):
+    model, stock = served(lambda x: tf.nn.relu(flattened(x) @ large(126, width)))
+    assert (model._openvino._alone is not model._openvino._shared) == is_copied
+    rows = large(1, 7, 6, 3)
+    for value in (1, np.nan):
+        rows[0, 1, 1] = value
+        with watching_tensorflow(model) as tensorflow:
+            np.testing.assert_allclose(model.run([rows], is_alone=True)[0], stock(rows), 1e-4, 1e-4)
+        assert tensorflow.called == np.isnan(value)
+
+
 def test_a_nan_from_finite_inputs_is_not_hidden(served):
     model, stock = served(lambda x: tf.nn.relu(tf.sqrt(x + 10)))
     assert model.uses_openvino
@@ -236,7 +249,7 @@ def test_products_keep_all_of_float32s_digits(served):
 
 
 def test_a_model_that_disagrees_at_load_stays_with_tensorflow(served):
-    with mock.patch.object(OpenVinoModel, "run", lambda _, inputs: [inputs[0] * 1.001]):
+    with mock.patch.object(OpenVinoModel, "run", lambda _, inputs, is_alone: [inputs[0] * 1.001]):
         assert not served(tf.identity)[0].uses_openvino
 
 
@@ -267,7 +280,7 @@ def test_a_saved_models_variables_are_served(graph, tmp_path, request, use_resou
     with tf.Session() as session:
         session.run(variable.initializer)
         tf.saved_model.simple_save(session, str(tmp_path / "saved"), {"x": x}, {"y": y})
-    model = ServedModel(read_model(tmp_path / "saved"), Options(), 1, 1)
+    model = ServedModel(read_model(tmp_path / "saved"), Options(), ThreadPlan(1, 1))
     request.addfinalizer(model.close)
     assert (model.has_independent_rows, model.uses_openvino) == (True, True)
     np.testing.assert_allclose(model.run([large(2, 5)])[0], large(2, 5) @ matrix, 1e-5)
@@ -283,7 +296,7 @@ def test_an_onnx_model_is_merged_and_served(tmp_path, request):
             y = Flatten(means)
         }"""
     onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
-    model = ServedModel(read_model(tmp_path / "m.onnx"), Options(), 1, 1)
+    model = ServedModel(read_model(tmp_path / "m.onnx"), Options(), ThreadPlan(1, 1))
     request.addfinalizer(model.close)
     assert model.has_independent_rows
     rows = np.ones((2, 1, 4, 5), np.float32)
