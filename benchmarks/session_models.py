@@ -160,7 +160,54 @@ def bert(feeds: Feeds) -> Training:
     return tf.losses.sparse_softmax_cross_entropy(labels, dense(x, 2)), tf.train.AdamOptimizer(1e-6)
 
 
+def u_net(feeds: Feeds) -> Training:
+    """Segmentation, with transposed convolutions and joins of the two paths."""
+
+    def twice(x: tf.Tensor, filters: int) -> tf.Tensor:
+        for _ in range(2):
+            x = tf.layers.conv2d(x, filters, 3, padding="same", activation=tf.nn.relu)
+        return x
+
+    x, skips = _fed(feeds, 4, 96, 96, 1), []
+    for filters in (16, 32, 64):
+        skips.append(twice(x, filters))
+        x = tf.layers.max_pooling2d(skips[-1], 2, 2)
+    x = twice(x, 128)
+    for filters in (64, 32, 16):
+        x = twice(
+            tf.concat([tf.layers.conv2d_transpose(x, filters, 2, 2), skips.pop()], 3), filters
+        )
+    masks = _fed_ids(feeds, 2, 4, 96, 96, 1)
+    loss = tf.losses.sigmoid_cross_entropy(masks, tf.layers.conv2d(x, 1, 1))
+    return loss, tf.train.RMSPropOptimizer(1e-5)
+
+
+def word2vec(feeds: Feeds) -> Training:
+    """Skip-gram with sampled negatives, at the sizes of TensorFlow's tutorial."""
+    words = 50_000
+    inputs, weights = (tf.get_variable(name, [words, 128]) for name in ("inputs", "weights"))
+    biases = tf.Variable(tf.zeros([words]))
+    centres = tf.nn.embedding_lookup(inputs, _fed_ids(feeds, words, 128))
+    losses = tf.nn.nce_loss(weights, biases, _fed_ids(feeds, words, 128, 1), centres, 64, words)
+    return tf.reduce_mean(losses), tf.train.GradientDescentOptimizer(1e-3)
+
+
+def graph_network(feeds: Feeds) -> Training:
+    """Two graph convolutions over a sparse matrix of edges, at the sizes of Cora."""
+    nodes, edges = 2708, 10_556
+    ends = np.unique(np.random.default_rng(0).integers(0, nodes, (edges, 2)), axis=0)
+    adjacency = tf.SparseTensor(ends, np.full(len(ends), 0.25, np.float32), [nodes, nodes])
+    x = _fed(feeds, nodes, 1433)
+    for units, activation in ((16, tf.nn.relu), (7, tf.identity)):
+        x = tf.layers.dense(tf.nn.dropout(x, rate=0.5), units, use_bias=False)
+        x = activation(tf.sparse.sparse_dense_matmul(adjacency, x))
+    return _classifier(feeds, x)
+
+
 MODELS = {
+    "U-Net": u_net,
+    "word2vec": word2vec,
+    "graph network": graph_network,
     "MLP": mlp,
     "CNN": cnn,
     "MLP, float16": mlp_float16,

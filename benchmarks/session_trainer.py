@@ -93,7 +93,7 @@ def _profile() -> dict[str, Any]:
     for node in trace.step_stats.dev_stats[0].node_stats:
         op = node.timeline_label.partition(" = ")[2].partition("(")[0]
         seconds[op] += node.all_end_rel_micros / 1e6
-        if op not in ("Const", "Identity", "Reshape", "VariableV2", "_Arg"):
+        if not op.startswith(("Const", "Identity", "Reshape", "Scatter", "VariableV2", "_Arg")):
             results = (out.tensor_description.allocation_description for out in node.output)
             nbytes += 2 * sum(result.requested_bytes for result in results)
     graph = session.graph

@@ -17,7 +17,9 @@ from benchmarks.training import check_agreement
 _PRODUCTS = ("MatMul", "Conv2D")
 _SEVEN_KINDS = ["ResNet-50", "BERT", "MLP", "CNN", "LSTM", "transformer", "recommender"]
 _OTHERS = ["click model", "pooled CNN", "residual CNN"]
-_MIXED_MODELS = ("ResNet-50", "BERT", "CNN", "LSTM")
+#: Nothing has been tuned to these.
+_UNTUNED = ["U-Net", "word2vec", "graph network"]
+_MIXED_MODELS = ("ResNet-50", "BERT", "CNN", "LSTM", *_UNTUNED)
 _VARIANTS = dict.fromkeys(("MLP", "CNN"), ("float16",))
 _VARIANTS |= dict.fromkeys(("pooled CNN", "residual CNN"), ("channels first",))
 #: The most time that each may take, against a stock session in float32.
@@ -49,7 +51,7 @@ def compare(model: str, flops: float, bandwidth: float) -> float | None:
     kinds |= {variant: (f"{model}, {variant}", {}) for variant in _VARIANTS.get(model, ())}
     with contextlib.ExitStack() as stack:
         trainers = {name: SessionTrainer(*kind) for name, kind in kinds.items()}
-        if _TF115 and model in _SEVEN_KINDS:
+        if _TF115 and model not in _OTHERS:
             trainers["1.15"] = SessionTrainer(model, None, _TF115)
         for trainer in trainers.values():
             stack.callback(trainer.close)
@@ -75,14 +77,15 @@ def compare(model: str, flops: float, bandwidth: float) -> float | None:
     if "1.15" not in times:
         return None
     report(f"{model}: TensorFlow 1.15 / float32", times["1.15"], times["float32"], at_least=1.5)
-    return statistics.median(times["1.15"]) / seconds
+    return statistics.median(a / b for a, b in zip(times["1.15"], times["float32"], strict=True))
 
 
 def main(models: list[str]) -> None:
     flops, bandwidth = machine_limits()
     print(f"Measured peaks: {flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.1f} GB/s")
-    gains = [compare(model, flops, bandwidth) for model in models or _SEVEN_KINDS + _OTHERS]
-    if gains := list(filter(None, gains)):
+    models = models or _SEVEN_KINDS + _OTHERS + _UNTUNED * IS_FULL
+    by_model = {model: compare(model, flops, bandwidth) for model in models}
+    if all(gains := list(map(by_model.get, _SEVEN_KINDS))):
         mean = statistics.geometric_mean(gains)
         print(f"TensorFlow 1.15 / float32, geometric mean: {mean:.2f}", verdict(mean, at_least=2.2))
 
