@@ -7,6 +7,8 @@
 namespace npu_bridge {
 namespace {
 
+constexpr int kMostNestedReads = 8;
+
 // Wraps TensorFlow's kernel, which hands every call to a thread of its own. That keeps the pool's
 // threads free for the dataset's functions, and is needless in a step that uses no pool.
 class GetNextKernel : public tensorflow::AsyncOpKernel {
@@ -22,11 +24,15 @@ class GetNextKernel : public tensorflow::AsyncOpKernel {
   }
 
   void ComputeAsync(tensorflow::OpKernelContext* context, DoneCallback done) override {
-    if (stock_->AsAsync() && !context->run_all_kernels_inline()) {
+    // The ops that follow run inside `done`, so a loop of reads would overflow the stack.
+    static thread_local int depth = 0;
+    if (stock_->AsAsync() && (!context->run_all_kernels_inline() || depth >= kMostNestedReads)) {
       return stock_->AsAsync()->ComputeAsync(context, std::move(done));
     }
     stock_->Compute(context);
+    ++depth;
     done();
+    --depth;
   }
 
  private:

@@ -1,5 +1,6 @@
 import threading
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -33,3 +34,11 @@ def test_elements_and_errors_are_a_stock_sessions(timeout):
     errors = tf.errors
     first = [errors.FailedPreconditionError, None, errors.InvalidArgumentError]
     assert assert_as_stock(program, one_thread) == [*first, 8, 8, 8, errors.OutOfRangeError]
+
+
+def test_a_long_while_loop_may_read_in_each_iteration():
+    iterator = tf.data.make_initializable_iterator(tf.data.Dataset.range(30_001))
+    last = tf.while_loop(lambda i: i < 30_000, lambda _: iterator.get_next(), [np.int64(0)])
+    with device_session() as session:
+        session.run(iterator.initializer)
+        assert session.run(last) == 30_000
