@@ -99,8 +99,17 @@ def _profile() -> dict[str, Any]:
     graph = session.graph
     forward = (op for op in graph.get_operations() if not op.name.startswith("gradients"))
     products = (op for op in forward if op.type in ("BatchMatMulV2", "Conv2D", "MatMul"))
-    flops = 3 * sum(get_stats_for_node_def(graph, op.node_def, "flops").value for op in products)
+    flops = 3 * sum(  # An op in a loop runs many times.
+        get_stats_for_node_def(graph, op.node_def, "flops").value * _runs_of(op, trace)
+        for op in products
+    )
     return {"ops": dict(seconds.most_common()), "flops": int(flops), "bytes": nbytes}
+
+
+def _runs_of(op: Any, trace: Any) -> int:
+    nodes = trace.step_stats.dev_stats[0].node_stats
+    names = {op.name, *(user.name for user in op.outputs[0].consumers())}  # It may be fused.
+    return max(1, *(sum(node.node_name == name for node in nodes) for name in names))
 
 
 def main(model: str, options: str) -> None:
