@@ -97,9 +97,10 @@ class _Program:
         if self.rng.random() < 0.5:
             inner = self.arithmetic.apply("grey", tf.tanh, data(self.x))
         given = self._old(inner)
-        if self.mode:
-            # TensorFlow's optimizer has a call wait for the op behind a fed argument. The two sides
-            # do so alike, as test_contracts.py shows, but a reference runs without optimizers.
+        if self.mode or self.side.is_dumped:
+            # TensorFlow's optimizer may have an op wait for the one behind a fed argument. The two
+            # sides do so alike, as test_contracts.py shows. But a reference runs without
+            # optimizers, and they leave a dumped op alone.
             given = self.arithmetic.move(lambda tensor: tf.reverse(tensor, [0]), given)
         outer = self.expressions.draw(2)(self.arithmetic, [given])
         feeds = self._feeds()

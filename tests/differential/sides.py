@@ -19,6 +19,8 @@ class Side(Notes):
     folder: object
     #: The name scope of the program's ops, which must make no difference.
     scope: str
+    #: Whether the device's session dumps. Both sides know it.
+    is_dumped: bool = False
 
     def name_scope(self):
         return tf.name_scope(self.scope)
@@ -28,6 +30,7 @@ class Side(Notes):
         observer = rng.choices(["", "enable_dump", "enable_dump_debug", "profile"], [17, 1, 1, 1])[
             0
         ]
+        self.is_dumped = observer.startswith("enable_dump")
         if observer == "profile":
             output = json.dumps({"output": str(self.folder)})
             options |= {"profiling_mode": True, "profiling_options": output}
