@@ -15,7 +15,7 @@ import tensorflow.compat.v1 as tf
 
 from npu_bridge import log
 from npu_bridge.base.messages import show
-from npu_bridge.engine.observers.dump.operands import Operand, is_computing, operands_of
+from npu_bridge.engine.observers.dump.operands import INPUT, Operand, is_computing, operands_of
 from npu_bridge.engine.observers.dump.overflow import OverflowTest, overflow_test
 from npu_bridge.engine.observers.dump.structure import DumpStructure
 from npu_bridge.engine.observers.dump.taps import Tap, Taps, Values
@@ -23,7 +23,6 @@ from npu_bridge.engine.observers.dump.variables import VariableReader
 from npu_bridge.engine.observers.dump.writer import Destination, StepWriter
 from npu_bridge.engine.passes import positions
 from npu_bridge.engine.passes.precision import Precision
-from npu_bridge.engine.passes.precision.lowering import products_behind
 from npu_bridge.engine.passes.scope import Scope
 from npu_bridge.engine.planning.signature import Compile
 from npu_bridge.engine.planning.subgraph import RunSubgraph
@@ -73,12 +72,15 @@ class Dumper:
         positions.start(overlay)
         targets, variables = [], set()
         # A tap makes its op run, so one that TensorFlow would drop must not get any.
-        running = {*subgraph.nodes, *self._products_behind(subgraph.nodes.values())}
+        running, precision = set(subgraph.nodes), device_graph.precision
+        if precision:
+            running.update(*map(precision.products_behind, subgraph.nodes))
         running &= inlined.contributors(subgraph.roots, subgraph.signature.supplied)
         for name in inlined.in_order(running):
             if self._is_chosen(name, inlined):
                 operands = operands_of(inlined, name, subgraph.signature.supplied, running)
-                if tap := self._tap_of(name, operands, inlined, device_graph.precision):
+                is_fused = name not in subgraph.nodes
+                if tap := self._tap_of(name, operands, inlined, precision, is_fused):
                     overlay += self._taps.beside(tap, inlined)
                     targets.append(overlay[-1].name)
                     variables |= {operand.variable for operand in tap.operands if operand.variable}
@@ -99,21 +101,24 @@ class Dumper:
     def tap_inside(
         self, node: tf.NodeDef, scope: Scope, precision: Precision | None
     ) -> list[tf.NodeDef]:
-        name, inlined = scope.prefix + node.name, scope.inlined
         if not scope.is_function:
             return [node]
-        if products := self._products_behind([node]):
-            node = altered(node, [*node.input, *(f"^{product}" for product in products)])
-        if name not in inlined.nodes or not self._is_chosen(name, inlined):
-            return [node]
-        tap = self._tap_of(name, operands_of(inlined, name, (), inlined.nodes), inlined, precision)
-        return [node] if tap is None else self._taps.around(tap, node, inlined)
+        own_name, inlined = scope.prefix + node.name, scope.inlined
 
-    def _products_behind(self, nodes: Iterable[tf.NodeDef]) -> list[str]:
-        """Give the products that run only as unrounded sums. Those cannot overflow."""
-        if self._only_overflows:
-            return []
-        return [product for node in nodes for product in products_behind(node)]
+        def tap_of(name: str, *, is_fused: bool) -> Tap | None:
+            if name not in inlined.nodes or not self._is_chosen(name, inlined):
+                return None
+            operands = operands_of(inlined, name, (), inlined.nodes)
+            return self._tap_of(name, operands, inlined, precision, is_fused)
+
+        added: list[tf.NodeDef] = []
+        # A product's own tap runs only if something besides its bias reads it.
+        for product in precision.products_behind(own_name) if precision else ():
+            if tap := tap_of(product, is_fused=True):
+                added += self._taps.beside(tap, inlined)
+                node = altered(node, [*node.input, f"^{added[-1].name}"])
+        tap = tap_of(own_name, is_fused=False)
+        return [*added, *([node] if tap is None else self._taps.around(tap, node, inlined))]
 
     def _is_due(self, step: int) -> bool:
         return any(step in steps for steps in self._steps) and not self._destination.has_failed
@@ -132,16 +137,21 @@ class Dumper:
         found: Iterable[Operand],
         inlined: InlinedGraph,
         precision: Precision | None,
+        is_fused: bool,
     ) -> Tap | None:
         operands, options = list(found), self._options
+        for index, operand in enumerate(operands):
+            if precision and operand.side == INPUT:
+                operands[index] = operand._replace(tensor=precision.for_observers(operand.tensor))
         if not self._only_overflows:
             chosen = [operand for operand in operands if options.dump_mode in (operand.side, "all")]
-            return Tap(name, chosen) if chosen else None
-        test = overflow_test(inlined.nodes[name], operands, precision, options.dump_debug_mode)
+            return Tap(name, chosen, is_fused=is_fused) if chosen else None
+        mode = options.dump_debug_mode
+        test = overflow_test(inlined.nodes[name], operands, precision, mode, is_fused=is_fused)
         if test is None:
             return None
         operands = list(dict.fromkeys([*operands, *test.rounded]))
-        return Tap(name, operands, functools.partial(self._is_new_overflow, name, test))
+        return Tap(name, operands, functools.partial(self._is_new_overflow, name, test), is_fused)
 
     def _warn_of_layers(self, inlined: InlinedGraph) -> None:
         names = {shown(name): owner(name) for name in inlined.nodes} if self._layers else {}

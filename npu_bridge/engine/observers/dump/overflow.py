@@ -31,11 +31,18 @@ class OverflowTest(NamedTuple):
 
 
 def overflow_test(
-    node: tf.NodeDef, operands: Sequence[Operand], precision: Precision | None, mode: str
+    node: tf.NodeDef,
+    operands: Sequence[Operand],
+    precision: Precision | None,
+    mode: str,
+    *,
+    is_fused: bool,
 ) -> OverflowTest | None:
     """Make an op's test, or give None if it cannot overflow as ``dump_debug_mode`` asks."""
 
     def is_wanted(operand: Operand) -> bool:
+        if is_fused and operand.side == UNROUNDED:  # A bias takes it as it is.
+            return False
         is_atomic = operand.side != INPUT and node.op in facts.ACCUMULATES
         return mode in ("all", "atomic_overflow" if is_atomic else "aicore_overflow")
 

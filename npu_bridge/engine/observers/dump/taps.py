@@ -15,6 +15,7 @@ from npu_bridge.engine.backend.host_ops import HostOps
 from npu_bridge.engine.observers.dump.operands import Operand
 from npu_bridge.engine.observers.dump.writer import StepWriter
 from npu_bridge.engine.passes import positions
+from npu_bridge.engine.passes.precision.lowering import SILENT
 from npu_bridge.graph.imported import shown_type
 from npu_bridge.graph.inlined import InlinedGraph, prefix_of, shown
 from npu_bridge.graph.nodes import altered, make_node, node_name, type_list
@@ -31,6 +32,8 @@ class Tap(NamedTuple):
     name: str
     operands: Sequence[Operand]
     keep: Filter | None = None
+    #: Whether the op is a product whose own rounding must not run, since a bias takes its sum.
+    is_fused: bool = False
 
 
 class _OpenStep(NamedTuple):
@@ -48,9 +51,10 @@ class Taps:
         self._steps: dict[int, _OpenStep] = {}
 
     def beside(self, tap: Tap, inlined: InlinedGraph) -> list[tf.NodeDef]:
-        """Make an overlay whose last node is the tap, to be run as a target."""
+        """Make nodes that leave the op as it is. The last is the tap, which must be made to run."""
         digest = hashlib.sha256(repr(tap.operands).encode()).hexdigest()[:12]
-        return self._nodes(tap, inlined, f"{tap.name}{self._suffix}_{digest}", tap.name)
+        op_name = tap.name.removeprefix(prefix_of(tap.name)) + (SILENT if tap.is_fused else "")
+        return self._nodes(tap, inlined, f"{op_name}{self._suffix}_{digest}", op_name)
 
     def around(self, tap: Tap, node: tf.NodeDef, inlined: InlinedGraph) -> list[tf.NodeDef]:
         """Make the nodes that replace `node` in a function. Its users wait for the tap."""

@@ -91,7 +91,8 @@ class StepWriter:
         self._structure, self._fed, self._is_whole = structure, fed, is_whole
         self._destination = destination
         self._folder: Path | None = None
-        self._rows: list[dict[str, Any]] = []
+        #: One for each tensor, though two taps may see it.
+        self._rows: dict[tuple[object, ...], dict[str, Any]] = {}
 
     def write(
         self, name: str, op_type: str, iteration: Sequence[int], values: Mapping[Operand, Any]
@@ -110,23 +111,21 @@ class StepWriter:
                     # To wait for the disk at each of thousands would take most of a step's time.
                     with files.atomic_file(self._folder / file_name, syncs=False) as file:
                         np.save(file, array, allow_pickle=False)
-                self._rows.append(
-                    {
-                        "op": name,
-                        "type": op_type,
-                        "iteration": list(iteration),
-                        "side": operand.side,
-                        "position": operand.position,
-                        "dtype": operand.dtype.name,
-                        "shape": list(array.shape),
-                        **_statistics(array),
-                        "file": file_name,
-                    }
-                )
+                self._rows[name, tuple(iteration), operand.side, operand.position] = {
+                    "op": name,
+                    "type": op_type,
+                    "iteration": list(iteration),
+                    "side": operand.side,
+                    "position": operand.position,
+                    "dtype": operand.dtype.name,
+                    "shape": list(array.shape),
+                    **_statistics(array),
+                    "file": file_name,
+                }
 
     def discard(self) -> None:
         with self._destination.writing():
-            folder, self._folder, self._rows = self._folder, None, []
+            folder, self._folder, self._rows = self._folder, None, {}
             if folder is not None:
                 shutil.rmtree(folder)
 
@@ -136,13 +135,14 @@ class StepWriter:
             if self._folder is None or not self._rows:
                 return
             positions = self._structure.positions
-            self._rows.sort(key=lambda row: (positions.get(row["op"], -1), row["iteration"]))
-            index = {"format_version": FORMAT_VERSION, "step": self.step, "tensors": self._rows}
+            rows = list(self._rows.values())
+            rows.sort(key=lambda row: (positions.get(row["op"], -1), row["iteration"]))
+            index = {"format_version": FORMAT_VERSION, "step": self.step, "tensors": rows}
             index |= {"fed": self._fed, "finished": has_run and not self._destination.has_failed}
-            index |= self._structure.of({row["op"] for row in self._rows}, self._is_whole)
+            index |= self._structure.of({row["op"] for row in rows}, self._is_whole)
             files.write_json(self._folder / "index.json", index)
-            cells = (row.values() for row in self._rows)
-            output.write_csv(self._folder / "index.csv", list(self._rows[0]), cells)
+            cells = (row.values() for row in rows)
+            output.write_csv(self._folder / "index.csv", list(rows[0]), cells)
 
 
 def _portable(array: Any, dtype: tf.DType) -> Any:

@@ -21,19 +21,19 @@ from npu_bridge.graph import facts, imported, tags
 from npu_bridge.graph.inlined import Call
 from npu_bridge.graph.nodes import (
     altered,
-    data_inputs,
     make_node,
     make_placeholder,
     node_name,
     split_input,
     tensor_name,
     type_list,
-    user_name,
 )
 from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.ops.rounding import HF32
 
 RAW = "/_npu_raw"
+#: Ends the name of a product's second rounding, for dumps, which raises no flag.
+SILENT = "/_npu_silent"
 #: A card's compiler makes a bias an input of these, which add it to their float32 sums.
 _TAKES_BIAS = facts.Ops("Conv2D Conv2DBackpropInput Conv3D DepthwiseConv2dNative MatMul")
 
@@ -85,6 +85,18 @@ class Precision:
             for t in users
             if self.analysis[t].has_float32_copy or self._sum_for_bias(t)
         }
+
+    def products_behind(self, name: str) -> list[str]:
+        """Give the products to whose unrounded sums a node adds a bias."""
+        if not self._chip or name not in self._inlined.nodes or not self.analysis.lowering(name):
+            return []
+        node = self._inlined.nodes[name]
+        sources = (node.input[i] for i in self._biased_inputs(node, Scope(self._roles)))
+        return [node_name(source) for source in sources if self._sum_for_bias(source)]
+
+    def for_observers(self, tensor: str) -> str:
+        """Give a tensor with the same values, whose use runs no rounding that a bias skips."""
+        return f"{node_name(tensor)}{SILENT}:0" if self._sum_for_bias(tensor) else tensor
 
     def rounding_of_feed(self, tensor: str) -> list[tf.NodeDef]:
         """Make a placeholder and its rounding, if the users of `tensor` expect it rounded."""
@@ -188,6 +200,9 @@ class Precision:
                 results[index] = masks.clamp_masks_in_sum(
                     node.name, raw.name, operands, site, self.rounder, added
                 )
+            if self._sum_for_bias(node.name, scope.prefix):
+                silent = site._replace(is_silent=True)
+                added.append(self.rounder.round(node.name + SILENT, results[index], silent))
             rounded = node.name if len(results) == 1 else f"{node.name}/_npu_round_{index}"
             added.append(self.rounder.round(rounded, results[index], site))
             results[index] = rounded
@@ -228,12 +243,6 @@ class Precision:
         is_silent = Role.VARIES not in role or dtype == HF32
         overflow = runtime.overflow_of(self.policy.chip)
         return RoundingSite(name, op, is_input, Role.GRADIENT in role, dtype, is_silent, overflow)
-
-
-def products_behind(node: tf.NodeDef) -> list[str]:
-    """Give the products whose unrounded sums a rewritten node takes, to add a bias to them."""
-    sums = (name for name in map(node_name, data_inputs(node)) if name.endswith(RAW))
-    return [name.removesuffix(RAW) for name in sums if user_name(name) != user_name(node.name)]
 
 
 def summing_in_float32(node: tf.NodeDef, scope: Scope) -> list[tf.NodeDef]:
