@@ -160,6 +160,16 @@ def test_the_last_bits_are_the_same_inside_anything(enclosure):
     assert got.tolist() == [[2**-16 + 2**-12, 2**-16]]
 
 
+@pytest.mark.parametrize("enclosure", [None, *ENCLOSURES])
+def test_a_dump_has_a_product_that_only_a_bias_reads(enclosure, tmp_path):
+    runtime.configure(soc="Ascend310")
+    enclose = ENCLOSURES.get(enclosure, lambda layer, x: layer(x))
+    dump = {"enable_dump": True, "dump_path": tmp_path}
+    assert computed(lambda x: enclose(lambda y: biased(y)[1], x), [[1, 1]], **dump)[0, 0] == 2**-12
+    (product,) = tmp_path.glob("*/step_0/MatMul.*.npy")
+    assert np.load(product).tolist() == [[1, 1]]
+
+
 def test_a_fed_product_reaches_its_bias():
     runtime.configure(soc="Ascend310")
     product, total = biased(tf.placeholder(tf.float32, [1, 2]))

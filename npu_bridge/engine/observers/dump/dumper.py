@@ -80,7 +80,7 @@ class Dumper:
             if self._is_chosen(name, inlined):
                 operands = operands_of(inlined, name, subgraph.signature.supplied, running)
                 is_fused = name not in subgraph.nodes
-                if tap := self._tap_of(name, operands, inlined, precision, is_fused):
+                if tap := self._tap_of(name, operands, inlined, precision, is_fused=is_fused):
                     overlay += self._taps.beside(tap, inlined)
                     targets.append(overlay[-1].name)
                     variables |= {operand.variable for operand in tap.operands if operand.variable}
@@ -109,10 +109,10 @@ class Dumper:
             if name not in inlined.nodes or not self._is_chosen(name, inlined):
                 return None
             operands = operands_of(inlined, name, (), inlined.nodes)
-            return self._tap_of(name, operands, inlined, precision, is_fused)
+            return self._tap_of(name, operands, inlined, precision, is_fused=is_fused)
 
         added: list[tf.NodeDef] = []
-        # A product's own tap runs only if something besides its bias reads it.
+        # A product's own tap runs only if more than a bias reads it, so the bias waits for another.
         for product in precision.products_behind(own_name) if precision else ():
             if tap := tap_of(product, is_fused=True):
                 added += self._taps.beside(tap, inlined)
@@ -137,12 +137,15 @@ class Dumper:
         found: Iterable[Operand],
         inlined: InlinedGraph,
         precision: Precision | None,
+        *,
         is_fused: bool,
     ) -> Tap | None:
         operands, options = list(found), self._options
-        for index, operand in enumerate(operands):
-            if precision and operand.side == INPUT:
-                operands[index] = operand._replace(tensor=precision.for_observers(operand.tensor))
+        if precision:  # The step may skip a product's rounding, and so must its dump.
+            operands = [
+                k._replace(tensor=precision.silent_form(k.tensor)) if k.side == INPUT else k
+                for k in operands
+            ]
         if not self._only_overflows:
             chosen = [operand for operand in operands if options.dump_mode in (operand.side, "all")]
             return Tap(name, chosen, is_fused=is_fused) if chosen else None

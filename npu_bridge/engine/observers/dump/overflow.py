@@ -38,10 +38,13 @@ def overflow_test(
     *,
     is_fused: bool,
 ) -> OverflowTest | None:
-    """Make an op's test, or give None if it cannot overflow as ``dump_debug_mode`` asks."""
+    """Make an op's test, or give None if it cannot overflow as ``dump_debug_mode`` asks.
+
+    If the op `is_fused` with its bias, its result is not rounded, so only its inputs are tested.
+    """
 
     def is_wanted(operand: Operand) -> bool:
-        if is_fused and operand.side == UNROUNDED:  # A bias takes it as it is.
+        if is_fused and operand.side == UNROUNDED:
             return False
         is_atomic = operand.side != INPUT and node.op in facts.ACCUMULATES
         return mode in ("all", "atomic_overflow" if is_atomic else "aicore_overflow")

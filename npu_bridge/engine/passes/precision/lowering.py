@@ -32,7 +32,7 @@ from npu_bridge.graph.roles import Role, Roles
 from npu_bridge.ops.rounding import HF32
 
 RAW = "/_npu_raw"
-#: Ends the name of a product's second rounding, for dumps, which raises no flag.
+#: Ends the name of a product's rounding that raises no overflow flag. Only dumps read it.
 SILENT = "/_npu_silent"
 #: A card's compiler makes a bias an input of these, which add it to their float32 sums.
 _TAKES_BIAS = facts.Ops("Conv2D Conv2DBackpropInput Conv3D DepthwiseConv2dNative MatMul")
@@ -94,8 +94,8 @@ class Precision:
         sources = (node.input[i] for i in self._biased_inputs(node, Scope(self._roles)))
         return [node_name(source) for source in sources if self._sum_for_bias(source)]
 
-    def for_observers(self, tensor: str) -> str:
-        """Give a tensor with the same values, whose use runs no rounding that a bias skips."""
+    def silent_form(self, tensor: str) -> str:
+        """Give the rounding of a product that raises no flag, and any other tensor as it is."""
         return f"{node_name(tensor)}{SILENT}:0" if self._sum_for_bias(tensor) else tensor
 
     def rounding_of_feed(self, tensor: str) -> list[tf.NodeDef]:
